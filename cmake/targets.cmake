@@ -1,0 +1,37 @@
+# The language level and warnings of everything that this project compiles.
+function(strideguard_set_defaults target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF CUDA_STANDARD 20 CXX_SCAN_FOR_MODULES OFF)
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
+    $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
+endfunction()
+
+# strideguard::<name>, from include/ and the given sources, installed with the package.
+# Static, so that a program's kernels and the launcher share one CUDA runtime.
+function(strideguard_add_library name)
+  set(target strideguard_${name})
+  add_library(${target} STATIC ${ARGN})
+  add_library(strideguard::${name} ALIAS ${target})
+  strideguard_set_defaults(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE src)
+  # These come after a parent project's flags, and so undo -ffast-math, -Ofast and their parts.
+  # Link-time optimisation could inline our arithmetic into code built under other rules.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math -ffp-contract=off -fno-lto>
+    $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-fast-math,-ffp-contract=off,-fno-lto>)
+  install(TARGETS ${target} EXPORT strideguard-targets)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
+function(strideguard_add_executable target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${target} ${arg_SOURCES})
+  strideguard_set_defaults(${target})
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
+endfunction()

@@ -1,0 +1,13 @@
+strideguard_add_library(validator
+  src/contract.cpp
+  src/derived.cpp
+  src/dtype.cpp
+  src/finding.cpp
+  src/layout.cpp
+  src/layout_finding.cpp
+  src/overlap.cpp
+  src/policy.cpp
+  src/shape_rule.cpp
+  src/text.cpp
+  src/validate.cpp
+  src/view.cpp)

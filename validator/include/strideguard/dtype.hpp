@@ -1,0 +1,144 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <strideguard/detail/float_format.hpp>
+
+namespace strideguard {
+
+enum class Dtype : std::uint8_t {
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  float8_e4m3fn,
+  float8_e4m3fnuz,
+  float8_e5m2,
+  float8_e5m2fnuz,
+  float8_e8m0fnu,
+  complex32,
+  complex64,
+  complex128,
+  float4_e2m1fn_x2,
+  qint8,
+  quint8,
+  qint32,
+  quint4x2,
+  quint2x4,
+  bits8,
+  bits16,
+  bits1x8,
+  bits2x4,
+  bits4x2,
+};
+
+enum class DtypeKind : std::uint8_t {
+  boolean,
+  signed_integer,
+  unsigned_integer,
+  floating,
+  complex,
+  quantized,  ///< Integers whose scale is kept elsewhere.
+  packed,     ///< Several values in each byte, along the last axis.
+  bits,       ///< No meaning as a number.
+};
+
+struct DtypeInfo {
+  Dtype dtype;
+  std::string_view name;  ///< As PyTorch spells it.
+  std::int64_t size;      ///< In bytes; also the default alignment.
+  DtypeKind kind;
+  detail::FloatFormat format{};  ///< Of a floating type, or of each part of a complex one.
+};
+
+/// Everything that strideguard knows about each dtype, in the order of the enum.
+inline constexpr auto dtype_table = [] {
+  using enum Dtype;
+  using enum detail::Specials;
+  using Kind = DtypeKind;
+  return std::to_array<DtypeInfo>({
+      {boolean, "bool", 1, Kind::boolean},
+      {int8, "int8", 1, Kind::signed_integer},
+      {int16, "int16", 2, Kind::signed_integer},
+      {int32, "int32", 4, Kind::signed_integer},
+      {int64, "int64", 8, Kind::signed_integer},
+      {uint8, "uint8", 1, Kind::unsigned_integer},
+      {uint16, "uint16", 2, Kind::unsigned_integer},
+      {uint32, "uint32", 4, Kind::unsigned_integer},
+      {uint64, "uint64", 8, Kind::unsigned_integer},
+      {float16, "float16", 2, Kind::floating, {5, 10, 15, ieee}},
+      {bfloat16, "bfloat16", 2, Kind::floating, {8, 7, 127, ieee}},
+      {float32, "float32", 4, Kind::floating, {8, 23, 127, ieee}},
+      {float64, "float64", 8, Kind::floating, {11, 52, 1023, ieee}},
+      {float8_e4m3fn, "float8_e4m3fn", 1, Kind::floating, {4, 3, 7, nan_all_ones}},
+      {float8_e4m3fnuz, "float8_e4m3fnuz", 1, Kind::floating, {4, 3, 8, nan_negative_zero}},
+      {float8_e5m2, "float8_e5m2", 1, Kind::floating, {5, 2, 15, ieee}},
+      {float8_e5m2fnuz, "float8_e5m2fnuz", 1, Kind::floating, {5, 2, 16, nan_negative_zero}},
+      {float8_e8m0fnu, "float8_e8m0fnu", 1, Kind::floating, {8, 0, 127, exponent_only}},
+      {complex32, "complex32", 4, Kind::complex, {5, 10, 15, ieee}},
+      {complex64, "complex64", 8, Kind::complex, {8, 23, 127, ieee}},
+      {complex128, "complex128", 16, Kind::complex, {11, 52, 1023, ieee}},
+      {float4_e2m1fn_x2, "float4_e2m1fn_x2", 1, Kind::packed},
+      {qint8, "qint8", 1, Kind::quantized},
+      {quint8, "quint8", 1, Kind::quantized},
+      {qint32, "qint32", 4, Kind::quantized},
+      {quint4x2, "quint4x2", 1, Kind::packed},
+      {quint2x4, "quint2x4", 1, Kind::packed},
+      {bits8, "bits8", 1, Kind::bits},
+      {bits16, "bits16", 2, Kind::bits},
+      {bits1x8, "bits1x8", 1, Kind::packed},
+      {bits2x4, "bits2x4", 1, Kind::packed},
+      {bits4x2, "bits4x2", 1, Kind::packed},
+  });
+}();
+
+constexpr const DtypeInfo& info(Dtype dtype) {
+  return dtype_table[static_cast<std::size_t>(dtype)];
+}
+
+constexpr std::string_view to_string(Dtype dtype) { return info(dtype).name; }
+
+/// The dtype with this name in the table, if any.
+std::optional<Dtype> parse_dtype(std::string_view name);
+
+class DtypeSet {
+ public:
+  constexpr DtypeSet() = default;
+  constexpr DtypeSet(Dtype dtype) : mask_(bit(dtype)) {}
+  constexpr DtypeSet(std::initializer_list<Dtype> dtypes) {
+    for (const Dtype dtype : dtypes) insert(dtype);
+  }
+
+  constexpr void insert(Dtype dtype) { mask_ |= bit(dtype); }
+  constexpr bool contains(Dtype dtype) const { return (mask_ & bit(dtype)) != 0; }
+  constexpr bool empty() const { return mask_ == 0; }
+  constexpr bool operator==(const DtypeSet&) const = default;
+
+ private:
+  static_assert(dtype_table.size() <= 64);
+  static constexpr std::uint64_t bit(Dtype dtype) {
+    return std::uint64_t{1} << static_cast<int>(dtype);
+  }
+
+  std::uint64_t mask_ = 0;
+};
+
+/// "float16, bfloat16 or float32"
+std::string to_string(DtypeSet dtypes);
+
+}  // namespace strideguard

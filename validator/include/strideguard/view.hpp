@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <strideguard/device.hpp>
+#include <strideguard/dims.hpp>
+#include <strideguard/dtype.hpp>
+#include <strideguard/dtype_of.hpp>
+
+namespace strideguard {
+
+/// The allocation that a view lies in.
+struct Storage {
+  const void* begin = nullptr;
+  std::int64_t bytes = 0;
+};
+
+/// Byte offsets from a view's pointer: its lowest byte, and one past its highest.
+struct ByteRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::int64_t size() const { return end - begin; }
+};
+
+/// The strides of a dense row-major tensor. As in PyTorch, an axis of size 0 counts as 1.
+Dims contiguous_strides(const Dims& shape);
+
+/// A tensor that someone else owns. Strides count elements, and may be zero or negative.
+/// A view never touches its memory, so it can describe a tensor that exists only on paper.
+class View {
+ public:
+  /// Throws InvalidArgument for a negative size, a rank mismatch, or 2^61 bytes or more.
+  View(void* data, Dtype dtype, Dims shape, Dims strides, Device device);
+  /// A view made from a pointer to const is read-only.
+  View(const void* data, Dtype dtype, Dims shape, Dims strides, Device device);
+
+  template <Element T>
+  View(T* data, Dims shape, Dims strides, Device device)
+      : View(data, *dtype_of<std::remove_cv_t<T>>, std::move(shape), std::move(strides), device) {}
+  template <Element T>
+  View(T* data, const Dims& shape, Device device)
+      : View(data, shape, contiguous_strides(shape), device) {}
+
+  /// The element whose indices are all zero.
+  void* data() const { return data_; }
+  std::uintptr_t address() const { return reinterpret_cast<std::uintptr_t>(data_); }
+  Dtype dtype() const { return dtype_; }
+  std::int64_t element_size() const { return info(dtype_).size; }
+  Device device() const { return device_; }
+  const Dims& shape() const { return shape_; }
+  const Dims& strides() const { return strides_; }
+  int rank() const { return static_cast<int>(shape_.size()); }
+  std::int64_t count() const { return count_; }
+  bool empty() const { return count_ == 0; }
+  /// What a dense copy would take.
+  std::int64_t bytes() const { return count_ * element_size(); }
+  ByteRange byte_range() const { return range_; }
+  /// Dense and row-major. The strides of size-1 axes and of empty views do not count.
+  bool is_contiguous() const { return contiguous_; }
+  bool is_read_only() const { return read_only_; }
+  const std::optional<Storage>& storage() const { return storage_; }
+  const std::string& name() const { return name_; }
+
+  /// The same view, called this in findings.
+  [[nodiscard]] View named(std::string name) const;
+  /// The same view with a known allocation, which turns the `out_of_bounds` rule on.
+  [[nodiscard]] View within(Storage storage) const;
+
+  // Other views of the same memory. A negative axis counts from the last.
+
+  /// Any shape and strides, starting `offset` elements on.
+  [[nodiscard]] View as_strided(Dims shape, Dims strides, std::int64_t offset = 0) const;
+  [[nodiscard]] View transposed(int axis_a = -2, int axis_b = -1) const;
+  /// Indices begin, begin + step, ... short of end, for a positive step.
+  [[nodiscard]] View sliced(int axis, std::int64_t begin, std::int64_t end,
+                            std::int64_t step = 1) const;
+  [[nodiscard]] View reversed(int axis) const;
+  /// Broadcast to `shape`, by NumPy's rules.
+  [[nodiscard]] View expanded(const Dims& shape) const;
+
+ private:
+  void measure();
+
+  void* data_;
+  Dtype dtype_;
+  bool contiguous_ = true;
+  bool read_only_ = false;
+  Device device_;
+  std::int64_t count_ = 0;
+  ByteRange range_;
+  std::optional<Storage> storage_;
+  Dims shape_;
+  Dims strides_;
+  std::string name_;
+};
+
+/// "float32 [2048, 8], strides (1, 0)"
+std::string to_string(const View& view);
+
+namespace detail {
+
+/// The index of an axis that may count from the end, or nothing if there is no such axis.
+constexpr std::optional<int> find_axis(int axis, int rank) {
+  if (axis < -rank || axis >= rank) return std::nullopt;
+  return axis < 0 ? axis + rank : axis;
+}
+
+/// As find_axis, but throws InvalidArgument.
+int require_axis(int axis, const View& view);
+
+}  // namespace detail
+}  // namespace strideguard

@@ -1,0 +1,36 @@
+#include <vector>
+
+#include <strideguard/dtype.hpp>
+
+namespace strideguard {
+
+static_assert(
+    [] {
+      for (std::size_t row = 0; row < dtype_table.size(); ++row) {
+        if (static_cast<std::size_t>(dtype_table[row].dtype) != row) return false;
+      }
+      return true;
+    }(),
+    "info() indexes the table by the enum");
+
+std::optional<Dtype> parse_dtype(std::string_view name) {
+  for (const DtypeInfo& row : dtype_table) {
+    if (row.name == name) return row.dtype;
+  }
+  return std::nullopt;
+}
+
+std::string to_string(DtypeSet dtypes) {
+  std::vector<std::string_view> names;
+  for (const DtypeInfo& row : dtype_table) {
+    if (dtypes.contains(row.dtype)) names.push_back(row.name);
+  }
+  std::string text;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (i > 0) text += i + 1 == names.size() ? " or " : ", ";
+    text += names[i];
+  }
+  return text;
+}
+
+}  // namespace strideguard
