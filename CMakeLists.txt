@@ -20,6 +20,7 @@ include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(validator)
+add_subdirectory(kernels)
 
 if(STRIDEGUARD_TESTS)
   enable_testing()

@@ -15,6 +15,7 @@ if(STRIDEGUARD_CUDA AND CMAKE_CUDA_COMPILER)
     message(FATAL_ERROR "strideguard needs CUDA 13.0 or later, and ${CMAKE_CUDA_COMPILER} is "
       "${CMAKE_CUDA_COMPILER_VERSION}. -DSTRIDEGUARD_CUDA=OFF builds the host side alone.")
   endif()
+  include(${CMAKE_CURRENT_LIST_DIR}/cuda_standard.cmake)
   find_package(CUDAToolkit REQUIRED)
   set(STRIDEGUARD_HAS_CUDA ON)
   message(STATUS "strideguard: host and CUDA backends")

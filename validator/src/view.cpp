@@ -87,6 +87,12 @@ View View::named(std::string name) const {
   return view;
 }
 
+View View::on(Device device) const {
+  View view = *this;
+  view.device_ = device;
+  return view;
+}
+
 View View::within(Storage storage) const {
   if (storage.bytes < 0) throw InvalidArgument(concat("a storage of ", storage.bytes, " bytes"));
   View view = *this;

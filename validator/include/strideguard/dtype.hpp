@@ -1,5 +1,9 @@
 #pragma once
 
+#if __cplusplus < 202002L
+#error "strideguard needs C++20. For .cu files in CMake, set CMAKE_CUDA_STANDARD to 20."
+#endif
+
 #include <array>
 #include <cstddef>
 #include <cstdint>

@@ -68,6 +68,8 @@ class View {
 
   /// The same view, called this in findings.
   [[nodiscard]] View named(std::string name) const;
+  /// The same view, said to be on another device. Nothing is moved.
+  [[nodiscard]] View on(Device device) const;
   /// The same view with a known allocation, which turns the `out_of_bounds` rule on.
   [[nodiscard]] View within(Storage storage) const;
 

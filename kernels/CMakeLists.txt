@@ -1,0 +1,26 @@
+strideguard_add_library(kernels
+  src/buffer.cpp
+  src/copy.cpp
+  src/copy_plan.cpp
+  src/host/copy.cpp
+  src/host/reduce.cpp
+  src/operands.cpp
+  src/reduce.cpp
+  src/reduce_plan.cpp)
+target_link_libraries(strideguard_kernels PUBLIC strideguard::validator)
+
+if(STRIDEGUARD_HAS_CUDA)
+  target_sources(strideguard_kernels PRIVATE
+    src/cuda/copy.cu
+    src/cuda/memory.cpp
+    src/cuda/reduce.cu
+    src/cuda/runtime.cpp)
+  # Device code shares the host's constexpr index and rounding arithmetic.
+  target_compile_options(strideguard_kernels PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  # The static runtime opens the driver on first use, so programs start without one.
+  target_link_libraries(strideguard_kernels PUBLIC CUDA::cudart_static)
+  set_target_properties(strideguard_kernels PROPERTIES CUDA_SEPARABLE_COMPILATION OFF)
+else()
+  target_sources(strideguard_kernels PRIVATE src/cuda/absent.cpp)
+endif()

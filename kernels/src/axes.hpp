@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <vector>
+
+namespace strideguard::detail {
+
+/// One axis of a walk over several operands at once. Strides are in bytes.
+template <std::size_t Operands>
+struct Axis {
+  std::int64_t size = 1;
+  std::array<std::int64_t, Operands> strides{};
+
+  bool operator==(const Axis&) const = default;
+};
+
+/// Fastest axis first.
+template <std::size_t Operands>
+using Axes = std::vector<Axis<Operands>>;
+
+template <std::size_t Operands>
+std::int64_t count_positions(const Axes<Operands>& axes) {
+  std::int64_t count = 1;
+  for (const auto& axis : axes) count *= axis.size;
+  return count;
+}
+
+/// How far apart an axis's neighbours are: the stride of the first operand that moves along it.
+template <std::size_t Operands>
+std::int64_t spacing(const Axis<Operands>& axis) {
+  for (const std::int64_t stride : axis.strides) {
+    if (stride != 0) return std::abs(stride);
+  }
+  return 0;
+}
+
+/// The same positions in as few axes as possible, but at least one, ordered by their spacing.
+template <std::size_t Operands>
+Axes<Operands> merge_axes(Axes<Operands> axes) {
+  std::erase_if(axes, [](const auto& axis) { return axis.size == 1; });
+  std::stable_sort(axes.begin(), axes.end(),
+                   [](const auto& a, const auto& b) { return spacing(a) < spacing(b); });
+  const auto continues = [](const auto& inner, const auto& outer) {
+    for (std::size_t operand = 0; operand < Operands; ++operand) {
+      if (outer.strides[operand] != inner.strides[operand] * inner.size) return false;
+    }
+    return true;
+  };
+  Axes<Operands> merged;
+  for (const auto& axis : axes) {
+    if (!merged.empty() && continues(merged.back(), axis)) {
+      merged.back().size *= axis.size;
+    } else {
+      merged.push_back(axis);
+    }
+  }
+  if (merged.empty()) merged.emplace_back();
+  return merged;
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,62 @@
+#include <array>
+
+#include <strideguard/copy.hpp>
+#include <strideguard/overlap.hpp>
+
+#include "copy_plan.hpp"
+#include "executors.hpp"
+#include "operands.hpp"
+
+namespace strideguard {
+
+void copy(const View& destination, const View& source, Stream stream) {
+  static const Contract contract("copy", {out("destination").strided().dtype_variable("T"),
+                                          in("source").strided().dtype_variable("T")});
+  const std::array<Argument, 2> arguments{destination, source};
+  const detail::Call call{contract.parameters(), arguments};
+  const Device device = detail::choose_device(call);
+
+  std::vector<Finding> findings = detail::check_operands(call, device);
+  const bool one_block = destination.is_contiguous() && source.is_contiguous();
+  const bool onto_itself = same_elements(destination, source);
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.rule == Rule::alignment || (finding.rule == Rule::device && one_block) ||
+           (finding.rule == Rule::aliasing && onto_itself);
+  });
+  if (source.shape() != destination.shape()) {
+    findings.push_back(detail::wrong_shape(call, 0, source.shape()));
+  } else if (detail::moves_packed_axis(source, destination.strides())) {
+    findings.push_back(
+        call.about(0, {.rule = Rule::layout,
+                       .message = "each byte packs several values along the source's fastest "
+                                  "axis, and this has another fastest axis.",
+                       .fix = "unpack the values first"}));
+  }
+  detail::refuse_if_any(contract.kernel(), std::move(findings));
+  if (!onto_itself) detail::copy_on(device, destination, source, stream);
+}
+
+namespace detail {
+
+void copy_on(Device device, const View& destination, const View& source, Stream stream) {
+  if (source.empty()) return;
+  const CopyPlan plan = plan_copy(destination, source);
+  if (device == Device::host()) {
+    copy_on_host(plan);
+  } else {
+    copy_on_gpu(plan, stream);
+  }
+}
+
+bool moves_packed_axis(const View& source, const Dims& destination_strides) {
+  if (info(source.dtype()).kind != DtypeKind::packed) return false;
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const bool was_fastest = source.strides()[axis] == 1;
+    if (stride_matters(source, axis) && was_fastest != (destination_strides[axis] == 1))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace detail
+}  // namespace strideguard

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include <strideguard/view.hpp>
+
+#include "axes.hpp"
+
+namespace strideguard::detail {
+
+/// A copy as a walk over words: the widest loads that every address and stride allows. Elements
+/// play no further part, so any element size and any misalignment take the same path.
+struct CopyPlan {
+  enum class Strategy : std::uint8_t {
+    block,  ///< One run of bytes.
+    words,  ///< Word by word, in the destination's order.
+    tiles,  ///< The source is fastest along axes[1]: transpose through tiles.
+  };
+  /// The operands of `axes`. tile_axes() adds a tile's first index along axes[0] and axes[1].
+  enum Operand : std::uint8_t { to, from, first_column, first_row };
+
+  Strategy strategy = Strategy::block;
+  std::byte* destination = nullptr;
+  const std::byte* source = nullptr;
+  std::int64_t word_bytes = 1;
+  Axes<2> axes;  ///< The destination's fastest first, and its strides all positive.
+
+  std::int64_t bytes() const { return count_positions(axes) * word_bytes; }
+};
+
+/// For views of one shape and element size that are not empty.
+CopyPlan plan_copy(const View& destination, const View& source);
+
+/// The walk over the tiles of a Strategy::tiles plan.
+Axes<4> tile_axes(const CopyPlan& plan);
+
+template <std::size_t Bytes>
+struct alignas(Bytes) Word {
+  using Lane = std::conditional_t<Bytes == 1, std::uint8_t,
+                                  std::conditional_t<Bytes == 2, std::uint16_t, std::uint32_t>>;
+  std::array<Lane, Bytes / sizeof(Lane)> lanes;
+};
+
+/// Calls function(Word<bytes>{}).
+template <class Function>
+void with_word_type(std::int64_t bytes, const Function& function) {
+  switch (bytes) {
+    case 16:
+      return function(Word<16>{});
+    case 8:
+      return function(Word<8>{});
+    case 4:
+      return function(Word<4>{});
+    case 2:
+      return function(Word<2>{});
+    default:
+      return function(Word<1>{});
+  }
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "copy_plan.hpp"
+#include "indexer.hpp"
+#include "start.cuh"
+#include "tuning.hpp"
+
+// Neighbouring threads store neighbouring words of the destination.
+
+namespace strideguard::detail {
+
+inline constexpr int words_per_block = tuning::block_threads * tuning::copy_words_per_thread;
+
+template <class Word, class Index>
+__global__ void __launch_bounds__(tuning::block_threads)
+    copy_words_kernel(std::byte* destination, const std::byte* source,
+                      const __grid_constant__ Indexer<2, Index> indexer, Index count) {
+  for (Index first = Index{blockIdx.x} * words_per_block + threadIdx.x; first < count;
+       first += Index{gridDim.x} * words_per_block) {
+    Word words[tuning::copy_words_per_thread];
+    std::int64_t targets[tuning::copy_words_per_thread];
+#pragma unroll
+    for (int i = 0; i < tuning::copy_words_per_thread; ++i) {
+      const Index index = first + static_cast<Index>(i) * tuning::block_threads;
+      if (index >= count) break;
+      const auto at = indexer(index);
+      words[i] = *reinterpret_cast<const Word*>(source + at[CopyPlan::from]);
+      targets[i] = at[CopyPlan::to];
+    }
+#pragma unroll
+    for (int i = 0; i < tuning::copy_words_per_thread; ++i) {
+      if (first + static_cast<Index>(i) * tuning::block_threads >= count) break;
+      *reinterpret_cast<Word*>(destination + targets[i]) = words[i];
+    }
+  }
+}
+
+template <class Word>
+void copy_words(const CopyPlan& plan, cudaStream_t stream) {
+  const std::int64_t count = count_positions(plan.axes);
+  const auto run = [&]<class Index>(Index) {
+    start(copy_words_kernel<Word, Index>, ceil_div(count, words_per_block), stream,
+          plan.destination, plan.source, Indexer<2, Index>(plan.axes), static_cast<Index>(count));
+  };
+  with_index_type(run, plan.axes);
+}
+
+}  // namespace strideguard::detail

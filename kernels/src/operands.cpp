@@ -1,0 +1,59 @@
+#include "operands.hpp"
+
+#include <algorithm>
+
+#include <strideguard/detail/text.hpp>
+#include <strideguard/gpu.hpp>
+#include <strideguard/overlap.hpp>
+
+namespace strideguard::detail {
+
+Device choose_device(const Call& call) {
+  bool any_on_host = false;
+  bool any_managed = false;
+  for (const Argument& argument : call.arguments) {
+    if (argument.view == nullptr || argument.view->empty()) continue;
+    if (argument.view->device().kind == Device::Kind::cuda) return current_gpu();
+    any_on_host = any_on_host || argument.view->device() == Device::host();
+    any_managed = any_managed || argument.view->device() == Device::managed();
+  }
+  return any_managed && !any_on_host ? current_gpu() : Device::host();
+}
+
+std::vector<Finding> check_operands(const Call& call, Device device) {
+  std::vector<Finding> findings = validate(call, device);
+  for (std::size_t written = 0; written < call.size(); ++written) {
+    if (!call.parameters[written].is_written() || call.tensor(written) == nullptr) continue;
+    const View& view = *call.tensor(written);
+    if (self_overlap(view) != Overlap::no) {
+      findings.push_back(call.about(
+          written, {.rule = Rule::self_overlap,
+                    .message = "it is written, and several of its indices may reach one element.",
+                    .fix = "pass a view with an element for each index"}));
+    }
+    for (std::size_t other = 0; other < call.size(); ++other) {
+      const bool seen = other <= written && call.parameters[other].is_written();
+      if (seen || call.tensor(other) == nullptr) continue;
+      if (overlap(view, *call.tensor(other)) == Overlap::no) continue;
+      findings.push_back(call.about(
+          written, {.rule = Rule::aliasing,
+                    .message = concat("it is written, and may overlap ", call.name(other), "."),
+                    .fix = "pass separate memory"}));
+    }
+  }
+  return findings;
+}
+
+Finding wrong_shape(const Call& call, std::size_t position, const Dims& needed) {
+  return call.about(position, {.rule = Rule::shape,
+                               .message = concat("its shape must be ", shape_text(needed), "."),
+                               .fix = "pass a tensor of that shape"});
+}
+
+void refuse_if_any(std::string_view operation, std::vector<Finding> findings) {
+  if (findings.empty()) return;
+  std::ranges::stable_sort(findings, {}, &Finding::argument);
+  throw Refusal(concat(operation, ": refused"), std::move(findings));
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include <strideguard/validate.hpp>
+
+// The copy and the reductions hold their own operands to a contract, like any other kernel.
+
+namespace strideguard::detail {
+
+/// Where an operation on these tensors runs: on the current GPU if any of them is in GPU memory, or
+/// all are in managed memory; else on the host.
+Device choose_device(const Call& call);
+
+/// The validator's findings, and one for each written tensor that overlaps itself or another.
+std::vector<Finding> check_operands(const Call& call, Device device);
+
+/// The finding for a tensor whose shape should be `needed`.
+Finding wrong_shape(const Call& call, std::size_t position, const Dims& needed);
+
+/// Throws a Refusal if there is any finding.
+void refuse_if_any(std::string_view operation, std::vector<Finding> findings);
+
+}  // namespace strideguard::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+// For code that both backends compile, so that host tests cover what the GPU runs.
+#ifdef __CUDACC__
+#define STRIDEGUARD_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define STRIDEGUARD_HOST_DEVICE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define STRIDEGUARD_UNROLL _Pragma("unroll")
+#define STRIDEGUARD_NO_UNROLL _Pragma("unroll 1")
+#else
+#define STRIDEGUARD_UNROLL
+#define STRIDEGUARD_NO_UNROLL
+#endif
+
+namespace strideguard::detail {
+
+/// By value, since device code cannot bind std::min's references to a constant.
+constexpr std::int64_t lesser(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The depth of a balanced tree with this many leaves.
+constexpr int ceil_log2(std::int64_t count) {
+  return count <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
+}
+
+}  // namespace strideguard::detail

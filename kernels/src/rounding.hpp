@@ -1,0 +1,88 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "arithmetic.hpp"
+
+// The last step of a reduction: round the result to its dtype, and round the bound upwards.
+
+namespace strideguard::detail {
+
+/// The code of the nearest value of an IEEE format, ties to even. Every NaN becomes one quiet NaN.
+constexpr std::uint64_t encode(double value, FloatFormat format) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t magnitude = bits & low_bits(63);
+  const std::uint64_t infinity = low_bits(format.exponent_bits) << format.mantissa_bits;
+  if (magnitude > double_infinity_bits) {
+    return infinity | std::uint64_t{1} << (format.mantissa_bits - 1);
+  }
+  if (format.mantissa_bits == 52) return bits;
+
+  const std::uint64_t sign = bits >> 63 << (format.exponent_bits + format.mantissa_bits);
+  const int exponent = static_cast<int>(magnitude >> 52) - 1023;
+  if (exponent > format.bias) return sign | infinity;
+  const int above_subnormal = exponent - (1 - format.bias);
+  const int dropped = 52 - format.mantissa_bits - (above_subnormal < 0 ? above_subnormal : 0);
+  if (dropped > 53) return sign;
+
+  const std::uint64_t significand = (magnitude & low_bits(52)) | std::uint64_t{1} << 52;
+  const std::uint64_t odd = significand >> dropped & 1;
+  const std::uint64_t kept = (significand + low_bits(dropped - 1) + odd) >> dropped;
+  // The leading one of `kept` adds one to the exponent field, and a carry out of it another.
+  const auto field = static_cast<std::uint64_t>(above_subnormal < 0 ? 0 : above_subnormal);
+  return sign | ((field << format.mantissa_bits) + kept);
+}
+
+// Upper bounds on sums and products of numbers that are not negative. Rounding to nearest is off by
+// less than the step to the next double; exact zeros stay zero.
+
+constexpr double next_up(double a) {
+  return is_finite(a) ? std::bit_cast<double>(std::bit_cast<std::uint64_t>(a) + 1) : a;
+}
+STRIDEGUARD_HOST_DEVICE double add_up(double a, double b) {
+  return a == 0 || b == 0 ? add(a, b) : next_up(add(a, b));
+}
+STRIDEGUARD_HOST_DEVICE double multiply_up(double a, double b) {
+  return a == 0 || b == 0 ? multiply(a, b) : next_up(multiply(a, b));
+}
+
+/// What an accumulator knows: the true result is within
+///   |residual| + model.factor * magnitude + model.underflow
+/// of `value`.
+struct Estimate {
+  double value;
+  double residual;
+  double magnitude;
+};
+
+/// The parts of a bound that depend on the tree and not on the data.
+struct ErrorModel {
+  double factor = 0;
+  double underflow = 0;
+};
+
+/// For `roundings` roundings to `precision` bits on the way from any term to the root. With
+/// g = roundings * 2^-precision, the error is at most g / (1 - g) times the true sum of magnitudes,
+/// which is at most 1 / (1 - g) times the computed one. For g <= 1/4, g * (1 + 4g) covers both.
+inline double error_factor(int roundings, int precision) {
+  const double g = multiply(static_cast<double>(roundings), power_of_two(-precision));
+  return multiply_up(g, add_up(1, multiply(4.0, g)));
+}
+
+struct Rounded {
+  std::uint64_t code;
+  double bound;
+};
+
+STRIDEGUARD_HOST_DEVICE Rounded round_result(Estimate estimate, ErrorModel model,
+                                             FloatFormat format) {
+  const std::uint64_t code = encode(estimate.value, format);
+  // Exact: it is the low bits of estimate.value, or their complement.
+  const double last_rounding = magnitude_of(add(decode(code, format), -estimate.value));
+  const double tree = add_up(multiply_up(model.factor, estimate.magnitude), model.underflow);
+  const double bound = add_up(add_up(tree, magnitude_of(estimate.residual)), last_rounding);
+  return {code, is_finite(bound) ? bound : std::bit_cast<double>(double_infinity_bits)};
+}
+
+}  // namespace strideguard::detail
