@@ -35,3 +35,10 @@ function(strideguard_add_executable target)
   strideguard_set_defaults(${target})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
 endfunction()
+
+# For .cu files that keep their kernels under #ifdef __CUDACC__, and so build without a toolkit too.
+function(strideguard_cuda_or_cxx)
+  if(NOT STRIDEGUARD_HAS_CUDA)
+    set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
+  endif()
+endfunction()

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <strideguard/detail/backend.hpp>
+
+// Folds a kernel's C++ signature, and the arguments of a call, into plain data.
+
+namespace strideguard::detail {
+
+template <class P>
+using Pointee = std::remove_cv_t<std::remove_pointer_t<P>>;
+
+/// A parameter type that, with no declaration, is taken for a tensor.
+template <class P>
+inline constexpr bool is_tensor_pointer =
+    std::is_pointer_v<P> && (Element<Pointee<P>> || std::is_void_v<Pointee<P>>);
+
+template <class P>
+inline constexpr bool is_integer = std::is_integral_v<P> && !std::is_same_v<P, bool>;
+
+/// What a parameter's type alone says.
+template <class P>
+Parameter parameter_of_type() {
+  Parameter parameter;
+  if constexpr (is_tensor_pointer<P>) {
+    parameter.role = std::is_const_v<std::remove_pointer_t<P>> ? Role::in : Role::inout;
+    if constexpr (Element<Pointee<P>>) {
+      constexpr Dtype dtype = *dtype_of<Pointee<P>>;
+      parameter.dtypes = dtype;
+      parameter.align = alignof(Pointee<P>);
+    }
+  } else if constexpr (is_integer<P>) {
+    parameter.integer_type = dtype_of<P>;
+  }
+  return parameter;
+}
+
+/// These hold no names, so not even the first call allocates.
+template <class... Ps>
+std::span<const Parameter> signature() {
+  static const std::array<Parameter, sizeof...(Ps)> parameters{parameter_of_type<Ps>()...};
+  return parameters;
+}
+
+/// Stands in for a stride or size that the launcher fills in.
+struct Omitted {};
+
+template <class P>
+constexpr bool could_hold_a_stride() {
+  if constexpr (std::is_class_v<P> && Element<P>) {
+    const DtypeKind kind = info(*dtype_of<P>).kind;
+    return kind != DtypeKind::floating && kind != DtypeKind::complex;
+  } else {
+    return !std::is_arithmetic_v<P> && !std::is_enum_v<P> && !std::is_empty_v<P>;
+  }
+}
+
+/// The value that a parameter of type P starts with.
+template <class P, bool IsTensor, class A>
+P initial_value(const A& given) {
+  if constexpr (IsTensor) {
+    static_assert(std::is_pointer_v<P>, "a parameter declared as a tensor must be a pointer");
+    static_assert(std::is_same_v<A, View> || std::is_same_v<A, std::optional<View>> ||
+                      std::is_null_pointer_v<A>,
+                  "a tensor parameter takes a View: a bare pointer has nothing to check");
+    return P{};
+  } else if constexpr (std::is_same_v<A, Omitted>) {
+    return P{};
+  } else {
+    static_assert(!std::is_same_v<A, View>,
+                  "this parameter is not a tensor; if it points to an element type of your own, "
+                  "specialise sg::dtype_of or declare it in a Kernel");
+    static_assert(std::is_convertible_v<const A&, P>, "an argument does not fit its parameter");
+    static_assert(!(is_integer<P> && std::is_floating_point_v<A>),
+                  "a floating-point argument would be truncated; convert it explicitly");
+    return static_cast<P>(given);
+  }
+}
+
+template <class P, bool IsTensor, class A>
+Argument describe(const A& given, const P& value) {
+  if constexpr (std::is_same_v<A, std::optional<View>>) {
+    return given ? Argument(*given) : Argument();
+  } else if constexpr (std::is_same_v<A, View> || (is_integer<P> && std::is_integral_v<A>)) {
+    return Argument(given);
+  } else if constexpr (IsTensor || std::is_same_v<A, Omitted>) {
+    return {};
+  } else if constexpr (is_integer<P>) {
+    return Argument(value);
+  } else {
+    constexpr bool opaque = could_hold_a_stride<P>() && !std::is_null_pointer_v<A>;
+    return Argument(opaque ? Argument::Kind::opaque : Argument::Kind::plain);
+  }
+}
+
+/// The values and descriptions of one call's arguments. It refers to them, and to itself.
+template <class Parameters, bool... IsTensor>
+class Frame;
+
+template <class... Ps, bool... IsTensor>
+class Frame<std::tuple<Ps...>, IsTensor...> {
+ public:
+  template <class... As>
+  explicit Frame(const As&... given) : Frame(std::index_sequence_for<Ps...>{}, given...) {}
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+
+  std::span<const Argument> arguments() const { return arguments_; }
+  void** values() { return addresses_.data(); }
+
+ private:
+  template <std::size_t... I, class... As>
+  explicit Frame(std::index_sequence<I...>, const As&... given)
+      : values_{initial_value<Ps, IsTensor>(given)...},
+        addresses_{static_cast<void*>(&std::get<I>(values_))...},
+        arguments_{describe<Ps, IsTensor>(given, std::get<I>(values_))...} {}
+
+  std::tuple<Ps...> values_;
+  std::array<void*, sizeof...(Ps)> addresses_;
+  std::array<Argument, sizeof...(Ps)> arguments_;
+};
+
+}  // namespace strideguard::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include <strideguard/gpu.hpp>
+#include <strideguard/policy.hpp>
+
+namespace strideguard {
+
+/// A grid or a block. Unlike dim3 it keeps 64 bits, so that an oversized one is seen, not cut.
+struct Extents {
+  Extents() = default;
+  template <std::integral X, std::integral Y = int, std::integral Z = int>
+  constexpr Extents(X along_x, Y along_y = 1, Z along_z = 1)
+      : x(widen(along_x)), y(widen(along_y)), z(widen(along_z)) {}
+  /// From a dim3.
+  template <class Dim3>
+    requires requires(Dim3 dims) { dims.x + dims.y + dims.z; }
+  constexpr Extents(const Dim3& dims) : Extents(dims.x, dims.y, dims.z) {}
+
+  constexpr bool empty() const { return x == 0 || y == 0 || z == 0; }
+
+  std::int64_t x = 1;
+  std::int64_t y = 1;
+  std::int64_t z = 1;
+
+ private:
+  template <class Integer>
+  static constexpr std::int64_t widen(Integer value) {
+    return std::in_range<std::int64_t>(value) ? static_cast<std::int64_t>(value)
+                                              : std::numeric_limits<std::int64_t>::max();
+  }
+};
+
+struct SourceLine {
+  // Builtins, since nvcc's std::source_location gives this line and not the caller's.
+  static constexpr SourceLine current(const char* file = __builtin_FILE(),
+                                      int line = __builtin_LINE()) {
+    return {file, line};
+  }
+
+  const char* file;
+  int line;
+};
+
+struct LaunchConfig {
+  Extents grid{};  ///< An empty grid is checked, and then launches nothing.
+  Extents block{};
+  std::size_t shared_bytes = 0;
+  Stream stream = nullptr;
+  /// An argument's own policy beats this one, which beats default_policy().
+  std::optional<Policy> policy{};
+  /// Refuse a repair that needs a larger copy of any one argument.
+  std::optional<std::int64_t> max_copy_bytes{};
+  SourceLine where = SourceLine::current();
+};
+
+/// STRIDEGUARD_POLICY as the first launch found it, or else Policy::refuse.
+/// Throws InvalidArgument if the variable names no policy.
+Policy default_policy();
+
+}  // namespace strideguard

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include <strideguard/detail/backend.hpp>
+
+#include "repair.hpp"
+
+// What the launcher tells its user.
+
+namespace strideguard::detail {
+
+std::string kernel_name(const Function& function);
+
+/// "train.cu:88"
+std::string line_text(const SourceLine& where);
+
+/// The call's findings, each saying whether Policy::copy would repair it, or why it would not.
+Refusal make_refusal(const Function& function, const LaunchConfig& config,
+                     const FaultyCall& faulty);
+
+/// Logs the plan's copies, and the findings that it leaves under Policy::warn.
+void log_plan(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
+              const RepairPlan& plan);
+
+}  // namespace strideguard::detail

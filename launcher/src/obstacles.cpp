@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include <strideguard/copy.hpp>
+#include <strideguard/detail/derived.hpp>
+#include <strideguard/detail/text.hpp>
+#include <strideguard/overlap.hpp>
+
+#include "repair.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+/// The reasons not to stage one tensor.
+class Obstacles {
+ public:
+  Obstacles(const FaultyCall& faulty, const RepairPlan& plan, const Stage& stage,
+            std::size_t position)
+      : faulty_(faulty),
+        plan_(plan),
+        stage_(stage),
+        position_(position),
+        call_(faulty.call),
+        parameter_(call_.parameters[position]),
+        view_(*call_.tensor(position)),
+        name_(call_.name(position)) {}
+
+  std::optional<Obstacle> first() const {
+    for (const auto test : {&Obstacles::other_fault, &Obstacles::forbidden, &Obstacles::overlapping,
+                            &Obstacles::still_wrong, &Obstacles::stale_stride}) {
+      if (std::optional<Obstacle> obstacle = (this->*test)()) return obstacle;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  Obstacle because(std::string reason, std::string advice = {}) const {
+    return {position_, std::move(reason), std::move(advice)};
+  }
+
+  /// The copy itself would read out of bounds, say.
+  std::optional<Obstacle> other_fault() const {
+    for (const Finding& finding : faulty_.findings) {
+      if (finding.argument == position_ && !finding.repairable) return because("");
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Obstacle> forbidden() const {
+    if (parameter_.shared) {
+      return because(concat(name_, " is declared shared, and other work would not see a copy"));
+    }
+    if (faulty_.max_copy_bytes && stage_.bytes > *faulty_.max_copy_bytes) {
+      return because(concat("a copy of ", name_, " takes ", stage_.bytes,
+                            " bytes, and max_copy_bytes is ", *faulty_.max_copy_bytes),
+                     "raise max_copy_bytes");
+    }
+    if (moves_packed_axis(view_, stage_.copy.strides())) {
+      return because(
+          concat("each byte of ", name_, " packs values along an axis that a copy would move"));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Obstacle> overlapping() const {
+    if (parameter_.is_written() && self_overlap(view_) != Overlap::no) {
+      return because(
+          concat(name_, " is written, and several of its indices may reach one element"),
+          parameter_.name.empty() ? "make the parameter const if the kernel only reads it" : "");
+    }
+    for (std::size_t other = 0; other < call_.size(); ++other) {
+      if (call_.tensor(other) == nullptr || std::ranges::count(stage_.positions, other) > 0)
+        continue;
+      // A copy of an input is a snapshot, whatever else overlaps it; a write-back is a race.
+      if (!stage_.write_back && !call_.parameters[other].shared) continue;
+      if (overlap(view_, *call_.tensor(other)) != Overlap::no) {
+        return because(
+            concat(name_, " may overlap ", call_.name(other), ", and a copy would part them"));
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// No policy waives these: the repair would be what makes the launch wrong.
+  std::optional<Obstacle> still_wrong() const {
+    const std::vector<Argument> arguments = substitute(call_, plan_.stages);
+    for (std::size_t position = 0; position < call_.size(); ++position) {
+      if (!takes_my_stride(position)) continue;
+      if (derive(call_, position).contradicts(call_.arguments[position])) return because("");
+      const Derived after = derive({call_.parameters, arguments}, position);
+      if (after.dissent) {
+        return because(concat(call_.name(after.source), " and ", call_.name(*after.dissent),
+                              " would disagree on a stride that they share"));
+      }
+      if (!after.has_value() || !fits(after.value, call_.parameters[position])) {
+        return because(concat("the stride of a copy does not fit ", call_.name(position)));
+      }
+    }
+    for (const Finding& finding : plan_.remaining) {
+      if (finding.argument == position_) {
+        return because(concat("no layout of ", name_, " meets the whole contract"));
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Obstacle> stale_stride() const {
+    for (int axis = 0; axis < view_.rank(); ++axis) {
+      const std::int64_t stride = view_.strides()[axis];
+      if (!stride_matters(view_, axis) || stride == stage_.copy.strides()[axis]) continue;
+      const std::string change =
+          concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
+      bool declared = false;
+      for (std::size_t position = 0; position < call_.size(); ++position) {
+        declared = declared || takes_my_stride(position);
+        if (call_.parameters[position].role != Role::undeclared) continue;
+        const Argument& argument = call_.arguments[position];
+        if (argument.kind == Argument::Kind::opaque || could_be(argument, stride)) {
+          const bool is_integer = argument.kind == Argument::Kind::integer;
+          return because(
+              concat(call_.name(position), is_integer ? " equals " : " could hold ", change),
+              concat("declare ", call_.name(position), " in a Kernel, with ",
+                     is_integer ? "stride_of() if it is that stride and " : "", "scalar() if it ",
+                     is_integer ? "is not" : "holds no stride"));
+        }
+      }
+      if (!declared && is_free(axis)) {
+        return because(concat("the kernel has no declared way to learn ", change),
+                       "declare the parameter that carries it with stride_of()");
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// In elements or, as cudaMallocPitch gives it, in bytes; with either sign.
+  bool could_be(const Argument& argument, std::int64_t stride) const {
+    if (argument.kind != Argument::Kind::integer) return false;
+    const auto matches = [&](std::int64_t value) {
+      return argument.integer == value || argument.integer == std::abs(value);
+    };
+    return matches(stride) || (std::abs(stride) > 1 && matches(stride * view_.element_size()));
+  }
+
+  /// Whether the contract lets this axis have any stride, so that the kernel must be told it.
+  bool is_free(int axis) const {
+    const Layout& layout = parameter_.layout;
+    return layout.kind == Layout::Kind::strided || (layout.kind == Layout::Kind::unit_stride &&
+                                                    find_axis(layout.axis, view_.rank()) != axis);
+  }
+
+  bool takes_my_stride(std::size_t position) const {
+    const Parameter& parameter = call_.parameters[position];
+    return parameter.role == Role::stride && std::ranges::count(parameter.sources, position_) > 0;
+  }
+
+  const FaultyCall& faulty_;
+  const RepairPlan& plan_;
+  const Stage& stage_;
+  std::size_t position_;
+  const Call& call_;
+  const Parameter& parameter_;
+  const View& view_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::optional<Obstacle> find_obstacle(const FaultyCall& faulty, const RepairPlan& plan) {
+  for (const Stage& stage : plan.stages) {
+    for (const std::size_t position : stage.positions) {
+      if (auto obstacle = Obstacles(faulty, plan, stage, position).first()) return obstacle;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace strideguard::detail

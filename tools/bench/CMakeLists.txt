@@ -1,0 +1,7 @@
+strideguard_cuda_or_cxx(launch.cu)
+strideguard_add_executable(strideguard-bench SOURCES launch.cu main.cpp LIBRARIES strideguard::launcher)
+if(STRIDEGUARD_HAS_CUDA)
+  target_sources(strideguard-bench PRIVATE bandwidth.cu)
+  target_compile_definitions(strideguard-bench PRIVATE STRIDEGUARD_HAS_CUDA)
+  target_link_libraries(strideguard-bench PRIVATE CUDA::cublas)
+endif()
