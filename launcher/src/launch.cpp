@@ -34,7 +34,7 @@ bool can_fill_in(const Call& call) {
 }
 
 /// Stores each tensor's pointer, and each stride and size, where the kernel reads it.
-void fill_in(const Call& call, void** values) {
+void fill_in(const Call call, void** values) {
   static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Parameter& parameter = call.parameters[position];
@@ -67,8 +67,8 @@ bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
          !can_fill_in({faulty.call.parameters, arguments});
 }
 
-void launch_faulty(const Function& function, const FaultyCall& faulty, const LaunchConfig& config,
-                   void** values) {
+[[gnu::noinline]] void launch_faulty(const Function& function, const FaultyCall& faulty,
+                                     const LaunchConfig& config, void** values) {
   RepairPlan plan = plan_repair(faulty);
   if (must_refuse(faulty, plan)) throw make_refusal(function, config, faulty);
   if (config.grid.empty()) return;

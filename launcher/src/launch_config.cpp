@@ -33,25 +33,32 @@ std::string extents_text(const Extents& extents) {
   return strides_text({extents.x, extents.y, extents.z});
 }
 
+[[gnu::cold, gnu::noinline]] void report_grid(const Extents& grid, std::vector<Finding>& findings) {
+  findings.push_back(
+      {.rule = Rule::launch_config,
+       .message = concat("the grid is ", extents_text(grid), ", and must be from 0 to ",
+                         extents_text(largest_grid), "."),
+       .fix = "launch fewer blocks, and let each loop over its share"});
+}
+
+[[gnu::cold, gnu::noinline]] void report_block(const Extents& block,
+                                               std::vector<Finding>& findings) {
+  findings.push_back(
+      {.rule = Rule::launch_config,
+       .message = concat("the block is ", extents_text(block), ", and must have 1 to ",
+                         most_threads, " threads, at most ", largest_block.z, " along z."),
+       .fix = "choose a block within those limits"});
+}
+
 }  // namespace
 
 void check_extents(const LaunchConfig& config, std::vector<Finding>& findings) {
-  if (!within(config.grid, 0, largest_grid)) {
-    findings.push_back(
-        {.rule = Rule::launch_config,
-         .message = concat("the grid is ", extents_text(config.grid), ", and must be from 0 to ",
-                           extents_text(largest_grid), "."),
-         .fix = "launch fewer blocks, and let each loop over its share"});
-  }
+  if (!within(config.grid, 0, largest_grid)) report_grid(config.grid, findings);
   // A block sized from an empty tensor is as harmless as its empty grid.
   const Extents& block = config.block;
   if (!within(block, config.grid.empty() ? 0 : 1, largest_block) ||
       block.x * block.y * block.z > most_threads) {
-    findings.push_back(
-        {.rule = Rule::launch_config,
-         .message = concat("the block is ", extents_text(block), ", and must have 1 to ",
-                           most_threads, " threads, at most ", largest_block.z, " along z."),
-         .fix = "choose a block within those limits"});
+    report_block(block, findings);
   }
 }
 

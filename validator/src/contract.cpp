@@ -56,7 +56,9 @@ void resolve_tensor(Parameter& parameter, Names& slots) {
   if (parameter.overwrites && parameter.role != Role::out) {
     throw malformed("only an output can be marked overwrites");
   }
-  if (parameter.shape) resolve_shape(*parameter.shape, slots);
+  if (!parameter.shape) return;
+  resolve_shape(*parameter.shape, slots);
+  parameter.open_shape = std::ranges::any_of(*parameter.shape, &Extent::is_ellipsis);
 }
 
 void resolve_derived(Parameter& parameter, const Names& tensors) {

@@ -36,8 +36,11 @@ class ShapeRule {
     std::size_t position;
   };
 
-  /// Binds a free slot. Returns the binding that contradicts `size`, if there is one.
-  const Binding* bind(int slot, std::int64_t size, std::size_t position);
+  /// Binds a free slot. Returns whether the slot's size is this one.
+  bool bind(int slot, std::int64_t size, std::size_t position);
+  /// `extent` is the one that `axis` fails, or null if the rank is wrong.
+  [[gnu::cold, gnu::noinline]] void report(std::size_t position, const Extent* extent, int axis,
+                                           Findings& findings) const;
 
   const Call& call_;
   std::uint64_t bound_ = 0;

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <strideguard/detail/text.hpp>
 
 #include "rules.hpp"
@@ -17,55 +15,62 @@ std::string pattern_text(const std::vector<Extent>& pattern) {
 
 }  // namespace
 
-const ShapeRule::Binding* ShapeRule::bind(int slot, std::int64_t size, std::size_t position) {
+inline bool ShapeRule::bind(int slot, std::int64_t size, std::size_t position) {
   const std::uint64_t bit = std::uint64_t{1} << slot;
-  if ((bound_ & bit) == 0) bindings_[slot] = {size, position};
+  if ((bound_ & bit) != 0) return bindings_[slot].size == size;
+  bindings_[slot] = {size, position};
   bound_ |= bit;
-  return bindings_[slot].size == size ? nullptr : &bindings_[slot];
+  return true;
 }
 
 void ShapeRule::check_tensor(std::size_t position, const View& view, Findings& findings) {
-  const std::vector<Extent>& pattern = *call_.parameters[position].shape;
-  const auto report = [&](const std::string& detail) {
-    findings.push_back(call_.about(
-        position, {.rule = Rule::shape,
-                   .message = concat("the kernel needs shape ", pattern_text(pattern), detail, "."),
-                   .fix = "pass a tensor of that shape"}));
-  };
+  const Parameter& parameter = call_.parameters[position];
+  const std::vector<Extent>& pattern = *parameter.shape;
+  const int listed = static_cast<int>(pattern.size()) - (parameter.open_shape ? 1 : 0);
+  const int unlisted = view.rank() - listed;
+  if (parameter.open_shape ? unlisted < 0 : unlisted != 0)
+    return report(position, nullptr, 0, findings);
 
-  const bool open = std::ranges::any_of(pattern, &Extent::is_ellipsis);
-  const int listed = static_cast<int>(pattern.size()) - (open ? 1 : 0);
-  if (open ? view.rank() < listed : view.rank() != listed) {
-    report(concat(", and this has rank ", view.rank()));
-    return;
-  }
-
+  const std::int64_t* const sizes = view.shape().begin();
   int axis = 0;
   for (const Extent& extent : pattern) {
-    if (extent.is_ellipsis()) {
-      axis += view.rank() - listed;
+    if (extent.slot < 0 && !extent.size) {  // "..."
+      axis += unlisted;
       continue;
     }
-    const std::int64_t size = view.shape()[axis];
-    if (extent.size) {
-      if (size != *extent.size) report(concat(", and axis ", axis, " has size ", size));
-    } else if (const Binding* first = bind(extent.slot, size, position)) {
-      report(concat(", where ", extent.name, " is ", first->size, " in ",
-                    call_.name(first->position), ", and axis ", axis, " has size ", size));
+    if (extent.slot >= 0 ? !bind(extent.slot, sizes[axis], position)
+                         : sizes[axis] != *extent.size) {
+      report(position, &extent, axis, findings);
     }
     ++axis;
   }
 }
 
+void ShapeRule::report(std::size_t position, const Extent* extent, int axis,
+                       Findings& findings) const {
+  const View& view = *call_.tensor(position);
+  std::string message =
+      concat("the kernel needs shape ", pattern_text(*call_.parameters[position].shape));
+  if (extent != nullptr && extent->slot >= 0) {
+    const Binding& first = bindings_[extent->slot];
+    message +=
+        concat(", where ", extent->name, " is ", first.size, " in ", call_.name(first.position));
+  }
+  message += extent == nullptr ? concat(", and this has rank ", view.rank(), ".")
+                               : concat(", and axis ", axis, " has size ", view.shape()[axis], ".");
+  findings.push_back(call_.about(
+      position, {.rule = Rule::shape, .message = message, .fix = "pass a tensor of that shape"}));
+}
+
 void ShapeRule::check_scalar(std::size_t position, Findings& findings) {
-  const Binding* first =
-      bind(call_.parameters[position].slot, call_.arguments[position].integer, position);
-  if (first == nullptr) return;
+  const int slot = call_.parameters[position].slot;
+  if (bind(slot, call_.arguments[position].integer, position)) return;
+  const Binding& first = bindings_[slot];
   findings.push_back(
       call_.about(position, {.rule = Rule::shape,
-                             .message = concat("it is ", first->size, " in the shape of ",
-                                               call_.name(first->position), "."),
-                             .fix = concat("pass ", first->size)}));
+                             .message = concat("it is ", first.size, " in the shape of ",
+                                               call_.name(first.position), "."),
+                             .fix = concat("pass ", first.size)}));
 }
 
 }  // namespace strideguard::detail

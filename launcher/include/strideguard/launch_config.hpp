@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <source_location>
 #include <utility>
 
 #include <strideguard/gpu.hpp>
@@ -36,17 +37,6 @@ struct Extents {
   }
 };
 
-struct SourceLine {
-  // Builtins, since nvcc's std::source_location gives this line and not the caller's.
-  static constexpr SourceLine current(const char* file = __builtin_FILE(),
-                                      int line = __builtin_LINE()) {
-    return {file, line};
-  }
-
-  const char* file;
-  int line;
-};
-
 struct LaunchConfig {
   Extents grid{};  ///< An empty grid is checked, and then launches nothing.
   Extents block{};
@@ -56,7 +46,7 @@ struct LaunchConfig {
   std::optional<Policy> policy{};
   /// Refuse a repair that needs a larger copy of any one argument.
   std::optional<std::int64_t> max_copy_bytes{};
-  SourceLine where = SourceLine::current();
+  std::source_location where = std::source_location::current();
 };
 
 /// STRIDEGUARD_POLICY as the first launch found it, or else Policy::refuse.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct Extent {
   Extent(std::string symbol) : name(std::move(symbol)) {}
   Extent(const char* symbol) : name(symbol) {}
 
-  bool is_ellipsis() const { return name == "..."; }
+  bool is_ellipsis() const { return name == std::string_view("..."); }
 
   std::optional<std::int64_t> size;
   std::string name;
@@ -64,6 +65,7 @@ struct Parameter {
 
   // Set by Contract.
   std::vector<std::size_t> sources{};  ///< The positions of `of`.
+  bool open_shape = false;             ///< The shape holds "...".
   int slot = -1;                       ///< Of a scalar that a shape names.
 
   bool is_tensor() const { return role == Role::in || is_written(); }
