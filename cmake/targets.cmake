@@ -11,7 +11,11 @@ endfunction()
 # Static, so that a program's kernels and the launcher share one CUDA runtime.
 function(strideguard_add_library name)
   set(target strideguard_${name})
-  add_library(${target} STATIC ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXPORT "")
+  if(NOT arg_EXPORT)
+    set(arg_EXPORT strideguard-targets)
+  endif()
+  add_library(${target} STATIC ${arg_UNPARSED_ARGUMENTS})
   add_library(strideguard::${name} ALIAS ${target})
   strideguard_set_defaults(${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
@@ -25,7 +29,7 @@ function(strideguard_add_library name)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math -ffp-contract=off -fno-lto>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-fast-math,-ffp-contract=off,-fno-lto>)
-  install(TARGETS ${target} EXPORT strideguard-targets)
+  install(TARGETS ${target} EXPORT ${arg_EXPORT})
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 

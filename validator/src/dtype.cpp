@@ -1,3 +1,4 @@
+#include <utility>
 #include <vector>
 
 #include <strideguard/dtype.hpp>
@@ -14,6 +15,22 @@ static_assert(
     "info() indexes the table by the enum");
 
 std::optional<Dtype> parse_dtype(std::string_view name) {
+  // "float" and "int" are left out: PyTorch and NumPy give them different sizes.
+  constexpr auto short_forms =
+      std::to_array<std::pair<std::string_view, Dtype>>({{"fp16", Dtype::float16},
+                                                         {"f16", Dtype::float16},
+                                                         {"half", Dtype::float16},
+                                                         {"bf16", Dtype::bfloat16},
+                                                         {"fp32", Dtype::float32},
+                                                         {"f32", Dtype::float32},
+                                                         {"fp64", Dtype::float64},
+                                                         {"f64", Dtype::float64},
+                                                         {"double", Dtype::float64}});
+  constexpr std::string_view prefix = "torch.";
+  if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  for (const auto& [short_form, dtype] : short_forms) {
+    if (short_form == name) return dtype;
+  }
   for (const DtypeInfo& row : dtype_table) {
     if (row.name == name) return row.dtype;
   }

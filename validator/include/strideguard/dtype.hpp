@@ -117,7 +117,7 @@ constexpr const DtypeInfo& info(Dtype dtype) {
 
 constexpr std::string_view to_string(Dtype dtype) { return info(dtype).name; }
 
-/// The dtype with this name in the table, if any.
+/// The dtype with this name, which may start with "torch." or be a usual short form such as "bf16".
 std::optional<Dtype> parse_dtype(std::string_view name);
 
 class DtypeSet {

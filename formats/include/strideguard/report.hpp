@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <strideguard/dump.hpp>
+#include <strideguard/finding.hpp>
+#include <strideguard/statistics.hpp>
+
+namespace strideguard {
+
+struct TensorReport {
+  DumpTensor tensor{};
+  std::optional<std::int64_t> storage_bytes{};
+  std::optional<bool> contiguous{};
+  std::optional<Statistics> statistics{};
+  std::vector<Finding> findings{};
+};
+
+struct FileReport {
+  std::string path{};
+  std::optional<Dump::Format> format{};
+  std::vector<TensorReport> tensors{};
+  std::optional<std::string> error{};  ///< Why the file could not be read.
+};
+
+/// The report as one JSON object in ASCII; docs/stride-audit.md lists its keys.
+std::string to_json(std::span<const FileReport> files);
+
+}  // namespace strideguard

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string_view>
+#include <vector>
+
+#include <strideguard/dims.hpp>
+
+// A pickle is a program, and this does not run it. Each import and each call is only written down,
+// as a node of a graph that others then read.
+
+namespace strideguard::detail {
+
+struct PickleNode {
+  enum class Kind : std::uint8_t {
+    none,
+    boolean,
+    integer,
+    big_integer,
+    real,
+    text,
+    bytes,
+    sequence,  ///< A tuple, list or set.
+    dict,
+    global,      ///< `text` in the module `callable->text`.
+    call,        ///< callable(*arguments), or an instance of that class.
+    persistent,  ///< `arguments` is the id of something kept outside the pickle.
+  };
+
+  Kind kind = Kind::none;
+  bool keyed = false;        ///< `items` holds key, value, key, value.
+  std::int64_t integer = 0;  ///< Of a real: its bits.
+  std::string_view text{};
+  /// A container's contents, or what was added to the result of a call.
+  std::vector<const PickleNode*> items{};
+  const PickleNode* callable = nullptr;
+  const PickleNode* arguments = nullptr;
+  const PickleNode* state = nullptr;
+
+  /// Whether this is the global module.name.
+  bool is(std::string_view module, std::string_view name) const {
+    return kind == Kind::global && text == name && callable->text == module;
+  }
+
+  // Each throws FormatError if the node is something else.
+  const PickleNode& at(std::size_t index) const;
+  std::int64_t as_integer() const;
+  std::string_view as_text() const;
+  Dims as_dims() const;
+};
+
+/// The graph of a pickle of protocol 1 to 5, which may have cycles. It refers to `program`.
+class Pickle {
+ public:
+  /// Throws FormatError.
+  explicit Pickle(std::string_view program);
+  Pickle(const Pickle&) = delete;
+  Pickle& operator=(const Pickle&) = delete;
+
+  const PickleNode& root() const { return *root_; }
+
+ private:
+  std::deque<PickleNode> nodes_;
+  const PickleNode* root_;
+};
+
+}  // namespace strideguard::detail

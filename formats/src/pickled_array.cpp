@@ -1,0 +1,86 @@
+#include "pickled_array.hpp"
+
+#include "numpy_array.hpp"
+#include "readers.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+using Kind = PickleNode::Kind;
+
+/// NumPy 2 renamed numpy.core.
+bool calls_numpy(const PickleNode& call, std::string_view module, std::string_view name) {
+  return call.callable->text == name && (call.callable->is(concat("numpy._core.", module), name) ||
+                                         call.callable->is(concat("numpy.core.", module), name));
+}
+
+NumpyType read_type(const PickleNode& node) {
+  // A type from another package, such as ml_dtypes, is pickled by its class and not by a code.
+  if (node.kind != Kind::call || !node.callable->is("numpy", "dtype") || node.state == nullptr)
+    return {.descr = "?"};
+  const PickleNode& code = node.arguments->at(0);
+  if (code.kind == Kind::global) return {.descr = std::string(code.text.substr(0, 80))};
+  return parse_numpy_type(
+      concat(node.state->at(1).as_text().substr(0, 1), code.as_text().substr(0, 80)));
+}
+
+/// Protocol 2 has no bytes, and writes _codecs.encode(text, "latin1").
+std::string from_latin1_text(std::string_view utf8) {
+  std::string bytes;
+  for (std::size_t i = 0; i < utf8.size(); ++i) {
+    const bool two_bytes = (utf8[i] & 0x80) != 0 && i + 1 < utf8.size();
+    bytes += two_bytes ? static_cast<char>((utf8[i] & 3) << 6 | (utf8[i + 1] & 0x3F)) : utf8[i];
+    if (two_bytes) ++i;
+  }
+  return bytes;
+}
+
+std::function<Bytes()> data_reader(const PickleNode& node, const std::shared_ptr<const void>& owner,
+                                   const NumpyType& type, const Dims& shape) {
+  if (!type.dtype) return {};
+  const bool encoded = node.kind == Kind::call && node.callable->is("_codecs", "encode");
+  const Bytes stored{encoded ? node.arguments->at(0).as_text() : node.text, owner};
+  const auto needed = static_cast<std::size_t>(array_bytes(shape, *type.item_bytes));
+  return [stored, encoded, needed] {
+    Bytes data = encoded ? own(from_latin1_text(stored.view)) : stored;
+    if (data.view.size() < needed)
+      fail("an array needs ", needed, " bytes, and the pickle has ", data.view.size());
+    return data;
+  };
+}
+
+void permute(DumpTensor& array, const Dims& order) {
+  const DumpTensor stored = array;
+  if (order.size() != stored.shape.size()) fail("an array's order of axes does not fit its shape");
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    const auto source = static_cast<std::size_t>(order[axis]);
+    if (source >= order.size()) fail("an array's order of axes does not fit its shape");
+    array.shape[axis] = stored.shape[source];
+    (*array.strides)[axis] = (*stored.strides)[source];
+  }
+}
+
+}  // namespace
+
+std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
+                                             const std::shared_ptr<const void>& owner, Dump& dump) {
+  const auto make = [&](const PickleNode& data, const PickleNode& dtype, const PickleNode& sizes,
+                        bool fortran_order) {
+    const NumpyType type = read_type(dtype);
+    const Dims shape = sizes.as_dims();
+    return make_array(dump, type, shape, fortran_order, data_reader(data, owner, type, shape));
+  };
+
+  if (calls_numpy(call, "multiarray", "_reconstruct") && call.state != nullptr) {
+    const PickleNode& state = *call.state;
+    return make(state.at(4), state.at(2), state.at(1), state.at(3).as_integer() != 0);
+  }
+  if (!calls_numpy(call, "numeric", "_frombuffer")) return std::nullopt;
+  const PickleNode& arguments = *call.arguments;
+  const std::string_view order = arguments.at(3).as_text();
+  DumpTensor array = make(arguments.at(0), arguments.at(1), arguments.at(2), order == "F");
+  if (order == "K") permute(array, arguments.at(4).as_dims());
+  return array;
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <strideguard/dump.hpp>
+
+#include "pickle.hpp"
+
+namespace strideguard::detail {
+
+/// The NumPy array that a call would make, if it would make one, with a new storage in `dump`.
+/// `owner` keeps the pickle's bytes alive.
+std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
+                                             const std::shared_ptr<const void>& owner, Dump& dump);
+
+}  // namespace strideguard::detail

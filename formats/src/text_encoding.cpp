@@ -1,0 +1,44 @@
+#include <iconv.h>
+
+#include <memory>
+
+#include "readers.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+/// By the byte-order mark or, since a JSON text starts with ASCII, by where the zero byte is.
+const char* utf16_variant(std::string_view text) {
+  if (text.size() < 2) return nullptr;
+  if (text.starts_with("\xFF\xFE") || (text[0] != '\0' && text[1] == '\0')) return "UTF-16LE";
+  if (text.starts_with("\xFE\xFF") || (text[0] == '\0' && text[1] != '\0')) return "UTF-16BE";
+  return nullptr;
+}
+
+/// As much as is valid: the parser then reports where the text stops.
+std::string convert(std::string_view text, const char* encoding) {
+  iconv_t handle = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(handle) == -1) fail("this system cannot convert ", encoding);
+  const std::unique_ptr<void, int (*)(iconv_t)> closer(handle, iconv_close);
+
+  std::string converted(text.size() / 2 * 3, '\0');
+  char* in = const_cast<char*>(text.data());
+  char* out = converted.data();
+  std::size_t in_left = text.size();
+  std::size_t out_left = converted.size();
+  iconv(handle, &in, &in_left, &out, &out_left);
+  converted.resize(converted.size() - out_left);
+  return converted;
+}
+
+}  // namespace
+
+std::string to_utf8(std::string_view text) {
+  const char* encoding = utf16_variant(text);
+  std::string utf8 = encoding != nullptr ? convert(text, encoding) : std::string(text);
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (utf8.starts_with(byte_order_mark)) utf8.erase(0, byte_order_mark.size());
+  return utf8;
+}
+
+}  // namespace strideguard::detail
