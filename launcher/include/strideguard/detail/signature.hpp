@@ -26,6 +26,9 @@ inline constexpr bool is_tensor_pointer =
 template <class P>
 inline constexpr bool is_integer = std::is_integral_v<P> && !std::is_same_v<P, bool>;
 
+template <class T>
+inline constexpr bool is_complete = std::is_object_v<T> && requires { alignof(T); };
+
 /// What a parameter's type alone says.
 template <class P>
 Parameter parameter_of_type() {
@@ -35,11 +38,12 @@ Parameter parameter_of_type() {
     if constexpr (Element<Pointee<P>>) {
       constexpr Dtype dtype = *dtype_of<Pointee<P>>;
       parameter.dtypes = dtype;
-      parameter.align = alignof(Pointee<P>);
     }
   } else if constexpr (is_integer<P>) {
     parameter.integer_type = dtype_of<P>;
   }
+  if constexpr (std::is_pointer_v<P> && is_complete<Pointee<P>>)
+    parameter.align = alignof(Pointee<P>);
   return parameter;
 }
 

@@ -1,0 +1,61 @@
+# Other CMake projects that use strideguard, each configured and built by a test.
+
+set(inherited -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+foreach(variable IN ITEMS CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER_LAUNCHER)
+  list(APPEND inherited -D${variable}=${${variable}})
+endforeach()
+if(STRIDEGUARD_HAS_CUDA)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES "$<SEMICOLON>" architectures)
+  list(APPEND inherited
+    -DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER} -DCMAKE_CUDA_ARCHITECTURES=${architectures})
+endif()
+
+# Builds a project in `binary_dir`, as the fixture of that name. The rest are its options.
+function(add_project_test name source_dir binary_dir)
+  add_test(NAME ${name}
+    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${source_dir} ${CMAKE_CURRENT_BINARY_DIR}/${binary_dir}
+            --build-generator ${CMAKE_GENERATOR} --build-noclean --build-options ${inherited} ${ARGN})
+  set_tests_properties(${name} PROPERTIES FIXTURES_SETUP ${binary_dir})
+endfunction()
+
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+add_test(NAME Package.Installs
+  COMMAND sh -c "rm -rf \"$1\" && \"$0\" --install \"$2\" --prefix \"$1\"" ${CMAKE_COMMAND} ${prefix} ${PROJECT_BINARY_DIR})
+set_tests_properties(Package.Installs PROPERTIES FIXTURES_SETUP installed)
+
+add_project_test(Package.IsFoundByAnotherProject ${PROJECT_SOURCE_DIR}/examples/package package
+  -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
+set_tests_properties(Package.IsFoundByAnotherProject PROPERTIES FIXTURES_REQUIRED installed)
+
+add_test(NAME Package.Launches/host COMMAND ${CMAKE_CURRENT_BINARY_DIR}/package/scale_on_host)
+set_tests_properties(Package.Launches/host PROPERTIES FIXTURES_REQUIRED package)
+if(STRIDEGUARD_HAS_CUDA)
+  add_test(NAME Package.Launches/gpu COMMAND ${CMAKE_CURRENT_BINARY_DIR}/package/rms_norm)
+  set_tests_properties(Package.Launches/gpu PROPERTIES FIXTURES_REQUIRED package SKIP_RETURN_CODE 77)
+endif()
+
+if(STRIDEGUARD_TOOLS)
+  add_project_test(Package.HasTheFormatsComponent ${CMAKE_CURRENT_SOURCE_DIR}/formats_user formats_user
+    -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}" --test-command formats_user)
+  set_tests_properties(Package.HasTheFormatsComponent PROPERTIES FIXTURES_REQUIRED installed)
+endif()
+
+# The same program twice: built here, and by a parent project that asks for every unsafe optimisation.
+strideguard_add_executable(print_reductions
+  SOURCES fast_math_parent/print_reductions.cpp
+  LIBRARIES strideguard::kernels)
+add_project_test(FastMathParent.Builds ${CMAKE_CURRENT_SOURCE_DIR}/fast_math_parent fast_math_parent
+  -DSTRIDEGUARD_CUDA=${STRIDEGUARD_HAS_CUDA})
+foreach(backend IN ITEMS host gpu)
+  add_test(NAME FastMathParent.ChangesNoBit/${backend}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_output.sh $<TARGET_FILE:print_reductions>
+            ${CMAKE_CURRENT_BINARY_DIR}/fast_math_parent/print_reductions ${backend})
+  set_tests_properties(FastMathParent.ChangesNoBit/${backend} PROPERTIES
+    FIXTURES_REQUIRED fast_math_parent SKIP_RETURN_CODE 77)
+endforeach()
+
+if(STRIDEGUARD_HAS_CUDA)
+  add_project_test(WithoutCuda.BuildsAndRunsTheDemo ${PROJECT_SOURCE_DIR} without_cuda
+    -DCMAKE_CUDA_COMPILER=NOTFOUND -DCMAKE_BUILD_TYPE=Debug -DSTRIDEGUARD_TOOLS=OFF -DSTRIDEGUARD_EXAMPLES=ON
+    --test-command bin/strideguard-demo)
+endif()

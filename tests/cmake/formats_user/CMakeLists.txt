@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(formats_user LANGUAGES CXX)
+
+find_package(strideguard REQUIRED COMPONENTS formats)
+add_executable(formats_user main.cpp)
+target_link_libraries(formats_user PRIVATE strideguard::formats)

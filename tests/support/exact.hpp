@@ -1,0 +1,97 @@
+#pragma once
+
+#include <mpfr.h>
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include <strideguard/dtype.hpp>
+
+// The oracle for arithmetic. It shares no code and no table with the library.
+
+namespace strideguard::testing {
+
+/// A real number with enough bits for any sum of products of doubles.
+class Exact {
+ public:
+  explicit Exact(double value = 0) {
+    mpfr_init2(value_, 4400);
+    mpfr_set_d(value_, value, MPFR_RNDN);
+  }
+  ~Exact() { mpfr_clear(value_); }
+  Exact(const Exact&) = delete;
+  Exact& operator=(const Exact&) = delete;
+
+  void add_product(double x, double y) {
+    MPFR_DECL_INIT(product, 106);
+    mpfr_set_d(product, x, MPFR_RNDN);
+    mpfr_mul_d(product, product, y, MPFR_RNDN);
+    mpfr_add(value_, value_, product, MPFR_RNDN);
+  }
+
+  /// Whether |value - this| <= bound, with no rounding.
+  bool within(double bound, double value) const {
+    Exact error;
+    mpfr_sub_d(error.value_, value_, value, MPFR_RNDN);
+    mpfr_abs(error.value_, error.value_, MPFR_RNDN);
+    return !std::isnan(value) && !std::isnan(bound) && mpfr_cmp_d(error.value_, bound) <= 0;
+  }
+
+  double to_double() const { return mpfr_get_d(value_, MPFR_RNDN); }
+
+ private:
+  mpfr_t value_;
+};
+
+/// An IEEE binary format.
+struct Format {
+  Dtype dtype;
+  int bits;
+  int precision;
+  int max_exponent;  ///< Every finite value is below 2^(max_exponent + 1).
+
+  int min_exponent() const { return 1 - max_exponent; }
+  double smallest() const { return std::ldexp(1, min_exponent() - precision + 1); }
+  double largest() const { return std::ldexp(2 - std::ldexp(1, 1 - precision), max_exponent); }
+  double ulp(double value) const {
+    return value == 0 ? smallest()
+                      : std::max(std::ldexp(1, std::ilogb(value) - precision + 1), smallest());
+  }
+
+  /// The nearest value of the format, ties to even.
+  double nearest(double value) const {
+    if (!std::isfinite(value)) return value;
+    const double rounded = std::nearbyint(value / ulp(value)) * ulp(value);
+    return std::abs(rounded) > largest() ? std::copysign(HUGE_VAL, value) : rounded;
+  }
+
+  /// For a value of the format.
+  std::uint64_t code_of(double value) const {
+    const std::uint64_t sign = std::signbit(value) ? std::uint64_t{1} << (bits - 1) : 0;
+    const std::uint64_t infinity = (2 * static_cast<std::uint64_t>(max_exponent) + 1)
+                                   << (precision - 1);
+    if (!std::isfinite(value)) return sign | infinity | (std::isnan(value) ? 1 : 0);
+    const auto binade = static_cast<std::uint64_t>(std::ilogb(ulp(value)) - std::ilogb(smallest()));
+    return sign |
+           ((binade << (precision - 1)) + static_cast<std::uint64_t>(std::abs(value) / ulp(value)));
+  }
+
+  double value_of(std::uint64_t code) const {
+    const double sign = (code >> (bits - 1) & 1) != 0 ? -1 : 1;
+    const std::uint64_t one = std::uint64_t{1} << (precision - 1);
+    const auto field =
+        static_cast<int>(code / one % (2 * static_cast<std::uint64_t>(max_exponent) + 2));
+    if (field == 2 * max_exponent + 1) return code % one == 0 ? sign * HUGE_VAL : NAN;
+    const auto significand = static_cast<double>(code % one + (field > 0 ? one : 0));
+    return sign * std::ldexp(significand, std::max(field, 1) - max_exponent - precision + 1);
+  }
+};
+
+inline constexpr Format float16{Dtype::float16, 16, 11, 15};
+inline constexpr Format bfloat16{Dtype::bfloat16, 16, 8, 127};
+inline constexpr Format float32{Dtype::float32, 32, 24, 127};
+inline constexpr Format float64{Dtype::float64, 64, 53, 1023};
+inline constexpr std::array all_formats{float16, bfloat16, float32, float64};
+
+}  // namespace strideguard::testing
