@@ -8,6 +8,7 @@ strideguard_add_library(validator
   src/overlap.cpp
   src/policy.cpp
   src/shape_rule.cpp
+  src/tensor_rules.cpp
   src/text.cpp
   src/validate.cpp
   src/view.cpp)

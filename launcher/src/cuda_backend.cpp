@@ -14,6 +14,12 @@ dim3 to_dim3(const Extents& extents) {
           static_cast<unsigned>(extents.z)};
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] void fail(cudaError_t status, const Function& function,
+                                                 const LaunchConfig& config) {
+  throw_cuda_error(status, printable(concat("launching ", kernel_name(function), " (",
+                                            line_text(config.where), ")")));
+}
+
 class CudaBackend final : public Backend {
  public:
   Device device() const override { return current_gpu(); }
@@ -22,9 +28,7 @@ class CudaBackend final : public Backend {
     const cudaError_t status =
         cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,
                          config.shared_bytes, config.stream);
-    if (status == cudaSuccess) return;
-    throw_cuda_error(status, printable(concat("launching ", kernel_name(function), " (",
-                                              line_text(config.where), ")")));
+    if (status != cudaSuccess) fail(status, function, config);
   }
 
   std::string name_of(const Function& function) const override {

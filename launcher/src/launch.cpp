@@ -17,7 +17,8 @@ namespace {
 
 std::vector<Finding> all_findings(const Call& call, const LaunchConfig& config, Device device) {
   std::vector<Finding> findings = validate(call, device);
-  check_extents(config, findings);
+  if (!is_valid_grid(config) || !is_valid_block(config)) [[unlikely]]
+    report_extents(config, findings);
   return findings;
 }
 
@@ -33,25 +34,44 @@ bool can_fill_in(const Call& call) {
   return true;
 }
 
-/// Stores each tensor's pointer, and each stride and size, where the kernel reads it.
-void fill_in(const Call call, void** values) {
+void store_integer(void* destination, std::int64_t value, const Parameter& parameter) {
   static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    const Parameter& parameter = call.parameters[position];
-    if (const View* view = call.tensor(position)) {
-      const void* data = view->data();
-      std::memcpy(values[position], static_cast<const void*>(&data), sizeof(data));
-    } else if (parameter.is_derived()) {
-      const Derived derived = derive(call, position);
-      // A wrong value gets this far only under a policy that launches as given.
-      if (!derived.has_value() || derived.contradicts(call.arguments[position])) continue;
-      std::memcpy(values[position], &derived.value, info(*parameter.integer_type).size);
-    }
+  switch (info(*parameter.integer_type).size) {  // Fixed sizes become single stores.
+    case 8:
+      std::memcpy(destination, &value, 8);
+      break;
+    case 4:
+      std::memcpy(destination, &value, 4);
+      break;
+    case 2:
+      std::memcpy(destination, &value, 2);
+      break;
+    default:
+      std::memcpy(destination, &value, 1);
   }
 }
 
-void run(const Function& function, const Call& call, const LaunchConfig& config, void** values) {
-  fill_in(call, values);
+[[gnu::noinline]] void fill_in(const Call& call, std::size_t position, void* value) {
+  const Derived derived = derive(call, position);
+  // A wrong value gets this far only under a policy that launches as given.
+  if (derived.has_value() && !derived.contradicts(call.arguments[position])) {
+    store_integer(value, derived.value, call.parameters[position]);
+  }
+}
+
+/// Fills in the strides and sizes, and launches.
+inline void run(const Function& function, const Call& call, const LaunchConfig& config,
+                void** values) {
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (!parameter.is_derived()) continue;
+    const std::int64_t* plain = plainly_derived(call, parameter);
+    if (plain != nullptr && call.arguments[position].kind == Argument::Kind::absent) {
+      store_integer(values[position], *plain, parameter);
+    } else {
+      fill_in(call, position, values[position]);
+    }
+  }
   function.backend->run(function, config, values);
 }
 
@@ -67,30 +87,35 @@ bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
          !can_fill_in({faulty.call.parameters, arguments});
 }
 
-[[gnu::noinline]] void launch_faulty(const Function& function, const FaultyCall& faulty,
-                                     const LaunchConfig& config, void** values) {
+[[gnu::noinline]] void launch_faulty(const Function& function, const Call& call,
+                                     const LaunchConfig& config, void** values,
+                                     std::span<const Finding> findings, Device device) {
+  const FaultyCall faulty{call, findings, device, config.policy ? *config.policy : default_policy(),
+                          config.max_copy_bytes};
   RepairPlan plan = plan_repair(faulty);
   if (must_refuse(faulty, plan)) throw make_refusal(function, config, faulty);
   if (config.grid.empty()) return;
   log_plan(function, config, faulty, plan);
-  if (plan.stages.empty()) return run(function, faulty.call, config, values);
+  if (plan.stages.empty()) return run(function, call, config, values);
 
-  const Staging staging(kernel_name(function), faulty.call, std::move(plan.stages), faulty.device,
-                        config.stream);
-  const std::vector<Argument> arguments = substitute(faulty.call, staging.stages());
-  run(function, {faulty.call.parameters, arguments}, config, values);
+  const Staging staging(kernel_name(function), call, std::move(plan.stages), device, config.stream);
+  for (const Stage& stage : staging.stages()) {
+    const void* copy = stage.copy.data();
+    for (const std::size_t position : stage.positions)
+      std::memcpy(values[position], static_cast<const void*>(&copy), sizeof(copy));
+  }
+  const std::vector<Argument> arguments = substitute(call, staging.stages());
+  run(function, {call.parameters, arguments}, config, values);
   staging.write_back();
 }
 
 }  // namespace
 
 void launch(const Function& function, const Call& call, const LaunchConfig& config, void** values) {
-  const Policy policy = config.policy ? *config.policy : default_policy();
   const Device device = function.backend->device();
   const std::vector<Finding> findings = all_findings(call, config, device);
   if (!findings.empty()) [[unlikely]] {
-    launch_faulty(function, {call, findings, device, policy, config.max_copy_bytes}, config,
-                  values);
+    launch_faulty(function, call, config, values, findings, device);
   } else if (!config.grid.empty()) {
     run(function, call, config, values);
   }

@@ -59,6 +59,8 @@ void resolve_tensor(Parameter& parameter, Names& slots) {
   if (!parameter.shape) return;
   resolve_shape(*parameter.shape, slots);
   parameter.open_shape = std::ranges::any_of(*parameter.shape, &Extent::is_ellipsis);
+  parameter.listed_axes =
+      static_cast<int>(parameter.shape->size()) - (parameter.open_shape ? 1 : 0);
 }
 
 void resolve_derived(Parameter& parameter, const Names& tensors) {

@@ -5,25 +5,6 @@
 #include "rules.hpp"
 
 namespace strideguard::detail {
-namespace {
-
-/// Stores what one tensor makes of a stride or size; false if that overflows. An optional would be
-/// neater, but GCC passes it through memory, which doubles the cost of this hot path.
-bool measure(const Parameter& parameter, const View& view, const Layout& layout, int axis,
-             std::int64_t& value) {
-  if (parameter.role == Role::size) {
-    value = view.shape()[axis];
-  } else if (stride_matters(view, axis)) {
-    value = view.strides()[axis];
-  } else if (const Checked stride = stride_for_kernel(view, layout, axis)) {
-    value = *stride;
-  } else {
-    return false;
-  }
-  return !__builtin_mul_overflow(value, parameter.scale, &value);
-}
-
-}  // namespace
 
 Derived derive(const Call& call, std::size_t position) {
   using Status = Derived::Status;
@@ -34,18 +15,20 @@ Derived derive(const Call& call, std::size_t position) {
     const View* view = call.tensor(source);
     if (view == nullptr) continue;
     const std::optional<int> axis = find_axis(parameter.axis, view->rank());
-    const bool binds = axis && (parameter.role == Role::size || stride_matters(*view, *axis));
-    std::int64_t value = 0;
-    if (!axis || !measure(parameter, *view, call.parameters[source].layout, *axis, value)) {
-      derived.status = axis ? Status::overflow : Status::no_such_axis;
-      derived.source = source;
-      break;
-    }
+    if (!axis) return {Status::no_such_axis, 0, source, {}};
+    const bool is_size = parameter.role == Role::size;
+    const Checked value =
+        checked_multiply(is_size ? view->shape()[*axis]
+                                 : stride_for_kernel(*view, call.parameters[source].layout, *axis),
+                         parameter.scale);
+    if (!value) return {Status::overflow, 0, source, {}};
+
+    const bool binds = is_size || stride_matters(*view, *axis);
     if (first || (binds && derived.status == Status::free)) {
       derived.status = binds ? Status::binding : Status::free;
-      derived.value = value;
+      derived.value = *value;
       derived.source = source;
-    } else if (binds && value != derived.value && !derived.dissent) {
+    } else if (binds && *value != derived.value && !derived.dissent) {
       derived.dissent = source;
     }
     first = false;
@@ -53,11 +36,9 @@ Derived derive(const Call& call, std::size_t position) {
   return derived;
 }
 
-namespace {
-
-[[gnu::cold, gnu::noinline]] void report(const Call& call, std::size_t position,
-                                         const Derived& derived, Findings& findings) {
+void check_derived(const Call& call, std::size_t position, Findings& findings) {
   const Parameter& parameter = call.parameters[position];
+  const Derived derived = derive(call, position);
   const bool is_size = parameter.role == Role::size;
   const std::string_view noun = is_size ? "size" : "stride";
   const Rule rule = is_size ? Rule::shape : Rule::layout;
@@ -93,16 +74,6 @@ namespace {
                    .fix = "leave strides and sizes out of the call, and they are filled in"}));
   } else if (!fits(derived.value, parameter)) {
     findings.push_back(call.about(position, range_finding(derived.value, parameter)));
-  }
-}
-
-}  // namespace
-
-void check_derived(const Call& call, std::size_t position, Findings& findings) {
-  const Derived derived = derive(call, position);
-  if (!derived.has_value() || derived.dissent || derived.contradicts(call.arguments[position]) ||
-      !fits(derived.value, call.parameters[position])) {
-    report(call, position, derived, findings);
   }
 }
 

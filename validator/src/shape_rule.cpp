@@ -1,3 +1,5 @@
+#include <array>
+
 #include <strideguard/detail/text.hpp>
 
 #include "rules.hpp"
@@ -13,64 +15,90 @@ std::string pattern_text(const std::vector<Extent>& pattern) {
   return concat("[", text, "]");
 }
 
+/// The size that a name got where it was first used.
+struct Binding {
+  std::int64_t size;
+  std::size_t position;
+};
+
+[[gnu::cold, gnu::noinline]] void report_tensor(const Call& call, std::size_t position,
+                                                const std::string& detail, Findings& findings) {
+  const std::string pattern = pattern_text(*call.parameters[position].shape);
+  findings.push_back(
+      call.about(position, {.rule = Rule::shape,
+                            .message = concat("the kernel needs shape ", pattern, detail, "."),
+                            .fix = "pass a tensor of that shape"}));
+}
+
+[[gnu::cold, gnu::noinline]] void report_rank(const Call& call, std::size_t position,
+                                              Findings& findings) {
+  report_tensor(call, position, concat(", and this has rank ", call.tensor(position)->rank()),
+                findings);
+}
+
+/// `first` is null for an extent that is a number.
+[[gnu::cold, gnu::noinline]] void report_size(const Call& call, std::size_t position,
+                                              const Extent& extent, const Binding* first,
+                                              const std::int64_t* size, Findings& findings) {
+  const std::string origin = first == nullptr ? ""
+                                              : concat(", where ", extent.name, " is ", first->size,
+                                                       " in ", call.name(first->position));
+  const std::ptrdiff_t axis = size - call.tensor(position)->shape().begin();
+  report_tensor(call, position, concat(origin, ", and axis ", axis, " has size ", *size), findings);
+}
+
+[[gnu::cold, gnu::noinline]] void report_scalar(const Call& call, std::size_t position,
+                                                const Binding& first, Findings& findings) {
+  findings.push_back(call.about(
+      position,
+      {.rule = Rule::shape,
+       .message = concat("it is ", first.size, " in the shape of ", call.name(first.position), "."),
+       .fix = concat("pass ", first.size)}));
+}
+
 }  // namespace
 
-inline bool ShapeRule::bind(int slot, std::int64_t size, std::size_t position) {
-  const std::uint64_t bit = std::uint64_t{1} << slot;
-  if ((bound_ & bit) != 0) return bindings_[slot].size == size;
-  bindings_[slot] = {size, position};
-  bound_ |= bit;
-  return true;
-}
+void check_shapes(const Call& call, Findings& findings) {
+  std::array<Binding, Contract::max_shape_names> bindings;  // Not cleared: `bound` guards it.
+  std::uint64_t bound = 0;
+  const auto agrees = [&](int slot, std::int64_t size, std::size_t position) {
+    if ((bound >> slot & 1) != 0) return bindings[slot].size == size;
+    bindings[slot] = {size, position};
+    bound |= std::uint64_t{1} << slot;
+    return true;
+  };
 
-void ShapeRule::check_tensor(std::size_t position, const View& view, Findings& findings) {
-  const Parameter& parameter = call_.parameters[position];
-  const std::vector<Extent>& pattern = *parameter.shape;
-  const int listed = static_cast<int>(pattern.size()) - (parameter.open_shape ? 1 : 0);
-  const int unlisted = view.rank() - listed;
-  if (parameter.open_shape ? unlisted < 0 : unlisted != 0)
-    return report(position, nullptr, 0, findings);
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (parameter.slot >= 0) {
+      const Argument& scalar = call.arguments[position];
+      if (scalar.kind == Argument::Kind::integer &&
+          !agrees(parameter.slot, scalar.integer, position)) {
+        report_scalar(call, position, bindings[parameter.slot], findings);
+      }
+    }
+    const View* view = parameter.shape ? call.tensor(position) : nullptr;
+    if (view == nullptr) continue;
 
-  const std::int64_t* const sizes = view.shape().begin();
-  int axis = 0;
-  for (const Extent& extent : pattern) {
-    if (extent.slot < 0 && !extent.size) {  // "..."
-      axis += unlisted;
+    const int unlisted = view->rank() - parameter.listed_axes;
+    if (unlisted != 0 && (unlisted < 0 || !parameter.open_shape)) {
+      report_rank(call, position, findings);
       continue;
     }
-    if (extent.slot >= 0 ? !bind(extent.slot, sizes[axis], position)
-                         : sizes[axis] != *extent.size) {
-      report(position, &extent, axis, findings);
+    const std::int64_t* size = view->shape().begin();
+    for (const Extent& extent : *parameter.shape) {
+      if (extent.slot >= 0) {
+        if (!agrees(extent.slot, *size, position))
+          report_size(call, position, extent, &bindings[extent.slot], size, findings);
+      } else if (!extent.size) {  // "..."
+        size += unlisted;
+        continue;
+      } else if (*size != *extent.size) {
+        report_size(call, position, extent, nullptr, size, findings);
+      }
+      ++size;
     }
-    ++axis;
   }
-}
-
-void ShapeRule::report(std::size_t position, const Extent* extent, int axis,
-                       Findings& findings) const {
-  const View& view = *call_.tensor(position);
-  std::string message =
-      concat("the kernel needs shape ", pattern_text(*call_.parameters[position].shape));
-  if (extent != nullptr && extent->slot >= 0) {
-    const Binding& first = bindings_[extent->slot];
-    message +=
-        concat(", where ", extent->name, " is ", first.size, " in ", call_.name(first.position));
-  }
-  message += extent == nullptr ? concat(", and this has rank ", view.rank(), ".")
-                               : concat(", and axis ", axis, " has size ", view.shape()[axis], ".");
-  findings.push_back(call_.about(
-      position, {.rule = Rule::shape, .message = message, .fix = "pass a tensor of that shape"}));
-}
-
-void ShapeRule::check_scalar(std::size_t position, Findings& findings) {
-  const int slot = call_.parameters[position].slot;
-  if (bind(slot, call_.arguments[position].integer, position)) return;
-  const Binding& first = bindings_[slot];
-  findings.push_back(
-      call_.about(position, {.rule = Rule::shape,
-                             .message = concat("it is ", first.size, " in the shape of ",
-                                               call_.name(first.position), "."),
-                             .fix = concat("pass ", first.size)}));
 }
 
 }  // namespace strideguard::detail

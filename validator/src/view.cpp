@@ -59,6 +59,7 @@ void View::measure() {
   count_ = 0;
   range_ = {};
   contiguous_ = true;
+  in_bounds_ = true;
   if (std::ranges::count(shape_, 0) > 0) return;
 
   Checked count = 1;
@@ -79,6 +80,12 @@ void View::measure() {
   }
   count_ = *count;
   range_ = {*begin, *end};
+  if (!storage_) return;
+  // Unsigned, so that a start before the storage wraps round to a huge offset.
+  const std::uintptr_t start =
+      address() + range_.begin - reinterpret_cast<std::uintptr_t>(storage_->begin);
+  in_bounds_ = range_.size() <= storage_->bytes &&
+               start <= static_cast<std::uintptr_t>(storage_->bytes - range_.size());
 }
 
 View View::named(std::string name) const {
@@ -97,6 +104,7 @@ View View::within(Storage storage) const {
   if (storage.bytes < 0) throw InvalidArgument(concat("a storage of ", storage.bytes, " bytes"));
   View view = *this;
   view.storage_ = storage;
+  view.measure();
   return view;
 }
 

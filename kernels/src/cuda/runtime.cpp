@@ -39,17 +39,24 @@ bool is_capturing(Stream stream) {
 
 }  // namespace detail
 
-bool has_gpu() {
-  static const bool present = [] {
-    int count = 0;
-    if (cudaGetDeviceCount(&count) == cudaSuccess) return count > 0;
+namespace {
+
+int gpu_count() {
+  static const int count = [] {
+    int visible = 0;
+    if (cudaGetDeviceCount(&visible) == cudaSuccess) return visible;
     cudaGetLastError();
-    return false;
+    return 0;
   }();
-  return present;
+  return count;
 }
 
+}  // namespace
+
+bool has_gpu() { return gpu_count() > 0; }
+
 Device current_gpu() {
+  if (gpu_count() == 1) return Device::cuda(0);  // Every launch asks, and most jobs see one GPU.
   int ordinal = 0;
   detail::check_cuda(cudaGetDevice(&ordinal), "looking for the current GPU");
   return Device::cuda(ordinal);

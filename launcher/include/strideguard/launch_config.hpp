@@ -49,7 +49,7 @@ struct LaunchConfig {
   std::source_location where = std::source_location::current();
 };
 
-/// STRIDEGUARD_POLICY as the first launch found it, or else Policy::refuse.
+/// STRIDEGUARD_POLICY as it was when first needed, or else Policy::refuse.
 /// Throws InvalidArgument if the variable names no policy.
 Policy default_policy();
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 namespace strideguard {
@@ -27,31 +28,43 @@ class Dims {
     for (const auto value : values) push_back(static_cast<std::int64_t>(value));
   }
 
+  Dims(const Dims&) = default;
+  Dims& operator=(const Dims&) = default;
+  Dims(Dims&& other) noexcept { *this = std::move(other); }
+  Dims& operator=(Dims&& other) noexcept {
+    size_ = std::exchange(other.size_, 0);
+    local_ = other.local_;
+    spilled_ = std::exchange(other.spilled_, {});
+    return *this;
+  }
+  ~Dims() = default;
+
   void push_back(std::int64_t value) {
-    if (spilled_.empty() && local_size_ < local_.size()) {
-      local_[local_size_++] = value;
-      return;
+    if (size_ < local_.size()) {
+      local_[size_] = value;
+    } else {
+      if (size_ == local_.size()) spilled_.assign(local_.begin(), local_.end());
+      spilled_.push_back(value);
     }
-    if (spilled_.empty()) spilled_.assign(local_.begin(), local_.end());
-    spilled_.push_back(value);
+    ++size_;
   }
 
-  std::size_t size() const { return spilled_.empty() ? local_size_ : spilled_.size(); }
-  bool empty() const { return size() == 0; }
-  const std::int64_t* begin() const { return spilled_.empty() ? local_.data() : spilled_.data(); }
-  const std::int64_t* end() const { return begin() + size(); }
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  const std::int64_t* begin() const { return is_local() ? local_.data() : spilled_.data(); }
+  const std::int64_t* end() const { return begin() + size_; }
   std::int64_t operator[](std::size_t axis) const { return begin()[axis]; }
-  std::int64_t& operator[](std::size_t axis) {
-    return spilled_.empty() ? local_[axis] : spilled_[axis];
-  }
+  std::int64_t& operator[](std::size_t axis) { return is_local() ? local_[axis] : spilled_[axis]; }
 
   friend bool operator==(const Dims& a, const Dims& b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());
   }
 
  private:
+  bool is_local() const { return size_ <= local_.size(); }
+
+  std::size_t size_ = 0;
   std::array<std::int64_t, 8> local_{};
-  std::size_t local_size_ = 0;
   std::vector<std::int64_t> spilled_;
 };
 

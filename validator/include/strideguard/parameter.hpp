@@ -65,6 +65,7 @@ struct Parameter {
 
   // Set by Contract.
   std::vector<std::size_t> sources{};  ///< The positions of `of`.
+  int listed_axes = 0;                 ///< The entries of the shape, without "...".
   bool open_shape = false;             ///< The shape holds "...".
   int slot = -1;                       ///< Of a scalar that a shape names.
 

@@ -62,6 +62,8 @@ class View {
   ByteRange byte_range() const { return range_; }
   /// Dense and row-major. The strides of size-1 axes and of empty views do not count.
   bool is_contiguous() const { return contiguous_; }
+  /// No element lies outside the storage, if that is known.
+  bool is_in_bounds() const { return in_bounds_; }
   bool is_read_only() const { return read_only_; }
   const std::optional<Storage>& storage() const { return storage_; }
   const std::string& name() const { return name_; }
@@ -91,6 +93,7 @@ class View {
   void* data_;
   Dtype dtype_;
   bool contiguous_ = true;
+  bool in_bounds_ = true;
   bool read_only_ = false;
   Device device_;
   std::int64_t count_ = 0;

@@ -37,7 +37,7 @@ const Backend& cuda_backend();
 const Backend& host_backend();
 
 /// Validates, repairs, launches and writes back. `values` has the address of each parameter's
-/// value; those of tensors, strides and sizes are stored here.
+/// value: strides, sizes and the pointers of copies are stored there.
 void launch(const Function& function, const Call& call, const LaunchConfig& config, void** values);
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config);

@@ -67,6 +67,17 @@ constexpr bool could_hold_a_stride() {
   }
 }
 
+template <class A>
+const View* view_in(const A& given) {
+  if constexpr (std::is_same_v<A, View>) {
+    return &given;
+  } else if constexpr (std::is_same_v<A, std::optional<View>>) {
+    return given ? &*given : nullptr;
+  } else {
+    return nullptr;
+  }
+}
+
 /// The value that a parameter of type P starts with.
 template <class P, bool IsTensor, class A>
 P initial_value(const A& given) {
@@ -75,7 +86,8 @@ P initial_value(const A& given) {
     static_assert(std::is_same_v<A, View> || std::is_same_v<A, std::optional<View>> ||
                       std::is_null_pointer_v<A>,
                   "a tensor parameter takes a View: a bare pointer has nothing to check");
-    return P{};
+    const View* view = view_in(given);
+    return static_cast<P>(view != nullptr ? view->data() : nullptr);
   } else if constexpr (std::is_same_v<A, Omitted>) {
     return P{};
   } else {
@@ -91,12 +103,11 @@ P initial_value(const A& given) {
 
 template <class P, bool IsTensor, class A>
 Argument describe(const A& given, const P& value) {
-  if constexpr (std::is_same_v<A, std::optional<View>>) {
-    return given ? Argument(*given) : Argument();
-  } else if constexpr (std::is_same_v<A, View> || (is_integer<P> && std::is_integral_v<A>)) {
+  if constexpr (IsTensor || std::is_same_v<A, Omitted>) {
+    const View* view = view_in(given);
+    return view != nullptr ? Argument(*view) : Argument();
+  } else if constexpr (is_integer<P> && std::is_integral_v<A>) {
     return Argument(given);
-  } else if constexpr (IsTensor || std::is_same_v<A, Omitted>) {
-    return {};
   } else if constexpr (is_integer<P>) {
     return Argument(value);
   } else {

@@ -34,7 +34,18 @@ struct Derived {
 /// What the tensors of a call make of the stride or size parameter at a position.
 Derived derive(const Call& call, std::size_t position);
 
-/// Whether an integer argument keeps its value as the parameter's type.
+/// derive().value in the usual case, and at a fraction of its cost: one tensor, one axis longer
+/// than 1, no scale. Null in any other.
+inline const std::int64_t* plainly_derived(const Call& call, const Parameter& parameter) {
+  if (parameter.sources.size() != 1 || parameter.scale != 1) return nullptr;
+  const View* view = call.arguments[parameter.sources.front()].view;
+  if (view == nullptr || view->data() == nullptr) return nullptr;
+  const std::optional<int> axis = find_axis(parameter.axis, view->rank());
+  if (!axis || !stride_matters(*view, *axis)) return nullptr;
+  return (parameter.role == Role::size ? view->shape() : view->strides()).begin() + *axis;
+}
+
+/// Whether an argument, if it is an integer, keeps its value as the parameter's type.
 inline bool fits(const Argument& argument, const Parameter& parameter) {
   if (!parameter.integer_type) return true;
   const DtypeInfo& type = info(*parameter.integer_type);
