@@ -1,12 +1,9 @@
-# minizip installs no CMake package. Its static library, where there is one, makes stride-audit a
-# single file that can be copied to the machine that has the dump.
-if(NOT TARGET strideguard::minizip)
-  find_package(ZLIB REQUIRED)
-  find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
-  find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
-  add_library(strideguard::minizip UNKNOWN IMPORTED)
-  set_target_properties(strideguard::minizip PROPERTIES
-    IMPORTED_LOCATION ${MINIZIP_LIBRARY}
-    INTERFACE_INCLUDE_DIRECTORIES ${MINIZIP_INCLUDE_DIR}
-    INTERFACE_LINK_LIBRARIES ZLIB::ZLIB)
+# Found by hand: libzip's own CMake package fails on Debian unless its command-line tools are there.
+if(NOT TARGET strideguard::libzip)
+  find_path(LIBZIP_INCLUDE_DIR zip.h REQUIRED)
+  find_library(LIBZIP_LIBRARY zip REQUIRED)
+  add_library(strideguard::libzip UNKNOWN IMPORTED)
+  set_target_properties(strideguard::libzip PROPERTIES
+    IMPORTED_LOCATION ${LIBZIP_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${LIBZIP_INCLUDE_DIR})
 endif()

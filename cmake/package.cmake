@@ -11,7 +11,7 @@ install(FILES
   ${PROJECT_BINARY_DIR}/strideguard-config.cmake
   ${PROJECT_BINARY_DIR}/strideguard-config-version.cmake
   ${CMAKE_CURRENT_LIST_DIR}/cuda_standard.cmake
-  ${CMAKE_CURRENT_LIST_DIR}/minizip.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/libzip.cmake
   DESTINATION ${package_dir})
 if(STRIDEGUARD_TOOLS)
   install(EXPORT strideguard-formats-targets NAMESPACE strideguard:: DESTINATION ${package_dir})

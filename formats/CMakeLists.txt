@@ -15,8 +15,8 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/torch_zip.cpp
   src/zip.cpp)
 
-include(${PROJECT_SOURCE_DIR}/cmake/minizip.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/libzip.cmake)
 find_package(nlohmann_json 3.11 REQUIRED)
 target_link_libraries(strideguard_formats
   PUBLIC strideguard::validator
-  PRIVATE strideguard::minizip $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE strideguard::libzip $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

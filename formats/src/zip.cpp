@@ -1,145 +1,147 @@
 #include "zip.hpp"
 
-#include <minizip/unzip.h>
-#include <zlib.h>
+#include <zip.h>
 
 #include <algorithm>
-#include <climits>
-#include <cstring>
+#include <mutex>
 
 #include "readers.hpp"
 
 namespace strideguard::detail {
-namespace {
 
-/// The mapped archive as a file for minizip, which finds where each member's bytes lie.
-struct MemoryFile {
-  std::string_view bytes;
-  std::uint64_t position = 0;
+/// libzip over a mapped file. It has no call that says where a member lies, so it reads through a
+/// source of ours, which sees where it goes.
+class ZipArchive {
+ public:
+  explicit ZipArchive(Bytes contents) : contents_(std::move(contents)) {
+    zip_error_init(&error_);
+    zip_source_t* source = zip_source_function_create(serve, this, &error_);
+    if (source != nullptr) zip_ = zip_open_from_source(source, ZIP_RDONLY, &error_);
+    if (zip_ != nullptr) return;
+    zip_source_free(source);
+    const std::string cause = zip_error_code_zip(&error_) == ZIP_ER_NOZIP
+                                  ? "the directory at its end is missing"
+                                  : zip_error_strerror(&error_);
+    zip_error_fini(&error_);
+    fail("the zip archive is truncated or damaged: ", cause);
+  }
+  ~ZipArchive() {
+    zip_discard(zip_);
+    zip_error_fini(&error_);
+  }
+  ZipArchive(const ZipArchive&) = delete;
+  ZipArchive& operator=(const ZipArchive&) = delete;
 
-  zlib_filefunc64_def functions() {
-    zlib_filefunc64_def table{};
-    table.opaque = this;
-    table.zopen64_file = [](void* self, const void*, int) { return self; };
-    table.zclose_file = [](void*, void*) { return 0; };
-    table.zerror_file = [](void*, void*) { return 0; };
-    table.ztell64_file = [](void* self, void*) -> ZPOS64_T {
-      return static_cast<MemoryFile*>(self)->position;
-    };
-    table.zseek64_file = [](void* self, void*, ZPOS64_T offset, int origin) -> long {
-      return static_cast<MemoryFile*>(self)->seek(offset, origin) ? 0 : -1;
-    };
-    table.zread_file = [](void* self, void*, void* buffer, uLong count) -> uLong {
-      return static_cast<MemoryFile*>(self)->read(buffer, count);
-    };
-    return table;
+  std::uint64_t count() const { return static_cast<std::uint64_t>(zip_get_num_entries(zip_, 0)); }
+
+  zip_stat_t describe(std::uint64_t index) const {
+    zip_stat_t member;
+    if (zip_stat_index(zip_, index, ZIP_FL_ENC_RAW, &member) != 0)
+      fail("the zip archive's directory is damaged");
+    return member;
   }
 
-  bool seek(std::uint64_t offset, int origin) {
-    if (origin == ZLIB_FILEFUNC_SEEK_CUR) offset += position;
-    if (origin == ZLIB_FILEFUNC_SEEK_END) offset += bytes.size();
-    if (offset > bytes.size()) return false;
-    position = offset;
-    return true;
+  Bytes read(std::uint64_t index, std::size_t limit) {
+    const std::scoped_lock lock(mutex_);
+    const zip_stat_t member = describe(index);
+    if (member.size == 0) return {};
+    const File file(zip_fopen_index(zip_, index, 0), zip_fclose);
+    if (!file) fail("zip member ", excerpt(member.name), " cannot be read: ", zip_strerror(zip_));
+    if (member.comp_method == ZIP_CM_STORE) return in_place(member, file);
+    if (member.size > limit) {
+      fail("zip member ", excerpt(member.name), " unpacks to more than ",
+           bytes_text(static_cast<std::int64_t>(limit)));
+    }
+    return unpack(member, file);
   }
 
-  std::size_t read(void* buffer, std::size_t count) {
-    const std::size_t copied = bytes.copy(static_cast<char*>(buffer), count, position);
-    position += copied;
-    return copied;
+ private:
+  using File = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
+
+  /// The checksum is passed over: torch.save can be told to leave it 0.
+  Bytes in_place(const zip_stat_t& member, const File& file) const {
+    char first = 0;
+    const bool found = zip_fread(file.get(), &first, 1) == 1 && last_read_.size() == 1;
+    const std::string_view data = found ? contents_.view.substr(position_ - 1, member.size) : "";
+    if (data.size() != member.size || member.comp_size != member.size) {
+      fail("zip member ", excerpt(member.name), " is truncated or damaged");
+    }
+    return {data, contents_.owner};
   }
+
+  /// The result grows as data comes, so that a size that is only claimed costs nothing.
+  static Bytes unpack(const zip_stat_t& member, const File& file) {
+    constexpr std::size_t step = std::size_t{1} << 18;
+    std::string data;
+    zip_int64_t count = 0;
+    do {
+      const std::size_t done = data.size();
+      data.resize(std::min<std::size_t>(done + step, member.size + 1));
+      count = zip_fread(file.get(), &data[done], data.size() - done);
+      data.resize(done + std::max<zip_int64_t>(count, 0));
+    } while (count > 0 && data.size() <= member.size);
+    if (count < 0 || data.size() != member.size) {
+      fail("zip member ", excerpt(member.name),
+           " is damaged: it does not unpack to what the directory says");
+    }
+    return own(std::move(data));
+  }
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    return static_cast<ZipArchive*>(self)->answer(data, length, command);
+  }
+
+  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    const std::string_view bytes = contents_.view;
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&error_, data, length);
+      case ZIP_SOURCE_TELL:
+        return static_cast<zip_int64_t>(position_);
+      case ZIP_SOURCE_READ:
+        last_read_ = bytes.substr(position_, length);
+        position_ += last_read_.copy(static_cast<char*>(data), length);
+        return std::ssize(last_read_);
+      case ZIP_SOURCE_SEEK: {
+        const zip_int64_t target =
+            zip_source_seek_compute_offset(position_, bytes.size(), data, length, &error_);
+        if (target < 0) return -1;
+        position_ = static_cast<std::size_t>(target);
+        return 0;
+      }
+      case ZIP_SOURCE_STAT: {
+        auto* status = static_cast<zip_stat_t*>(data);
+        zip_stat_init(status);
+        status->size = bytes.size();
+        status->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      }
+      default:
+        return 0;  // Open, close and free.
+    }
+  }
+
+  Bytes contents_;
+  std::size_t position_ = 0;
+  std::string_view last_read_;
+  zip_error_t error_{};
+  zip_t* zip_ = nullptr;
+  std::mutex mutex_;
 };
 
-ZipMember current_member(unzFile zip, const Bytes& archive) {
-  unz_file_info64 info{};
-  ZipMember member;
-  const auto describe = [&] {
-    if (unzGetCurrentFileInfo64(zip, &info, member.name.data(), member.name.size(), nullptr, 0,
-                                nullptr, 0) != UNZ_OK) {
-      fail("the zip archive's directory is damaged");
-    }
-  };
-  describe();
-  member.name.resize(info.size_filename);
-  describe();
-  std::ranges::replace(member.name, '\\', '/');  // As Windows PowerShell writes them.
+Bytes ZipMember::read(std::size_t limit) const { return archive->read(index, limit); }
 
-  const std::string name = excerpt(member.name);
-  if ((info.flag & 1) != 0) fail("zip member ", name, " is encrypted");
-  if (info.compression_method != 0 && info.compression_method != Z_DEFLATED) {
-    fail("zip member ", name, " uses compression method ", info.compression_method,
-         "; only stored and deflated members can be read");
-  }
-  constexpr int raw = 1;
-  if (unzOpenCurrentFile2(zip, nullptr, nullptr, raw) != UNZ_OK)
-    fail("zip member ", name, " has a damaged header");
-  const std::uint64_t begin = unzGetCurrentFileZStreamPos64(zip);
-  unzCloseCurrentFile(zip);
-
-  member.deflated = info.compression_method == Z_DEFLATED;
-  if (begin > archive.view.size() || info.compressed_size > archive.view.size() - begin ||
-      (!member.deflated && info.compressed_size != info.uncompressed_size)) {
-    fail("zip member ", name, " is truncated");
-  }
-  member.stored = {archive.view.substr(begin, info.compressed_size), archive.owner};
-  member.size = info.uncompressed_size;
-  member.checksum = static_cast<std::uint32_t>(info.crc);
-  return member;
-}
-
-/// The result grows as data comes, so that a size that is only claimed costs nothing.
-std::string inflate_member(const ZipMember& member) {
-  z_stream stream{};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
-
-  constexpr std::size_t step = std::size_t{1} << 18;
-  const std::string_view input = member.stored.view;
-  std::string output;
-  int status = Z_OK;
-  while (status == Z_OK && stream.total_out <= member.size) {
-    output.resize(std::min<std::size_t>(stream.total_out + step, member.size + 1));
-    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(input.data() + stream.total_in));
-    stream.avail_in = static_cast<uInt>(std::min(input.size() - stream.total_in, step));
-    stream.next_out = reinterpret_cast<Bytef*>(output.data() + stream.total_out);
-    stream.avail_out = static_cast<uInt>(output.size() - stream.total_out);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  output.resize(stream.total_out);
-  // torch.save can be told to leave every checksum 0.
-  const auto checksum = crc32_z(0, reinterpret_cast<const Bytef*>(output.data()), output.size());
-  if (status != Z_STREAM_END || output.size() != member.size ||
-      (member.checksum != 0 && checksum != member.checksum)) {
-    fail("zip member ", excerpt(member.name),
-         " is damaged: it does not unpack to what the directory says");
-  }
-  return output;
-}
-
-}  // namespace
-
-Bytes ZipMember::read(std::size_t limit) const {
-  if (!deflated) return stored;
-  if (size > limit)
-    fail("zip member ", excerpt(name), " unpacks to more than ",
-         bytes_text(static_cast<std::int64_t>(limit)));
-  return own(inflate_member(*this));
-}
-
-std::map<std::string, ZipMember> list_zip(const Bytes& archive) {
-  if (archive.view.starts_with("PK\5\6")) return {};
-  MemoryFile file{archive.view};
-  zlib_filefunc64_def functions = file.functions();
-  const std::unique_ptr<void, int (*)(unzFile)> zip(unzOpen2_64("", &functions), unzClose);
-  if (!zip) fail("the zip archive is truncated or damaged: the directory at its end is missing");
-
+std::map<std::string, ZipMember> list_zip(const Bytes& contents) {
+  const auto archive = std::make_shared<ZipArchive>(contents);
   std::map<std::string, ZipMember> members;
-  int status = unzGoToFirstFile(zip.get());
-  for (; status == UNZ_OK; status = unzGoToNextFile(zip.get())) {
-    ZipMember member = current_member(zip.get(), archive);
-    members.insert_or_assign(member.name, member);
+  for (std::uint64_t index = 0; index < archive->count(); ++index) {
+    const zip_stat_t member = archive->describe(index);
+    std::string name = member.name;
+    std::ranges::replace(name, '\\', '/');  // As Windows PowerShell writes them.
+    members.insert_or_assign(std::move(name), ZipMember{archive, index, member.size});
   }
-  if (status != UNZ_END_OF_LIST_OF_FILE) fail("the zip archive's directory is damaged");
   return members;
 }
 

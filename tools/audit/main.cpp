@@ -28,6 +28,14 @@ constexpr const char* footer =
     "  stride-audit grads.pt\n"
     "  stride-audit --json *.npy | jq '.files[].tensors[] | select(.nan > 0) | .name'";
 
+/// Last first, as CLI11 takes them. It would split a path such as "[a,b]" as if it were a list.
+std::vector<std::string> arguments_for_cli11(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i)
+    arguments.push_back(sg::detail::concat(argv[i][0] == '[' ? "./" : "", argv[i]));
+  return arguments;
+}
+
 ExitStatus audit(const std::vector<std::string>& paths, bool as_json) {
   ExitStatus status = clean;
   std::vector<sg::FileReport> reports;
@@ -65,7 +73,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "stride-audit " STRIDEGUARD_VERSION);
   app.footer(footer);
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_for_cli11(argc, argv));
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

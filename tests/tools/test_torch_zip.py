@@ -1,0 +1,163 @@
+import collections
+import json
+import os
+import pickle
+import random
+import struct
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import FIXTURES, archive, opcodes, tensor_opcodes, torch_zip
+
+LAYOUT_KEYS = ["name", "kind", "dtype", "shape", "strides", "offset", "storage", "storage_bytes"]
+VALUE_KEYS = ["nan", "inf", "min", "max"]
+READABLE = {"torch-zip", "torchscript", "npy"}
+FOUR = tensor_opcodes((4,), (1,))
+
+
+@pytest.mark.parametrize("folder", ["fixtures", "dumps/generated", "dumps/public"])
+def test_dumps_agree_with_the_libraries_that_wrote_them(run, folder):
+    if folder != "fixtures" and "STRIDEGUARD_TEST_DATA" not in os.environ:
+        pytest.skip("STRIDEGUARD_TEST_DATA is not set")
+    path = FIXTURES if folder == "fixtures" else Path(os.environ["STRIDEGUARD_TEST_DATA"], folder)
+    files = json.loads((path / "expected.json").read_bytes())["files"]
+    assert files
+    for name, expected in files.items():
+        result = run(path / name, "--json")
+        if expected["format"] not in READABLE:
+            assert result.status == 2, name
+            continue
+        for ours, theirs in zip(result.tensors, expected["tensors"], strict=True):
+            keys = LAYOUT_KEYS + ([] if theirs["kind"] == "quantized" else VALUE_KEYS)
+            assert {key: ours[key] for key in keys} == {key: theirs[key] for key in keys}, name
+            assert ours["contiguous"] == theirs["is_contiguous"], name
+        faulty = [(t["name"], "layout") for t in expected["tensors"] if t["is_contiguous"] is False]
+        assert result.error_findings == faulty, name
+        assert result.status == (1 if faulty else 0), name
+
+
+def test_nothing_from_the_file_is_run(audit, tmp_path):
+    witness = tmp_path / "ran"
+    make_folder = b"cos\nmkdir\n" + opcodes((str(witness),)) + b"R"
+    result = audit(torch_zip(b"(" + make_folder + FOUR + b"l"))
+    assert [tensor["name"] for tensor in result.tensors] == ["1"]
+    assert not witness.exists()
+
+
+Pair = collections.namedtuple("Pair", ["first", "second"])
+
+
+class Slotted:
+    __slots__ = ("weight",)
+
+    def __init__(self, weight):
+        self.weight = weight
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_arrays_are_found_inside_any_class(audit, protocol):
+    permuted = np.arange(24.0).reshape(2, 3, 4).transpose(1, 0, 2)
+    saved = {
+        "pair": Pair(1, np.array([200, 255], "u1")),
+        "slots": Slotted(np.array([-3, 9], ">i2")),
+        "queue": collections.deque([np.zeros(0)]),
+        (1, "a"): permuted,
+        2.0: np.array(["text"]),
+    }
+    saved["itself"] = saved
+    program = pickle.dumps(saved, protocol)
+    tensors = audit(archive({"a/data.pkl": program})).tensors
+    assert [(t["name"], t["min"], t["max"]) for t in tensors] == [
+        ("pair.1", 200, 255),
+        ("slots.weight", -3, 9),
+        ("queue.0", None, None),
+        ("(1, 'a')", 0, 23),
+        ("2.0", None, None),
+    ]
+    assert tensors[3]["strides"] == [step // 8 for step in pickle.loads(program)[1, "a"].strides]
+
+
+def test_an_archive_past_4_gib(run, tmp_path):
+    path = tmp_path / "large.pt"
+    with path.open("wb") as file:
+        file.write(b"PK\3\4")
+        file.seek(5 << 30)  # A hole, so that every member's offset needs 64 bits.
+        with zipfile.ZipFile(file, "w") as zipped:
+            zipped.writestr("a/data.pkl", b"\x80\x02" + FOUR + b".")
+            zipped.writestr("a/data/0", struct.pack("<4f", 1, 2, 3, 4))
+    result = run(path, "--json")
+    path.unlink()
+    assert result.tensors[0]["max"] == 4
+
+
+def test_sizes_given_in_zip64_fields(audit, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1)
+    assert audit(torch_zip(FOUR)).tensors[0]["max"] == 4
+
+
+@pytest.mark.parametrize(("strides", "offset"), [((2,), 0), ((1,), 2), ((-1,), 1), ((1,), -1)])
+def test_a_view_outside_its_storage_is_reported_and_not_read(audit, strides, offset):
+    result = audit(torch_zip(tensor_opcodes((3,), strides, offset)))
+    assert ("", "out_of_bounds") in result.error_findings
+    assert result.tensors[0]["max"] is None
+
+
+def test_a_huge_broadcast_is_counted_without_being_walked(audit):
+    program = tensor_opcodes((10**15, 2), (0, 1))
+    (tensor,) = audit(torch_zip(program, [np.nan, 5, 0, 0])).tensors
+    assert (tensor["nan"], tensor["min"]) == (10**15, 5)
+
+
+def test_endlessly_overlapping_windows_get_no_statistics(audit):
+    program = tensor_opcodes((2,) * 50, (1,) * 50, count=51)
+    (tensor,) = audit(torch_zip(program, range(51))).tensors
+    assert (tensor["contiguous"], tensor["nan"]) == (False, None)
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        (tensor_opcodes((5,), (1,), count=5), "needs 20 bytes, and has 16"),
+        (tensor_opcodes((4,), (1, 1)), "one stride for each axis"),
+        (tensor_opcodes((2**40, 2**40), (0, 0)), "2^61"),
+        (tensor_opcodes((1,) * 65, (1,) * 65), "more than 64 axes"),
+        (FOUR.replace(b"X\1\0\0\0" + b"0", b"X\1\0\0\0" + b"7"), "missing"),
+        (FOUR.replace(b"_v2", b"_v9"), "_rebuild_tensor_v9"),
+        (b"N" + b"\x85" * 100_000, "nested more than"),
+        (b"N" + b"2\x86" * 60, "paths"),
+        (b"N" * 5_000_000, "objects"),
+        (b"R", "damaged"),
+        (b"X\xff\xff\xff\x7f", "truncated"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_pickle_is_named(rejection, program, cause):
+    assert cause in rejection(torch_zip(program))
+
+
+def test_a_damaged_deflated_member_is_named(rejection):
+    contents = bytearray(torch_zip(FOUR, range(1000), zipfile.ZIP_DEFLATED))
+    contents[contents.index(b"a/data/0") + 500] ^= 0x10
+    assert "damaged" in rejection(contents)
+
+
+def test_a_file_cut_anywhere_is_called_truncated(rejection):
+    contents = (FIXTURES / "expanded.pt").read_bytes()
+    for length in [1, 2, 3, *range(4, len(contents), 23), len(contents) - 1]:
+        assert "truncated" in rejection(contents[:length]), length
+
+
+def test_random_damage_never_crashes(run, tmp_path):
+    generator = random.Random(1)
+    samples = [path.read_bytes() for path in sorted(FIXTURES.glob("*.pt"))]
+    paths = [tmp_path / str(number) for number in range(2000)]
+    for path in paths:
+        contents = bytearray(generator.choice(samples))
+        for _ in range(generator.randint(1, 4)):
+            contents[generator.randrange(len(contents))] = generator.randrange(256)
+        path.write_bytes(contents)
+    result = run("--json", *paths)
+    assert result.status == 2
+    assert len(result.files) == len(paths)
