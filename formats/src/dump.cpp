@@ -81,9 +81,9 @@ Dump read_dump(const Bytes& contents) try {
 
 View paper_view(const Dump& dump, const DumpTensor& tensor) {
   void* const start = reinterpret_cast<void*>(std::uintptr_t{1} << 62);
-  const View view = View(start, tensor.dtype.value_or(Dtype::bits8), {}, {}, Device::host())
-                        .as_strided(tensor.shape, tensor.strides.value(), tensor.offset)
-                        .named(tensor.name);
+  View view = View(start, tensor.dtype.value_or(Dtype::bits8), {}, {}, Device::host())
+                  .as_strided(tensor.shape, tensor.strides.value(), tensor.offset)
+                  .named(tensor.name);
   if (!tensor.storage || !tensor.dtype) return view;
   // A storage of unknown size still has a start, which a reversed view can run past.
   const std::int64_t reach = tensor.offset * view.element_size() + view.byte_range().end;

@@ -71,15 +71,15 @@ Dump read_npy(const Bytes& contents) {
   const Literal& fortran_order = entry(header, "fortran_order");
   if (fortran_order.kind != Kind::boolean)
     fail("the .npy header's 'fortran_order' is not True or False");
-  const Bytes data{take(array_bytes(shape, type.item_bytes.value_or(0)), "data"), contents.owner};
+  Bytes data{take(array_bytes(shape, type.item_bytes.value_or(0)), "data"), contents.owner};
   // np.save can be called again on an open file, and a report on the first array alone would
   // mislead.
   if (rest.starts_with("\x93NUMPY"))
     fail("it holds several arrays in a row; save each to a file of its own");
 
   Dump dump{.format = Dump::Format::npy};
-  add_tensor(dump,
-             make_array(dump, type, shape, fortran_order.integer != 0, [data] { return data; }));
+  add_tensor(dump, make_array(dump, type, shape, fortran_order.integer != 0,
+                              [data = std::move(data)] { return Bytes(data); }));
   return dump;
 }
 

@@ -32,7 +32,7 @@ class Parser {
   }
 
   Literal items(Literal::Kind kind, std::string_view closer, int depth) {
-    const char* const opener = rest_.data() - 1;
+    const std::string_view from_opener(rest_.begin() - 1, rest_.end());
     Literal literal{.kind = kind};
     while (!take(closer)) {
       literal.items.push_back(value(depth + 1));
@@ -42,7 +42,7 @@ class Parser {
       }
       if (!take(",") && !rest_.starts_with(closer)) unexpected();
     }
-    literal.text = {opener, rest_.data()};
+    literal.text = from_opener.substr(0, from_opener.size() - rest_.size());
     return literal;
   }
 

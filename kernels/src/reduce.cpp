@@ -93,10 +93,11 @@ Bounded reduce_whole(const View& x, const View* y, const ReduceOptions& options)
     double bound = 0;
     std::uint64_t code = 0;
   } fetched;
-  const std::int64_t bytes = std::int64_t{sizeof(double)} + x.element_size();
+  constexpr std::int64_t bound_bytes = sizeof(double);
+  const std::int64_t bytes = bound_bytes + x.element_size();
   const Buffer buffer(bytes, device, options.stream);
   const Results results{
-      buffer.view(x.dtype(), {}).as_strided({}, {}, sizeof(double) / x.element_size()),
+      buffer.view(x.dtype(), {}).as_strided({}, {}, bound_bytes / x.element_size()),
       buffer.view(Dtype::float64, {})};
   run(device, results, x, y, all_axes, options);
   detail::copy_on(device, View(&fetched, Dtype::uint8, {bytes}, {1}, Device::host()),

@@ -1,0 +1,81 @@
+"""Runs clang-tidy on C++ and CUDA sources: tidy.py CLANG_TIDY BUILD_FOLDER SOURCE...
+
+clang-tidy cannot read nvcc's command lines, and some sources belong to no target of a given build.
+So each source is checked with the build's include paths and definitions, under clang's own flags.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+Commands = dict[Path, list[str]]
+
+
+def read_commands(build: Path) -> Commands:
+    """Each source's compiler arguments, with nvcc's option files spliced in."""
+    commands: Commands = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        for index, word in enumerate(words[:-1]):
+            if word == "--options-file":
+                words += shlex.split(Path(entry["directory"], words[index + 1]).read_text())
+        commands[Path(entry["file"]).resolve()] = words
+    return commands
+
+
+def preprocessor_flags(words: list[str]) -> list[str]:
+    flags = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word == "-isystem" or word.startswith("-isystem="):
+            flags += ["-isystem", word.partition("=")[2] or following]
+        elif word.startswith(("-I", "-D")):
+            flags.append(word)
+    return flags
+
+
+def find_toolkit(commands: Commands) -> Path | None:
+    compilers = (Path(word) for words in commands.values() for word in words[:2])
+    return next((path.resolve().parents[1] for path in compilers if path.name == "nvcc"), None)
+
+
+def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[str] | None:
+    """None for a source that cannot be parsed without the CUDA Toolkit, if that is absent."""
+    if source in commands:
+        flags = preprocessor_flags(commands[source])
+    elif toolkit is None and (source.suffix == ".cu" or "cuda" in source.parts[-2] + source.name):
+        return None
+    else:
+        folders = [*Path.cwd().glob("*/include"), *Path.cwd().glob("*/src")]
+        flags = [f"-I{folder}" for folder in folders]
+    if source.suffix != ".cu" or toolkit is None:
+        return [*flags, "-xc++"]
+    return [*flags, "-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}"]
+
+
+def main(clang_tidy: str, build: str, *names: str) -> int:
+    commands = read_commands(Path(build))
+    toolkit = find_toolkit(commands)
+
+    def passes(source: Path) -> bool:
+        flags = flags_for(source, commands, toolkit)
+        if flags is None:
+            print(f"{source}: skipped, since there is no CUDA Toolkit")
+            return True
+        command = [clang_tidy, "--quiet", str(source), "--", "-std=c++20", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            print(done.stdout, done.stderr, sep="", flush=True)
+        return done.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(passes, sorted(Path(name).resolve() for name in names)))
+    print(f"clang-tidy: {results.count(False)} of {len(results)} sources have findings")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
