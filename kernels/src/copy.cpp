@@ -33,6 +33,7 @@ void copy(const View& destination, const View& source, Stream stream) {
                        .fix = "unpack the values first"}));
   }
   detail::refuse_if_any(contract.kernel(), std::move(findings));
+  detail::wait_for_managed(call, device, stream);
   if (!onto_itself) detail::copy_on(device, destination, source, stream);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <strideguard/detail/text.hpp>
-#include <strideguard/gpu.hpp>
 #include <strideguard/overlap.hpp>
 
 namespace strideguard::detail {
@@ -18,6 +17,14 @@ Device choose_device(const Call& call) {
     any_managed = any_managed || argument.view->device() == Device::managed();
   }
   return any_managed && !any_on_host ? current_gpu() : Device::host();
+}
+
+void wait_for_managed(const Call& call, Device device, Stream stream) {
+  const auto is_managed = [](const Argument& argument) {
+    return argument.view != nullptr && argument.view->device() == Device::managed();
+  };
+  if (device == Device::host() && std::ranges::any_of(call.arguments, is_managed) && has_gpu())
+    synchronize(stream);
 }
 
 std::vector<Finding> check_operands(const Call& call, Device device) {

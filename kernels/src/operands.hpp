@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include <strideguard/gpu.hpp>
 #include <strideguard/validate.hpp>
 
 // The copy and the reductions hold their own operands to a contract, like any other kernel.
@@ -12,6 +13,9 @@ namespace strideguard::detail {
 /// Where an operation on these tensors runs: on the current GPU if any of them is in GPU memory, or
 /// all are in managed memory; else on the host.
 Device choose_device(const Call& call);
+
+/// Before the host works on managed memory, waits for what the stream may still do to it.
+void wait_for_managed(const Call& call, Device device, Stream stream);
 
 /// The validator's findings, and one for each written tensor that overlaps itself or another.
 std::vector<Finding> check_operands(const Call& call, Device device);

@@ -37,8 +37,10 @@ Dims squeezed(const Dims& shape, std::optional<int> dropped = std::nullopt) {
   return kept;
 }
 
-/// Checks the inputs, and the results if there are any yet. Returns where the reduction runs.
-Device check(const View& x, const View* y, const Results* results, std::optional<int> axis) {
+/// Checks the inputs, and the results if there are any yet. Returns where the reduction can now
+/// run.
+Device check(const View& x, const View* y, const Results* results, std::optional<int> axis,
+             Stream stream) {
   std::array<Argument, 4> arguments{x};
   if (y != nullptr) arguments[y_operand] = *y;
   if (results != nullptr) {
@@ -64,6 +66,7 @@ Device check(const View& x, const View* y, const Results* results, std::optional
     }
   }
   detail::refuse_if_any(y != nullptr ? "dot" : "sum", std::move(findings));
+  detail::wait_for_managed(call, device, stream);
   return device;
 }
 
@@ -84,11 +87,11 @@ void run(Device device, const Results& results, const View& x, const View* y,
 void reduce_into(const Results& results, const View& x, const View* y, std::optional<int> axis,
                  const ReduceOptions& options) {
   if (axis) axis = detail::require_axis(*axis, x);
-  run(check(x, y, &results, axis), results, x, y, axis, options);
+  run(check(x, y, &results, axis, options.stream), results, x, y, axis, options);
 }
 
 Bounded reduce_whole(const View& x, const View* y, const ReduceOptions& options) {
-  const Device device = check(x, y, nullptr, all_axes);
+  const Device device = check(x, y, nullptr, all_axes, options.stream);
   struct {
     double bound = 0;
     std::uint64_t code = 0;

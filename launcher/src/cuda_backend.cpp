@@ -27,7 +27,7 @@ class CudaBackend final : public Backend {
   void run(const Function& function, const LaunchConfig& config, void** values) const override {
     const cudaError_t status =
         cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,
-                         config.shared_bytes, config.stream);
+                         config.shared_bytes.value, config.stream);
     if (status != cudaSuccess) fail(status, function, config);
   }
 

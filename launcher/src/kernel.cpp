@@ -6,10 +6,12 @@
 namespace strideguard::detail {
 namespace {
 
-/// Integer pointers often carry the bits of other types, but a `float*` is read as floats.
-bool is_read_as_floats(DtypeSet dtypes) {
-  return std::ranges::any_of(dtype_table, [dtypes](const DtypeInfo& row) {
-    return row.kind == DtypeKind::floating && dtypes.contains(row.dtype);
+/// Pointers to integers and to vectors often carry the bits of other types, but a `float*` is read
+/// as floats.
+bool is_read_as_floats(const Parameter& typed) {
+  return std::ranges::any_of(dtype_table, [&typed](const DtypeInfo& row) {
+    return row.kind == DtypeKind::floating && typed.dtypes.contains(row.dtype) &&
+           typed.align == row.size;
   });
 }
 
@@ -30,7 +32,7 @@ Contract make_contract(std::string kernel, std::vector<Parameter> declared,
       throw contradiction("it is declared as written, and the kernel takes a pointer to const");
     }
     if (parameter.dtypes.empty()) parameter.dtypes = typed.dtypes;
-    if (parameter.dtypes != typed.dtypes && is_read_as_floats(typed.dtypes)) {
+    if (parameter.dtypes != typed.dtypes && is_read_as_floats(typed)) {
       throw contradiction(concat("it is declared as ", parameter.dtypes,
                                  ", and the kernel takes a pointer to ", typed.dtypes));
     }

@@ -21,7 +21,7 @@ void explain_obstacle(const Obstacle& obstacle, std::vector<Finding>& findings) 
   auto blocked = std::ranges::find_if(findings, [&](const Finding& finding) {
     return finding.repairable && finding.argument == obstacle.position;
   });
-  // A tensor that is staged only for a shared stride has no finding of its own.
+  // A tensor that is staged only for another's sake has no finding of its own.
   if (blocked == findings.end()) blocked = std::ranges::find_if(findings, &Finding::repairable);
   if (blocked == findings.end() || obstacle.reason.empty()) return;
   blocked->message += concat(" Policy::copy cannot repair it: ", obstacle.reason, ".");
@@ -64,8 +64,9 @@ void log_stage(const Function& function, const LaunchConfig& config, const Fault
     if (explained) continue;
     log_finding(
         function, config, "launch repaired", detail,
-        faulty.call.about(position, {.rule = Rule::layout,
-                                     .message = "it must agree on a stride with another tensor."}));
+        faulty.call.about(position,
+                          {.rule = Rule::layout,
+                           .message = "it shares a stride, or its memory, with another tensor."}));
   }
 }
 

@@ -71,8 +71,11 @@ class Obstacles {
     for (std::size_t other = 0; other < call_.size(); ++other) {
       if (call_.tensor(other) == nullptr || std::ranges::count(stage_.positions, other) > 0)
         continue;
-      // A copy of an input is a snapshot, whatever else overlaps it; a write-back is a race.
-      if (!stage_.write_back && !call_.parameters[other].shared) continue;
+      // A copy of an input is a snapshot, which is harmless unless the kernel means to see it
+      // change.
+      if (!stage_.write_back && !call_.parameters[other].shared &&
+          !call_.in_place(position_, other))
+        continue;
       if (overlap(view_, *call_.tensor(other)) != Overlap::no) {
         return because(
             concat(name_, " may overlap ", call_.name(other), ", and a copy would part them"));
@@ -108,37 +111,49 @@ class Obstacles {
     for (int axis = 0; axis < view_.rank(); ++axis) {
       const std::int64_t stride = view_.strides()[axis];
       if (!stride_matters(view_, axis) || stride == stage_.copy.strides()[axis]) continue;
-      const std::string change =
+      const std::string changed =
           concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
-      bool declared = false;
       for (std::size_t position = 0; position < call_.size(); ++position) {
-        declared = declared || takes_my_stride(position);
         if (call_.parameters[position].role != Role::undeclared) continue;
-        const Argument& argument = call_.arguments[position];
-        if (argument.kind == Argument::Kind::opaque || could_be(argument, stride)) {
-          const bool is_integer = argument.kind == Argument::Kind::integer;
-          return because(
-              concat(call_.name(position), is_integer ? " equals " : " could hold ", change),
-              concat("declare ", call_.name(position), " in a Kernel, with ",
-                     is_integer ? "stride_of() if it is that stride and " : "", "scalar() if it ",
-                     is_integer ? "is not" : "holds no stride"));
-        }
+        if (auto obstacle = carried_by(position, stride, changed)) return obstacle;
       }
-      if (!declared && is_free(axis)) {
-        return because(concat("the kernel has no declared way to learn ", change),
+      if (is_free(axis) && !is_declared(axis) &&
+          !(follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis))) {
+        return because(concat("the kernel has no declared way to learn ", changed),
                        "declare the parameter that carries it with stride_of()");
       }
     }
     return std::nullopt;
   }
 
-  /// In elements or, as cudaMallocPitch gives it, in bytes; with either sign.
-  bool could_be(const Argument& argument, std::int64_t stride) const {
-    if (argument.kind != Argument::Kind::integer) return false;
-    const auto matches = [&](std::int64_t value) {
+  /// An undeclared argument may give a stride with either sign, and count elements, bytes as
+  /// cudaMallocPitch does, or vectors as wide as the alignment that the kernel asks for.
+  std::optional<Obstacle> carried_by(std::size_t position, std::int64_t stride,
+                                     const std::string& changed) const {
+    const Argument& argument = call_.arguments[position];
+    const auto suspect = [&](std::string_view relation, std::string_view remedy) {
+      const std::string name = call_.name(position);
+      return because(
+          concat(name, relation, changed),
+          concat("declare ", name, " in a Kernel: with scalar() if it has no stride", remedy));
+    };
+    if (argument.kind == Argument::Kind::opaque) return suspect(" could hold ", "");
+    if (argument.kind != Argument::Kind::integer) return std::nullopt;
+
+    const auto is = [&](std::int64_t value) {
       return argument.integer == value || argument.integer == std::abs(value);
     };
-    return matches(stride) || (std::abs(stride) > 1 && matches(stride * view_.element_size()));
+    const std::int64_t element = view_.element_size();
+    if (is(stride)) return suspect(" equals ", ", else with stride_of()");
+    if (std::abs(stride) > 1 && is(stride * element)) {
+      return suspect(" equals, in bytes, ", concat(", else with stride_of().scale(", element, ")"));
+    }
+    const std::int64_t widest = std::max(parameter_.align, parameter_.layout.pitch_align) / element;
+    for (std::int64_t lanes = 2; lanes <= widest && stride % lanes == 0; lanes *= 2) {
+      if (is(stride / lanes))
+        return suspect(" equals, in vectors, ", ", else with stride_of(), which counts elements");
+    }
+    return std::nullopt;
   }
 
   /// Whether the contract lets this axis have any stride, so that the kernel must be told it.
@@ -146,6 +161,25 @@ class Obstacles {
     const Layout& layout = parameter_.layout;
     return layout.kind == Layout::Kind::strided || (layout.kind == Layout::Kind::unit_stride &&
                                                     find_axis(layout.axis, view_.rank()) != axis);
+  }
+
+  bool is_declared(int axis) const {
+    for (std::size_t position = 0; position < call_.size(); ++position) {
+      if (takes_my_stride(position) &&
+          find_axis(call_.parameters[position].axis, view_.rank()) == axis)
+        return true;
+    }
+    return false;
+  }
+
+  /// Whether a stride is what row-major order makes of the next, as when batch and sequence are
+  /// walked with one pitch. The kernel then needs no parameter for it.
+  static bool follows_faster_axis(const View& view, int axis) {
+    for (int next = axis + 1; next < view.rank(); ++next) {
+      if (stride_matters(view, next))
+        return view.strides()[axis] == view.strides()[next] * view.shape()[next];
+    }
+    return false;
   }
 
   bool takes_my_stride(std::size_t position) const {

@@ -31,14 +31,20 @@ class Planner {
     });
     if (staged || faulty_.policy_at(position) != Policy::copy) return false;
 
+    join(stage_for(position), position);
+    for (std::size_t other = 0; other < call_.size(); ++other) {
+      if (call_.in_place(position, other)) stage(other);
+    }
+    return true;
+  }
+
+  void join(Stage& stage, std::size_t position) const {
     const Parameter& parameter = call_.parameters[position];
-    Stage& stage = stage_for(position);
     stage.positions.push_back(position);
     stage.align = std::max({stage.align, parameter.align, parameter.layout.pitch_align});
     stage.bytes = (stage.copy.byte_range().size() + stage.align - 1) / stage.align * stage.align;
     stage.copy_in = stage.copy_in || !parameter.overwrites;
     stage.write_back = stage.write_back || parameter.is_written();
-    return true;
   }
 
   /// A view that is passed twice gets one buffer, so that in-place work stays in place.

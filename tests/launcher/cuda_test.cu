@@ -80,6 +80,17 @@ TEST_F(GpuLaunch, StagesInTheOrderOfTheCallersStream) {
   EXPECT_THAT(memory.read(), ElementsAre(1, 100, 201, 300, 401, 500));
 }
 
+TEST_F(GpuLaunch, TheHostWaitsForTheStreamBeforeItReadsManagedMemory) {
+  int* managed = nullptr;
+  must(cudaMallocManaged(&managed, 12));
+  std::fill_n(managed, 3, -1);
+  std::vector<int> fetched(2);
+  launch(dawdle_then_fill, {.stream = stream}, view(managed, {3}), 3);
+  copy(view(fetched.data(), {fetched.size()}), view(managed, {2}, {2}), stream);
+  EXPECT_THAT(fetched, ElementsAre(0, 200));
+  must(cudaFree(managed));
+}
+
 // A capture fails on any host synchronisation, and on work that strays from the stream.
 TEST_F(GpuLaunch, ARepairAndAReductionReplayFromAGraph) {
   const Memory<int> memory(counting(6), current_gpu());

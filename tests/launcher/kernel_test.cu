@@ -64,6 +64,22 @@ TEST_P(Declared, TheStrideOfASizeOneAxisMeetsTheContract) {
   EXPECT_EQ(handed(kernel, {}, x, 3, 5).first, 8);
 }
 
+short stride_seen = -1;
+void note_stride(const int*, const int*, short stride) { stride_seen = stride; }
+
+TEST(Kernel, AStrideThatDoesNotMatterFitsEveryTensorAndItsParameter) {
+  const Kernel kernel{"note", host(note_stride), in("x").strided(),
+                      in("y").strided().pitch_align(64), stride_of({"x", "y"}, 0)};
+  const std::vector<int> values(5);
+  const View row = view(values.data(), {1, values.size()});
+  kernel[{}](row, row);
+  EXPECT_EQ(stride_seen, 16);
+
+  const View wide = row.as_strided({1, 40'000}, {7, 1});
+  kernel[{}](wide, wide);
+  EXPECT_EQ(stride_seen, 0);
+}
+
 TEST_P(Declared, AStrideCanCountBytes) {
   const Memory<int> memory = ints(40);
   const Kernel kernel{"report", target<Report>(), in("x").strided(), out("seen"),
@@ -84,8 +100,8 @@ TEST_P(Declared, NoPolicyFillsInAValueThatIsCutOrMissing) {
 
 TEST_P(Declared, AnAbsentOptionalTensorIsANullPointer) {
   const auto kernel = reporter(in("x").optional());
-  for (const Seen& seen :
-       {handed(kernel, {}, nullptr), handed(kernel, {}, std::optional<View>())}) {
+  for (const Seen& seen : {handed(kernel, {}, nullptr), handed(kernel, {}, std::nullopt),
+                           handed(kernel, {}, std::optional<View>())}) {
     EXPECT_EQ(seen.address, 0);
     EXPECT_EQ(seen.first, 0);
   }

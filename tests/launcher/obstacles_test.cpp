@@ -42,11 +42,36 @@ TEST_F(Obstacle, AnUndeclaredIntegerEqualsAStrideThatWouldChange) {
     return [=] { launch(host(read_with<int>), copying, view, value); };
   };
   expect_obstacle(with(padded, 8), "argument 1 equals the stride of axis 0");
-  expect_obstacle(with(padded, 32), "declare argument 1");
+  expect_obstacle(with(padded, 32), "stride_of().scale(4)");
   expect_obstacle(with(padded.reversed(0), -8), "equals the stride");
   expect_obstacle(with(padded.reversed(0), 8), "equals the stride");
   EXPECT_THAT(refused(with(padded, 20)), IsEmpty());
   EXPECT_THAT(refused(with(padded, 1)), IsEmpty()) << "the copy keeps that stride";
+}
+
+TEST_F(Obstacle, AnUndeclaredIntegerCountsTheStrideInVectors) {
+  const Kernel kernel{"kernel", host(read_with<int>), in("x").align(16)};
+  const View rows = padded.as_strided({3, 8}, {20, 1});
+  expect_obstacle([&] { kernel[copying](rows, 5); }, "in vectors");
+  EXPECT_THAT(refused([&] { kernel[copying](rows, 6); }), IsEmpty());
+}
+
+TEST_F(Obstacle, EachFreeAxisIsDeclaredOrFollowsFromTheNext) {
+  const auto with_pitch_of = [&](int axis, const Dims& strides) {
+    const Kernel kernel{"kernel", host(read_with<int>), in("x").unit_stride().align(16),
+                        stride_of("x", axis)};
+    return [=, this] { kernel[copying](padded.as_strided({2, 2, 5}, strides, 1)); };
+  };
+  expect_obstacle(with_pitch_of(0, {100, 15, 1}), "no declared way to learn the stride of axis 1");
+  expect_obstacle(with_pitch_of(1, {100, 15, 1}), "no declared way to learn the stride of axis 0");
+  EXPECT_THAT(refused(with_pitch_of(1, {30, 15, 1})), IsEmpty());
+}
+
+TEST_F(Obstacle, ACopyWouldPartAnInPlacePair) {
+  const Kernel kernel{"kernel", host(read_and_write), in("x").align(16),
+                      inout("y").policy(Policy::off)};
+  const View misaligned = padded.as_strided({5}, {1}, 1);
+  expect_obstacle([&] { kernel[copying](misaligned, misaligned, 5); }, "would part them");
 }
 
 TEST_F(Obstacle, DeclaringTheIntegerLiftsIt) {

@@ -103,6 +103,20 @@ TEST_P(Repair, AViewPassedTwiceHasOneCopy) {
   EXPECT_EQ(copies(), (CopyCounts{1, 2, 32}));
 }
 
+struct RunningSum {
+  TEST_KERNEL void run(const int* x, int* sums, int count) {
+    for (int i = 1; i < count; ++i) sums[i] = x[i - 1] + x[i];
+  }
+};
+
+TEST_P(Repair, InPlaceWorkStaysInPlaceWhenOneSideNeedsTheCopy) {
+  const Memory<int> memory({0, 1, 1, 1, 1}, device());
+  const View misaligned = memory.view({4}, {1}, 1);
+  const Kernel kernel{"running_sum", target<RunningSum>(), in("x").align(16), inout("sums")};
+  kernel[copying](misaligned, misaligned, 4);
+  EXPECT_THAT(memory.read(), ElementsAre(0, 1, 2, 3, 4));
+}
+
 TEST_P(Repair, InterleavedViewsOfOneBufferAreRepaired) {
   const Memory<int> memory = ints(8);
   launch(target<Add>(), copying, memory.view({4}, {2}), memory.view({4}, {2}),
@@ -124,7 +138,7 @@ TEST_P(Repair, OnlyTheTensorThatBreaksASharedStrideIsCopied) {
   kernel[copying](x.view({2, 2}, {4, 1}), sums.view({2, 2}));
   EXPECT_THAT(sums.read(), ElementsAre(0, 2, 6, 8));
   EXPECT_EQ(copies(), (CopyCounts{1, 1, 16}));
-  EXPECT_THAT(log, ElementsAre(HasSubstr("agree on a stride")));
+  EXPECT_THAT(log, ElementsAre(HasSubstr("shares a stride")));
 }
 
 void write_then_fail(int* values) {

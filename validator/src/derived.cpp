@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
 
@@ -6,33 +8,57 @@
 
 namespace strideguard::detail {
 
+namespace {
+
+/// A stride for tensors none of which depends on it: one that fits the contract of each, or 0 if
+/// the parameter cannot hold that.
+std::int64_t free_stride(const Call& call, const Parameter& parameter) {
+  std::int64_t multiple = 1;
+  for (const std::size_t source : parameter.sources) {
+    if (const View* view = call.tensor(source)) {
+      multiple =
+          std::max(multiple, call.parameters[source].layout.pitch_align / view->element_size());
+    }
+  }
+  Checked largest;
+  for (const std::size_t source : parameter.sources) {
+    const View* view = call.tensor(source);
+    if (view == nullptr) continue;
+    Layout layout = call.parameters[source].layout;
+    layout.pitch_align = multiple * view->element_size();
+    largest =
+        std::max(largest, stride_for_kernel(*view, layout, require_axis(parameter.axis, *view)));
+  }
+  const Checked scaled = checked_multiply(largest, parameter.scale);
+  return scaled && fits(*scaled, parameter) ? *scaled : 0;
+}
+
+}  // namespace
+
 Derived derive(const Call& call, std::size_t position) {
   using Status = Derived::Status;
   const Parameter& parameter = call.parameters[position];
+  const bool is_size = parameter.role == Role::size;
   Derived derived;
-  bool first = true;
   for (const std::size_t source : parameter.sources) {
     const View* view = call.tensor(source);
     if (view == nullptr) continue;
     const std::optional<int> axis = find_axis(parameter.axis, view->rank());
     if (!axis) return {Status::no_such_axis, 0, source, {}};
-    const bool is_size = parameter.role == Role::size;
-    const Checked value =
-        checked_multiply(is_size ? view->shape()[*axis]
-                                 : stride_for_kernel(*view, call.parameters[source].layout, *axis),
-                         parameter.scale);
-    if (!value) return {Status::overflow, 0, source, {}};
+    if (!is_size && !stride_matters(*view, *axis)) continue;
 
-    const bool binds = is_size || stride_matters(*view, *axis);
-    if (first || (binds && derived.status == Status::free)) {
-      derived.status = binds ? Status::binding : Status::free;
-      derived.value = *value;
+    std::int64_t value = (is_size ? view->shape() : view->strides())[*axis];
+    if (__builtin_mul_overflow(value, parameter.scale, &value))
+      return {Status::overflow, 0, source, {}};
+    if (derived.status == Status::free) {
+      derived.status = Status::binding;
+      derived.value = value;
       derived.source = source;
-    } else if (binds && *value != derived.value && !derived.dissent) {
+    } else if (value != derived.value && !derived.dissent) {
       derived.dissent = source;
     }
-    first = false;
   }
+  if (derived.status == Status::free) derived.value = free_stride(call, parameter);
   return derived;
 }
 

@@ -2,6 +2,7 @@
 
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
+#include <strideguard/overlap.hpp>
 #include <strideguard/validate.hpp>
 
 #include "rules.hpp"
@@ -22,6 +23,11 @@ Finding range_finding(const Argument& argument, const Parameter& parameter) {
           .message = concat(integer_text(argument), " does not fit the parameter's type, ",
                             *parameter.integer_type, "."),
           .fix = "give the parameter a type that holds it"};
+}
+
+bool Call::in_place(std::size_t a, std::size_t b) const {
+  return tensor(a) != nullptr && tensor(b) != nullptr && same_elements(*tensor(a), *tensor(b)) &&
+         (parameters[a].is_written() || parameters[b].is_written());
 }
 
 std::string Call::name(std::size_t position) const {

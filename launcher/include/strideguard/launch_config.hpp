@@ -40,7 +40,7 @@ struct Extents {
 struct LaunchConfig {
   Extents grid{};  ///< An empty grid is checked, and then launches nothing.
   Extents block{};
-  std::size_t shared_bytes = 0;
+  AnyInteger shared_bytes = 0;
   Stream stream = nullptr;
   /// An argument's own policy beats this one, which beats default_policy().
   std::optional<Policy> policy{};

@@ -7,10 +7,21 @@
 #include <cstdint>
 #include <initializer_list>
 #include <ranges>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace strideguard {
+
+/// Takes any integer type inside braces, where a size_t or an int would be a narrowing error.
+struct AnyInteger {
+  template <class Integer>
+    requires std::integral<Integer> ||
+             (std::is_enum_v<Integer> && std::convertible_to<Integer, int>)
+  constexpr AnyInteger(Integer given) : value(static_cast<std::int64_t>(given)) {}
+
+  std::int64_t value;
+};
 
 /// Sizes or strides, one for each axis. Any rank; up to eight axes need no heap.
 class Dims {
@@ -19,8 +30,8 @@ class Dims {
   using const_iterator = const std::int64_t*;
 
   Dims() = default;
-  Dims(std::initializer_list<std::int64_t> values) {
-    for (const std::int64_t value : values) push_back(value);
+  Dims(std::initializer_list<AnyInteger> values) {
+    for (const AnyInteger given : values) push_back(given.value);
   }
   template <std::ranges::input_range Range>
     requires(!std::same_as<Range, Dims> && std::integral<std::ranges::range_value_t<Range>>)

@@ -29,6 +29,8 @@ struct Call {
     const View* view = parameter.is_tensor() ? arguments[position].view : nullptr;
     return view != nullptr && parameter.optional && view->data() == nullptr ? nullptr : view;
   }
+  /// Whether two positions hold the same view, and the kernel writes it through either.
+  bool in_place(std::size_t a, std::size_t b) const;
   /// The parameter's name, the view's, both, or failing those the position.
   std::string name(std::size_t position) const;
   /// `finding`, filled in with the argument that it is about.

@@ -84,7 +84,7 @@ P initial_value(const A& given) {
   if constexpr (IsTensor) {
     static_assert(std::is_pointer_v<P>, "a parameter declared as a tensor must be a pointer");
     static_assert(std::is_same_v<A, View> || std::is_same_v<A, std::optional<View>> ||
-                      std::is_null_pointer_v<A>,
+                      std::is_null_pointer_v<A> || std::is_same_v<A, std::nullopt_t>,
                   "a tensor parameter takes a View: a bare pointer has nothing to check");
     const View* view = view_in(given);
     return static_cast<P>(view != nullptr ? view->data() : nullptr);
