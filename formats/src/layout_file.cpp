@@ -13,22 +13,50 @@ namespace {
 
 using Json = nlohmann::json;
 
-Json parse(std::string_view text) try {
-  // The parser would keep the last of two equal keys, and so lose what the first one said.
-  std::vector<std::set<std::string>> keys;
-  return Json::parse(text, [&keys](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > limits::nesting) fail("its JSON is nested more than ", limits::nesting, " deep");
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key &&
-        !keys.back().insert(parsed.get<std::string>()).second) {
-      fail("the key ", excerpt(parsed.get<std::string>()), " appears twice in one object");
-    }
+/// A first pass, for what the parser lets by: it would keep the last of two equal keys, and lose
+/// what the first one said. (Its own callback could do this, but takes quadratic time.)
+class Screen : public Json::json_sax_t {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(std::int64_t) override { return true; }
+  bool number_unsigned(std::uint64_t) override { return true; }
+  bool number_float(double, const std::string&) override { return true; }
+  bool string(std::string&) override { return true; }
+  bool binary(Json::binary_t&) override { return true; }
+  bool start_object(std::size_t) override { return enter(); }
+  bool start_array(std::size_t) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& name) override {
+    if (!keys_.back().insert(name).second)
+      fail("the key ", excerpt(name), " appears twice in one object");
     return true;
-  });
-} catch (const Json::exception& error) {
-  const std::string_view message = error.what();
-  fail("it is not valid JSON: ", message.substr(message.find("] ") + 2, 200));
+  }
+  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+    const std::string_view message = error.what();
+    fail("it is not valid JSON: ", message.substr(message.find("] ") + 2, 200));
+  }
+
+ private:
+  bool enter() {
+    if (std::ssize(keys_) == limits::nesting)
+      fail("its JSON is nested more than ", limits::nesting, " deep");
+    keys_.emplace_back();
+    return true;
+  }
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<std::set<std::string>> keys_;
+};
+
+Json parse(std::string_view text) {
+  Screen screen;
+  Json::sax_parse(text, &screen);
+  return Json::parse(text);
 }
 
 /// A whole number, even if it was written as 8.0 or 1e6.

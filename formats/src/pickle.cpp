@@ -272,6 +272,7 @@ class Machine {
 
   bool push(Node node) {
     added_ += node.items.size();
+    node.number = static_cast<std::uint32_t>(nodes_.size());
     stack_.push_back(&nodes_.emplace_back(std::move(node)));
     return true;
   }

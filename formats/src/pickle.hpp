@@ -30,6 +30,7 @@ struct PickleNode {
 
   Kind kind = Kind::none;
   bool keyed = false;        ///< `items` holds key, value, key, value.
+  std::uint32_t number = 0;  ///< Its place in Pickle::nodes().
   std::int64_t integer = 0;  ///< Of a real: its bits.
   std::string_view text{};
   /// A container's contents, or what was added to the result of a call.
@@ -58,6 +59,7 @@ class Pickle {
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
+  const std::deque<PickleNode>& nodes() const { return nodes_; }
   const PickleNode& root() const { return *root_; }
 
  private:

@@ -52,14 +52,46 @@ bool is_type_tag(const Node& call) {
          call.callable->callable->text == "torch.jit._pickle";
 }
 
+/// For each node, whether a tensor can be reached from it. The rest of a checkpoint may be as deep
+/// and as tangled as it likes.
+std::vector<bool> find_leads(const Pickle& pickle) {
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> child_and_parent;
+  std::vector<std::uint32_t> pending;
+  for (const Node& node : pickle.nodes()) {
+    const auto link = [&](const Node* child) {
+      if (child != nullptr && (child->kind == Kind::call || !child->items.empty()))
+        child_and_parent.emplace_back(child->number, node.number);
+    };
+    std::ranges::for_each(node.items, link);
+    link(node.arguments);
+    link(node.state);
+    if (TensorReader::may_be_tensor(node)) pending.push_back(node.number);
+  }
+  std::ranges::sort(child_and_parent);
+
+  std::vector<bool> leads(pickle.nodes().size());
+  while (!pending.empty()) {
+    const std::uint32_t child = pending.back();
+    pending.pop_back();
+    if (leads[child]) continue;
+    leads[child] = true;
+    for (const auto& edge : std::ranges::equal_range(child_and_parent, child, {},
+                                                     [](auto pair) { return pair.first; })) {
+      pending.push_back(edge.second);
+    }
+  }
+  return leads;
+}
+
 class Walk {
  public:
-  Walk(TensorReader& reader, Dump& dump) : reader_(reader), dump_(dump) {}
+  Walk(const Pickle& pickle, std::string_view prefix, TensorReader& reader, Dump& dump)
+      : leads_(find_leads(pickle)), prefix_(prefix), reader_(reader), dump_(dump) {}
 
   void visit(const Node& node) {
     if (++steps_ > limits::walk_steps)
       fail("its objects can be reached along more than ", limits::walk_steps, " paths");
-    if (node.kind != Kind::call && node.items.empty()) return;
+    if (!leads_[node.number]) return;
     if (std::ranges::count(ancestors_, &node) > 0) return;
     if (std::ssize(ancestors_) > limits::nesting)
       fail("its objects are nested more than ", limits::nesting, " deep");
@@ -71,7 +103,12 @@ class Walk {
       const bool is_wrapper = tensor->kind == DumpTensor::Kind::meta &&
                               node.callable->text.starts_with("_rebuild_from_type");
       tensor->name = name();
+      name_bytes_ += tensor->name.size();
+      if (name_bytes_ > limits::all_names_bytes)
+        fail("its tensors' names take more than ", bytes_text(limits::all_names_bytes));
+      const bool holds_objects = tensor->descr.ends_with("O8") && node.state != nullptr;
       add_tensor(dump_, std::move(*tensor));
+      if (holds_objects) visit(node.state->at(4));
       if (is_wrapper) visit_state(node.arguments->at(3));
     } else {
       if (node.kind == Kind::call) visit_arguments(node);
@@ -120,7 +157,7 @@ class Walk {
   }
 
   std::string name() const {
-    std::string text;
+    std::string text(prefix_);
     for (std::size_t i = 0; i < path_.size() && text.size() <= limits::name_bytes; ++i) {
       text += concat(i == 0 ? "" : ".",
                      path_[i].key != nullptr ? key_text(*path_[i].key) : concat(path_[i].index));
@@ -128,17 +165,21 @@ class Walk {
     return text;
   }
 
+  std::vector<bool> leads_;
+  std::string_view prefix_;
   TensorReader& reader_;
   Dump& dump_;
   std::vector<const Node*> ancestors_;
   std::vector<Step> path_;
   std::size_t steps_ = 0;
+  std::size_t name_bytes_ = 0;
 };
 
 }  // namespace
 
-void collect_tensors(const PickleNode& root, TensorReader& reader, Dump& dump) {
-  Walk(reader, dump).visit(root);
+void collect_tensors(const Pickle& pickle, std::string_view prefix, TensorReader& reader,
+                     Dump& dump) {
+  Walk(pickle, prefix, reader, dump).visit(pickle.root());
 }
 
 }  // namespace strideguard::detail

@@ -14,6 +14,12 @@ bool calls_numpy(const PickleNode& call, std::string_view module, std::string_vi
                                          call.callable->is(concat("numpy.core.", module), name));
 }
 
+/// These two are filled in from a state of (version, shape, dtype, Fortran order, data).
+bool makes_blank_array(const PickleNode& call) {
+  return calls_numpy(call, "multiarray", "_reconstruct") ||
+         call.callable->is("numpy.ma.core", "_mareconstruct");
+}
+
 NumpyType read_type(const PickleNode& node) {
   // A type from another package, such as ml_dtypes, is pickled by its class and not by a code.
   if (node.kind != Kind::call || !node.callable->is("numpy", "dtype") || node.state == nullptr)
@@ -62,6 +68,10 @@ void permute(DumpTensor& array, const Dims& order) {
 
 }  // namespace
 
+bool makes_array(const PickleNode& call) {
+  return makes_blank_array(call) || calls_numpy(call, "numeric", "_frombuffer");
+}
+
 std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
                                              const std::shared_ptr<const void>& owner, Dump& dump) {
   const auto make = [&](const PickleNode& data, const PickleNode& dtype, const PickleNode& sizes,
@@ -71,7 +81,7 @@ std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
     return make_array(dump, type, shape, fortran_order, data_reader(data, owner, type, shape));
   };
 
-  if (calls_numpy(call, "multiarray", "_reconstruct") && call.state != nullptr) {
+  if (makes_blank_array(call) && call.state != nullptr) {
     const PickleNode& state = *call.state;
     return make(state.at(4), state.at(2), state.at(1), state.at(3).as_integer() != 0);
   }

@@ -9,6 +9,9 @@
 
 namespace strideguard::detail {
 
+/// Whether a call is one that read_pickled_array() reads.
+bool makes_array(const PickleNode& call);
+
 /// The NumPy array that a call would make, if it would make one, with a new storage in `dump`.
 /// `owner` keeps the pickle's bytes alive.
 std::optional<DumpTensor> read_pickled_array(const PickleNode& call,

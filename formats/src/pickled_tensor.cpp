@@ -66,8 +66,13 @@ DumpTensor without_data(const PickleNode& arguments, std::size_t dtype_at) {
 
 }  // namespace
 
+bool TensorReader::may_be_tensor(const PickleNode& node) {
+  return node.kind == Kind::call &&
+         (node.callable->text.starts_with("_rebuild_") || makes_array(node));
+}
+
 std::optional<DumpTensor> TensorReader::read(const PickleNode& node, int depth) {
-  if (node.kind != Kind::call) return std::nullopt;
+  if (!may_be_tensor(node)) return std::nullopt;
   if (const auto found = known_.find(&node); found != known_.end()) return found->second;
   std::optional<DumpTensor> tensor = rebuild(*node.callable, *node.arguments, depth);
   if (!tensor) tensor = read_pickled_array(node, owner_, dump_);

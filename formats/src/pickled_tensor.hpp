@@ -22,6 +22,9 @@ class TensorReader {
   TensorReader(Dump& dump, StorageSource source, std::shared_ptr<const void> owner)
       : dump_(dump), source_(std::move(source)), owner_(std::move(owner)) {}
 
+  /// False only for a node that is certainly no tensor. It reads nothing, and never fails.
+  static bool may_be_tensor(const PickleNode& node);
+
   /// The tensor that a node stands for, if any, without a name.
   std::optional<DumpTensor> read(const PickleNode& node) { return read(node, 0); }
 

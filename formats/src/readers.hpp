@@ -13,6 +13,7 @@ namespace limits {
 inline constexpr std::size_t rank = 64;
 inline constexpr std::size_t tensors = 500'000;
 inline constexpr std::size_t name_bytes = 1024;
+inline constexpr std::size_t all_names_bytes = std::size_t{32} << 20;
 inline constexpr int nesting = 200;
 inline constexpr std::size_t pickle_objects = 4'000'000;
 inline constexpr std::size_t walk_steps = 20'000'000;

@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include <ostream>
+
 #include <strideguard/report.hpp>
 
 namespace strideguard {
@@ -58,18 +60,27 @@ Json tensor_json(const TensorReport& report) {
   return json;
 }
 
+std::string text_of(const Json& json) {
+  constexpr bool ascii_only = true;
+  return json.dump(-1, ' ', ascii_only, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
-std::string to_json(std::span<const FileReport> files) {
-  Json root{{"version", 1}, {"files", Json::array()}, {"findings", Json::array()}};
+// A line for each tensor: it can be searched with grep, and the whole is never held in memory.
+void write_json(std::ostream& out, std::span<const FileReport> files) {
+  out << R"({"version":1,"findings":[],"files":[)";
   for (const FileReport& file : files) {
-    Json json{{"path", file.path}, {"format", json_of(file.format)}, {"tensors", Json::array()}};
-    for (const TensorReport& tensor : file.tensors) json["tensors"].push_back(tensor_json(tensor));
-    if (file.error) json["error"] = *file.error;
-    root["files"].push_back(std::move(json));
+    out << (&file == files.data() ? "\n" : ",\n") << R"( {"path":)" << text_of(file.path)
+        << R"(,"format":)" << text_of(json_of(file.format));
+    if (file.error) out << R"(,"error":)" << text_of(*file.error);
+    out << R"(,"tensors":[)";
+    for (const TensorReport& tensor : file.tensors) {
+      out << (&tensor == file.tensors.data() ? "\n  " : ",\n  ") << text_of(tensor_json(tensor));
+    }
+    out << "]}";
   }
-  constexpr bool ascii_only = true;
-  return root.dump(2, ' ', ascii_only, Json::error_handler_t::replace);
+  out << "]}\n";
 }
 
 }  // namespace strideguard

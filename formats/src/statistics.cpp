@@ -5,15 +5,31 @@
 #include <map>
 #include <span>
 
+#include <strideguard/detail/text.hpp>
 #include <strideguard/statistics.hpp>
 
 namespace strideguard {
 namespace {
 
-/// Overlapping windows can have far more indices than the file has bytes. A scan may take this many
-/// steps for each byte of its storage, or the second number, whichever is more.
+/// Overlapping windows can have far more indices than the file has bytes. The scans of a storage
+/// may take this many steps for each of its bytes, and all scans together the second number more.
 constexpr std::int64_t steps_per_byte = 64;
-constexpr std::int64_t steps_always_allowed = std::int64_t{1} << 24;
+constexpr std::int64_t spare_steps = std::int64_t{1} << 26;
+
+class Budget {
+ public:
+  void start_storage(std::int64_t bytes) { own_ = bytes * steps_per_byte; }
+  bool spend(std::int64_t steps) {
+    std::int64_t& account = steps <= own_ ? own_ : spare_;
+    if (steps > account) return false;
+    account -= steps;
+    return true;
+  }
+
+ private:
+  std::int64_t own_ = 0;
+  std::int64_t spare_ = spare_steps;
+};
 
 struct Walk {
   struct Axis {
@@ -150,7 +166,7 @@ bool holds_numbers(const DumpTensor& tensor) {
 }
 
 std::optional<Statistics> scan_tensor(const Dump& dump, const DumpTensor& tensor,
-                                      std::string_view data) {
+                                      std::string_view data, Budget& budget) {
   const View view = paper_view(dump, tensor);
   if (view.empty()) return Statistics{};
   const DumpStorage& storage = dump.storages[*tensor.storage];
@@ -159,8 +175,7 @@ std::optional<Statistics> scan_tensor(const Dump& dump, const DumpTensor& tensor
     return std::nullopt;
 
   const Walk walk = plan_walk(view, data.data() + offset, storage.byte_order);
-  if (walk.steps > steps_always_allowed && walk.steps / steps_per_byte > *storage.bytes)
-    return std::nullopt;
+  if (!budget.spend(walk.steps)) return std::nullopt;
   const DtypeInfo& type = info(view.dtype());
   switch (type.kind == DtypeKind::complex ? type.size / 2 : type.size) {
     case 1:
@@ -185,9 +200,18 @@ std::vector<std::optional<Statistics>> scan_values(const Dump& dump) {
     }
   }
   std::vector<std::optional<Statistics>> results(dump.tensors.size());
+  Budget budget;
   for (const auto& [storage, tensors] : users) {
     const Bytes data = dump.storages[storage].read();
-    for (const std::size_t i : tensors) results[i] = scan_tensor(dump, dump.tensors[i], data.view);
+    budget.start_storage(std::ssize(data.view));
+    std::map<std::string, std::optional<Statistics>> scanned;  // Tied weights are one view, often.
+    for (const std::size_t i : tensors) {
+      const DumpTensor& tensor = dump.tensors[i];
+      const auto [entry, is_new] = scanned.try_emplace(
+          detail::concat(paper_view(dump, tensor), tensor.neg ? "-" : "+", tensor.offset));
+      if (is_new) entry->second = scan_tensor(dump, tensor, data.view, budget);
+      results[i] = entry->second;
+    }
   }
   return results;
 }

@@ -36,15 +36,11 @@ std::endian find_byte_order(const Members& members, const std::string& folder) {
   return order.view == "big" ? std::endian::big : std::endian::little;
 }
 
-}  // namespace
-
-Dump read_torch_zip(const Bytes& contents) {
-  const Members members = list_zip(contents);
-  const std::string folder = find_folder(members);
-  const std::endian byte_order = find_byte_order(members, folder);
-
+/// Reads `stem`.pkl, whose storages are in the folder `stem`.
+void read_pickle(const Members& members, const std::string& stem, std::endian byte_order,
+                 std::string_view prefix, Dump& dump) {
   const auto find_storage = [&](std::string_view key, std::int64_t bytes) -> DumpStorage {
-    const auto found = members.find(concat(folder, "data/", key));
+    const auto found = members.find(concat(stem, "/", key));
     if (found == members.end()) fail("storage ", excerpt(key), " is missing from the archive");
     const ZipMember& member = found->second;
     if (member.size < static_cast<std::uint64_t>(bytes)) {
@@ -53,12 +49,23 @@ Dump read_torch_zip(const Bytes& contents) {
     }
     return {bytes, byte_order, [member] { return member.read(limits::in_memory_bytes); }};
   };
-
-  const Bytes program = members.at(concat(folder, pickle_name)).read(limits::inflated_pickle_bytes);
+  const Bytes program = members.at(stem + ".pkl").read(limits::inflated_pickle_bytes);
   const Pickle pickle(program.view);
-  Dump dump{.format = Dump::Format::torch_zip};
   TensorReader reader(dump, find_storage, program.owner);
-  collect_tensors(pickle.root(), reader, dump);
+  collect_tensors(pickle, prefix, reader, dump);
+}
+
+}  // namespace
+
+Dump read_torch_zip(const Bytes& contents) {
+  const Members members = list_zip(contents);
+  const std::string folder = find_folder(members);
+  const std::endian byte_order = find_byte_order(members, folder);
+  Dump dump{.format = Dump::Format::torch_zip};
+  read_pickle(members, folder + "data", byte_order, "", dump);
+  // A frozen TorchScript module keeps its weights here.
+  if (members.contains(folder + "constants.pkl"))
+    read_pickle(members, folder + "constants", byte_order, "constants.", dump);
   return dump;
 }
 

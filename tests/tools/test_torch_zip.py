@@ -79,6 +79,40 @@ def test_arrays_are_found_inside_any_class(audit, protocol):
     assert tensors[3]["strides"] == [step // 8 for step in pickle.loads(program)[1, "a"].strides]
 
 
+def test_objects_without_tensors_may_be_deep_and_tangled(audit):
+    tangle = [[] for _ in range(15)]
+    for node in tangle:
+        node.extend(tangle)
+    deep = b"N" + b"\x85" * 1000
+    assert len(audit(torch_zip(b"(" + opcodes(tangle) + deep + FOUR + b"l")).tensors) == 1
+
+
+def test_masked_arrays_and_arrays_inside_object_arrays(audit):
+    ragged = np.array([None, np.array([7.0])], object)
+    program = pickle.dumps({"masked": np.ma.array([1, np.nan]), "ragged": ragged}, 2)
+    tensors = audit(archive({"a/data.pkl": program})).tensors
+    assert [(t["name"], t["max"]) for t in tensors] == [
+        ("masked", 1),
+        ("ragged", None),
+        ("ragged.1", 7),
+    ]
+
+
+def test_the_constants_of_a_torchscript_module(audit):
+    members = {
+        "a/data.pkl": b"\x80\x02}.",
+        "a/constants.pkl": b"\x80\x02" + FOUR + b"\x85.",
+        "a/constants/0": struct.pack("<4f", 1, 2, 3, 4),
+    }
+    assert [(t["name"], t["max"]) for t in audit(archive(members)).tensors] == [("constants.0", 4)]
+
+
+def test_a_view_seen_many_times_is_scanned_once(audit):
+    windows = tensor_opcodes((4096, 4096), (1, 1), count=8191)
+    tensors = audit(torch_zip(windows + b"2\x86" * 10, range(8191))).tensors
+    assert [t["max"] for t in tensors] == [8190] * 1024
+
+
 def test_an_archive_past_4_gib(run, tmp_path):
     path = tmp_path / "large.pt"
     with path.open("wb") as file:
@@ -125,8 +159,10 @@ def test_endlessly_overlapping_windows_get_no_statistics(audit):
         (tensor_opcodes((1,) * 65, (1,) * 65), "more than 64 axes"),
         (FOUR.replace(b"X\1\0\0\0" + b"0", b"X\1\0\0\0" + b"7"), "missing"),
         (FOUR.replace(b"_v2", b"_v9"), "_rebuild_tensor_v9"),
-        (b"N" + b"\x85" * 100_000, "nested more than"),
-        (b"N" + b"2\x86" * 60, "paths"),
+        (FOUR + b"\x85" * 100_000, "nested more than"),
+        (FOUR + b"2\x86" * 60, "more than"),
+        (b"ca\n_rebuild_x\n)R" + b"2\x86" * 60, "paths"),
+        (b"}" + opcodes("k" * 900) + FOUR + b"2\x86" * 16 + b"s", "names take"),
         (b"N" * 5_000_000, "objects"),
         (b"R", "damaged"),
         (b"X\xff\xff\xff\x7f", "truncated"),

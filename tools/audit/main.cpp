@@ -54,7 +54,7 @@ ExitStatus audit(const std::vector<std::string>& paths, bool as_json) {
       std::cout << std::exchange(separator, "\n") << sg::audit::to_text(report);
     }
   }
-  if (as_json) std::cout << sg::to_json(reports) << '\n';
+  if (as_json) sg::write_json(std::cout, reports);
   if (std::cout.flush()) return status;
   std::cerr << "stride-audit: cannot write the report\n";
   return unusable;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iosfwd>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,7 +27,7 @@ struct FileReport {
   std::optional<std::string> error{};  ///< Why the file could not be read.
 };
 
-/// The report as one JSON object in ASCII; docs/stride-audit.md lists its keys.
-std::string to_json(std::span<const FileReport> files);
+/// Writes the report as one JSON object in ASCII; docs/stride-audit.md lists its keys.
+void write_json(std::ostream& out, std::span<const FileReport> files);
 
 }  // namespace strideguard
