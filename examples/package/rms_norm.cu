@@ -16,8 +16,9 @@ __global__ void rms_norm(const float* x, const float* w, float* out, std::int64_
   for (int i = lane; i < cols; i += 32) squares += row[i] * row[i];
   for (int step = 16; step > 0; step /= 2) squares += __shfl_xor_sync(~0U, squares, step);
   const float scale = rsqrtf(squares / static_cast<float>(cols));
-  for (int i = lane; i < cols; i += 32)
+  for (int i = lane; i < cols; i += 32) {
     out[std::int64_t{blockIdx.x} * cols + i] = row[i] * scale * w[i];
+  }
 }
 
 int main() try {
@@ -37,8 +38,9 @@ int main() try {
   constexpr std::int64_t cols = 64;
   // Every q is 1, every k is -3 and every v is 5, so k normalises to -1.
   std::vector<float> values(rows * 3 * cols);
-  for (std::size_t i = 0; i < values.size(); ++i)
+  for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = std::array{1.F, -3.F, 5.F}[i / cols % 3];
+  }
   const sg::Buffer qkv_memory(rows * 3 * cols * sizeof(float), sg::current_gpu());
   const sg::Buffer out_memory(rows * cols * sizeof(float), sg::current_gpu());
   const sg::View qkv = qkv_memory.view(sg::Dtype::float32, {rows, 3 * cols});

@@ -65,12 +65,14 @@ Dump read_dump(const std::filesystem::path& path) { return read_dump(detail::ope
 
 Dump read_dump(const Bytes& contents) try {
   const std::string_view bytes = contents.view;
-  if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6"))
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6")) {
     return detail::read_torch_zip(contents);
+  }
   if (bytes.starts_with("\x93NUMPY")) return detail::read_npy(contents);
   const std::string text = opening_text(bytes);
-  if (looks_like_safetensors(bytes) || !(text.starts_with('{') || text.starts_with('[')))
+  if (looks_like_safetensors(bytes) || !(text.starts_with('{') || text.starts_with('['))) {
     reject(bytes, text);
+  }
   if (bytes.size() > detail::limits::layout_file_bytes) {
     fail("a layout file can have at most ", detail::bytes_text(detail::limits::layout_file_bytes));
   }
@@ -92,8 +94,9 @@ View paper_view(const Dump& dump, const DumpTensor& tensor) {
 }
 
 void detail::add_tensor(Dump& dump, DumpTensor tensor) {
-  if (dump.tensors.size() == limits::tensors)
+  if (dump.tensors.size() == limits::tensors) {
     fail("it has more than ", limits::tensors, " tensors");
+  }
   if (tensor.name.size() > limits::name_bytes) {
     fail("the name ", excerpt(tensor.name), " is longer than ", limits::name_bytes, " bytes");
   }

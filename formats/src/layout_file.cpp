@@ -29,8 +29,9 @@ class Screen : public Json::json_sax_t {
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
   bool key(std::string& name) override {
-    if (!keys_.back().insert(name).second)
+    if (!keys_.back().insert(name).second) {
       fail("the key ", excerpt(name), " appears twice in one object");
+    }
     return true;
   }
   bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
@@ -40,8 +41,9 @@ class Screen : public Json::json_sax_t {
 
  private:
   bool enter() {
-    if (std::ssize(keys_) == limits::nesting)
+    if (std::ssize(keys_) == limits::nesting) {
       fail("its JSON is nested more than ", limits::nesting, " deep");
+    }
     keys_.emplace_back();
     return true;
   }
@@ -100,13 +102,15 @@ class Entry {
   std::optional<Dims> dims(const char* key) const {
     if (!has(key)) return std::nullopt;
     if (!object_[key].is_array()) wrong(key, "must be a list");
-    if (object_[key].size() > limits::rank)
+    if (object_[key].size() > limits::rank) {
       wrong(key, concat("has more than ", limits::rank, " axes"));
+    }
     Dims dims;
     for (const Json& value : object_[key]) {
       const std::optional<std::int64_t> number = whole_number(value);
-      if (!number)
+      if (!number) {
         wrong(key, concat("must hold whole numbers of 64 bits, not ", excerpt(value.dump())));
+      }
       dims.push_back(*number);
     }
     return dims;
@@ -133,8 +137,9 @@ DumpTensor read_tensor(const Entry& entry) {
                     .shape = *shape,
                     .strides = entry.dims("strides"),
                     .offset = entry.count("offset").value_or(0)};
-  if (!tensor.dtype)
+  if (!tensor.dtype) {
     entry.wrong("dtype", concat("is ", excerpt(*dtype), ", not a name such as \"float32\""));
+  }
   if (!tensor.strides) entry.wrong("strides", "is missing");
   return tensor;
 }
@@ -149,7 +154,7 @@ Dump read_layout_file(std::string_view text) {
   if (!root.contains("version")) fail("the layout file lacks \"version\": 1");
   if (whole_number(root["version"]) != 1) {
     fail("the layout file's version is ", root["version"].dump().substr(0, 20),
-         ", and only version 1 can be read");
+         ", and must be the number 1");
   }
 
   Dump dump{.format = Dump::Format::layout};

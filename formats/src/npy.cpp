@@ -19,8 +19,9 @@ Dims read_shape(const Literal& literal) {
   if (literal.items.size() > limits::rank) fail("the array has more than ", limits::rank, " axes");
   Dims shape;
   for (const Literal& size : literal.items) {
-    if (size.kind != Kind::integer)
+    if (size.kind != Kind::integer) {
       fail("a shape in the .npy header holds something other than a number");
+    }
     shape.push_back(size.integer);
   }
   return shape;
@@ -62,20 +63,23 @@ Dump read_npy(const Bytes& contents) {
   if (version < 1 || version > 3) fail(".npy version ", version, " is unknown; 1 to 3 can be read");
   const std::size_t length_bytes = version == 1 ? 2 : 4;
   const std::size_t length = little_endian(take(length_bytes, "header"), length_bytes);
-  if (length > limits::npy_header_bytes)
+  if (length > limits::npy_header_bytes) {
     fail("the .npy header is longer than ", bytes_text(limits::npy_header_bytes));
+  }
 
   const Literal header = parse_literal(take(length, "header"));
   const NumpyType type = read_type(entry(header, "descr"));
   const Dims shape = read_shape(entry(header, "shape"));
   const Literal& fortran_order = entry(header, "fortran_order");
-  if (fortran_order.kind != Kind::boolean)
+  if (fortran_order.kind != Kind::boolean) {
     fail("the .npy header's 'fortran_order' is not True or False");
+  }
   Bytes data{take(array_bytes(shape, type.item_bytes.value_or(0)), "data"), contents.owner};
   // np.save can be called again on an open file, and a report on the first array alone would
   // mislead.
-  if (rest.starts_with("\x93NUMPY"))
+  if (rest.starts_with("\x93NUMPY")) {
     fail("it holds several arrays in a row; save each to a file of its own");
+  }
 
   Dump dump{.format = Dump::Format::npy};
   add_tensor(dump, make_array(dump, type, shape, fortran_order.integer != 0,

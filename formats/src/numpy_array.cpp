@@ -58,8 +58,9 @@ std::int64_t array_bytes(const Dims& shape, std::int64_t item_bytes) {
 DumpTensor make_array(Dump& dump, const NumpyType& type, const Dims& shape, bool fortran_order,
                       std::function<Bytes()> read) {
   DumpStorage& storage = dump.storages.emplace_back();
-  if (type.item_bytes)
+  if (type.item_bytes) {
     storage = {array_bytes(shape, *type.item_bytes), type.byte_order, std::move(read)};
+  }
   const auto reversed = [](const Dims& dims) { return Dims(std::views::reverse(dims)); };
   return {.kind = DumpTensor::Kind::numpy,
           .dtype = type.dtype,

@@ -215,8 +215,9 @@ class Machine {
   bool keep_books(Opcode opcode) {
     switch (opcode) {
       case Opcode::proto:
-        if (const auto version = number(1); version > 5)
+        if (const auto version = number(1); version > 5) {
           fail("pickle protocol ", version, " is unknown");
+        }
         break;
       case Opcode::frame:
         take(8);
@@ -349,8 +350,9 @@ class Machine {
 }  // namespace
 
 const PickleNode& PickleNode::at(std::size_t index) const {
-  if (kind != Kind::sequence || index >= items.size())
+  if (kind != Kind::sequence || index >= items.size()) {
     expected(concat("a tuple of ", index + 1, " or more items"));
+  }
   return *items[index];
 }
 

@@ -59,8 +59,9 @@ std::vector<bool> find_leads(const Pickle& pickle) {
   std::vector<std::uint32_t> pending;
   for (const Node& node : pickle.nodes()) {
     const auto link = [&](const Node* child) {
-      if (child != nullptr && (child->kind == Kind::call || !child->items.empty()))
+      if (child != nullptr && (child->kind == Kind::call || !child->items.empty())) {
         child_and_parent.emplace_back(child->number, node.number);
+      }
     };
     std::ranges::for_each(node.items, link);
     link(node.arguments);
@@ -89,12 +90,14 @@ class Walk {
       : leads_(find_leads(pickle)), prefix_(prefix), reader_(reader), dump_(dump) {}
 
   void visit(const Node& node) {
-    if (++steps_ > limits::walk_steps)
+    if (++steps_ > limits::walk_steps) {
       fail("its objects can be reached along more than ", limits::walk_steps, " paths");
+    }
     if (!leads_[node.number]) return;
     if (std::ranges::count(ancestors_, &node) > 0) return;
-    if (std::ssize(ancestors_) > limits::nesting)
+    if (std::ssize(ancestors_) > limits::nesting) {
       fail("its objects are nested more than ", limits::nesting, " deep");
+    }
     steps_ += ancestors_.size() / 8;  // The search above, so that depth cannot multiply the limit.
 
     ancestors_.push_back(&node);
@@ -104,8 +107,9 @@ class Walk {
                               node.callable->text.starts_with("_rebuild_from_type");
       tensor->name = name();
       name_bytes_ += tensor->name.size();
-      if (name_bytes_ > limits::all_names_bytes)
+      if (name_bytes_ > limits::all_names_bytes) {
         fail("its tensors' names take more than ", bytes_text(limits::all_names_bytes));
+      }
       const bool holds_objects = tensor->descr.ends_with("O8") && node.state != nullptr;
       add_tensor(dump_, std::move(*tensor));
       if (holds_objects) visit(node.state->at(4));
@@ -140,8 +144,9 @@ class Walk {
   void visit_arguments(const Node& call) {
     const Node& arguments = *call.arguments;
     if (is_type_tag(call)) return visit(arguments.at(0));
-    if (!call.callable->is("collections", "OrderedDict") || arguments.items.empty())
+    if (!call.callable->is("collections", "OrderedDict") || arguments.items.empty()) {
       return visit(arguments);
+    }
     // Python 2 passes the pairs to the constructor.
     for (const Node* pair : arguments.at(0).items) visit_child({&pair->at(0), 0}, pair->at(1));
   }

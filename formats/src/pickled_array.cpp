@@ -22,8 +22,9 @@ bool makes_blank_array(const PickleNode& call) {
 
 NumpyType read_type(const PickleNode& node) {
   // A type from another package, such as ml_dtypes, is pickled by its class and not by a code.
-  if (node.kind != Kind::call || !node.callable->is("numpy", "dtype") || node.state == nullptr)
+  if (node.kind != Kind::call || !node.callable->is("numpy", "dtype") || node.state == nullptr) {
     return {.descr = "?"};
+  }
   const PickleNode& code = node.arguments->at(0);
   if (code.kind == Kind::global) return {.descr = std::string(code.text.substr(0, 80))};
   return parse_numpy_type(
@@ -49,8 +50,9 @@ std::function<Bytes()> data_reader(const PickleNode& node, const std::shared_ptr
   const auto needed = static_cast<std::size_t>(array_bytes(shape, *type.item_bytes));
   return [stored, encoded, needed] {
     Bytes data = encoded ? own(from_latin1_text(stored.view)) : stored;
-    if (data.view.size() < needed)
+    if (data.view.size() < needed) {
       fail("an array needs ", needed, " bytes, and the pickle has ", data.view.size());
+    }
     return data;
   };
 }

@@ -35,8 +35,10 @@ Dtype storage_dtype(const PickleNode& storage_class) {
                                                          {"Untyped", uint8},
                                                          {"_Untyped", uint8}});
   for (const auto& [stem, dtype] : classes) {
-    if (storage_class.text.starts_with(stem) && storage_class.text.substr(stem.size()) == "Storage")
+    if (storage_class.text.starts_with(stem) &&
+        storage_class.text.substr(stem.size()) == "Storage") {
       return dtype;
+    }
   }
   fail("the storage class ", excerpt(storage_class.text), " is unknown");
 }
@@ -122,8 +124,9 @@ DumpTensor TensorReader::part(const PickleNode& node, int depth) {
 // From arguments that start (storage, offset, size, stride).
 DumpTensor TensorReader::strided(const PickleNode& arguments, std::optional<std::size_t> dtype_at,
                                  std::optional<std::size_t> flags_at) {
-  if (arguments.at(0).kind != Kind::persistent)
+  if (arguments.at(0).kind != Kind::persistent) {
     fail("a tensor's storage is not a member of the archive");
+  }
   const PickleNode& id = *arguments.at(0).arguments;  // ("storage", class, key, location, count)
   DumpTensor tensor{.dtype = storage_dtype(id.at(1)),
                     .shape = arguments.at(2).as_dims(),
@@ -141,8 +144,9 @@ DumpTensor TensorReader::strided(const PickleNode& arguments, std::optional<std:
     dump_.storages.push_back(source_(known->first, bytes));
   }
   if (dtype_at) set_dtype(tensor, arguments.at(*dtype_at));
-  if (flags_at && *flags_at < arguments.items.size())
+  if (flags_at && *flags_at < arguments.items.size()) {
     set_lazy_bits(tensor, arguments.at(*flags_at));
+  }
   return tensor;
 }
 

@@ -20,8 +20,9 @@ class Parser {
 
  private:
   Literal value(int depth) {
-    if (depth > limits::nesting)
+    if (depth > limits::nesting) {
       fail("the .npy header is nested more than ", limits::nesting, " deep");
+    }
     if (take("{")) return items(Literal::Kind::dict, "}", depth);
     if (take("(")) return items(Literal::Kind::sequence, ")", depth);
     if (take("[")) return items(Literal::Kind::sequence, "]", depth);

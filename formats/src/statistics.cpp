@@ -67,8 +67,9 @@ void for_each_element(const char* first, std::span<const Walk::Axis> axes, Visit
   if (axes.size() == 1) {
     for (std::int64_t i = 0; i < size; ++i) visit(first + i * stride);
   } else {
-    for (std::int64_t i = 0; i < size; ++i)
+    for (std::int64_t i = 0; i < size; ++i) {
       for_each_element(first + i * stride, axes.subspan(1), visit);
+    }
   }
 }
 
@@ -171,8 +172,9 @@ std::optional<Statistics> scan_tensor(const Dump& dump, const DumpTensor& tensor
   if (view.empty()) return Statistics{};
   const DumpStorage& storage = dump.storages[*tensor.storage];
   const std::int64_t offset = tensor.offset * view.element_size();
-  if (offset + view.byte_range().begin < 0 || offset + view.byte_range().end > *storage.bytes)
+  if (offset + view.byte_range().begin < 0 || offset + view.byte_range().end > *storage.bytes) {
     return std::nullopt;
+  }
 
   const Walk walk = plan_walk(view, data.data() + offset, storage.byte_order);
   if (!budget.spend(walk.steps)) return std::nullopt;

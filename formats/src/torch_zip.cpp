@@ -18,8 +18,9 @@ std::string find_folder(const Members& members) {
     }
   }
   if (folders.size() == 1) return folders.front();
-  if (folders.size() > 1)
+  if (folders.size() > 1) {
     fail("the zip archive holds several dumps; unpack it, and zip each folder alone");
+  }
   if (members.empty()) fail("the zip archive is empty");
   const std::string& first = members.begin()->first;
   fail(first.ends_with(".npy") ? "it is a NumPy .npz archive"
@@ -31,8 +32,9 @@ std::endian find_byte_order(const Members& members, const std::string& folder) {
   const auto found = members.find(folder + "byteorder");
   if (found == members.end()) return std::endian::little;
   const Bytes order = found->second.read(1024);
-  if (order.view != "little" && order.view != "big")
+  if (order.view != "little" && order.view != "big") {
     fail("its byte order is ", excerpt(order.view));
+  }
   return order.view == "big" ? std::endian::big : std::endian::little;
 }
 
@@ -64,8 +66,9 @@ Dump read_torch_zip(const Bytes& contents) {
   Dump dump{.format = Dump::Format::torch_zip};
   read_pickle(members, folder + "data", byte_order, "", dump);
   // A frozen TorchScript module keeps its weights here.
-  if (members.contains(folder + "constants.pkl"))
+  if (members.contains(folder + "constants.pkl")) {
     read_pickle(members, folder + "constants", byte_order, "constants.", dump);
+  }
   return dump;
 }
 

@@ -36,8 +36,9 @@ class ZipArchive {
 
   zip_stat_t describe(std::uint64_t index) const {
     zip_stat_t member;
-    if (zip_stat_index(zip_, index, ZIP_FL_ENC_RAW, &member) != 0)
+    if (zip_stat_index(zip_, index, ZIP_FL_ENC_RAW, &member) != 0) {
       fail("the zip archive's directory is damaged");
+    }
     return member;
   }
 

@@ -53,8 +53,9 @@ bool moves_packed_axis(const View& source, const Dims& destination_strides) {
   if (info(source.dtype()).kind != DtypeKind::packed) return false;
   for (int axis = 0; axis < source.rank(); ++axis) {
     const bool was_fastest = source.strides()[axis] == 1;
-    if (stride_matters(source, axis) && was_fastest != (destination_strides[axis] == 1))
+    if (stride_matters(source, axis) && was_fastest != (destination_strides[axis] == 1)) {
       return true;
+    }
   }
   return false;
 }

@@ -23,8 +23,9 @@ void wait_for_managed(const Call& call, Device device, Stream stream) {
   const auto is_managed = [](const Argument& argument) {
     return argument.view != nullptr && argument.view->device() == Device::managed();
   };
-  if (device == Device::host() && std::ranges::any_of(call.arguments, is_managed) && has_gpu())
+  if (device == Device::host() && std::ranges::any_of(call.arguments, is_managed) && has_gpu()) {
     synchronize(stream);
+  }
 }
 
 std::vector<Finding> check_operands(const Call& call, Device device) {

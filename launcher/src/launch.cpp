@@ -26,8 +26,9 @@ std::vector<Finding> all_findings(const Call& call, const LaunchConfig& config, 
 bool can_fill_in(const Call& call) {
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Parameter& parameter = call.parameters[position];
-    if (!parameter.is_derived() || call.arguments[position].kind != Argument::Kind::absent)
+    if (!parameter.is_derived() || call.arguments[position].kind != Argument::Kind::absent) {
       continue;
+    }
     const Derived derived = derive(call, position);
     if (!derived.has_value() || !fits(derived.value, parameter)) return false;
   }
@@ -101,8 +102,9 @@ bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
   const Staging staging(kernel_name(function), call, std::move(plan.stages), device, config.stream);
   for (const Stage& stage : staging.stages()) {
     const void* copy = stage.copy.data();
-    for (const std::size_t position : stage.positions)
+    for (const std::size_t position : stage.positions) {
       std::memcpy(values[position], static_cast<const void*>(&copy), sizeof(copy));
+    }
   }
   const std::vector<Argument> arguments = substitute(call, staging.stages());
   run(function, {call.parameters, arguments}, config, values);

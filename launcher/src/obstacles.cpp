@@ -69,13 +69,15 @@ class Obstacles {
           parameter_.name.empty() ? "make the parameter const if the kernel only reads it" : "");
     }
     for (std::size_t other = 0; other < call_.size(); ++other) {
-      if (call_.tensor(other) == nullptr || std::ranges::count(stage_.positions, other) > 0)
+      if (call_.tensor(other) == nullptr || std::ranges::count(stage_.positions, other) > 0) {
         continue;
+      }
       // A copy of an input is a snapshot, which is harmless unless the kernel means to see it
       // change.
       if (!stage_.write_back && !call_.parameters[other].shared &&
-          !call_.in_place(position_, other))
+          !call_.in_place(position_, other)) {
         continue;
+      }
       if (overlap(view_, *call_.tensor(other)) != Overlap::no) {
         return because(
             concat(name_, " may overlap ", call_.name(other), ", and a copy would part them"));
@@ -150,8 +152,9 @@ class Obstacles {
     }
     const std::int64_t widest = std::max(parameter_.align, parameter_.layout.pitch_align) / element;
     for (std::int64_t lanes = 2; lanes <= widest && stride % lanes == 0; lanes *= 2) {
-      if (is(stride / lanes))
+      if (is(stride / lanes)) {
         return suspect(" equals, in vectors, ", ", else with stride_of(), which counts elements");
+      }
     }
     return std::nullopt;
   }
@@ -166,8 +169,9 @@ class Obstacles {
   bool is_declared(int axis) const {
     for (std::size_t position = 0; position < call_.size(); ++position) {
       if (takes_my_stride(position) &&
-          find_axis(call_.parameters[position].axis, view_.rank()) == axis)
+          find_axis(call_.parameters[position].axis, view_.rank()) == axis) {
         return true;
+      }
     }
     return false;
   }
@@ -176,8 +180,9 @@ class Obstacles {
   /// walked with one pitch. The kernel then needs no parameter for it.
   static bool follows_faster_axis(const View& view, int axis) {
     for (int next = axis + 1; next < view.rank(); ++next) {
-      if (stride_matters(view, next))
+      if (stride_matters(view, next)) {
         return view.strides()[axis] == view.strides()[next] * view.shape()[next];
+      }
     }
     return false;
   }

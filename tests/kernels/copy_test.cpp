@@ -149,8 +149,9 @@ TEST_F(GpuCopy, ReachesPastTwoToThe32) {
   const Memory fetched(Bytes(samples.count()), current_gpu());
   copy(fetched.view(samples.shape()), samples);
   Bytes expected;
-  for (const std::uint8_t value : pattern)
+  for (const std::uint8_t value : pattern) {
     expected.insert(expected.end(), samples.shape()[1], value);
+  }
   EXPECT_TRUE(fetched.read() == expected);
 }
 

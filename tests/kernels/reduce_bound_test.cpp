@@ -67,8 +67,9 @@ TEST_P(Bound, HoldsOnPublishedHardSums) {
   ASSERT_FALSE(cases.empty());
   const auto numbers = [](const nlohmann::json& texts) {
     std::vector<double> values;
-    for (const auto& text : texts)
+    for (const auto& text : texts) {
       values.push_back(std::strtod(text.get<std::string>().c_str(), nullptr));
+    }
     return values;
   };
   for (const auto& test : cases) {

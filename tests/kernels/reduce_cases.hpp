@@ -41,8 +41,9 @@ class Floats {
 
   bool gaps_are_untouched() const {
     std::vector<std::uint8_t> bytes = memory_.read();
-    for (const std::int64_t position : place_.positions())
+    for (const std::int64_t position : place_.positions()) {
       std::fill_n(&bytes[position * size()], size(), 0xFF);
+    }
     return std::ranges::count(bytes, 0xFF) == std::ssize(bytes);
   }
 
@@ -121,10 +122,12 @@ struct RandomReduction {
     is_dot = !random.one_in(3);
     data = static_cast<Data>(seed / 4 % 5);
     shape = random_shape(random, random.pick({0, 1, 2, 2, 2, 3, 3, 4, 9}), 4000);
-    if (seed % 7 == 0)
+    if (seed % 7 == 0) {
       shape = random.pick<Dims>({{random.between(4000, 70'000)}, {2100, 33}, {3, 17'000}});
-    if (!shape.empty() && !random.one_in(3))
+    }
+    if (!shape.empty() && !random.one_in(3)) {
       axis = static_cast<int>(random.between(0, std::ssize(shape) - 1));
+    }
     x_place = random_placement(random, shape, false);
     y_place = random.one_in(2) ? x_place : random_placement(random, shape, false);
 
@@ -143,8 +146,9 @@ struct RandomReduction {
       reduced.offset = start;
       const std::vector<std::int64_t>& row = rows.emplace_back(reduced.positions());
       const Terms terms = draw_terms(random, format, data, is_dot, std::ssize(row));
-      for (std::size_t i = 0; i < row.size(); ++i)
+      for (std::size_t i = 0; i < row.size(); ++i) {
         std::tie(x[row[i]], y[row[i]]) = std::tie(terms.x[i], terms.y[i]);
+      }
     }
     value_place = random_placement(random, kept.shape, true);
     bound_place = random_placement(random, kept.shape, true);

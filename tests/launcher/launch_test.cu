@@ -142,8 +142,9 @@ TEST_P(Launch, ThreadsShareTheLogAndTheCounters) {
   threads.reserve(sums.size());
   for (const Memory<int>& own : sums) {
     threads.emplace_back([&] {
-      for (int i = 0; i < 50; ++i)
+      for (int i = 0; i < 50; ++i) {
         launch(target<Add>(), copying, gradient(), dense(1), own.view({4, 8}), 32);
+      }
     });
   }
   threads.clear();

@@ -31,8 +31,9 @@ TEST_P(Repair, AFlatKernelOnRandomLayoutsEqualsANaiveLoop) {
     // The kernel may stop early: the elements that it leaves alone must keep their values.
     const bool overwrites = random.one_in(2);
     const std::int64_t count = overwrites ? std::ssize(at_x) : random.between(0, std::ssize(at_x));
-    for (int i = 0; i < count; ++i)
+    for (int i = 0; i < count; ++i) {
       expected[at_sums[i]] = static_cast<int>(1'000'000 + at_x[i] + at_y[i]);
+    }
 
     const Kernel add{"add",
                      target<Add>(),
@@ -59,8 +60,9 @@ TEST_P(Repair, APitchedKernelOnRandomLayoutsEqualsANaiveLoop) {
     std::vector<int> expected = sums_memory.read();
     const auto at_x = x.positions();
     const auto at_sums = sums.positions();
-    for (std::size_t i = 0; i < at_x.size(); ++i)
+    for (std::size_t i = 0; i < at_x.size(); ++i) {
       expected[at_sums[i]] += static_cast<int>(1'000'000 + at_x[i]);
+    }
 
     const int pitch_align = random.pick({1, 16, 64});
     const auto x_needs = in("x").unit_stride().pitch_align(pitch_align);

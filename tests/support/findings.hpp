@@ -45,8 +45,9 @@ std::vector<std::string> refused(const Work& work) {
 template <class Work>
 std::string refusal_text(const Work& work) {
   std::string text;
-  for (const Finding& finding : findings_of(work))
+  for (const Finding& finding : findings_of(work)) {
     text += detail::concat(finding.message, " Fix: ", finding.fix, ". ");
+  }
   return text;
 }
 

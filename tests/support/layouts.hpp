@@ -29,8 +29,9 @@ class Random {
   }
   template <class T>
   void shuffle(std::vector<T>& values) {
-    for (std::int64_t i = std::ssize(values) - 1; i > 0; --i)
+    for (std::int64_t i = std::ssize(values) - 1; i > 0; --i) {
       std::swap(values[i], values[between(0, i)]);
+    }
   }
   std::vector<std::uint8_t> bytes(std::int64_t count) {
     std::vector<std::uint8_t> values(count);

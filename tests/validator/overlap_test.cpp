@@ -24,8 +24,9 @@ View random_small_view(Random& random) {
 std::multiset<std::uintptr_t> bytes_of(const View& view) {
   std::multiset<std::uintptr_t> bytes;
   for (const std::int64_t position : Placement{view.shape(), view.strides()}.positions()) {
-    for (int i = 0; i < view.element_size(); ++i)
+    for (int i = 0; i < view.element_size(); ++i) {
       bytes.insert(view.address() + position * view.element_size() + i);
+    }
   }
   return bytes;
 }

@@ -31,8 +31,9 @@ constexpr const char* footer =
 /// Last first, as CLI11 takes them. It would split a path such as "[a,b]" as if it were a list.
 std::vector<std::string> arguments_for_cli11(int argc, char** argv) {
   std::vector<std::string> arguments;
-  for (int i = argc - 1; i > 0; --i)
+  for (int i = argc - 1; i > 0; --i) {
     arguments.push_back(sg::detail::concat(argv[i][0] == '[' ? "./" : "", argv[i]));
+  }
   return arguments;
 }
 

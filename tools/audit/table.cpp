@@ -81,8 +81,9 @@ std::string table(const std::vector<TensorReport>& tensors) {
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
       text += concat("  ", row[i]);
-      if (i + 1 < row.size())
+      if (i + 1 < row.size()) {
         text.append(widths[i] - std::min(widths[i], display_width(row[i])), ' ');
+      }
     }
     text += '\n';
   }

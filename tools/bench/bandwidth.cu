@@ -30,8 +30,9 @@ __global__ void fill_kernel(T* values, std::int64_t count, std::uint64_t seed) {
   const std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   std::uint64_t bits = (i + seed) * 0x9E3779B97F4A7C15;
   bits = (bits ^ bits >> 31) * 0xBF58476D1CE4E5B9;
-  if (i < count)
+  if (i < count) {
     values[i] = static_cast<T>(static_cast<double>(static_cast<std::int64_t>(bits)) * 0x1p-63);
+  }
 }
 
 template <class T>

@@ -35,7 +35,8 @@ struct Tensors {
         out(part(2)) {}
 
   View part(std::int64_t i) const {
-    return memory.view(Dtype::float32, {3 * rows, columns}).sliced(0, i * rows, (i + 1) * rows);
+    return memory.view(Dtype::float32, {std::int64_t{3} * rows, columns})
+        .sliced(0, i * rows, (i + 1) * rows);
   }
 
   Buffer memory;
@@ -51,9 +52,14 @@ auto declared(const Add& add) {
                 size_of("x", 0)};
 }
 
+void print_figures(const char* work, const Timing& time) {
+  std::printf("%-60s %7.1f  %7.1f to %-7.1f", work, time.median * 1e9, time.low * 1e9,
+              time.high * 1e9);
+}
+
 void print_row(const char* work, const Timing& added) {
-  std::printf("%-58s %7.1f  %6.1f to %-6.1f  <= %.0f %s\n", work, added.median * 1e9,
-              added.low * 1e9, added.high * 1e9, target_nanoseconds,
+  print_figures(work, added);
+  std::printf("  <= %.0f %s\n", target_nanoseconds,
               verdict(added.median * 1e9 <= target_nanoseconds));
 }
 
@@ -78,6 +84,11 @@ void time_without_launch(const detail::Backend& real) {
 
 #ifdef __CUDACC__
 
+void print_context(const char* work, const Timing& time) {
+  print_figures(work, time);
+  std::puts("");
+}
+
 __global__ void empty_add(const float*, const float*, float*, int) {}
 
 void time_beside_raw_launch() {
@@ -93,21 +104,28 @@ void time_beside_raw_launch() {
       return seconds_per_call(100, work);
     };
   };
-  const auto seconds = take_turns(
-      2001, {burst([&] { empty_add<<<64, 256>>>(x, y, sums, rows); }),
-             burst([&] { launch(empty_add, {.grid = 64, .block = 256}, t.x, t.y, t.out, rows); }),
-             burst([&] { kernel[{.grid = 64, .block = 256}](t.x, t.y, t.out); })});
+  const Trial raw = burst([&] { empty_add<<<64, 256>>>(x, y, sums, rows); });
+  const Trial by_signature =
+      burst([&] { launch(empty_add, {.grid = 64, .block = 256}, t.x, t.y, t.out, rows); });
+  const Trial by_contract = burst([&] { kernel[{.grid = 64, .block = 256}](t.x, t.y, t.out); });
+  const auto seconds = take_turns(3001, {raw, by_signature, raw, by_contract, raw, raw});
 
-  const auto over_raw = [&](std::size_t trial) {
+  const auto over_the_one_before = [&](std::size_t trial) {
     std::vector<double> differences = seconds[trial];
-    for (std::size_t i = 0; i < differences.size(); ++i) differences[i] -= seconds[0][i];
+    for (std::size_t i = 0; i < differences.size(); ++i) differences[i] -= seconds[trial - 1][i];
     return summarise(differences);
   };
-  print_row("sg::launch, less the raw launch before it", over_raw(1));
-  print_row("Kernel with shapes and a size, less the raw launch", over_raw(2));
-  const Timing raw = summarise(seconds[0]);
-  std::printf("%-58s %7.1f  %6.1f to %.1f\n", "(a raw <<<>>> launch)", raw.median * 1e9,
-              raw.low * 1e9, raw.high * 1e9);
+  print_row("sg::launch, less a raw launch", over_the_one_before(1));
+  print_row("Kernel with shapes and a size, less a raw launch", over_the_one_before(3));
+  print_context("(a raw launch less a raw launch: the noise)", over_the_one_before(5));
+  print_context("(a raw <<<>>> launch)", summarise(seconds[0]));
+
+  const Trial device_query = [] {
+    int ordinal = 0;
+    return seconds_per_call(100'000, [&] { cudaGetDevice(&ordinal); });
+  };
+  print_context("(cudaGetDevice, which is added if several GPUs are visible)",
+                summarise(take_turns(31, {device_query})[0]));
 }
 
 #endif
@@ -115,7 +133,7 @@ void time_beside_raw_launch() {
 }  // namespace
 
 void bench_launch() {
-  std::printf("\n%-58s %7s  %-16s  %s\n",
+  std::printf("\n%-60s %7s  %-18s  %s\n",
               has_gpu() ? "A valid launch of three tensors"
                         : "A valid launch of three tensors, on the host backend",
               "ns", "quartiles", "target");

@@ -48,8 +48,9 @@ Derived derive(const Call& call, std::size_t position) {
     if (!is_size && !stride_matters(*view, *axis)) continue;
 
     std::int64_t value = (is_size ? view->shape() : view->strides())[*axis];
-    if (__builtin_mul_overflow(value, parameter.scale, &value))
+    if (__builtin_mul_overflow(value, parameter.scale, &value)) {
       return {Status::overflow, 0, source, {}};
+    }
     if (derived.status == Status::free) {
       derived.status = Status::binding;
       derived.value = value;

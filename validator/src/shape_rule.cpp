@@ -88,8 +88,9 @@ void check_shapes(const Call& call, Findings& findings) {
     const std::int64_t* size = view->shape().begin();
     for (const Extent& extent : *parameter.shape) {
       if (extent.slot >= 0) {
-        if (!agrees(extent.slot, *size, position))
+        if (!agrees(extent.slot, *size, position)) {
           report_size(call, position, extent, &bindings[extent.slot], size, findings);
+        }
       } else if (!extent.size) {  // "..."
         size += unlisted;
         continue;

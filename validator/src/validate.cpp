@@ -91,8 +91,9 @@ std::vector<Finding> validate(const Call& call, Device device) {
     } else if (parameter.is_derived()) {
       const std::int64_t* value = plainly_derived(call, parameter);
       const bool left_out = argument->kind == Argument::Kind::absent;
-      if (value == nullptr || !left_out || !fits(*value, parameter))
+      if (value == nullptr || !left_out || !fits(*value, parameter)) {
         check_derived(call, position(), findings);
+      }
     } else if (!fits(*argument, parameter)) [[unlikely]] {
       check_unusual(call, position(), device, findings);
     }

@@ -10,11 +10,13 @@ void run_pass_on_host(const Pass& pass) {
   using Index = typename Pass::Index;
   std::vector<typename Pass::Accumulator> totals(pass.lanes);
   const auto reduce_chunk = [&](Index output, Index chunk) {
-    for (int lane = 0; lane < pass.lanes; ++lane)
+    for (int lane = 0; lane < pass.lanes; ++lane) {
       totals[lane] = pass.reduce_lane(output, chunk, lane);
+    }
     for (int half = pass.lanes / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane)
+      for (int lane = 0; lane < half; ++lane) {
         totals[lane] = totals[lane].merge(totals[lane + half]);
+      }
     }
     pass.finish_chunk(output, chunk, totals.front());
   };
