@@ -76,9 +76,9 @@ std::string kernel_name(const Function& function) {
   return function.name.empty() ? function.backend->name_of(function) : std::string(function.name);
 }
 
-std::string line_text(const std::source_location& where) {
-  const std::string_view path = where.file_name();
-  return concat(path.substr(path.find_last_of('/') + 1), ":", where.line());
+std::string line_text(const SourceLine& where) {
+  const std::string_view path = where.file;
+  return concat(path.substr(path.find_last_of('/') + 1), ":", where.line);
 }
 
 Refusal make_refusal(const Function& function, const LaunchConfig& config,

@@ -13,7 +13,7 @@ namespace strideguard::detail {
 std::string kernel_name(const Function& function);
 
 /// "train.cu:88"
-std::string line_text(const std::source_location& where);
+std::string line_text(const SourceLine& where);
 
 /// The call's findings, each saying whether Policy::copy would repair it, or why it would not.
 Refusal make_refusal(const Function& function, const LaunchConfig& config,

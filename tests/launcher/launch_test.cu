@@ -38,7 +38,7 @@ TEST_P(Launch, AValidOneRunsWithoutACopyOrAWord) {
 }
 
 TEST_P(Launch, RefuseTouchesNothingAndSaysWhereAndWhy) {
-  const auto line = std::source_location::current().line() + 1;
+  const int line = __LINE__ + 1;
   const auto attempt = [&] { add_gradient({.policy = Policy::refuse}); };
   EXPECT_THAT(
       attempt,

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <source_location>
 #include <utility>
 
 #include <strideguard/gpu.hpp>
@@ -37,6 +36,17 @@ struct Extents {
   }
 };
 
+/// Not std::source_location, with which GCC 12 cannot link a constant LaunchConfig from a header.
+struct SourceLine {
+  static constexpr SourceLine current(const char* file = __builtin_FILE(),
+                                      int line = __builtin_LINE()) {
+    return {file, line};
+  }
+
+  const char* file;
+  int line;
+};
+
 struct LaunchConfig {
   Extents grid{};  ///< An empty grid is checked, and then launches nothing.
   Extents block{};
@@ -46,7 +56,7 @@ struct LaunchConfig {
   std::optional<Policy> policy{};
   /// Refuse a repair that needs a larger copy of any one argument.
   std::optional<std::int64_t> max_copy_bytes{};
-  std::source_location where = std::source_location::current();
+  SourceLine where = SourceLine::current();
 };
 
 /// STRIDEGUARD_POLICY as it was when first needed, or else Policy::refuse.
