@@ -1,6 +1,8 @@
 strideguard_add_library(formats EXPORT strideguard-formats-targets
+  src/contract_file.cpp
   src/dump.cpp
   src/file.cpp
+  src/json.cpp
   src/layout_file.cpp
   src/npy.cpp
   src/numpy_array.cpp

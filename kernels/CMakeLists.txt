@@ -1,7 +1,11 @@
 strideguard_add_library(kernels
+  src/allocator.cpp
   src/buffer.cpp
+  src/convert.cpp
   src/copy.cpp
   src/copy_plan.cpp
+  src/diagnostics.cpp
+  src/host/convert.cpp
   src/host/copy.cpp
   src/host/reduce.cpp
   src/operands.cpp
@@ -11,8 +15,10 @@ target_link_libraries(strideguard_kernels PUBLIC strideguard::validator)
 
 if(STRIDEGUARD_HAS_CUDA)
   target_sources(strideguard_kernels PRIVATE
+    src/cuda/convert.cu
     src/cuda/copy.cu
     src/cuda/memory.cpp
+    src/cuda/preload.cpp
     src/cuda/reduce.cu
     src/cuda/runtime.cpp)
   # Device code shares the host's constexpr index and rounding arithmetic.

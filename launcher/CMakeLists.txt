@@ -1,15 +1,35 @@
 strideguard_add_library(launcher
+  src/backend.cpp
+  src/config_rule.cpp
   src/host_backend.cpp
+  src/image.cpp
   src/kernel.cpp
   src/launch.cpp
   src/launch_config.cpp
+  src/lists.cpp
   src/log.cpp
   src/messages.cpp
+  src/module.cpp
   src/obstacles.cpp
   src/repair.cpp
   src/staging.cpp
   src/stats.cpp
-  $<IF:$<BOOL:${STRIDEGUARD_HAS_CUDA}>,src/cuda_backend.cpp,src/cuda_backend_absent.cpp>)
+  src/triton.cpp)
+
+if(STRIDEGUARD_HAS_CUDA)
+  target_sources(strideguard_launcher PRIVATE
+    src/cuda/backend.cpp
+    src/cuda/functions.cpp
+    src/cuda/library.cpp
+    src/cuda/nvrtc.cpp)
+  # NVRTC is opened when it is first needed, by name or else where the toolkit has it.
+  list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
+  set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
+    "STRIDEGUARD_TOOLKIT_LIBRARIES=\"${CUDAToolkit_LIBRARY_DIR}\";STRIDEGUARD_TOOLKIT_HEADERS=\"${toolkit_headers}\"")
+  target_link_libraries(strideguard_launcher PRIVATE ${CMAKE_DL_LIBS})
+else()
+  target_sources(strideguard_launcher PRIVATE src/cuda/absent.cpp)
+endif()
 
 find_package(Threads REQUIRED)
 target_link_libraries(strideguard_launcher PUBLIC strideguard::kernels Threads::Threads)

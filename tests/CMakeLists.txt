@@ -6,7 +6,14 @@ function(strideguard_add_test target)
   strideguard_add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  target_compile_definitions(${target} PRIVATE STRIDEGUARD_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES ${discovery})
+endfunction()
+
+# For a test program whose library is not installed.
+function(strideguard_skip_test name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endfunction()
 
 find_package(nlohmann_json REQUIRED)
@@ -14,32 +21,95 @@ find_library(MPFR_LIBRARY mpfr REQUIRED)
 
 strideguard_add_test(validator_test
   SOURCES
+    validator/aliasing_test.cpp
+    validator/conversion_test.cpp
     validator/dtype_test.cpp
     validator/layout_test.cpp
     validator/overlap_test.cpp
+    validator/promotion_test.cpp
+    validator/screen_test.cpp
+    validator/shape_test.cpp
     validator/text_test.cpp
     validator/validate_test.cpp
     validator/view_test.cpp
   LIBRARIES strideguard::validator)
 
+# Debian has DLPack 0.6, and the apache-tvm-ffi wheel has 1.x.
+find_path(DLPACK_0_INCLUDE_DIR dlpack/dlpack.h)
+set(DLPACK_1_INCLUDE_DIR "" CACHE PATH "Where dlpack/dlpack.h of version 1 or later is")
+foreach(major IN ITEMS 0 1)
+  if(DLPACK_${major}_INCLUDE_DIR)
+    set(discovery TEST_SUFFIX /v${major})
+    strideguard_add_test(dlpack_${major}_test SOURCES validator/dlpack_test.cpp LIBRARIES strideguard::validator)
+    target_include_directories(dlpack_${major}_test SYSTEM PRIVATE ${DLPACK_${major}_INCLUDE_DIR})
+    unset(discovery)
+  else()
+    strideguard_skip_test(Dlpack/v${major} "no DLPack ${major}.x")
+  endif()
+endforeach()
+
 strideguard_add_test(kernels_test
   SOURCES
+    kernels/allocator_test.cpp
+    kernels/convert_test.cpp
     kernels/copy_test.cpp
+    kernels/diagnostics_test.cpp
     kernels/indexer_test.cpp
     kernels/reduce_bound_test.cpp
     kernels/reduce_depth_test.cpp
     kernels/reduce_test.cpp
     kernels/rounding_test.cpp
+    kernels/spans_test.cpp
   LIBRARIES strideguard::kernels nlohmann_json::nlohmann_json ${MPFR_LIBRARY})
 target_include_directories(kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src)
 
-set(on_both_backends launcher/kernel_test.cu launcher/launch_test.cu launcher/repair_test.cu)
+set(on_both_backends
+  launcher/kernel_test.cu
+  launcher/launch_test.cu
+  launcher/packed_test.cu
+  launcher/random_contracts_test.cu
+  launcher/repair_test.cu
+  launcher/staging_test.cu)
 strideguard_cuda_or_cxx(${on_both_backends})
 strideguard_add_test(launcher_test
-  SOURCES ${on_both_backends} launcher/obstacles_test.cpp
-          $<$<BOOL:${STRIDEGUARD_HAS_CUDA}>:launcher/cuda_test.cu>
-  LIBRARIES strideguard::launcher)
+  SOURCES
+    ${on_both_backends}
+    launcher/config_rule_test.cpp
+    launcher/module_test.cpp
+    launcher/obstacles_test.cpp
+  LIBRARIES strideguard::launcher nlohmann_json::nlohmann_json)
 target_include_directories(launcher_test PRIVATE ${PROJECT_SOURCE_DIR}/launcher/src)
+
+if(STRIDEGUARD_HAS_CUDA)
+  list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
+  target_include_directories(kernels_test SYSTEM PRIVATE ${toolkit_headers}/cccl)
+  target_sources(launcher_test PRIVATE launcher/cuda_process_test.cu launcher/cuda_test.cu)
+
+  target_compile_definitions(launcher_test PRIVATE STRIDEGUARD_MODULES_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+  set(module_source ${CMAKE_CURRENT_SOURCE_DIR}/launcher/fixtures/scale.cu)
+  set(formats ptx fatbin cubin)
+  set(architectures compute_75 sm_75 sm_90)
+  foreach(format architecture IN ZIP_LISTS formats architectures)
+    add_custom_command(OUTPUT scale.${format} DEPENDS ${module_source}
+      COMMAND ${CMAKE_CUDA_COMPILER} --${format} -arch=${architecture} -o scale.${format} ${module_source})
+    target_sources(launcher_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/scale.${format})
+  endforeach()
+endif()
+
+# Programs of their own, since they link libraries that the launcher does without.
+find_package(spdlog REQUIRED)
+strideguard_add_test(logger_test SOURCES launcher/logger_test.cpp LIBRARIES strideguard::launcher spdlog::spdlog)
+
+find_path(TORCH_INCLUDE_DIR ATen/core/Tensor.h)
+find_library(TORCH_CPU_LIBRARY torch_cpu)
+find_library(TORCH_C10_LIBRARY c10)
+if(TORCH_INCLUDE_DIR AND TORCH_CPU_LIBRARY AND TORCH_C10_LIBRARY)
+  strideguard_add_test(torch_test SOURCES launcher/torch_test.cpp
+    LIBRARIES strideguard::launcher ${TORCH_CPU_LIBRARY} ${TORCH_C10_LIBRARY})
+  target_include_directories(torch_test SYSTEM PRIVATE ${TORCH_INCLUDE_DIR})
+else()
+  strideguard_skip_test(Torch "no libtorch")
+endif()
 
 strideguard_add_test(allocation_test
   SOURCES launcher/allocation_test.cpp
@@ -55,7 +125,8 @@ foreach(message IN ITEMS
     "pass one argument for each parameter"
     "would be truncated"
     "this parameter is not a tensor"
-    "must be an integer")
+    "must be an integer"
+    "need a Kernel")
   math(EXPR misuse_number "${misuse_number} + 1")
   add_test(NAME Misuse.FailsToCompile/${misuse_number}
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DMISUSE=${misuse_number}
@@ -67,6 +138,10 @@ foreach(message IN ITEMS
 endforeach()
 
 add_test(NAME Demo.ShowsWhatItClaims COMMAND strideguard-demo)
+foreach(failure IN LISTS strideguard_failures)
+  add_test(NAME Example.${failure} COMMAND ${failure})
+  set_tests_properties(Example.${failure} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 
 add_subdirectory(cmake)
 

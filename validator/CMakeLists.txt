@@ -1,13 +1,22 @@
 strideguard_add_library(validator
+  src/aliasing_rule.cpp
+  src/call.cpp
   src/contract.cpp
+  src/contract_lists.cpp
+  src/conversion.cpp
   src/derived.cpp
   src/dtype.cpp
+  src/dtype_rules.cpp
+  src/exchange.cpp
   src/finding.cpp
   src/layout.cpp
   src/layout_finding.cpp
   src/overlap.cpp
   src/policy.cpp
+  src/promotion.cpp
+  src/screen.cpp
   src/shape_rule.cpp
+  src/size_expression.cpp
   src/tensor_rules.cpp
   src/text.cpp
   src/validate.cpp

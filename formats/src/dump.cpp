@@ -27,11 +27,7 @@ bool looks_like_safetensors(std::string_view contents) {
 
 /// Names a file that is none of ours, since its owner usually believes that it is.
 [[noreturn]] void reject(std::string_view contents, std::string_view text) {
-  if (contents.empty()) fail("the file is empty");
-  if (text.starts_with("version https://git-lfs")) {
-    fail("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
-  }
-  if (text.starts_with('<')) fail("it is an HTML or XML page, as a failed download leaves");
+  if (contents.empty() || !text.empty()) detail::reject_failed_download(text);
   if (contents.starts_with("\x1F\x8B")) fail("it is compressed with gzip; unpack it first");
   if (looks_like_safetensors(contents)) fail("it is a safetensors file", what_is_read);
   if (contents.starts_with('\x80')) {
@@ -49,6 +45,15 @@ bool looks_like_safetensors(std::string_view contents) {
 }
 
 }  // namespace
+
+void detail::reject_failed_download(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+  if (text.empty()) fail("the file is empty");
+  if (text.starts_with("version https://git-lfs")) {
+    fail("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
+  }
+  if (text.starts_with('<')) fail("it is an HTML or XML page, as a failed download leaves");
+}
 
 std::string_view to_string(DumpTensor::Kind kind) {
   constexpr auto names =
@@ -81,11 +86,13 @@ Dump read_dump(const Bytes& contents) try {
   fail(impossible_shape.what());
 }
 
-View paper_view(const Dump& dump, const DumpTensor& tensor) {
-  void* const start = reinterpret_cast<void*>(std::uintptr_t{1} << 62);
+View paper_view(const Dump& dump, const DumpTensor& tensor, std::uintptr_t storage_address) {
+  void* const start = reinterpret_cast<void*>(storage_address);
   View view = View(start, tensor.dtype.value_or(Dtype::bits8), {}, {}, Device::host())
                   .as_strided(tensor.shape, tensor.strides.value(), tensor.offset)
                   .named(tensor.name);
+  if (tensor.conj) view = view.conjugated();
+  if (tensor.neg) view = view.negated();
   if (!tensor.storage || !tensor.dtype) return view;
   // A storage of unknown size still has a start, which a reversed view can run past.
   const std::int64_t reach = tensor.offset * view.element_size() + view.byte_range().end;

@@ -19,6 +19,8 @@ inline constexpr std::size_t pickle_objects = 4'000'000;
 inline constexpr std::size_t walk_steps = 20'000'000;
 inline constexpr std::size_t npy_header_bytes = std::size_t{1} << 20;
 inline constexpr std::size_t layout_file_bytes = std::size_t{16} << 20;
+inline constexpr std::size_t contract_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t contract_arguments = 512;
 inline constexpr std::size_t inflated_pickle_bytes = std::size_t{1} << 30;
 inline constexpr std::size_t in_memory_bytes = std::size_t{8} << 30;  ///< Inflated, or from a pipe.
 }  // namespace limits
@@ -27,12 +29,6 @@ inline constexpr std::size_t in_memory_bytes = std::size_t{8} << 30;  ///< Infla
 template <class... Words>
 [[noreturn]] void fail(const Words&... words) {
   throw FormatError(printable(concat(words...)));
-}
-
-/// The start of a text from the file, in quotes, for a message.
-inline std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 80;
-  return concat("\"", text.substr(0, longest), text.size() > longest ? "...\"" : "\"");
 }
 
 inline Bytes own(std::string text) {
@@ -49,6 +45,9 @@ inline std::uint64_t little_endian(std::string_view bytes, std::size_t count) {
 
 /// Maps a file; reads a pipe.
 Bytes open_file(const std::filesystem::path& path);
+
+/// Fails if a text is empty, or what a download leaves in place of the file.
+void reject_failed_download(std::string_view text);
 
 /// Adds a tensor, once it is known to be within the limits and to make sense as a view.
 void add_tensor(Dump& dump, DumpTensor tensor);

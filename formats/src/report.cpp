@@ -69,7 +69,15 @@ std::string text_of(const Json& json) {
 
 // A line for each tensor: it can be searched with grep, and the whole is never held in memory.
 void write_json(std::ostream& out, std::span<const FileReport> files) {
-  out << R"({"version":1,"findings":[],"files":[)";
+  Json general = Json::array();
+  for (const FileReport& file : files) {
+    for (const Finding& finding : file.findings) {
+      Json& json = general.emplace_back(finding_json(finding));
+      json["argument"] = finding.name;
+      json["path"] = file.path;
+    }
+  }
+  out << R"({"version":1,"findings":)" << text_of(general) << R"(,"files":[)";
   for (const FileReport& file : files) {
     out << (&file == files.data() ? "\n" : ",\n") << R"( {"path":)" << text_of(file.path)
         << R"(,"format":)" << text_of(json_of(file.format));

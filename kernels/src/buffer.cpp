@@ -1,32 +1,38 @@
-#include <new>
-
 #include <strideguard/buffer.hpp>
 #include <strideguard/detail/text.hpp>
 
-#include "executors.hpp"
-
 namespace strideguard {
 
-Buffer::Buffer(std::int64_t bytes, Device device, Stream stream)
-    : memory_(nullptr, {device, stream}), bytes_(bytes) {
+using detail::concat;
+
+Buffer::Buffer(std::int64_t bytes, Device device, Stream stream, Allocator* allocator)
+    : memory_(nullptr,
+              {allocator != nullptr ? allocator : &current_allocator(), bytes, device, stream}) {
   if (bytes < 0 || device == Device::managed()) {
-    throw InvalidArgument(detail::concat("cannot make a buffer of ", bytes, " bytes on ", device));
+    throw InvalidArgument(concat("cannot make a buffer of ", bytes, " bytes on ", device));
   }
   if (bytes == 0) return;
-  memory_.reset(device == Device::host() ? operator new(bytes, std::align_val_t{alignment})
-                                         : detail::allocate_on_gpu(bytes, device.index, stream));
+  Allocator& source = *memory_.get_deleter().allocator;
+  if (!source.is_capture_safe() && device != Device::host() && detail::is_capturing(stream)) {
+    throw InvalidArgument(
+        "the allocator is not capture-safe, and the graph would outlive its memory; use a "
+        "Workspace");
+  }
+  memory_.reset(source.allocate(bytes, device, stream));
+  if (data() == nullptr)
+    throw Error(concat("the allocator has no ", detail::bytes_text(bytes), " to give"));
+  if (reinterpret_cast<std::uintptr_t>(data()) % Allocator::alignment != 0) {
+    throw Error(
+        concat("the allocator's memory is not aligned to ", Allocator::alignment, " bytes"));
+  }
 }
 
 void Buffer::Release::operator()(void* data) const noexcept {
-  if (device == Device::host()) {
-    operator delete(data, std::align_val_t{alignment});
-  } else {
-    detail::free_on_gpu(data, stream);
-  }
+  allocator->deallocate(data, bytes, device, stream);
 }
 
 View Buffer::view(Dtype dtype, const Dims& shape) const {
-  return View(data(), dtype, shape, contiguous_strides(shape), device()).within({data(), bytes_});
+  return View(data(), dtype, shape, contiguous_strides(shape), device()).within({data(), bytes()});
 }
 
 }  // namespace strideguard

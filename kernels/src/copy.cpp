@@ -1,6 +1,7 @@
 #include <array>
 
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/convert.hpp>
 #include <strideguard/overlap.hpp>
 
 #include "copy_plan.hpp"
@@ -8,20 +9,34 @@
 #include "operands.hpp"
 
 namespace strideguard {
+namespace {
+
+bool keeps_bits(const View& destination, const View& source) {
+  return destination.dtype() == source.dtype() && destination.is_conj() == source.is_conj() &&
+         destination.is_neg() == source.is_neg();
+}
+
+bool has_a_sign_bit(const DtypeInfo& type) {
+  return type.is_number() && !type.is_integral() &&
+         type.format.specials != detail::Specials::exponent_only;
+}
+
+}  // namespace
 
 void copy(const View& destination, const View& source, Stream stream) {
-  static const Contract contract("copy", {out("destination").strided().dtype_variable("T"),
-                                          in("source").strided().dtype_variable("T")});
+  static const Contract contract(
+      "copy", {out("destination").strided().dtype_variable("T"),
+               in("source").strided().dtype_variable("T").may_alias("destination")});
   const std::array<Argument, 2> arguments{destination, source};
-  const detail::Call call{contract.parameters(), arguments};
+  const detail::Call call(contract, arguments);
   const Device device = detail::choose_device(call);
 
-  std::vector<Finding> findings = detail::check_operands(call, device);
-  const bool one_block = destination.is_contiguous() && source.is_contiguous();
-  const bool onto_itself = same_elements(destination, source);
+  std::vector<Finding> findings = detail::find_errors(call, device);
+  const bool bitwise = keeps_bits(destination, source);
+  const bool one_block = bitwise && destination.is_contiguous() && source.is_contiguous();
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.rule == Rule::alignment || (finding.rule == Rule::device && one_block) ||
-           (finding.rule == Rule::aliasing && onto_itself);
+           (finding.rule == Rule::lazy_flag && (bitwise || has_a_sign_bit(info(source.dtype()))));
   });
   if (source.shape() != destination.shape()) {
     findings.push_back(detail::wrong_shape(call, 0, source.shape()));
@@ -34,13 +49,15 @@ void copy(const View& destination, const View& source, Stream stream) {
   }
   detail::refuse_if_any(contract.kernel(), std::move(findings));
   detail::wait_for_managed(call, device, stream);
-  if (!onto_itself) detail::copy_on(device, destination, source, stream);
+  if (bitwise && same_elements(destination, source)) return;
+  detail::copy_on(device, destination, source, stream);
 }
 
 namespace detail {
 
 void copy_on(Device device, const View& destination, const View& source, Stream stream) {
   if (source.empty()) return;
+  if (!keeps_bits(destination, source)) return convert_on(device, destination, source, stream);
   const CopyPlan plan = plan_copy(destination, source);
   if (device == Device::host()) {
     copy_on_host(plan);

@@ -8,11 +8,20 @@
 
 namespace strideguard::detail {
 
+struct ConvertPlan;
 struct CopyPlan;
 struct ReducePlan;
 
 void copy_on_host(const CopyPlan& plan);
 void copy_on_gpu(const CopyPlan& plan, Stream stream);
+
+void convert_on_host(const ConvertPlan& plan);
+void convert_on_gpu(const ConvertPlan& plan, Stream stream);
+
+/// The lowest byte offset of a value that does not fit, or no_misfit. The GPU stores it as an
+/// int64.
+std::int64_t find_misfit_on_host(const ConvertPlan& plan);
+void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stream);
 
 /// `scratch` has room for plan.partials accumulators.
 void reduce_on_host(const ReducePlan& plan, void* scratch);
@@ -20,5 +29,10 @@ void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream);
 
 void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream);
 void free_on_gpu(void* data, Stream stream) noexcept;
+
+// One kernel of each .cu file, by which preload() finds the rest.
+const void* a_convert_kernel();
+const void* a_copy_kernel();
+const void* a_reduce_kernel();
 
 }  // namespace strideguard::detail

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <strideguard/detail/text.hpp>
-#include <strideguard/overlap.hpp>
 
 namespace strideguard::detail {
 
@@ -26,30 +25,6 @@ void wait_for_managed(const Call& call, Device device, Stream stream) {
   if (device == Device::host() && std::ranges::any_of(call.arguments, is_managed) && has_gpu()) {
     synchronize(stream);
   }
-}
-
-std::vector<Finding> check_operands(const Call& call, Device device) {
-  std::vector<Finding> findings = validate(call, device);
-  for (std::size_t written = 0; written < call.size(); ++written) {
-    if (!call.parameters[written].is_written() || call.tensor(written) == nullptr) continue;
-    const View& view = *call.tensor(written);
-    if (self_overlap(view) != Overlap::no) {
-      findings.push_back(call.about(
-          written, {.rule = Rule::self_overlap,
-                    .message = "it is written, and several of its indices may reach one element.",
-                    .fix = "pass a view with an element for each index"}));
-    }
-    for (std::size_t other = 0; other < call.size(); ++other) {
-      const bool seen = other <= written && call.parameters[other].is_written();
-      if (seen || call.tensor(other) == nullptr) continue;
-      if (overlap(view, *call.tensor(other)) == Overlap::no) continue;
-      findings.push_back(call.about(
-          written, {.rule = Rule::aliasing,
-                    .message = concat("it is written, and may overlap ", call.name(other), "."),
-                    .fix = "pass separate memory"}));
-    }
-  }
-  return findings;
 }
 
 Finding wrong_shape(const Call& call, std::size_t position, const Dims& needed) {

@@ -17,9 +17,6 @@ Device choose_device(const Call& call);
 /// Before the host works on managed memory, waits for what the stream may still do to it.
 void wait_for_managed(const Call& call, Device device, Stream stream);
 
-/// The validator's findings, and one for each written tensor that overlaps itself or another.
-std::vector<Finding> check_operands(const Call& call, Device device);
-
 /// The finding for a tensor whose shape should be `needed`.
 Finding wrong_shape(const Call& call, std::size_t position, const Dims& needed);
 

@@ -19,13 +19,12 @@ constexpr DtypeSet float_dtypes{Dtype::float16, Dtype::bfloat16, Dtype::float32,
 /// The positions in the contract below.
 enum Operand : std::uint8_t { x_operand, y_operand, values_operand, bounds_operand };
 
-std::span<const Parameter> parameters() {
-  static const Contract contract(
-      "reduce",
-      {in("x").strided().dtype(float_dtypes).dtype_variable("T"),
-       in("y").strided().dtype(float_dtypes).dtype_variable("T"),
-       out("values").strided().dtype(float_dtypes), out("bounds").strided().dtype(Dtype::float64)});
-  return contract.parameters();
+const Contract& contract() {
+  static const Contract reduce("reduce", {in("x").strided().dtype(float_dtypes).dtype_variable("T"),
+                                          in("y").strided().dtype(float_dtypes).dtype_variable("T"),
+                                          out("values").strided().dtype(float_dtypes),
+                                          out("bounds").strided().dtype(Dtype::float64)});
+  return reduce;
 }
 
 /// A shape without its size-1 axes, and without `dropped`.
@@ -47,9 +46,9 @@ Device check(const View& x, const View* y, const Results* results, std::optional
     arguments[values_operand] = results->values;
     arguments[bounds_operand] = results->bounds;
   }
-  const detail::Call call{parameters(), arguments};
+  const detail::Call call(contract(), arguments);
   const Device device = detail::choose_device(call);
-  std::vector<Finding> findings = detail::check_operands(call, device);
+  std::vector<Finding> findings = detail::find_errors(call, device);
   std::erase_if(findings, [&](const Finding& finding) {
     return arguments[*finding.argument].view == nullptr;  // Left out by us, not by the caller.
   });
@@ -75,7 +74,8 @@ void run(Device device, const Results& results, const View& x, const View* y,
   if (results.values.empty()) return;
   const detail::ReducePlan plan = detail::plan_reduce(results, x, y, axis, options.method);
   constexpr std::int64_t largest_accumulator = sizeof(detail::Compensated);
-  const Buffer scratch(plan.partials * largest_accumulator, device, options.stream);
+  const Buffer scratch(plan.partials * largest_accumulator, device, options.stream,
+                       options.allocator);
   const detail::DefaultFloatMode mode;  // The GPU's error model is worked out on the host too.
   if (device == Device::host()) {
     detail::reduce_on_host(plan, scratch.data());
@@ -98,7 +98,7 @@ Bounded reduce_whole(const View& x, const View* y, const ReduceOptions& options)
   } fetched;
   constexpr std::int64_t bound_bytes = sizeof(double);
   const std::int64_t bytes = bound_bytes + x.element_size();
-  const Buffer buffer(bytes, device, options.stream);
+  const Buffer buffer(bytes, device, options.stream, options.allocator);
   const Results results{
       buffer.view(x.dtype(), {}).as_strided({}, {}, bound_bytes / x.element_size()),
       buffer.view(Dtype::float64, {})};

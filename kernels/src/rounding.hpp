@@ -9,31 +9,6 @@
 
 namespace strideguard::detail {
 
-/// The code of the nearest value of an IEEE format, ties to even. Every NaN becomes one quiet NaN.
-constexpr std::uint64_t encode(double value, FloatFormat format) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  const std::uint64_t magnitude = bits & low_bits(63);
-  const std::uint64_t infinity = low_bits(format.exponent_bits) << format.mantissa_bits;
-  if (magnitude > double_infinity_bits) {
-    return infinity | std::uint64_t{1} << (format.mantissa_bits - 1);
-  }
-  if (format.mantissa_bits == 52) return bits;
-
-  const std::uint64_t sign = bits >> 63 << (format.exponent_bits + format.mantissa_bits);
-  const int exponent = static_cast<int>(magnitude >> 52) - 1023;
-  if (exponent > format.bias) return sign | infinity;
-  const int above_subnormal = exponent - (1 - format.bias);
-  const int dropped = 52 - format.mantissa_bits - (above_subnormal < 0 ? above_subnormal : 0);
-  if (dropped > 53) return sign;
-
-  const std::uint64_t significand = (magnitude & low_bits(52)) | std::uint64_t{1} << 52;
-  const std::uint64_t odd = significand >> dropped & 1;
-  const std::uint64_t kept = (significand + low_bits(dropped - 1) + odd) >> dropped;
-  // The leading one of `kept` adds one to the exponent field, and a carry out of it another.
-  const auto field = static_cast<std::uint64_t>(above_subnormal < 0 ? 0 : above_subnormal);
-  return sign | ((field << format.mantissa_bits) + kept);
-}
-
 // Upper bounds on sums and products of numbers that are not negative. Rounding to nearest is off by
 // less than the step to the next double; exact zeros stay zero.
 

@@ -17,6 +17,9 @@ constexpr int tile_side(std::int64_t word_bytes) { return word_bytes <= 4 ? 64 :
 /// Along a shorter axis, most of a tile's threads would idle.
 inline constexpr int min_tiled_size = 16;
 
+/// Elements that each thread converts, which spreads the cost of working out their formats.
+inline constexpr int converts_per_thread = 8;
+
 /// Loads that each lane of a reduction has in flight. It adds them as a tree.
 inline constexpr int reduce_batch = 4;
 /// Batches that a lane adds one after another, which deepens the tree.

@@ -2,33 +2,35 @@
 
 #include <vector>
 
+#include <strideguard/detail/backend.hpp>
 #include <strideguard/finding.hpp>
-#include <strideguard/launch_config.hpp>
 
-// The limits that every GPU has. The host backend is held to them too, so that a launch tested
-// there is one that CUDA accepts.
+// The host backend is held to the limits that every GPU has, so that a grid and block tested there
+// are ones that CUDA accepts.
 
 namespace strideguard::detail {
 
 inline constexpr Extents largest_grid{INT32_MAX, 65535, 65535};
 inline constexpr Extents largest_block{1024, 1024, 64};
-inline constexpr std::int64_t most_threads = 1024;
 
 inline bool within(const Extents& extents, const Extents& most) {
-  return (extents.x | extents.y | extents.z) >= 0 && extents.x <= most.x && extents.y <= most.y &&
-         extents.z <= most.z;
+  const auto fits = [](std::uint64_t size, std::uint64_t limit) { return size <= limit; };
+  return fits(extents.x, most.x) && fits(extents.y, most.y) && fits(extents.z, most.z);
 }
 
-inline bool is_valid_grid(const LaunchConfig& config) { return within(config.grid, largest_grid); }
+/// For extents that are within() some limit.
+inline std::int64_t volume(const Extents& extents) { return extents.x * extents.y * extents.z; }
 
-/// A block sized from an empty tensor is as harmless as its empty grid.
-inline bool is_valid_block(const LaunchConfig& config) {
-  if (!within(config.block, largest_block)) return false;
-  const std::int64_t threads = config.block.x * config.block.y * config.block.z;
-  return threads <= most_threads && (threads > 0 || config.grid.empty());
+/// Spares the usual launch check_config(). False may only mean "unusual".
+inline bool is_plainly_valid(const LaunchConfig& config, const LaunchLimits& limits) {
+  return within(config.grid, largest_grid) && within(config.block, largest_block) &&
+         volume(config.block) > 0 && volume(config.block) <= limits.threads &&
+         config.shared_bytes.value >= 0 && config.shared_bytes.value <= limits.shared_bytes &&
+         !config.cluster && !limits.needs_cluster && limits.fixed_threads == 0;
 }
 
-/// Adds a `launch_config` finding for each of the two that is not valid.
-void report_extents(const LaunchConfig& config, std::vector<Finding>& findings);
+/// Adds a `launch_config` finding for each limit that is broken.
+void check_config(const LaunchConfig& config, const LaunchLimits& limits,
+                  std::vector<Finding>& findings);
 
 }  // namespace strideguard::detail

@@ -7,7 +7,7 @@ class HostBackend final : public Backend {
  public:
   Device device() const override { return Device::host(); }
 
-  void run(const Function& function, const LaunchConfig&, void** values) const override {
+  void run(const Function& function, Device, const LaunchConfig&, void** values) const override {
     function.call(function.address, values);
   }
 

@@ -15,33 +15,83 @@ bool is_read_as_floats(const Parameter& typed) {
   });
 }
 
+InvalidArgument contradiction(const std::string& kernel, const Parameter& parameter,
+                              std::string_view what) {
+  return InvalidArgument(
+      printable(concat("contract of ", kernel, ", parameter ", parameter.name, ": ", what)));
+}
+
+void complete_tensor(const std::string& kernel, Parameter& parameter, const Parameter& typed) {
+  if (parameter.is_written() && typed.role == Role::in) {
+    throw contradiction(kernel, parameter,
+                        "it is declared as written, and the kernel takes a pointer to const");
+  }
+  if (parameter.dtypes.empty()) parameter.dtypes = typed.dtypes;
+  if (is_read_as_floats(typed)) {
+    if ((parameter.dtypes & typed.dtypes).empty()) {
+      throw contradiction(kernel, parameter,
+                          concat("it is declared as ", parameter.dtypes,
+                                 ", and the kernel takes a pointer to ", typed.dtypes));
+    }
+    parameter.dtypes = typed.dtypes;  // One contract may serve each instance of a template.
+  }
+  // A malformed alignment is left for Contract to report.
+  if (parameter.align > 0 && typed.align % parameter.align == 0) parameter.align = typed.align;
+}
+
 }  // namespace
 
-Contract make_contract(std::string kernel, std::vector<Parameter> declared,
+Contract make_contract(const std::string& kernel, std::vector<Parameter> declared,
                        std::span<const Parameter> signature) {
+  const std::size_t count = declared.size();
+  declared.insert(declared.end(), signature.begin() + static_cast<std::ptrdiff_t>(count),
+                  signature.end());
   for (std::size_t position = 0; position < declared.size(); ++position) {
     Parameter& parameter = declared[position];
     const Parameter& typed = signature[position];
-    const auto contradiction = [&](std::string_view what) {
-      return InvalidArgument(
-          printable(concat("contract of ", kernel, ", parameter ", parameter.name, ": ", what)));
-    };
-    parameter.integer_type = typed.integer_type;
-    if (!parameter.is_tensor()) continue;
-    if (parameter.is_written() && typed.role == Role::in) {
-      throw contradiction("it is declared as written, and the kernel takes a pointer to const");
+    // A span of anything else is one opaque value.
+    parameter.list = typed.list && (parameter.is_tensor() || parameter.is_derived());
+    parameter.value_type = typed.value_type;
+    if (parameter.list && parameter.name.empty() && parameter.is_tensor()) {
+      parameter.name = concat("argument ", position);
     }
-    if (parameter.dtypes.empty()) parameter.dtypes = typed.dtypes;
-    if (parameter.dtypes != typed.dtypes && is_read_as_floats(typed)) {
-      throw contradiction(concat("it is declared as ", parameter.dtypes,
-                                 ", and the kernel takes a pointer to ", typed.dtypes));
-    }
-    // A malformed alignment is left for Contract to report.
-    if (parameter.align > 0 && typed.align % parameter.align == 0) parameter.align = typed.align;
+    if (position < count && parameter.is_tensor()) complete_tensor(kernel, parameter, typed);
   }
-  const auto remaining = signature.subspan(declared.size());
-  declared.insert(declared.end(), remaining.begin(), remaining.end());
-  return {std::move(kernel), std::move(declared)};
+  return {kernel, std::move(declared)};
+}
+
+Contract make_contract(const Contract& declared, std::span<const Parameter> signature) {
+  const std::span<const Parameter> parameters = declared.parameters();
+  if (parameters.size() != signature.size()) {
+    throw InvalidArgument(
+        printable(concat("contract of ", declared.kernel(), ": it has ", parameters.size(),
+                         " parameters, and the kernel ", signature.size())));
+  }
+  for (std::size_t position = 0; position < signature.size(); ++position) {
+    const Parameter& parameter = parameters[position];
+    const Parameter& typed = signature[position];
+    const auto require = [&](bool agreed, std::string_view what) {
+      if (!agreed) throw contradiction(declared.kernel(), parameter, what);
+    };
+    require(parameter.is_tensor() == typed.is_tensor(),
+            "it is a tensor in only one of the contract and the kernel's signature");
+    require(parameter.list == (typed.list && typed.is_tensor()),
+            "a list must be a span of pointers; declare a list of strides or sizes in C++");
+    require(!parameter.is_derived() ||
+                (!typed.list && typed.value_type && info(*typed.value_type).is_integral()),
+            "a stride or size must be an integer");
+  }
+  return make_contract(declared.kernel(), {parameters.begin(), parameters.end()}, signature);
+}
+
+void require_fillable(const Call& call) {
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (parameter.is_tensor() || parameter.is_derived()) continue;
+    if (call.arguments[position].kind != Argument::Kind::absent) continue;
+    throw InvalidArgument(
+        printable(concat(call.name(position), " is no stride or size, and cannot be filled in")));
+  }
 }
 
 }  // namespace strideguard::detail

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include <strideguard/detail/backend.hpp>
@@ -15,10 +14,11 @@
 namespace strideguard::detail {
 namespace {
 
-std::vector<Finding> all_findings(const Call& call, const LaunchConfig& config, Device device) {
-  std::vector<Finding> findings = validate(call, device);
-  if (!is_valid_grid(config) || !is_valid_block(config)) [[unlikely]]
-    report_extents(config, findings);
+std::vector<Finding> all_errors(const Function& function, const Call& call,
+                                const LaunchConfig& config, Device device) {
+  std::vector<Finding> findings = find_errors(call, device);
+  const LaunchLimits& limits = function.backend->limits(function, device);
+  if (!is_plainly_valid(config, limits)) check_config(config, limits, findings);
   return findings;
 }
 
@@ -26,54 +26,18 @@ std::vector<Finding> all_findings(const Call& call, const LaunchConfig& config, 
 bool can_fill_in(const Call& call) {
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Parameter& parameter = call.parameters[position];
-    if (!parameter.is_derived() || call.arguments[position].kind != Argument::Kind::absent) {
-      continue;
+    if (parameter.is_derived() && call.arguments[position].kind == Argument::Kind::absent &&
+        !derive(call, position).fits(parameter)) {
+      return false;
     }
-    const Derived derived = derive(call, position);
-    if (!derived.has_value() || !fits(derived.value, parameter)) return false;
   }
   return true;
 }
 
-void store_integer(void* destination, std::int64_t value, const Parameter& parameter) {
-  static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
-  switch (info(*parameter.integer_type).size) {  // Fixed sizes become single stores.
-    case 8:
-      std::memcpy(destination, &value, 8);
-      break;
-    case 4:
-      std::memcpy(destination, &value, 4);
-      break;
-    case 2:
-      std::memcpy(destination, &value, 2);
-      break;
-    default:
-      std::memcpy(destination, &value, 1);
-  }
-}
-
-[[gnu::noinline]] void fill_in(const Call& call, std::size_t position, void* value) {
-  const Derived derived = derive(call, position);
-  // A wrong value gets this far only under a policy that launches as given.
-  if (derived.has_value() && !derived.contradicts(call.arguments[position])) {
-    store_integer(value, derived.value, call.parameters[position]);
-  }
-}
-
-/// Fills in the strides and sizes, and launches.
 inline void run(const Function& function, const Call& call, const LaunchConfig& config,
-                void** values) {
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    const Parameter& parameter = call.parameters[position];
-    if (!parameter.is_derived()) continue;
-    const std::int64_t* plain = plainly_derived(call, parameter);
-    if (plain != nullptr && call.arguments[position].kind == Argument::Kind::absent) {
-      store_integer(values[position], *plain, parameter);
-    } else {
-      fill_in(call, position, values[position]);
-    }
-  }
-  function.backend->run(function, config, values);
+                Values values, Device device) {
+  if (!call.screen->derived.empty()) fill_in(call, values.by_argument);
+  function.backend->run(function, device, config, values.by_parameter);
 }
 
 bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
@@ -82,49 +46,60 @@ bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
     return policy == Policy::refuse || policy == Policy::copy;
   };
   // No policy can launch a grid that does not exist, or hand over a stride that it does not have.
-  const std::vector<Argument> arguments = substitute(faulty.call, plan.stages);
   return plan.obstacle || std::ranges::any_of(plan.remaining, stands) ||
          std::ranges::count(faulty.findings, Rule::launch_config, &Finding::rule) > 0 ||
-         !can_fill_in({faulty.call.parameters, arguments});
+         !can_fill_in(faulty.call.with(plan.arguments));
+}
+
+void launch_repaired(const Function& function, const Call& call, LaunchConfig config, Values values,
+                     const FaultyCall& faulty, RepairPlan& plan) {
+  const Staging staging(function, config, faulty, plan.stages);
+  for (const Stage& stage : plan.stages) {
+    const void* copy = stage.copy.data();
+    for (const std::size_t position : stage.positions) {
+      std::memcpy(values.by_argument[position], static_cast<const void*>(&copy), sizeof(copy));
+    }
+  }
+  config.programmatic = false;  // It would let the kernel start before its copies are done.
+  run(function, call.with(plan.arguments), config, values, faulty.device);
+  staging.write_back();
 }
 
 [[gnu::noinline]] void launch_faulty(const Function& function, const Call& call,
-                                     const LaunchConfig& config, void** values,
+                                     const LaunchConfig& config, Values values,
                                      std::span<const Finding> findings, Device device) {
-  const FaultyCall faulty{call, findings, device, config.policy ? *config.policy : default_policy(),
-                          config.max_copy_bytes};
+  const FaultyCall faulty{
+      .call = call,
+      .findings = findings,
+      .device = device,
+      .launch_policy = config.policy ? *config.policy : default_policy(),
+      .max_copy_bytes = config.max_copy_bytes,
+      .allocator = config.allocator != nullptr ? *config.allocator : current_allocator(),
+      .capturing = function.backend->is_capturing(config.stream)};
   RepairPlan plan = plan_repair(faulty);
   if (must_refuse(faulty, plan)) throw make_refusal(function, config, faulty);
   if (config.grid.empty()) return;
   log_plan(function, config, faulty, plan);
-  if (plan.stages.empty()) return run(function, call, config, values);
-
-  const Staging staging(kernel_name(function), call, std::move(plan.stages), device, config.stream);
-  for (const Stage& stage : staging.stages()) {
-    const void* copy = stage.copy.data();
-    for (const std::size_t position : stage.positions) {
-      std::memcpy(values[position], static_cast<const void*>(&copy), sizeof(copy));
-    }
-  }
-  const std::vector<Argument> arguments = substitute(call, staging.stages());
-  run(function, {call.parameters, arguments}, config, values);
-  staging.write_back();
+  if (plan.stages.empty()) return run(function, call, config, values, device);
+  launch_repaired(function, call, config, values, faulty, plan);
 }
 
 }  // namespace
 
-void launch(const Function& function, const Call& call, const LaunchConfig& config, void** values) {
+void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values) {
   const Device device = function.backend->device();
-  const std::vector<Finding> findings = all_findings(call, config, device);
+  const std::vector<Finding> findings = all_errors(function, call, config, device);
   if (!findings.empty()) [[unlikely]] {
     launch_faulty(function, call, config, values, findings, device);
   } else if (!config.grid.empty()) {
-    run(function, call, config, values);
+    run(function, call, config, values, device);
   }
 }
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config) {
-  return all_findings(call, config, function.backend->device());
+  std::vector<Finding> findings = all_errors(function, call, config, function.backend->device());
+  add_notes(call, findings);
+  return findings;
 }
 
 }  // namespace strideguard::detail

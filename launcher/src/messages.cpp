@@ -9,12 +9,8 @@
 namespace strideguard::detail {
 namespace {
 
-std::string headline(const Function& function, const LaunchConfig& config, std::string_view event) {
-  return concat(kernel_name(function), ": ", event, " (", line_text(config.where), ")");
-}
-
 std::int64_t bytes_moved(const Stage& stage) {
-  return stage.copy.bytes() * ((stage.copy_in ? 1 : 0) + (stage.write_back ? 1 : 0));
+  return (stage.copy_in ? stage.copy.bytes() : 0) + (stage.write_back ? stage.original.bytes() : 0);
 }
 
 void explain_obstacle(const Obstacle& obstacle, std::vector<Finding>& findings) {
@@ -76,9 +72,9 @@ std::string kernel_name(const Function& function) {
   return function.name.empty() ? function.backend->name_of(function) : std::string(function.name);
 }
 
-std::string line_text(const SourceLine& where) {
-  const std::string_view path = where.file;
-  return concat(path.substr(path.find_last_of('/') + 1), ":", where.line);
+std::string headline(const Function& function, const LaunchConfig& config, std::string_view event) {
+  return concat(kernel_name(function), ": ", event, " (",
+                line_text(config.where.file, config.where.line), ")");
 }
 
 Refusal make_refusal(const Function& function, const LaunchConfig& config,

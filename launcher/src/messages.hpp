@@ -12,8 +12,8 @@ namespace strideguard::detail {
 
 std::string kernel_name(const Function& function);
 
-/// "train.cu:88"
-std::string line_text(const SourceLine& where);
+/// "add: launch refused (train.cu:88)"
+std::string headline(const Function& function, const LaunchConfig& config, std::string_view event);
 
 /// The call's findings, each saying whether Policy::copy would repair it, or why it would not.
 Refusal make_refusal(const Function& function, const LaunchConfig& config,

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
@@ -22,12 +23,15 @@ class Obstacles {
         position_(position),
         call_(faulty.call),
         parameter_(call_.parameters[position]),
-        view_(*call_.tensor(position)),
+        view_(stage.original),
+        layout_(call_.layout(position)),
         name_(call_.name(position)) {}
 
   std::optional<Obstacle> first() const {
-    for (const auto test : {&Obstacles::other_fault, &Obstacles::forbidden, &Obstacles::overlapping,
-                            &Obstacles::still_wrong, &Obstacles::stale_stride}) {
+    for (const auto test :
+         {&Obstacles::self_overlapping, &Obstacles::other_fault, &Obstacles::forbidden,
+          &Obstacles::unsafe_conversion, &Obstacles::overlapping, &Obstacles::still_wrong,
+          &Obstacles::stale_stride}) {
       if (std::optional<Obstacle> obstacle = (this->*test)()) return obstacle;
     }
     return std::nullopt;
@@ -36,6 +40,13 @@ class Obstacles {
  private:
   Obstacle because(std::string reason, std::string advice = {}) const {
     return {position_, std::move(reason), std::move(advice)};
+  }
+
+  std::optional<Obstacle> self_overlapping() const {
+    if (!parameter_.is_written() || self_overlap(view_) == Overlap::no) return std::nullopt;
+    return because(
+        concat(name_, " is written, and several of its indices may reach one element"),
+        parameter_.inferred ? "make the parameter const if the kernel only reads it" : "");
   }
 
   /// The copy itself would read out of bounds, say.
@@ -59,25 +70,52 @@ class Obstacles {
       return because(
           concat("each byte of ", name_, " packs values along an axis that a copy would move"));
     }
+    if (faulty_.capturing && !faulty_.allocator.is_capture_safe()) {
+      return because(
+          "the stream is being captured, and the graph would outlive the allocator's memory",
+          "give the launch a Workspace");
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Obstacle> unsafe_conversion() const {
+    const Dtype given = view_.dtype();
+    const Dtype needed = stage_.copy.dtype();
+    if (given == needed) return std::nullopt;
+    if (!parameter_.convert)
+      return because(concat(name_, " would be converted with the view that it aliases"),
+                     concat("mark ", name_, " convert"));
+    if (stage_.write_back && !can_convert(needed, given)) {
+      return because(concat("results in ", needed, " cannot be converted back to ", given));
+    }
+    // Between integers, every value is checked, and so comes back as it was.
+    const bool checked = info(given).is_integral() && info(needed).is_integral();
+    if (stage_.write_back && stage_.copy_in && !is_lossless(given, needed) && !checked) {
+      return because(concat("the way through ", needed, " and back would change elements of ",
+                            name_, " that the kernel leaves alone"),
+                     "declare it an output that overwrites");
+    }
+    if (faulty_.capturing && ((stage_.copy_in && needs_value_check(given, needed)) ||
+                              (stage_.write_back && needs_value_check(needed, given)))) {
+      return because(concat("the values of ", name_,
+                            " must be checked, which waits for the GPU and ",
+                            "so cannot be captured"));
+    }
     return std::nullopt;
   }
 
   std::optional<Obstacle> overlapping() const {
-    if (parameter_.is_written() && self_overlap(view_) != Overlap::no) {
-      return because(
-          concat(name_, " is written, and several of its indices may reach one element"),
-          parameter_.name.empty() ? "make the parameter const if the kernel only reads it" : "");
-    }
     for (std::size_t other = 0; other < call_.size(); ++other) {
       if (call_.tensor(other) == nullptr || std::ranges::count(stage_.positions, other) > 0) {
         continue;
       }
       // A copy of an input is a snapshot, which is harmless unless the kernel means to see it
       // change.
-      if (!stage_.write_back && !call_.parameters[other].shared &&
-          !call_.in_place(position_, other)) {
-        continue;
-      }
+      const Parameter& neighbour = call_.parameters[other];
+      const bool is_snapshot =
+          !neighbour.is_written() && plan_.arguments[other].view != call_.arguments[other].view;
+      const bool harmless = stage_.write_back ? is_snapshot : !neighbour.shared;
+      if (harmless && !call_.in_place(position_, other)) continue;
       if (overlap(view_, *call_.tensor(other)) != Overlap::no) {
         return because(
             concat(name_, " may overlap ", call_.name(other), ", and a copy would part them"));
@@ -88,16 +126,15 @@ class Obstacles {
 
   /// No policy waives these: the repair would be what makes the launch wrong.
   std::optional<Obstacle> still_wrong() const {
-    const std::vector<Argument> arguments = substitute(call_, plan_.stages);
     for (std::size_t position = 0; position < call_.size(); ++position) {
       if (!takes_my_stride(position)) continue;
       if (derive(call_, position).contradicts(call_.arguments[position])) return because("");
-      const Derived after = derive({call_.parameters, arguments}, position);
+      const Derived after = derive(call_.with(plan_.arguments), position);
       if (after.dissent) {
         return because(concat(call_.name(after.source), " and ", call_.name(*after.dissent),
                               " would disagree on a stride that they share"));
       }
-      if (!after.has_value() || !fits(after.value, call_.parameters[position])) {
+      if (!after.fits(call_.parameters[position])) {
         return because(concat("the stride of a copy does not fit ", call_.name(position)));
       }
     }
@@ -112,15 +149,17 @@ class Obstacles {
   std::optional<Obstacle> stale_stride() const {
     for (int axis = 0; axis < view_.rank(); ++axis) {
       const std::int64_t stride = view_.strides()[axis];
-      if (!stride_matters(view_, axis) || stride == stage_.copy.strides()[axis]) continue;
+      const bool moves = stride != stage_.copy.strides()[axis];
+      if (!stride_matters(view_, axis) ||
+          (!moves && view_.element_size() == stage_.copy.element_size()))
+        continue;
       const std::string changed =
           concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
       for (std::size_t position = 0; position < call_.size(); ++position) {
         if (call_.parameters[position].role != Role::undeclared) continue;
-        if (auto obstacle = carried_by(position, stride, changed)) return obstacle;
+        if (auto obstacle = carried_by(position, stride, moves, changed)) return obstacle;
       }
-      if (is_free(axis) && !is_declared(axis) &&
-          !(follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis))) {
+      if (moves && is_free_axis(view_, layout_, axis) && !can_learn(axis)) {
         return because(concat("the kernel has no declared way to learn ", changed),
                        "declare the parameter that carries it with stride_of()");
       }
@@ -129,8 +168,9 @@ class Obstacles {
   }
 
   /// An undeclared argument may give a stride with either sign, and count elements, bytes as
-  /// cudaMallocPitch does, or vectors as wide as the alignment that the kernel asks for.
-  std::optional<Obstacle> carried_by(std::size_t position, std::int64_t stride,
+  /// cudaMallocPitch does, or vectors as wide as the alignment that the kernel asks for. Unless the
+  /// stride `moves`, only its size in bytes changes, with the dtype.
+  std::optional<Obstacle> carried_by(std::size_t position, std::int64_t stride, bool moves,
                                      const std::string& changed) const {
     const Argument& argument = call_.arguments[position];
     const auto suspect = [&](std::string_view relation, std::string_view remedy) {
@@ -146,12 +186,12 @@ class Obstacles {
       return argument.integer == value || argument.integer == std::abs(value);
     };
     const std::int64_t element = view_.element_size();
-    if (is(stride)) return suspect(" equals ", ", else with stride_of()");
+    if (moves && is(stride)) return suspect(" equals ", ", else with stride_of()");
     if (std::abs(stride) > 1 && is(stride * element)) {
       return suspect(" equals, in bytes, ", concat(", else with stride_of().scale(", element, ")"));
     }
     const std::int64_t widest = std::max(parameter_.align, parameter_.layout.pitch_align) / element;
-    for (std::int64_t lanes = 2; lanes <= widest && stride % lanes == 0; lanes *= 2) {
+    for (std::int64_t lanes = 2; moves && lanes <= widest && stride % lanes == 0; lanes *= 2) {
       if (is(stride / lanes)) {
         return suspect(" equals, in vectors, ", ", else with stride_of(), which counts elements");
       }
@@ -159,21 +199,13 @@ class Obstacles {
     return std::nullopt;
   }
 
-  /// Whether the contract lets this axis have any stride, so that the kernel must be told it.
-  bool is_free(int axis) const {
-    const Layout& layout = parameter_.layout;
-    return layout.kind == Layout::Kind::strided || (layout.kind == Layout::Kind::unit_stride &&
-                                                    find_axis(layout.axis, view_.rank()) != axis);
-  }
-
-  bool is_declared(int axis) const {
-    for (std::size_t position = 0; position < call_.size(); ++position) {
-      if (takes_my_stride(position) &&
-          find_axis(call_.parameters[position].axis, view_.rank()) == axis) {
-        return true;
-      }
+  /// Whether the kernel gets the new stride of a free axis, or has no need of it.
+  bool can_learn(int axis) const {
+    if (call_.tensor(position_)->shape()[axis] == 1) return true;  // Expanded, as it asks.
+    for (std::size_t stride = 0; stride < call_.size(); ++stride) {
+      if (tells_stride(call_, stride, position_, axis)) return true;
     }
-    return false;
+    return follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis);
   }
 
   /// Whether a stride is what row-major order makes of the next, as when batch and sequence are
@@ -199,6 +231,7 @@ class Obstacles {
   const Call& call_;
   const Parameter& parameter_;
   const View& view_;
+  Arrangement layout_;
   std::string name_;
 };
 

@@ -2,93 +2,14 @@
 
 #include <algorithm>
 
+#include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/overlap.hpp>
 
 namespace strideguard::detail {
 namespace {
 
-class Planner {
- public:
-  explicit Planner(const FaultyCall& faulty) : faulty_(faulty), call_(faulty.call) {}
-
-  std::vector<Stage> choose_stages() && {
-    for (const Finding& finding : faulty_.findings) {
-      // The other repairable finding, a disputed stride, need not be this tensor's fault.
-      const bool own_fault = finding.cause || finding.rule == Rule::alignment;
-      if (finding.repairable && own_fault) stage(*finding.argument);
-    }
-    while (settle_shared_strides()) {
-    }
-    return std::move(stages_);
-  }
-
- private:
-  /// Returns whether this added a tensor to the plan.
-  bool stage(std::size_t position) {
-    const bool staged = std::ranges::any_of(stages_, [&](const Stage& stage) {
-      return std::ranges::count(stage.positions, position) > 0;
-    });
-    if (staged || faulty_.policy_at(position) != Policy::copy) return false;
-
-    join(stage_for(position), position);
-    for (std::size_t other = 0; other < call_.size(); ++other) {
-      if (call_.in_place(position, other)) stage(other);
-    }
-    return true;
-  }
-
-  void join(Stage& stage, std::size_t position) const {
-    const Parameter& parameter = call_.parameters[position];
-    stage.positions.push_back(position);
-    stage.align = std::max({stage.align, parameter.align, parameter.layout.pitch_align});
-    stage.bytes = (stage.copy.byte_range().size() + stage.align - 1) / stage.align * stage.align;
-    stage.copy_in = stage.copy_in || !parameter.overwrites;
-    stage.write_back = stage.write_back || parameter.is_written();
-  }
-
-  /// A view that is passed twice gets one buffer, so that in-place work stays in place.
-  Stage& stage_for(std::size_t position) {
-    const View& view = *call_.tensor(position);
-    void* const aligned_to_anything = reinterpret_cast<void*>(std::uintptr_t{1} << 62);
-    const View copy(aligned_to_anything, view.dtype(), view.shape(),
-                    staging_strides(view, call_.parameters[position].layout), faulty_.device);
-    for (Stage& stage : stages_) {
-      if (same_elements(view, *call_.tensor(stage.positions.front())) &&
-          same_elements(copy, stage.copy)) {
-        return stage;
-      }
-    }
-    return stages_.emplace_back(Stage{{}, copy.named(view.name())});
-  }
-
-  /// Where tensors disagree on a stride that they share, stages one whose stride a copy changes.
-  bool settle_shared_strides() {
-    const std::vector<Argument> arguments = substitute(call_, stages_);
-    for (std::size_t position = 0; position < call_.size(); ++position) {
-      const Parameter& parameter = call_.parameters[position];
-      if (parameter.role != Role::stride) continue;
-      if (!derive({call_.parameters, arguments}, position).dissent) continue;
-      for (const std::size_t source : parameter.sources) {
-        const View* view = call_.tensor(source);
-        if (view == nullptr) continue;
-        const int axis = require_axis(parameter.axis, *view);
-        const Dims copied = staging_strides(*view, call_.parameters[source].layout);
-        if (stride_matters(*view, axis) && view->strides()[axis] != copied[axis] && stage(source)) {
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-  const FaultyCall& faulty_;
-  const Call& call_;
-  std::vector<Stage> stages_;
-};
-
-}  // namespace
-
+/// The arguments as the kernel gets them. They refer to `stages`.
 std::vector<Argument> substitute(const Call& call, std::span<const Stage> stages) {
   std::vector<Argument> arguments(call.arguments.begin(), call.arguments.end());
   for (const Stage& stage : stages) {
@@ -97,21 +18,181 @@ std::vector<Argument> substitute(const Call& call, std::span<const Stage> stages
   // A stride that was right for the original is replaced. A wrong one stays, to be reported.
   for (std::size_t position = 0; position < call.size(); ++position) {
     if (call.parameters[position].role != Role::stride) continue;
+    if (arguments[position].kind == Argument::Kind::absent) continue;
     const Derived before = derive(call, position);
     if (before.has_value() && !before.contradicts(arguments[position])) arguments[position] = {};
   }
   return arguments;
 }
 
+class Planner {
+ public:
+  explicit Planner(const FaultyCall& faulty)
+      : faulty_(faulty), call_(faulty.call), staged_(call_.size()) {}
+
+  std::vector<Stage> choose_stages() && {
+    for (const Finding& finding : faulty_.findings) {
+      // A disputed stride, the one layout finding without a cause, need not be this tensor's fault.
+      if (finding.repairable && (finding.cause || finding.rule != Rule::layout)) {
+        stage(*finding.argument);
+      }
+    }
+    while (settle_shared_strides()) {
+    }
+    // Where no program has memory, and apart from each other.
+    std::uintptr_t address = std::uintptr_t{1} << 63;
+    for (Stage& stage : stages_) {
+      const auto mask = static_cast<std::uintptr_t>(stage.align - 1);
+      address = (address + mask) & ~mask;
+      stage.move_to(address);
+      address += static_cast<std::uintptr_t>(stage.bytes);
+    }
+    return std::move(stages_);
+  }
+
+ private:
+  /// Stages a tensor and all that work in place with it. Returns whether this added to the plan.
+  bool stage(std::size_t position) {
+    if (staged_[position] || faulty_.policy_at(position) != Policy::copy) return false;
+    std::vector<std::size_t> group{position};
+    staged_[position] = true;
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      for (std::size_t other = 0; other < call_.size(); ++other) {
+        if (staged_[other] || faulty_.policy_at(other) != Policy::copy) continue;
+        if (!call_.in_place(group[i], other)) continue;
+        group.push_back(other);
+        staged_[other] = true;
+      }
+    }
+    if (group.size() > 1) {
+      stage_together(group);
+    } else if (Stage own = draft(position); !share_an_inputs_copy(own)) {
+      stages_.push_back(std::move(own));
+    }
+    return true;
+  }
+
+  /// One buffer keeps in-place work in place, if some member's layout suits them all.
+  void stage_together(const std::vector<std::size_t>& group) {
+    const auto suits_all = [&](const Stage& stage) {
+      return std::ranges::all_of(group, [&](std::size_t member) {
+        const Arrangement layout = call_.layout(member);
+        return !find_layout_fault(stage.copy, layout) && !find_misaligned_pitch(stage.copy, layout);
+      });
+    };
+    Stage chosen = draft(group.front());
+    for (std::size_t i = 1; i < group.size() && !suits_all(chosen); ++i) chosen = draft(group[i]);
+    for (const std::size_t member : group) {
+      if (member != chosen.positions.front()) join(chosen, member);
+    }
+    stages_.push_back(std::move(chosen));
+  }
+
+  /// An input that is passed twice is copied once.
+  bool share_an_inputs_copy(const Stage& own) {
+    const auto twin = std::ranges::find_if(stages_, [&](const Stage& stage) {
+      return !stage.write_back && !own.write_back && same_elements(stage.original, own.original) &&
+             same_elements(stage.copy, own.copy);
+    });
+    if (twin != stages_.end()) join(*twin, own.positions.front());
+    return twin != stages_.end();
+  }
+
+  /// A stage for this tensor alone.
+  Stage draft(std::size_t position) const {
+    const View original = expanded(position);
+    const DtypeSet accepted = accepted_dtypes(call_, position);
+    const bool converts =
+        call_.parameters[position].convert && !accepted.contains(original.dtype());
+    const Dtype dtype = converts
+                            ? best_conversion(original.dtype(), accepted).value_or(original.dtype())
+                            : original.dtype();
+    void* const nowhere = nullptr;
+    const View shaped(nowhere, dtype, original.shape(), original.strides(), faulty_.device);
+    Stage stage{
+        .original = original,
+        .copy = shaped.as_strided(shaped.shape(), staging_strides(shaped, call_.layout(position)))};
+    join(stage, position);
+    return stage;
+  }
+
+  /// The tensor with its broadcast axes at full size, but for those that have a stride to
+  /// themselves.
+  View expanded(std::size_t position) const {
+    const View& view = *call_.tensor(position);
+    if (!call_.parameters[position].broadcast) return view;
+    Dims shape = broadcast_shape(call_, position);
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      bool keeps = takes_zero_stride(call_, position, axis);
+      for (std::size_t stride = 0; stride < call_.size() && keeps; ++stride) {
+        keeps = call_.parameters[stride].sources.size() < 2 ||
+                !tells_stride(call_, stride, position, axis);
+      }
+      if (keeps) shape[axis] = view.shape()[axis];
+    }
+    return view.expanded(shape);
+  }
+
+  void join(Stage& stage, std::size_t position) const {
+    const Parameter& parameter = call_.parameters[position];
+    stage.positions.push_back(position);
+    stage.align = std::max(
+        {stage.align, stage.copy.element_size(), parameter.align, parameter.layout.pitch_align});
+    stage.bytes = (stage.copy.byte_range().size() + stage.align - 1) / stage.align * stage.align;
+    stage.copy_in = stage.copy_in || !parameter.overwrites;
+    stage.write_back = stage.write_back || parameter.is_written();
+  }
+
+  /// Where tensors disagree on a stride that they share, stages one whose stride a copy changes.
+  bool settle_shared_strides() {
+    const auto is_shared_stride = [](const Parameter& parameter) {
+      return parameter.role == Role::stride && parameter.sources.size() > 1;
+    };
+    if (std::ranges::none_of(call_.parameters, is_shared_stride)) return false;
+    for (Stage& stage : stages_) stage.move_to(Allocator::alignment);  // Null would mean absent.
+    const std::vector<Argument> arguments = substitute(call_, stages_);
+    for (std::size_t position = 0; position < call_.size(); ++position) {
+      const Parameter& parameter = call_.parameters[position];
+      if (!is_shared_stride(parameter) || !derive(call_.with(arguments), position).dissent)
+        continue;
+      for (const std::size_t source : parameter.sources) {
+        if (call_.tensor(source) == nullptr || staged_[source]) continue;
+        const Stage own = draft(source);
+        const int axis = require_axis(parameter.axis, own.original);
+        const Arrangement layout = call_.layout(source);
+        const bool changes = stride_for_kernel(own.original, layout, axis) !=
+                             stride_for_kernel(own.copy, layout, axis);
+        const bool counts =
+            stride_matters(own.original, axis) || stands_for_outer_rows(own.original, layout, axis);
+        if (changes && counts && stage(source)) return true;
+      }
+    }
+    return false;
+  }
+
+  const FaultyCall& faulty_;
+  const Call& call_;
+  std::vector<bool> staged_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace
+
+void Stage::move_to(std::uintptr_t address) {
+  copy = View(reinterpret_cast<void*>(address), copy.dtype(), copy.shape(), copy.strides(),
+              copy.device())
+             .named(original.name());
+}
+
 RepairPlan plan_repair(const FaultyCall& faulty) {
   RepairPlan plan;
   plan.stages = Planner(faulty).choose_stages();
+  plan.arguments = substitute(faulty.call, plan.stages);
   if (plan.stages.empty()) {
     plan.remaining.assign(faulty.findings.begin(), faulty.findings.end());
     return plan;
   }
-  const std::vector<Argument> arguments = substitute(faulty.call, plan.stages);
-  plan.remaining = validate({faulty.call.parameters, arguments}, faulty.device);
+  plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device);
   plan.obstacle = find_obstacle(faulty, plan);
   return plan;
 }

@@ -21,6 +21,8 @@ struct FaultyCall {
   Device device;
   Policy launch_policy;
   std::optional<std::int64_t> max_copy_bytes;
+  Allocator& allocator;
+  bool capturing;
 
   Policy policy_at(std::optional<std::size_t> position) const {
     return position ? call.parameters[*position].policy.value_or(launch_policy) : launch_policy;
@@ -29,8 +31,11 @@ struct FaultyCall {
 
 /// One staging buffer.
 struct Stage {
-  std::vector<std::size_t> positions;  ///< Several if the same view was passed more than once.
-  View copy;  ///< Its layout, at an address that stands in for the real one.
+  void move_to(std::uintptr_t address);
+
+  std::vector<std::size_t> positions{};  ///< Several if the same view was passed more than once.
+  View original;                         ///< Expanded, where the copy is.
+  View copy;  ///< Until it is allocated, at an address that stands in for the real one.
   std::int64_t align = 1;
   std::int64_t bytes = 0;  ///< To allocate, with the padding of the last row.
   bool copy_in = false;
@@ -46,16 +51,15 @@ struct Obstacle {
 
 struct RepairPlan {
   std::vector<Stage> stages;
+  /// As the kernel gets them: copies in place of staged tensors, and stale strides left to be
+  /// filled in. They refer to `stages`.
+  std::vector<Argument> arguments;
   std::optional<Obstacle> obstacle;
   /// What is still wrong once the copies are made.
   std::vector<Finding> remaining;
 };
 
 RepairPlan plan_repair(const FaultyCall& faulty);
-
-/// The arguments as the kernel gets them: copies in place of staged tensors, and stale strides left
-/// to be filled in. They refer to `stages`.
-std::vector<Argument> substitute(const Call& call, std::span<const Stage> stages);
 
 /// The first reason, if any, why these copies could turn a right launch into a wrong one.
 std::optional<Obstacle> find_obstacle(const FaultyCall& faulty, const RepairPlan& plan);

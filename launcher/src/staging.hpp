@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <strideguard/buffer.hpp>
+#include <strideguard/detail/backend.hpp>
 #include <strideguard/stats.hpp>
 
 #include "repair.hpp"
@@ -12,29 +13,28 @@
 namespace strideguard::detail {
 
 /// The buffers of one repaired launch. Every step is ordered on the launch's stream, the release of
-/// the buffers too, so none of them waits for the GPU.
+/// the buffers too, so only a check of values waits for the GPU. It refers to its arguments.
 class Staging {
  public:
-  /// Allocates every buffer, and then copies in.
-  Staging(std::string kernel, const Call& call, std::vector<Stage> stages, Device device,
-          Stream stream);
+  /// Moves each stage's copy to its real address, and then copies in.
+  /// Throws a Refusal if a value does not fit the integer type that it is converted to.
+  Staging(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
+          std::span<Stage> stages);
 
-  /// The plan's stages, at their real addresses.
-  std::span<const Stage> stages() const { return stages_; }
-
+  /// Likewise throws, before it has written anything.
   void write_back() const;
 
  private:
-  const View& original(const Stage& stage) const { return *call_.tensor(stage.positions.front()); }
+  void allocate(Stage& stage);
+  void require_fit(const Stage& stage, const View& source, Dtype dtype) const;
   void counted_copy(const View& destination, const View& source) const;
 
+  const Function& function_;
+  const LaunchConfig& config_;
+  const FaultyCall& faulty_;
+  std::span<Stage> stages_;
   std::string kernel_;
-  Call call_;
-  std::vector<Stage> stages_;
   std::vector<Buffer> buffers_;
-  Device device_;
-  Stream stream_;
-  bool captured_;
 };
 
 /// Adds to what copy_stats() reports.

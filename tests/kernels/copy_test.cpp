@@ -105,7 +105,7 @@ TEST(CopyRefuses, WhatItCannotDoRight) {
   };
   EXPECT_THAT(refusal(a, b.sliced(0, 0, 3)), ElementsAre("shape destination"));
   EXPECT_THAT(refusal(b, paper({4, 4}, {4, 1}, Dtype::int32)), ElementsAre("dtype source"));
-  EXPECT_THAT(refusal(a, a.transposed()), ElementsAre("aliasing destination"));
+  EXPECT_THAT(refusal(a, a.transposed()), ElementsAre("aliasing source"));
   EXPECT_THAT(refusal(a.as_strided({4, 4}, {1, 0}), b), ElementsAre("self_overlap destination"));
   EXPECT_THAT(refusal(a, b.within({b.data(), 60})), ElementsAre("out_of_bounds source"));
   EXPECT_THAT(refusal(paper({4, 4}, {4, 1}, Dtype::float4_e2m1fn_x2),

@@ -138,8 +138,8 @@ TEST(ReduceRefuses, WhatItCannotDoRight) {
   EXPECT_THAT(refused([&] { sum_into({values, bounds}, x, 0); }),
               ElementsAre("shape values", "shape bounds"));
   EXPECT_THAT(refused([&] { sum_into({bounds, values}, x, 1); }), ElementsAre("dtype bounds"));
-  EXPECT_THAT(refused([&] { sum_into({paper({2}), bounds}, x, 1); }),
-              ElementsAre("aliasing values"));
+  EXPECT_THAT(refused([&] { sum_into({paper({2}), bounds}, x, 1); }), ElementsAre("aliasing x"));
+  EXPECT_THAT(refused([&] { sum(x.negated()); }), ElementsAre("lazy_flag x"));
   EXPECT_THAT([&] { sum_into({values, bounds}, x, 2); },
               ThrowsMessage<InvalidArgument>(HasSubstr("no axis 2")));
 }

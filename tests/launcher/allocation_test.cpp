@@ -5,22 +5,32 @@
 
 #include <strideguard/strideguard.hpp>
 
+#include "support/allocators.hpp"
+
 // A program of its own, since it replaces operator new.
 
 namespace {
 thread_local int allocations = 0;
-}
+thread_local int live_allocations = 0;
+thread_local int fatal_allocation = -1;
+}  // namespace
 
 [[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
-  ++allocations;
+  if (++allocations == fatal_allocation) return nullptr;
+  ++live_allocations;
   return std::malloc(bytes);
 }
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
   if (void* memory = operator new(bytes, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  if (memory != nullptr) --live_allocations;
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept {
+  operator delete(memory);
+}
 
 namespace strideguard {
 namespace {
@@ -38,18 +48,62 @@ TEST(Allocation, NoneInAValidLaunchEvenTheFirst) {
       out("y").shape("rows", "columns").dtype_variable("T"),
       stride_of("x", 0),
       size_of("y", 1)};
+  const Kernel halves{"halves",
+                      host(pitched),
+                      in("x").rows().shape("n", ">= n").broadcast(),
+                      out("y").dense_from(1).promote("x"),
+                      stride_of({"x", "y"}, 0),
+                      size_of("y", 1)};
 
   const int before = allocations;
   const View x = view(values.data(), {4, 8});
   const View y = view(&values[32], {4, 8});
   launch(host(flat), {}, x, y, 32);
   kernel[{}](x, y);
+  launch(host(flat), {}, y, y, 32);
+  kernel[{}](y.sliced(0, 0, 1).sliced(1, 0, 4), y.sliced(0, 0, 1).sliced(1, 4, 8));
+  halves[{}](x.sliced(1, 0, 4), x.sliced(1, 4, 8));
   const int after_valid = allocations;
   const std::vector<Finding> findings = check(host(flat), {}, x.transposed(), y, 32);
 
-  EXPECT_EQ(launches, 2);
+  EXPECT_EQ(launches, 5);
   EXPECT_EQ(after_valid, before);
   EXPECT_GT(allocations, after_valid) << "the counter should see " << findings.size() << " finding";
+}
+
+void add(const double* x, float* sums, int count) {
+  for (int i = 0; i < count; ++i) sums[i] += static_cast<float>(x[i]);
+}
+
+TEST(Allocation, AFailureOfEachOneInARepairLeaksNothingAndLeavesTheTensorWhole) {
+  using Values = std::array<float, 4>;
+  const Kernel kernel{"a name too long for a small string", host(add), in("x").convert(),
+                      inout("sums"), size_of("x", 0)};
+  set_log_handler([](std::string_view) {});
+  testing::CountingAllocator staging;
+  Values values{};
+  const auto succeeds = [&](int fatal) {
+    values = {1, 2, 3, 4};
+    const View evens = view(values.data(), {2}, {2});
+    fatal_allocation = allocations + fatal;
+    try {
+      kernel[{.policy = Policy::copy, .allocator = &staging}](evens, evens);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    return std::exchange(fatal_allocation, -1) > allocations;
+  };
+
+  ASSERT_TRUE(succeeds(1'000'000)) << "the log and the counters keep what the first launch adds";
+  const int live_before = live_allocations;
+  int fatal = 1;
+  for (; !succeeds(fatal); ++fatal) {
+    ASSERT_TRUE(values == (Values{1, 2, 3, 4}) || values == (Values{2, 2, 6, 4})) << fatal;
+    ASSERT_EQ(live_allocations, live_before) << fatal;
+    ASSERT_EQ(staging.live_bytes, 0) << fatal;
+  }
+  EXPECT_EQ(values, (Values{2, 2, 6, 4}));
+  EXPECT_GT(fatal, 20);
 }
 
 }  // namespace

@@ -94,12 +94,23 @@ TEST_P(Launch, AnArgumentsPolicyBeatsTheLaunchs) {
 
 TEST_P(Launch, TheSignatureIsTheContract) {
   const View floats = memory[1].view_as(Dtype::float32, {32}, {1}, 0);
-  const View constant(static_cast<const int*>(dense(2).data()), {32}, device());
+  const View constant(static_cast<const int*>(dense(0).data()), {32}, device());
   EXPECT_THAT(summary(check(target<Add>(), {}, nullptr, floats, constant, 1L << 31)),
               ElementsAre("null argument 0", "dtype argument 1", "read_only argument 2",
                           "scalar_range argument 3"));
   EXPECT_THAT(check(target<Add>(), {}, constant, dense(1), dense(2), 32), IsEmpty());
   EXPECT_EQ(last_sum(), untouched);
+}
+
+TEST_P(Launch, WorkInPlaceIsANoteAndAShiftedViewAnError) {
+  const std::vector<Finding> notes = check(target<Add>(), {}, dense(2), dense(1), dense(2), 32);
+  EXPECT_THAT(summary(notes), ElementsAre("aliasing argument 2"));
+  EXPECT_EQ(notes.at(0).severity, Severity::note);
+  launch(target<Add>(), {}, dense(2), dense(1), dense(2), 32);
+  EXPECT_EQ(last_sum(), untouched + 131);
+  EXPECT_THAT(
+      refused([&] { launch(target<Add>(), {}, dense(2).sliced(0, 1, 4), dense(1), dense(2), 8); }),
+      ElementsAre("aliasing argument 0"));
 }
 
 TEST_P(Launch, ATensorOnAnotherDeviceIsRefused) {

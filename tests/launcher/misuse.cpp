@@ -17,6 +17,8 @@ void use([[maybe_unused]] const sg::View& x) {
   sg::launch(scale, {}, x, x, 2.0F);
 #elif MISUSE == 5
   sg::Kernel("scale", scale, sg::inout("x"), sg::scalar("n"), sg::stride_of("x", 0))[{}](x, 1);
+#elif MISUSE == 6
+  sg::launch(scale, {}, x, sg::fill_in, 2.0F);
 #else
   sg::launch(scale, {}, x, 1, 2.0F);
 #endif

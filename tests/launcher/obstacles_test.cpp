@@ -69,7 +69,7 @@ TEST_F(Obstacle, EachFreeAxisIsDeclaredOrFollowsFromTheNext) {
 
 TEST_F(Obstacle, ACopyWouldPartAnInPlacePair) {
   const Kernel kernel{"kernel", host(read_and_write), in("x").align(16),
-                      inout("y").policy(Policy::off)};
+                      inout("y").may_alias("x").policy(Policy::off)};
   const View misaligned = padded.as_strided({5}, {1}, 1);
   expect_obstacle([&] { kernel[copying](misaligned, misaligned, 5); }, "would part them");
 }
@@ -127,8 +127,8 @@ TEST_F(Obstacle, AWrittenViewOverlapsItself) {
 }
 
 TEST_F(Obstacle, AWriteBackWouldLandOnAnotherArgument) {
-  expect_obstacle([&] { launch(host(read_and_write), copying, paper({8}), paper({4}, {2}), 0); },
-                  "may overlap argument 0");
+  const Kernel kernel{"kernel", host(read_and_write), in("x").policy(Policy::off)};
+  expect_obstacle([&] { kernel[copying](paper({8}), paper({4}, {2}), 0); }, "may overlap x");
 }
 
 TEST_F(Obstacle, NoCopyMeetsTheContract) {
@@ -161,7 +161,7 @@ TEST_F(Obstacle, AWrongStrideIsNotWaivedOnceItsTensorIsCopied) {
               ElementsAre("layout x", "layout stride_of(x, 0)"));
 }
 
-TEST_F(Obstacle, OnlyLayoutAndAlignmentAreRepaired) {
+TEST_F(Obstacle, OnlyLayoutAlignmentAnInputsAliasingAndConvertAreRepaired) {
   const auto refusal = [](const View& view) {
     return refused([&] { launch(host(write_one), copying, view.named("x")); });
   };
@@ -169,6 +169,27 @@ TEST_F(Obstacle, OnlyLayoutAndAlignmentAreRepaired) {
   EXPECT_THAT(refusal(padded.as_strided({400}, {2})), ElementsAre("layout x", "out_of_bounds x"));
   EXPECT_THAT(refusal(paper({4}, {2}, Dtype::float32, 0)), ElementsAre("layout x", "null x"));
   EXPECT_THAT(refusal(padded.on(Device::cuda())), ElementsAre("layout x", "device x"));
+  EXPECT_THAT(refusal(padded.negated()), ElementsAre("layout x", "lazy_flag x"));
+  EXPECT_THAT(refusal(padded.as_read_only()), ElementsAre("layout x", "read_only x"));
+
+  const Kernel narrow{"narrow", host(write_one), inout("x").index_bits(32)};
+  EXPECT_THAT(refused([&] { narrow[copying](paper({2}, {1L << 31})); }),
+              ElementsAre("layout x", "index_overflow x"));
+  const auto write_two = host(+[](float*, float*) {});
+  EXPECT_THAT(refused([&] { launch(write_two, copying, paper({8}), paper({8}).sliced(0, 1, 8)); }),
+              ElementsAre("aliasing argument 1"));
+}
+
+TEST_F(Obstacle, TheCopysOffsetsPassThirtyTwoBits) {
+  const Kernel kernel{"kernel", host(read_with<float>), in("x").index_bits(32)};
+  expect_obstacle([&] { kernel[copying](paper({1L << 32}, {0}), 0); }, "no layout of x");
+}
+
+TEST_F(Obstacle, AConversionChangesAStrideInBytes) {
+  const Kernel kernel{"kernel", host(read_with<int>), in("x").convert()};
+  const View halves = memory.view(Dtype::float16, {4, 8});
+  expect_obstacle([&] { kernel[copying](halves, 16); }, "in bytes");
+  EXPECT_THAT(refused([&] { kernel[copying](halves, 8); }), IsEmpty());
 }
 
 }  // namespace

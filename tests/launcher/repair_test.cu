@@ -114,9 +114,43 @@ struct RunningSum {
 TEST_P(Repair, InPlaceWorkStaysInPlaceWhenOneSideNeedsTheCopy) {
   const Memory<int> memory({0, 1, 1, 1, 1}, device());
   const View misaligned = memory.view({4}, {1}, 1);
-  const Kernel kernel{"running_sum", target<RunningSum>(), in("x").align(16), inout("sums")};
+  const Kernel kernel{"running_sum", target<RunningSum>(), in("x").align(16),
+                      inout("sums").may_alias("x")};
   kernel[copying](misaligned, misaligned, 4);
   EXPECT_THAT(memory.read(), ElementsAre(0, 1, 2, 3, 4));
+}
+
+TEST_P(Repair, AnInputThatOverlapsAnOutputIsCopied) {
+  const Memory<int> memory({1, 1, 1, 1, 1}, device());
+  const Kernel kernel{"running_sum", target<RunningSum>(), in("x"), inout("sums")};
+  kernel[copying](memory.view({4}), memory.view({4}), 4);
+  EXPECT_THAT(memory.read(), ElementsAre(1, 2, 2, 2, 1));
+  launch(target<Add>(), copying, memory.view({4}), memory.view({4}), memory.view({4}, {1}, 1), 4);
+  EXPECT_THAT(memory.read(), ElementsAre(1, 2, 4, 4, 4));
+  EXPECT_EQ(copies(), (CopyCounts{2, 2, 32}));
+}
+
+TEST_P(Repair, ViewsThatMayAliasShareABufferThatIsCopiedInIfAnyIsRead) {
+  const Memory<int> memory = ints(8);
+  const View evens = memory.view({4}, {2});
+  const Kernel add{"add", target<Add>(), in("x"), in("y"),
+                   out("sums").overwrites().may_alias("x", "y")};
+  add[copying](evens, evens, evens, 4);
+  EXPECT_THAT(memory.read(), ElementsAre(0, 1, 4, 3, 8, 5, 12, 7));
+  EXPECT_EQ(copies(), (CopyCounts{1, 2, 32}));
+}
+
+TEST_P(Repair, ABroadcastAxisIsHandedStrideZeroOrElseExpanded) {
+  const Memory<int> bias = ints(3, 10);
+  const Memory<int> sums(std::vector<int>(6), device());
+  const auto kernel =
+      add_rows(in("x").shape("m", "n").broadcast().unit_stride(), inout("sums").shape("m", "n"));
+  kernel[{}](bias.view({1, 3}), sums.view({2, 3}));
+  EXPECT_THAT(sums.read(), ElementsAre(10, 11, 12, 10, 11, 12));
+  EXPECT_EQ(copies(), CopyCounts{});
+  kernel[copying](bias.view({2, 1}), sums.view({2, 3}));
+  EXPECT_THAT(sums.read(), ElementsAre(20, 21, 22, 21, 22, 23));
+  EXPECT_EQ(copies(), (CopyCounts{1, 1, 24}));
 }
 
 TEST_P(Repair, InterleavedViewsOfOneBufferAreRepaired) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -11,6 +12,9 @@
 // Random layouts, and the naive walk that is their oracle.
 
 namespace strideguard::testing {
+
+/// STRIDEGUARD_THOROUGH asks for the full number of cases, where a quick share is the rule.
+inline bool is_thorough() { return std::getenv("STRIDEGUARD_THOROUGH") != nullptr; }
 
 class Random {
  public:

@@ -5,7 +5,7 @@ from samples import GRADIENT, layout
 def test_tensors_of_any_size_share_storages(audit):
     huge = {"name": "huge", "dtype": "bfloat16", "shape": [10**9, 10**6], "strides": [10**6, 1]}
     result = audit(layout({**GRADIENT, "storage": 5}, huge, {**huge, "storage": 5, "offset": 3}))
-    assert result.error_findings == [("g", "layout")]
+    assert result.error_findings == [("g", "layout"), ("huge", "aliasing")]
     assert [(t["storage"], t["offset"]) for t in result.tensors] == [(0, 0), (1, 0), (0, 3)]
     assert result.tensors[1]["nan"] is None
 

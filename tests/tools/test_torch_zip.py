@@ -17,6 +17,31 @@ READABLE = {"torch-zip", "torchscript", "npy"}
 FOUR = tensor_opcodes((4,), (1,))
 
 
+def partly_overlap(a, b):
+    """By visiting every element. Tensors of one storage have one dtype."""
+
+    def positions(tensor):
+        steps = np.ix_(*(np.arange(n) * step for n, step in zip(tensor["shape"], tensor["strides"], strict=True)))
+        return np.asarray(sum(steps, tensor["offset"]))
+
+    if a["storage"] is None or a["storage"] != b["storage"]:
+        return False
+    first, second = positions(a), positions(b)
+    return np.isin(first, second).any() and not np.array_equal(first, second)
+
+
+def expected_errors(file_name, tensors):
+    errors = []
+    for index, tensor in enumerate(tensors):
+        broken = {
+            "layout": tensor["is_contiguous"] is False,
+            "aliasing": any(partly_overlap(earlier, tensor) for earlier in tensors[:index]),
+            "lazy_flag": file_name == "conj_neg.pt" and tensor["name"] in ("conj", "neg"),
+        }
+        errors += [(tensor["name"], rule) for rule, is_broken in broken.items() if is_broken]
+    return errors
+
+
 @pytest.mark.parametrize("folder", ["fixtures", "dumps/generated", "dumps/public"])
 def test_dumps_agree_with_the_libraries_that_wrote_them(run, folder):
     if folder != "fixtures" and "STRIDEGUARD_TEST_DATA" not in os.environ:
@@ -33,7 +58,7 @@ def test_dumps_agree_with_the_libraries_that_wrote_them(run, folder):
             keys = LAYOUT_KEYS + ([] if theirs["kind"] == "quantized" else VALUE_KEYS)
             assert {key: ours[key] for key in keys} == {key: theirs[key] for key in keys}, name
             assert ours["contiguous"] == theirs["is_contiguous"], name
-        faulty = [(t["name"], "layout") for t in expected["tensors"] if t["is_contiguous"] is False]
+        faulty = expected_errors(name, expected["tensors"])
         assert result.error_findings == faulty, name
         assert result.status == (1 if faulty else 0), name
 

@@ -1,13 +1,13 @@
 #include <strideguard/validate.hpp>
 
-#include "support/findings.hpp"
+#include "support/contracts.hpp"
 #include "support/layouts.hpp"
 
 namespace strideguard::testing {
 namespace {
 
 std::vector<Finding> hold(const View& view, const Parameter& parameter = in("x")) {
-  return validate(Contract("kernel", {parameter}), std::array{Argument(view)}, Device::host());
+  return errors({parameter}, {view});
 }
 
 std::string cause(const View& view, const Parameter& parameter = in("x")) {
@@ -53,20 +53,96 @@ TEST(Layout, SizeOneAxesAndEmptyTensorsAreNeverFindings) {
   }
 }
 
-TEST(Layout, DenseLayoutsAgreeWithANaiveWalk) {
+bool is_gapless(const Placement& walked) {
+  const std::vector<std::int64_t> positions = walked.positions();
+  return std::ranges::adjacent_find(positions, [](auto a, auto b) { return b != a + 1; }) ==
+         positions.end();
+}
+
+/// Whether these axes, slowest first, walk memory without a gap.
+bool walks_in_order(const Placement& place, std::initializer_list<int> axes) {
+  Placement walked;
+  for (const int axis : axes) {
+    walked.shape.push_back(place.shape[axis]);
+    walked.strides.push_back(place.strides[axis]);
+  }
+  return is_gapless(walked);
+}
+
+bool rows_are_evenly_spaced(Placement place) {
+  place.shape[3] = 1;
+  const std::vector<std::int64_t> starts = place.positions();
+  for (std::size_t i = 2; i < starts.size(); ++i) {
+    if (starts[i] - starts[i - 1] != starts[1] - starts[0]) return false;
+  }
+  return true;
+}
+
+Placement small_placement(Random& random) {
+  const Dims shape{random.between(1, 3), random.between(1, 3), random.between(1, 3),
+                   random.between(1, 3)};
+  return random_placement(random, shape, false);
+}
+
+TEST(Layout, EachAgreesWithANaiveWalk) {
+  for (int seed = 0; seed < 5000; ++seed) {
+    Random random(seed);
+    const Placement place = small_placement(random);
+    const View view = paper(place.shape, place.strides);
+    SCOPED_TRACE(to_string(view));
+    std::vector<std::int64_t> sorted = place.positions();
+    std::ranges::sort(sorted);
+    const bool dense = sorted == Placement{{view.count()}, {1}, place.offset}.positions();
+
+    ASSERT_EQ(hold(view).empty(), walks_in_order(place, {0, 1, 2, 3}));
+    ASSERT_EQ(hold(view, in("x").column_major()).empty(), walks_in_order(place, {3, 2, 1, 0}));
+    ASSERT_EQ(hold(view, in("x").channels_last()).empty(), walks_in_order(place, {0, 2, 3, 1}));
+    ASSERT_EQ(hold(view, in("x").unit_stride(1)).empty(), walks_in_order(place, {1}));
+    ASSERT_EQ(hold(view, in("x").dense_from(-2)).empty(), walks_in_order(place, {2, 3}));
+    ASSERT_EQ(hold(view, in("x").rows()).empty(),
+              walks_in_order(place, {3}) && rows_are_evenly_spaced(place));
+    ASSERT_EQ(hold(view, in("x").same_order()).empty(), dense);
+  }
+}
+
+TEST(Layout, DenseLayoutsAgreeWithANaiveWalkAtAnyRank) {
   for (int seed = 0; seed < 5000; ++seed) {
     Random random(seed);
     const Placement place = random_placement(random, random_shape(random, seed % 4, 200), false);
     const View view = paper(place.shape, place.strides);
-    const auto in_order = [](const Placement& walked) {
-      const std::vector<std::int64_t> positions = walked.positions();
-      return std::ranges::adjacent_find(positions, [](auto a, auto b) { return b != a + 1; }) ==
-             positions.end();
-    };
     const Placement backwards{std::views::reverse(place.shape), std::views::reverse(place.strides)};
-    ASSERT_EQ(hold(view).empty(), in_order(place)) << to_string(view);
-    ASSERT_EQ(hold(view, in("x").column_major()).empty(), in_order(backwards)) << to_string(view);
+    ASSERT_EQ(hold(view).empty(), is_gapless(place)) << to_string(view);
+    ASSERT_EQ(hold(view, in("x").column_major()).empty(), is_gapless(backwards)) << to_string(view);
   }
+}
+
+TEST(Layout, SameOrderFollowsTheFirstDenseTensor) {
+  const auto together = [](const View& x, const View& y, const View& z) {
+    return summary(
+        errors({in("x").same_order(), in("y").same_order(), in("z").same_order()}, {x, y, z}));
+  };
+  const View rows = paper({4, 6});
+  const View columns = paper({4, 6}, {1, 4});
+  const View padded = paper({4, 6}, {8, 1});
+  EXPECT_THAT(together(columns, columns, columns), IsEmpty());
+  EXPECT_THAT(together(columns, rows, columns), ElementsAre("layout y"));
+  EXPECT_THAT(together(padded, columns, rows), ElementsAre("layout x", "layout z"));
+  EXPECT_THAT(together(paper({1, 6}), columns, rows), ElementsAre("layout z"));
+  EXPECT_THAT(together(columns, paper({9, 2}, {1, 9}), paper({6})), IsEmpty());
+}
+
+TEST(Layout, TheAxesThatItNamesMustExist) {
+  EXPECT_THAT(summary(hold(paper({2, 3}), in("x").channels_last())), ElementsAre("shape x"));
+  EXPECT_THAT(summary(hold(paper({2, 3}), in("x").dense_from(2))), ElementsAre("shape x"));
+  EXPECT_THAT(hold(paper({2, 3, 4, 5, 6}, {360, 1, 90, 18, 3}), in("x").channels_last()),
+              IsEmpty());
+}
+
+TEST(Layout, ThePitchOfRowsIsThatOfTheAxisThatSteps) {
+  const Layout rows{Layout::Kind::rows};
+  EXPECT_EQ(detail::stride_for_kernel(paper({4, 1, 5}, {9, 77, 1}), rows, 1), 9);
+  EXPECT_EQ(detail::stride_for_kernel(paper({1, 4, 5}, {77, 9, 1}), rows, 0), 36);
+  EXPECT_EQ(detail::stride_for_kernel(paper({1, 1, 5}, {77, 77, 1}), rows, 1), 5);
 }
 
 TEST(Layout, PitchAlignCoversEveryStrideButTheUnitOne) {
@@ -81,10 +157,13 @@ TEST(Layout, PitchAlignCoversEveryStrideButTheUnitOne) {
 TEST(Layout, ACopyGetsTheLayoutAskedFor) {
   const View view = paper({2, 3, 5}, {0, 0, 0});
   using Kind = Layout::Kind;
-  EXPECT_EQ(detail::staging_strides(view, {Kind::contiguous}), (Dims{15, 5, 1}));
-  EXPECT_EQ(detail::staging_strides(view, {Kind::column_major}), (Dims{1, 2, 6}));
-  EXPECT_EQ(detail::staging_strides(view, {Kind::unit_stride, 1}), (Dims{15, 1, 3}));
-  EXPECT_EQ(detail::staging_strides(view, {Kind::unit_stride, -1, 16}), (Dims{24, 8, 1}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::contiguous}), (Dims{15, 5, 1}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::column_major}), (Dims{1, 2, 6}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::unit_stride, 1}), (Dims{15, 1, 3}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::unit_stride, -1, 16}), (Dims{24, 8, 1}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::channels_last}), (Dims{15, 1, 3}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::dense_from, 1, 16}), (Dims{16, 5, 1}));
+  EXPECT_EQ(detail::staging_strides(view, Layout{Kind::rows, -1, 16}), (Dims{24, 8, 1}));
 }
 
 TEST(Layout, AStrideThatDoesNotMatterIsReplacedByOneThatFits) {
@@ -93,7 +172,8 @@ TEST(Layout, AStrideThatDoesNotMatterIsReplacedByOneThatFits) {
   EXPECT_EQ(detail::stride_for_kernel(paper({1, 3, 5}, {1, 12, 1}), rows, 0), 36);
   EXPECT_EQ(detail::stride_for_kernel(paper({4, 1}, {4, 77}), rows, 1), 1);
   EXPECT_EQ(detail::stride_for_kernel(paper({0, 5}, {0, 0}), rows, 0), 8);
-  EXPECT_EQ(detail::stride_for_kernel(paper({5, 1}, {1, 1}), {Layout::Kind::column_major}, 1), 5);
+  EXPECT_EQ(detail::stride_for_kernel(paper({5, 1}, {1, 1}), Layout{Layout::Kind::column_major}, 1),
+            5);
 }
 
 }  // namespace

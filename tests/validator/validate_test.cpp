@@ -1,21 +1,10 @@
 #include <strideguard/validate.hpp>
 
-#include "support/findings.hpp"
+#include "support/contracts.hpp"
 #include "support/layouts.hpp"
 
 namespace strideguard::testing {
 namespace {
-
-std::vector<std::string> hold(std::vector<Parameter> parameters,
-                              const std::vector<Argument>& arguments,
-                              Device device = Device::host()) {
-  return summary(validate(Contract("kernel", std::move(parameters)), arguments, device));
-}
-
-Parameter typed(Parameter parameter, Dtype integer_type) {
-  parameter.integer_type = integer_type;
-  return parameter;
-}
 
 TEST(Validate, ReportsEverythingAtOnce) {
   const View bad = paper({4, 3}, {1, 4}, Dtype::float64, 4100)
@@ -94,10 +83,46 @@ TEST(Validate, TensorsLiveWhereTheKernelRunsOrInManagedMemory) {
   EXPECT_THAT(hold({in("x")}, {view.on(Device::managed())}, Device::cuda(1)), IsEmpty());
 }
 
+TEST(Validate, TheContractCanAllowOtherMemory) {
+  const View host = paper({2});
+  const View peer = host.on(Device::cuda(1));
+  const Device gpu = Device::cuda(0);
+  EXPECT_THAT(hold({in("x").host_memory(), in("y").peer_memory()}, {host, peer}, gpu), IsEmpty());
+  EXPECT_THAT(hold({in("x").host_memory(), in("y").peer_memory()}, {peer, host}, gpu),
+              ElementsAre("device x", "device y"));
+  EXPECT_THAT(hold({in("x").host_memory().peer_memory()}, {host.on(gpu)}, gpu), IsEmpty());
+  EXPECT_THAT(hold({in("x").peer_memory()}, {peer}), ElementsAre("device x"));
+}
+
+TEST(Validate, IndexBitsJudgeTheLargestOffsetAndNotTheCount) {
+  const auto overflows = [](const Dims& shape, const Dims& strides) {
+    const View view = paper(shape, strides, Dtype::float64, 1L << 40);
+    EXPECT_THAT(hold({in("x").strided()}, {view}), IsEmpty());
+    return hold({in("x").strided().index_bits(32)}, {view}) ==
+           std::vector<std::string>{"index_overflow x"};
+  };
+  EXPECT_FALSE(overflows({1L << 31}, {1}));
+  EXPECT_TRUE(overflows({(1L << 31) + 1}, {1}));
+  EXPECT_TRUE(overflows({2}, {1L << 31}));
+  EXPECT_FALSE(overflows({2}, {-(1L << 31)}));
+  EXPECT_TRUE(overflows({2}, {-(1L << 31) - 1}));
+  EXPECT_FALSE(overflows({1L << 40, 4}, {0, 1}));
+  EXPECT_FALSE(overflows({1, 4}, {1L << 40, 1}));
+}
+
+TEST(Validate, LazyBitsAreFindings) {
+  const View complex = paper({2}, {1}, Dtype::complex64);
+  EXPECT_THAT(hold({in("x")}, {complex.conjugated()}), ElementsAre("lazy_flag x"));
+  EXPECT_THAT(hold({in("x")}, {paper({2}).negated()}), ElementsAre("lazy_flag x"));
+  EXPECT_THAT(hold({in("x")}, {complex.conjugated().sliced(0, 1, 2)}), ElementsAre("lazy_flag x"));
+  EXPECT_THAT(hold({in("x")}, {complex.conjugated().conjugated()}), IsEmpty());
+  EXPECT_THAT(hold({in("x")}, {paper({2}).conjugated()}), IsEmpty());
+}
+
 TEST(Validate, ConstMemoryIsNotWritten) {
   const float value = 0;
   const View view(&value, {}, Device::host());
-  EXPECT_THAT(hold({in("x"), out("y")}, {view, view}), ElementsAre("read_only y"));
+  EXPECT_THAT(hold({in("x"), out("y").may_alias("x")}, {view, view}), ElementsAre("read_only y"));
 }
 
 TEST(Validate, IntegersFitTheirParameters) {
@@ -162,6 +187,17 @@ TEST(Contract, NamesWhatIsMalformed) {
   rejects({in("x").pitch_align(0)}, "pitch_align");
   rejects({in("x").shape("...", "...")}, "only once");
   rejects({in("x").shape("n +")}, "\"n +\"");
+  rejects({in("x").shape("n m")}, "needs an operator");
+  rejects({in("x").shape("(n")}, "at its end");
+  rejects({in("x").shape("2n")}, "at \"2n\"");
+  rejects({in("x").shape("99999999999999999999")}, "below 2^63");
+  rejects({in("x").shape(std::string(9999, '('))}, "more than 32 parts");
+  rejects({in("x").shape("rows", ">= rwos")}, "did you mean \"rows\"");
+  rejects({in("x").broadcast()}, "needs a shape");
+  rejects({in("x").index_bits(16)}, "32 or 64");
+  rejects({in("query"), out("y").may_alias("querry")}, "did you mean \"query\"");
+  rejects({out("y").promote("x")}, "no argument \"x\" for \"promote\"");
+  rejects({in("x"), scalar("fill").dtype_variable("T")}, "no tensor has the dtype");
   rejects({in("x").shape(-1)}, "negative");
   rejects({inout("x").overwrites()}, "only an output");
   rejects({in("x"), stride_of("x", 0).scale(0)}, "scale");

@@ -6,9 +6,20 @@
 
 namespace strideguard::audit {
 
-/// Reads a file and holds each of its tensors to `contiguous`. A file that cannot be read gives a
-/// report with an error, so that it does not stop the others.
-FileReport audit_file(const std::string& path);
+struct AuditedFile {
+  Dump dump;
+  FileReport report;
+};
+
+/// Reads a file, and notes its tensors' values. A file that cannot be read gives a report with an
+/// error, so that it does not stop the others.
+AuditedFile read_file(const std::string& path);
+
+/// With no contract: each tensor is to be contiguous, and no two may partly overlap.
+void hold_to_contiguous(AuditedFile& file);
+
+/// Names the tensor in the finding, and keeps the findings in the order of their rules.
+void add_finding(TensorReport& report, Finding finding);
 
 std::size_t count_findings(const FileReport& file, Severity severity);
 

@@ -34,8 +34,7 @@ std::string number_text(const std::optional<Number>& number) {
 
 std::string layout_text(const TensorReport& report) {
   if (!report.contiguous) return concat(report.tensor.kind);
-  const auto fault = std::ranges::find(report.findings, Rule::layout, &Finding::rule);
-  return fault == report.findings.end() ? "contiguous" : concat(*fault->cause);
+  return report.cause ? concat(*report.cause) : "contiguous";
 }
 
 Row row_of(const TensorReport& report) {
@@ -105,6 +104,7 @@ std::string to_text(const FileReport& file) {
   for (const TensorReport& tensor : file.tensors) {
     if (!tensor.findings.empty()) text += concat("\n", render(tensor.findings), "\n");
   }
+  if (!file.findings.empty()) text += concat("\n", render(file.findings), "\n");
   if (file.format == Dump::Format::npy) {
     text +=
         "\n  A .npy file keeps only C or Fortran order: any other view was made dense when it was "

@@ -65,6 +65,7 @@ class Bench {
     const View halves = filled<__nv_bfloat16>(a_, 1);
     copy_row("transpose bfloat16 16384 x 8192", halves.as_strided({16384, 8192}, {1, 16384}));
     copy_row("4096 of 12288 columns, bfloat16", halves.as_strided({16384, 4096}, {12288, 1}));
+    copy_row("convert 2^28 bfloat16 to float32", halves, {}, Dtype::float32);
   }
 
   template <class T>
@@ -100,15 +101,20 @@ class Bench {
   }
 
  private:
-  void copy_row(const std::string& work, const View& source,
-                std::optional<double> target = {}) const {
-    const View destination = b_.view(source.dtype(), source.shape());
+  /// The peer moves as many bytes in all.
+  void copy_row(const std::string& work, const View& source, std::optional<double> target = {},
+                std::optional<Dtype> converted = {}) const {
+    const View destination = b_.view(converted.value_or(source.dtype()), source.shape());
+    const std::int64_t bytes = source.bytes() + destination.bytes();
     row(
-        work, "memcpy", 2 * source.bytes(), target, [&] { copy(destination, source); },
+        work, "memcpy", bytes, target,
         [&] {
-          check_cuda(
-              cudaMemcpyAsync(b_.data(), a_.data(), source.bytes(), cudaMemcpyDeviceToDevice),
-              "copying");
+          converted ? detail::copy_on(source.device(), destination, source, nullptr)
+                    : copy(destination, source);
+        },
+        [&] {
+          check_cuda(cudaMemcpyAsync(b_.data(), a_.data(), bytes / 2, cudaMemcpyDeviceToDevice),
+                     "copying");
         });
   }
 

@@ -1,4 +1,4 @@
-// What the checks add to a valid launch of three tensors.
+// What the checks add to a valid launch of three tensors, and what a repair costs the host.
 
 #include <cstdio>
 
@@ -13,90 +13,113 @@ constexpr double target_nanoseconds = 150;
 constexpr int rows = 2048;
 constexpr int columns = 8;
 
-using Add = Target<const float*, const float*, float*, int>;
+using Add = Target<const float*, const float*, float*, std::int64_t, int, float>;
 
 /// A backend as it is, but for the launch call itself.
-class WithoutLaunch final : public detail::Backend {
+class WithoutLaunch final : public detail::Adapter {
  public:
-  explicit WithoutLaunch(const Backend& real) : real_(real) {}
-  Device device() const override { return real_.device(); }
-  void run(const detail::Function&, const LaunchConfig&, void**) const override {}
-  std::string name_of(const detail::Function&) const override { return "add"; }
-
- private:
-  const Backend& real_;
+  explicit WithoutLaunch(const Add& real) : Adapter(real.function) {}
+  void run(const detail::Function&, Device, const LaunchConfig&, void**) const override {}
 };
 
-struct Tensors {
-  explicit Tensors(Device device)
-      : memory(std::int64_t{3} * rows * columns * sizeof(float), device),
-        x(part(0)),
-        y(part(1)),
-        out(part(2)) {}
+/// Each way of launching that is timed. Every rule runs in each.
+class Launches {
+ public:
+  explicit Launches(const Add& add)
+      : add_(add),
+        kernel_{"add",
+                add,
+                strict(in("x")).rows().pitch_align(16),
+                strict(in("y")),
+                strict(out("out")).promote("x", "y").may_alias("y"),
+                stride_of("x", 0),
+                size_of("x", 1),
+                scalar("factor")},
+        memory_(std::int64_t{3} * rows * columns * sizeof(float), add.function.backend->device()) {}
 
-  View part(std::int64_t i) const {
-    return memory.view(Dtype::float32, {std::int64_t{3} * rows, columns})
-        .sliced(0, i * rows, (i + 1) * rows);
+  /// Calls visit(name, whether it has the target, launch).
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    visit("sg::launch", true, [this] {
+      launch(add_, {.grid = 64, .block = 256}, x_, y_, sums_, columns, columns, 0.5F);
+    });
+    visit("Kernel that uses dtypes, shapes, layouts, 32-bit offsets and a stride", true,
+          [this] { declared(x_, y_, sums_); });
+    visit("the same, in place", false, [this] { declared(x_, sums_, sums_); });
+    visit("the same, on a batch of one", false, [this] { declared(x_row_, y_row_, sums_row_); });
+    visit("the same, building its three views each time", false,
+          [this] { declared(anew(x_), anew(y_), anew(sums_)); });
   }
 
-  Buffer memory;
-  View x, y, out;
+  float* data() const { return static_cast<float*>(memory_.data()); }
+
+  void repair() const {
+    kernel_[{.grid = 64, .block = 256, .policy = Policy::copy}](x_, broadcast_, sums_, 0.5F);
+  }
+
+ private:
+  static TensorDeclaration strict(TensorDeclaration tensor) {
+    return tensor.dtype_variable("T").shape("rows", "cols").align(16).index_bits(32);
+  }
+  static View anew(const View& view) {
+    return {static_cast<float*>(view.data()), {rows, columns}, {columns, 1}, view.device()};
+  }
+  View part(std::int64_t i) const {
+    return memory_.view(Dtype::float32, {3 * rows, columns}).sliced(0, i * rows, (i + 1) * rows);
+  }
+  void declared(const View& a, const View& b, const View& result) const {
+    kernel_[{.grid = 64, .block = 256}](a, b, result, 0.5F);
+  }
+
+  Add add_;
+  Kernel<Add, TensorDeclaration, TensorDeclaration, TensorDeclaration, DerivedDeclaration,
+         DerivedDeclaration, ScalarDeclaration>
+      kernel_;
+  Buffer memory_;
+
+  View x_ = part(0);
+  View y_ = part(1);
+  View sums_ = part(2);
+  View x_row_ = x_.sliced(0, 0, 1);
+  View y_row_ = y_.sliced(0, 0, 1);
+  View sums_row_ = sums_.sliced(0, 0, 1);
+  View broadcast_ = y_.as_strided({rows, columns}, {1, 0});
 };
 
-auto declared(const Add& add) {
-  return Kernel{"add",
-                add,
-                in("x").shape("rows", "cols").align(16),
-                in("y").shape("rows", "cols").align(16),
-                out("out").shape("rows", "cols").align(16),
-                size_of("x", 0)};
+void print_heading(const char* heading) {
+  std::printf("\n%-72s %7s  %-18s  %s\n", heading, "ns", "quartiles", "target");
 }
 
-void print_figures(const char* work, const Timing& time) {
-  std::printf("%-60s %7.1f  %7.1f to %-7.1f", work, time.median * 1e9, time.low * 1e9,
+void print_row(const char* work, bool has_target, const Timing& time) {
+  std::printf("%-72s %7.1f  %7.1f to %-7.1f", work, time.median * 1e9, time.low * 1e9,
               time.high * 1e9);
-}
-
-void print_row(const char* work, const Timing& added) {
-  print_figures(work, added);
-  std::printf("  <= %.0f %s\n", target_nanoseconds,
-              verdict(added.median * 1e9 <= target_nanoseconds));
-}
-
-void time_without_launch(const detail::Backend& real) {
-  const WithoutLaunch backend(real);
-  const Add add({.backend = &backend});
-  const auto kernel = declared(add);
-  const Tensors t(backend.device());
-  constexpr int calls = 100'000;
-  const auto seconds = take_turns(
-      31, {[&] {
-             return seconds_per_call(
-                 calls, [&] { launch(add, {.grid = 64, .block = 256}, t.x, t.y, t.out, rows); });
-           },
-           [&] {
-             return seconds_per_call(calls,
-                                     [&] { kernel[{.grid = 64, .block = 256}](t.x, t.y, t.out); });
-           }});
-  print_row("sg::launch, launch call left out", summarise(seconds[0]));
-  print_row("Kernel with shapes and a size, launch call left out", summarise(seconds[1]));
-}
-
-#ifdef __CUDACC__
-
-void print_context(const char* work, const Timing& time) {
-  print_figures(work, time);
+  if (has_target) {
+    std::printf("  <= %.0f %s", target_nanoseconds,
+                verdict(time.median * 1e9 <= target_nanoseconds));
+  }
   std::puts("");
 }
 
-__global__ void empty_add(const float*, const float*, float*, int) {}
+void time_without_launch(const Add& real) {
+  const WithoutLaunch backend(real);
+  const Launches launches(Add(backend.function()));
+  print_heading(has_gpu() ? "A valid launch of three tensors, with the launch call left out"
+                          : "A valid launch of three tensors, on the host backend");
+  launches.for_each([](const char* work, bool has_target, const auto& launch_once) {
+    const Trial trial = [&] { return seconds_per_call(100'000, launch_once); };
+    print_row(work, has_target, summarise(take_turns(31, {trial})[0]));
+  });
+}
+
+void empty_on_host(const float*, const float*, float*, std::int64_t, int, float) {}
+
+#ifdef __CUDACC__
+
+__global__ void empty_add(const float*, const float*, float*, std::int64_t, int, float) {}
 
 void time_beside_raw_launch() {
-  const Tensors t(current_gpu());
-  const auto kernel = declared(empty_add);
-  const auto* x = static_cast<const float*>(t.x.data());
-  const auto* y = static_cast<const float*>(t.y.data());
-  auto* sums = static_cast<float*>(t.out.data());
+  const Launches launches(empty_add);
+  float* const data = launches.data();
   // Short bursts, so that the queue never fills and the host never waits for the GPU.
   const auto burst = [](auto work) -> Trial {
     return [work] {
@@ -104,28 +127,32 @@ void time_beside_raw_launch() {
       return seconds_per_call(100, work);
     };
   };
-  const Trial raw = burst([&] { empty_add<<<64, 256>>>(x, y, sums, rows); });
-  const Trial by_signature =
-      burst([&] { launch(empty_add, {.grid = 64, .block = 256}, t.x, t.y, t.out, rows); });
-  const Trial by_contract = burst([&] { kernel[{.grid = 64, .block = 256}](t.x, t.y, t.out); });
-  const auto seconds = take_turns(3001, {raw, by_signature, raw, by_contract, raw, raw});
-
-  const auto over_the_one_before = [&](std::size_t trial) {
-    std::vector<double> differences = seconds[trial];
-    for (std::size_t i = 0; i < differences.size(); ++i) differences[i] -= seconds[trial - 1][i];
-    return summarise(differences);
+  const Trial raw =
+      burst([&] { empty_add<<<64, 256>>>(data, data, data, columns, columns, 0.5F); });
+  const auto print_over_raw = [&](const char* work, bool has_target, const Trial& trial,
+                                  int rounds) {
+    std::vector<std::vector<double>> seconds = take_turns(rounds, {raw, trial});
+    for (std::size_t i = 0; i < seconds[0].size(); ++i) seconds[1][i] -= seconds[0][i];
+    print_row(work, has_target, summarise(seconds[1]));
   };
-  print_row("sg::launch, less a raw launch", over_the_one_before(1));
-  print_row("Kernel with shapes and a size, less a raw launch", over_the_one_before(3));
-  print_context("(a raw launch less a raw launch: the noise)", over_the_one_before(5));
-  print_context("(a raw <<<>>> launch)", summarise(seconds[0]));
 
+  print_heading("A launch of three tensors, less a raw launch");
+  launches.for_each([&](const char* work, bool has_target, const auto& launch_once) {
+    print_over_raw(work, has_target, burst(launch_once), 2001);
+  });
+  set_log_handler([](std::string_view) {});
+  print_over_raw("the same, repaired: a 64 KiB input is copied", false,
+                 burst([&] { launches.repair(); }), 101);
+  print_over_raw("(a raw launch: the noise)", false, raw, 2001);
+
+  print_heading("For comparison");
+  print_row("a raw <<<>>> launch", false, summarise(take_turns(1001, {raw})[0]));
   const Trial device_query = [] {
     int ordinal = 0;
     return seconds_per_call(100'000, [&] { cudaGetDevice(&ordinal); });
   };
-  print_context("(cudaGetDevice, which is added if several GPUs are visible)",
-                summarise(take_turns(31, {device_query})[0]));
+  print_row("cudaGetDevice, which is added if several GPUs are visible", false,
+            summarise(take_turns(31, {device_query})[0]));
 }
 
 #endif
@@ -133,14 +160,13 @@ void time_beside_raw_launch() {
 }  // namespace
 
 void bench_launch() {
-  std::printf("\n%-60s %7s  %-18s  %s\n",
-              has_gpu() ? "A valid launch of three tensors"
-                        : "A valid launch of three tensors, on the host backend",
-              "ns", "quartiles", "target");
-  time_without_launch(has_gpu() ? detail::cuda_backend() : detail::host_backend());
 #ifdef __CUDACC__
-  if (has_gpu()) time_beside_raw_launch();
+  if (has_gpu()) {
+    time_without_launch(empty_add);
+    return time_beside_raw_launch();
+  }
 #endif
+  time_without_launch(host(empty_on_host));
 }
 
 }  // namespace strideguard::bench

@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "checked.hpp"
 #include "rules.hpp"
+#include "screening.hpp"
 
 namespace strideguard::detail {
 
@@ -24,13 +27,63 @@ std::int64_t free_stride(const Call& call, const Parameter& parameter) {
   for (const std::size_t source : parameter.sources) {
     const View* view = call.tensor(source);
     if (view == nullptr) continue;
-    Layout layout = call.parameters[source].layout;
+    Arrangement layout = call.layout(source);
     layout.pitch_align = multiple * view->element_size();
     largest =
         std::max(largest, stride_for_kernel(*view, layout, require_axis(parameter.axis, *view)));
   }
   const Checked scaled = checked_multiply(largest, parameter.scale);
-  return scaled && fits(*scaled, parameter) ? *scaled : 0;
+  return scaled && fits(*scaled, parameter.value_type.value_or(Dtype::int64)) ? *scaled : 0;
+}
+
+/// What one tensor needs of a stride or size, before it is scaled.
+Derived need_of(const Call& call, const Parameter& parameter, std::size_t source) {
+  using Status = Derived::Status;
+  const View& view = *call.tensor(source);
+  const std::optional<int> axis = find_axis(parameter.axis, view.rank());
+  if (!axis) return {Status::no_such_axis, 0, source, {}};
+
+  const Parameter& tensor = call.parameters[source];
+  if (parameter.role == Role::stride && stride_matters(view, *axis)) {
+    return {Status::binding, view.strides()[*axis], source, {}};
+  }
+  std::int64_t size = view.shape()[*axis];
+  if (tensor.broadcast && size == 1) {
+    const Dims full = broadcast_shape(call, source);
+    size = full[*axis];
+    const bool rows_repeat = is_leading_axis_of_rows(view, tensor.layout, *axis) &&
+                             !std::equal(full.begin(), full.end() - 1, view.shape().begin());
+    if (parameter.role == Role::stride && !view.empty() && (size > 1 || rows_repeat)) {
+      return {Status::implied, 0, source, {}};
+    }
+  }
+  if (parameter.role == Role::size) return {Status::binding, size, source, {}};
+  if (!stands_for_outer_rows(view, tensor.layout, *axis)) return {};
+  return {Status::implied, *stride_for_kernel(view, tensor.layout, *axis), source, {}};
+}
+
+void store_integer(void* destination, std::int64_t value, std::int64_t bytes) {
+  static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
+  switch (bytes) {  // Fixed sizes become single stores.
+    case 8:
+      std::memcpy(destination, &value, 8);
+      break;
+    case 4:
+      std::memcpy(destination, &value, 4);
+      break;
+    case 2:
+      std::memcpy(destination, &value, 2);
+      break;
+    default:
+      std::memcpy(destination, &value, 1);
+  }
+}
+
+[[gnu::noinline]] void fill_in_unusual(const Call& call, std::size_t position, void* value) {
+  const Derived derived = derive(call, position);
+  if (derived.has_value() && !derived.contradicts(call.arguments[position])) {
+    store_integer(value, derived.value, info(*call.parameters[position].value_type).size);
+  }
 }
 
 }  // namespace
@@ -38,29 +91,34 @@ std::int64_t free_stride(const Call& call, const Parameter& parameter) {
 Derived derive(const Call& call, std::size_t position) {
   using Status = Derived::Status;
   const Parameter& parameter = call.parameters[position];
-  const bool is_size = parameter.role == Role::size;
   Derived derived;
   for (const std::size_t source : parameter.sources) {
-    const View* view = call.tensor(source);
-    if (view == nullptr) continue;
-    const std::optional<int> axis = find_axis(parameter.axis, view->rank());
-    if (!axis) return {Status::no_such_axis, 0, source, {}};
-    if (!is_size && !stride_matters(*view, *axis)) continue;
-
-    std::int64_t value = (is_size ? view->shape() : view->strides())[*axis];
-    if (__builtin_mul_overflow(value, parameter.scale, &value)) {
+    if (call.tensor(source) == nullptr) continue;
+    Derived need = need_of(call, parameter, source);
+    if (need.status == Status::no_such_axis) return need;
+    if (need.status == Status::free) continue;
+    if (__builtin_mul_overflow(need.value, parameter.scale, &need.value)) {
       return {Status::overflow, 0, source, {}};
     }
     if (derived.status == Status::free) {
-      derived.status = Status::binding;
-      derived.value = value;
-      derived.source = source;
-    } else if (value != derived.value && !derived.dissent) {
+      derived = need;
+    } else if (need.value == derived.value) {
+      derived.status = std::min(derived.status, need.status);
+    } else if (!derived.dissent) {
       derived.dissent = source;
     }
   }
   if (derived.status == Status::free) derived.value = free_stride(call, parameter);
   return derived;
+}
+
+void fill_in(const Call& call, void* const* values) {
+  screen_derived(
+      *call.screen, call.arguments.data(),
+      [values](const Screen::Derived& test, std::int64_t value) {
+        store_integer(values[test.position], value, test.bytes);
+      },
+      [&](std::size_t position) { fill_in_unusual(call, position, values[position]); });
 }
 
 void check_derived(const Call& call, std::size_t position, Findings& findings) {
@@ -99,8 +157,8 @@ void check_derived(const Call& call, std::size_t position, Findings& findings) {
                    .message = concat("the ", noun, " of axis ", parameter.axis, " of ",
                                      call.name(derived.source), " makes it ", derived.value, "."),
                    .fix = "leave strides and sizes out of the call, and they are filled in"}));
-  } else if (!fits(derived.value, parameter)) {
-    findings.push_back(call.about(position, range_finding(derived.value, parameter)));
+  } else if (!derived.fits(parameter)) {
+    findings.push_back(call.about(position, range_finding(derived.value, *parameter.value_type)));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <utility>
 #include <vector>
 
+#include <strideguard/detail/text.hpp>
 #include <strideguard/dtype.hpp>
 
 namespace strideguard {
@@ -15,7 +16,6 @@ static_assert(
     "info() indexes the table by the enum");
 
 std::optional<Dtype> parse_dtype(std::string_view name) {
-  // "float" and "int" are left out: PyTorch and NumPy give them different sizes.
   constexpr auto short_forms =
       std::to_array<std::pair<std::string_view, Dtype>>({{"fp16", Dtype::float16},
                                                          {"f16", Dtype::float16},
@@ -25,7 +25,14 @@ std::optional<Dtype> parse_dtype(std::string_view name) {
                                                          {"f32", Dtype::float32},
                                                          {"fp64", Dtype::float64},
                                                          {"f64", Dtype::float64},
-                                                         {"double", Dtype::float64}});
+                                                         {"double", Dtype::float64},
+                                                         {"short", Dtype::int16},
+                                                         {"long", Dtype::int64},
+                                                         {"cfloat", Dtype::complex64},
+                                                         {"cdouble", Dtype::complex128}});
+  // Only with the prefix, since NumPy gives these two other sizes.
+  if (name == "torch.float") return Dtype::float32;
+  if (name == "torch.int") return Dtype::int32;
   constexpr std::string_view prefix = "torch.";
   if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   for (const auto& [short_form, dtype] : short_forms) {
@@ -38,16 +45,11 @@ std::optional<Dtype> parse_dtype(std::string_view name) {
 }
 
 std::string to_string(DtypeSet dtypes) {
-  std::vector<std::string_view> names;
+  std::vector<std::string> names;
   for (const DtypeInfo& row : dtype_table) {
-    if (dtypes.contains(row.dtype)) names.push_back(row.name);
+    if (dtypes.contains(row.dtype)) names.emplace_back(row.name);
   }
-  std::string text;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (i > 0) text += i + 1 == names.size() ? " or " : ", ";
-    text += names[i];
-  }
-  return text;
+  return detail::list_text(names, " or ");
 }
 
 }  // namespace strideguard

@@ -37,8 +37,9 @@ std::string heading(const Finding& finding) {
 
 std::string_view to_string(Rule rule) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"dtype", "shape", "layout", "alignment", "self_overlap", "aliasing", "out_of_bounds", "null",
-       "device", "read_only", "scalar_range", "launch_config", "values"});
+      {"dtype", "shape", "layout", "alignment", "index_overflow", "self_overlap", "aliasing",
+       "out_of_bounds", "null", "device", "read_only", "lazy_flag", "scalar_range", "launch_config",
+       "values"});
   return names[static_cast<std::size_t>(rule)];
 }
 

@@ -10,6 +10,13 @@
 
 namespace strideguard {
 
+std::string_view to_string(Layout::Kind kind) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"contiguous", "column_major", "channels_last", "unit_stride",
+                                       "dense_from", "rows", "same_order", "strided"});
+  return names[static_cast<std::size_t>(kind)];
+}
+
 std::string_view to_string(LayoutCause cause) {
   constexpr std::array<std::string_view, 6> names{"broadcast", "reversed",    "transposed",
                                                   "stepped",   "padded rows", "overlapping"};
@@ -21,13 +28,77 @@ namespace {
 
 using Kind = Layout::Kind;
 
-/// The axis that a layout puts in a place, counted from the fastest.
-int axis_at(int place, const Layout& layout, int rank) {
-  if (layout.kind == Kind::column_major) return place;
-  if (layout.kind != Kind::unit_stride) return rank - 1 - place;
-  const int unit = find_axis(layout.axis, rank).value_or(rank - 1);
-  if (place == 0) return unit;
-  return rank - place > unit ? rank - place : rank - place - 1;
+/// An axis of `view`, or -1, from the axis of `model` that is as far from the last.
+int counterpart(int axis, const View& model, const View& view) {
+  return std::max(axis + view.rank() - model.rank(), -1);
+}
+
+/// Sorts those of `axes` that `orders` by `stride`, and leaves the others in their places.
+template <class Orders, class Stride>
+void sort_some(Dims& axes, const Orders& orders, const Stride& stride) {
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    for (std::size_t j = i + 1; j < axes.size() && orders(axes[i]); ++j) {
+      if (orders(axes[j]) && stride(axes[j]) < stride(axes[i])) std::swap(axes[i], axes[j]);
+    }
+  }
+}
+
+Dims row_major_order(const View& view) {
+  Dims axes;
+  for (int axis = view.rank(); axis-- > 0;) axes.push_back(axis);
+  return axes;
+}
+
+Dims own_order(const View& view) {
+  Dims axes = row_major_order(view);
+  sort_some(
+      axes, [&](std::int64_t axis) { return view.shape()[axis] > 1; },
+      [&](std::int64_t axis) { return view.strides()[axis]; });
+  return axes;
+}
+
+/// The axes in the order that a layout gives them, fastest first.
+Dims axis_order(const View& view, const Arrangement& layout) {
+  Dims axes = row_major_order(view);
+  const auto put_first = [&](int axis) {
+    for (int place = view.rank() - 1 - axis; place > 0; --place) {
+      std::swap(axes[place], axes[place - 1]);
+    }
+  };
+  if (layout.kind == Kind::column_major) {
+    for (int axis = 0; axis < view.rank(); ++axis) axes[axis] = axis;
+  } else if (layout.kind == Kind::channels_last && view.rank() > 1) {
+    put_first(1);
+  } else if (layout.kind == Kind::unit_stride) {
+    put_first(find_axis(layout.axis, view.rank()).value_or(view.rank() - 1));
+  } else if (const View* model = layout.model) {
+    const auto in_model = [&](std::int64_t axis) {
+      return counterpart(static_cast<int>(axis), view, *model);
+    };
+    sort_some(
+        axes,
+        [&](std::int64_t axis) {
+          return in_model(axis) >= 0 && model->shape()[in_model(axis)] > 1;
+        },
+        [&](std::int64_t axis) { return model->strides()[in_model(axis)]; });
+  }
+  return axes;
+}
+
+/// Whether a layout leaves the stride free at this place in its order.
+bool is_free_place(int place, const View& view, const Layout& layout) {
+  switch (layout.kind) {
+    case Kind::strided:
+      return true;
+    case Kind::unit_stride:
+      return place > 0;
+    case Kind::rows:
+      return place == 1;
+    case Kind::dense_from:
+      return place >= view.rank() - find_axis(layout.axis, view.rank()).value_or(0);
+    default:
+      return false;
+  }
 }
 
 /// The stride of the axis that follows one of this size and stride, rounded up to `pitch_align`.
@@ -43,60 +114,103 @@ std::optional<LayoutFault> fault_in_sign(std::int64_t stride, int axis) {
   return LayoutFault{stride == 0 ? LayoutCause::broadcast : LayoutCause::reversed, axis};
 }
 
-std::optional<LayoutFault> unit_stride_fault(const View& view, int unit) {
+/// For the fastest axis, whose stride is not 1.
+LayoutFault unit_stride_fault(const View& view, int unit) {
   const std::int64_t stride = view.strides()[unit];
-  if (!stride_matters(view, unit) || stride == 1) return std::nullopt;
-  if (const auto fault = fault_in_sign(stride, unit)) return fault;
+  if (const auto fault = fault_in_sign(stride, unit)) return *fault;
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (stride_matters(view, axis) && view.strides()[axis] != 0 &&
         std::abs(view.strides()[axis]) < stride) {
-      return LayoutFault{LayoutCause::transposed, unit, axis};
+      return {LayoutCause::transposed, unit, axis};
     }
   }
-  return LayoutFault{LayoutCause::stepped, unit};
+  return {LayoutCause::stepped, unit};
 }
 
 // A view can have several faults. Gaps are looked for last, since the others all look like gaps.
-std::optional<LayoutFault> dense_fault(const View& view, const Layout& layout) {
+std::optional<LayoutFault> dense_fault(const View& view, const Dims& order, const Layout& layout) {
   const Dims& strides = view.strides();
-  std::optional<LayoutFault> order;
+  std::optional<LayoutFault> disorder;
   std::optional<LayoutFault> gap;
   std::optional<int> faster;
-  for (int place = 0; place < view.rank(); ++place) {
-    const int axis = axis_at(place, layout, view.rank());
+  for (int place = 0; place < view.rank() && !is_free_place(place, view, layout); ++place) {
+    const auto axis = static_cast<int>(order[place]);
     if (!stride_matters(view, axis)) continue;
     if (const auto fault = fault_in_sign(strides[axis], axis)) return fault;
-    if (!order && faster && strides[axis] < strides[*faster]) {
-      order = {LayoutCause::transposed, *faster, axis};
+    if (!disorder && faster && strides[axis] < strides[*faster]) {
+      disorder = {LayoutCause::transposed, *faster, axis};
     }
-    const std::int64_t dense = faster ? strides[*faster] * view.shape()[*faster] : 1;
-    if (!gap && strides[axis] != dense) {
-      gap = {!faster                 ? LayoutCause::stepped
-             : strides[axis] > dense ? LayoutCause::padded_rows
-                                     : LayoutCause::overlapping,
-             axis};
+    if (!gap && !faster && strides[axis] != 1) gap = unit_stride_fault(view, axis);
+    if (!gap && faster && strides[axis] != strides[*faster] * view.shape()[*faster]) {
+      const bool apart = strides[axis] > strides[*faster] * view.shape()[*faster];
+      gap = {apart ? LayoutCause::padded_rows : LayoutCause::overlapping, axis};
     }
     faster = axis;
   }
-  return order ? order : gap;
+  return disorder ? disorder : gap;
+}
+
+/// The first leading axis that does not carry on where the next one ends.
+std::optional<LayoutFault> collapse_fault(const View& view) {
+  const Dims& strides = view.strides();
+  std::optional<int> faster;
+  for (int axis = view.rank() - 2; axis >= 0; --axis) {
+    if (!stride_matters(view, axis)) continue;
+    if (faster && strides[axis] != strides[*faster] * view.shape()[*faster]) {
+      if (const auto fault = fault_in_sign(strides[axis], axis)) return fault;
+      if (const auto fault = fault_in_sign(strides[*faster], *faster)) return fault;
+      if (strides[axis] < strides[*faster]) return {{LayoutCause::transposed, *faster, axis}};
+      const bool apart = strides[axis] > strides[*faster] * view.shape()[*faster];
+      return {{apart ? LayoutCause::padded_rows : LayoutCause::overlapping, axis}};
+    }
+    faster = axis;
+  }
+  return std::nullopt;
+}
+
+/// Only axes that are longer than 1 in both tensors have an order to agree on.
+std::optional<LayoutFault> order_fault(const View& view, const View& model) {
+  std::optional<int> faster;
+  for (const std::int64_t in_model : own_order(model)) {
+    const int axis = counterpart(static_cast<int>(in_model), model, view);
+    if (axis < 0 || model.shape()[in_model] == 1 || !stride_matters(view, axis)) continue;
+    if (faster && view.strides()[axis] < view.strides()[*faster]) {
+      return {{LayoutCause::transposed, *faster, axis}};
+    }
+    faster = axis;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<LayoutFault> find_layout_fault(const View& view, const Layout& layout) {
-  if (layout.kind == Kind::strided || view.count() <= 1) return std::nullopt;
-  if (layout.kind == Kind::contiguous && view.is_contiguous()) return std::nullopt;
-  if (layout.kind != Kind::unit_stride) return dense_fault(view, layout);
-  return unit_stride_fault(view, axis_at(0, layout, view.rank()));
+bool has_axes_for(const View& view, const Layout& layout) {
+  if (layout.kind == Kind::channels_last) return view.rank() >= 3;
+  return !layout.uses_axis() || view.rank() == 0 || find_axis(layout.axis, view.rank());
 }
 
-std::optional<int> find_misaligned_pitch(const View& view, const Layout& layout) {
-  if (layout.pitch_align <= view.element_size()) return std::nullopt;
+bool is_dense(const View& view) {
+  return view.is_contiguous() || !dense_fault(view, own_order(view), {});
+}
+
+std::optional<LayoutFault> find_layout_fault(const View& view, const Arrangement& layout) {
+  if (layout.kind == Kind::strided || view.count() <= 1) return std::nullopt;
+  if (layout.kind == Kind::contiguous && view.is_contiguous()) return std::nullopt;
+  if (layout.kind == Kind::same_order) {
+    if (const auto fault = dense_fault(view, own_order(view), layout)) return fault;
+    return layout.model != nullptr ? order_fault(view, *layout.model) : std::nullopt;
+  }
+  const auto fault = dense_fault(view, axis_order(view, layout), layout);
+  return !fault && layout.kind == Kind::rows ? collapse_fault(view) : fault;
+}
+
+std::optional<int> find_misaligned_pitch(const View& view, const Arrangement& layout) {
+  if (layout.pitch_align <= view.element_size() || view.rank() == 0) return std::nullopt;
+  const bool any_order = layout.kind == Kind::strided || layout.kind == Kind::same_order;
+  const std::int64_t unit = axis_order(view, layout)[0];
   for (int axis = 0; axis < view.rank(); ++axis) {
     const std::int64_t stride = view.strides()[axis];
-    const bool is_unit =
-        layout.kind == Kind::strided ? stride == 1 : axis == axis_at(0, layout, view.rank());
-    if (!is_unit && stride_matters(view, axis) &&
+    if (!(any_order ? stride == 1 : axis == unit) && stride_matters(view, axis) &&
         stride * view.element_size() % layout.pitch_align != 0) {
       return axis;
     }
@@ -104,28 +218,49 @@ std::optional<int> find_misaligned_pitch(const View& view, const Layout& layout)
   return std::nullopt;
 }
 
-Dims staging_strides(const View& view, const Layout& layout) {
-  const bool may_pad = layout.kind == Kind::unit_stride || layout.kind == Kind::strided;
+bool is_free_axis(const View& view, const Arrangement& layout, int axis) {
+  if (is_leading_axis_of_rows(view, layout, axis)) return true;
+  const Dims order = axis_order(view, layout);
+  return is_free_place(static_cast<int>(std::ranges::find(order, axis) - order.begin()), view,
+                       layout);
+}
+
+Dims staging_strides(const View& view, const Arrangement& layout) {
+  const Dims order = axis_order(view, layout);
   Dims strides = view.shape();
   Checked stride = 1;
   for (int place = 0; place < view.rank(); ++place) {
     if (!stride) throw InvalidArgument(concat(view, ": a padded copy overflows 64 bits"));
-    const int axis = axis_at(place, layout, view.rank());
-    strides[axis] = *stride;
-    stride = next_stride(view.shape()[axis], stride, may_pad ? layout.pitch_align : 1, view);
+    strides[order[place]] = *stride;
+    const bool may_pad = is_free_place(place + 1, view, layout);
+    stride =
+        next_stride(view.shape()[order[place]], stride, may_pad ? layout.pitch_align : 1, view);
   }
   return strides;
 }
 
-std::optional<std::int64_t> stride_for_kernel(const View& view, const Layout& layout, int axis) {
+bool stands_for_outer_rows(const View& view, const Layout& layout, int axis) {
+  if (!is_leading_axis_of_rows(view, layout, axis) || view.empty()) return false;
+  const auto is_long = [](std::int64_t size) { return size > 1; };
+  const std::int64_t* sizes = view.shape().begin();
+  return std::any_of(sizes, sizes + axis, is_long) &&
+         std::none_of(sizes + axis, sizes + view.rank() - 1, is_long);
+}
+
+std::optional<std::int64_t> stride_for_kernel(const View& view, const Arrangement& layout,
+                                              int axis) {
+  if (stands_for_outer_rows(view, layout, axis)) {
+    while (!stride_matters(view, axis)) --axis;
+  }
   if (stride_matters(view, axis)) return view.strides()[axis];
   Checked stride = 1;
-  for (int place = 0;; ++place) {
-    const int faster = axis_at(place, layout, view.rank());
-    if (faster == axis) return stride;
+  for (const std::int64_t place : axis_order(view, layout)) {
+    const auto faster = static_cast<int>(place);
+    if (faster == axis) break;
     if (stride_matters(view, faster)) stride = view.strides()[faster];
     stride = next_stride(view.shape()[faster], stride, layout.pitch_align, view);
   }
+  return stride;
 }
 
 }  // namespace detail

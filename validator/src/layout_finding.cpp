@@ -5,12 +5,26 @@
 namespace strideguard::detail {
 namespace {
 
-std::string requirement(const View& view, const Layout& layout) {
-  if (layout.kind == Layout::Kind::unit_stride) {
+using Kind = Layout::Kind;
+
+/// The word for a layout that fixes every stride; empty for any other.
+std::string_view adjective(const Layout& layout) {
+  if (layout.kind == Kind::contiguous) return "contiguous";
+  if (layout.kind == Kind::column_major) return "column-major";
+  return layout.kind == Kind::channels_last ? "channels-last" : "";
+}
+
+std::string requirement(const View& view, const Arrangement& layout) {
+  if (layout.kind == Kind::unit_stride) {
     return concat("stride 1 on axis ", require_axis(layout.axis, view));
   }
-  return concat(layout.kind == Layout::Kind::contiguous ? "contiguous" : "column-major",
-                " strides ", strides_text(staging_strides(view, layout)));
+  if (layout.kind == Kind::dense_from) {
+    return concat("contiguous strides from axis ", require_axis(layout.axis, view), " on");
+  }
+  if (layout.kind == Kind::rows) return "rows of stride 1 that are all one pitch apart";
+  const std::string strides = strides_text(staging_strides(view, layout));
+  if (layout.kind != Kind::same_order) return concat(adjective(layout), " strides ", strides);
+  return concat("dense strides in the order of the other tensors, such as ", strides);
 }
 
 std::string explanation(const View& view, LayoutFault fault, std::string_view verb, bool dense) {
@@ -51,24 +65,19 @@ std::string explanation(const View& view, LayoutFault fault, std::string_view ve
   return {};
 }
 
-std::string fix(const View& view, const Parameter& parameter) {
-  const std::string_view noun = parameter.is_written() ? "tensor" : "copy";
-  if (parameter.layout.kind == Layout::Kind::unit_stride) {
-    return concat("pass a ", noun, " with ", requirement(view, parameter.layout));
-  }
-  const bool row_major = parameter.layout.kind == Layout::Kind::contiguous;
-  return concat("pass a ", row_major ? "contiguous " : "column-major ", noun);
-}
-
 }  // namespace
 
-Finding layout_finding(const View& view, const Parameter& parameter, LayoutFault fault) {
-  const bool dense = parameter.layout.kind != Layout::Kind::unit_stride;
-  const std::string_view verb = parameter.is_written() ? "write" : "read";
+Finding layout_finding(const View& view, const Arrangement& layout, bool written,
+                       LayoutFault fault) {
+  const std::string needed = requirement(view, layout);
+  const std::string_view noun = written ? "tensor" : "copy";
+  const bool fixed = !adjective(layout).empty();
+  const bool dense = fixed || layout.kind == Kind::same_order;
   return {.rule = Rule::layout,
-          .message = concat("the kernel needs ", requirement(view, parameter.layout), ". ",
-                            explanation(view, fault, verb, dense), "."),
-          .fix = fix(view, parameter),
+          .message = concat("the kernel needs ", needed, ". ",
+                            explanation(view, fault, written ? "write" : "read", dense), "."),
+          .fix = fixed ? concat("pass a ", adjective(layout), " ", noun)
+                       : concat("pass a ", noun, " with ", needed),
           .cause = fault.cause,
           .repairable = true};
 }

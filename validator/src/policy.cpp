@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include <strideguard/detail/text.hpp>
 #include <strideguard/policy.hpp>
 
 namespace strideguard {
@@ -8,15 +9,14 @@ namespace {
 
 constexpr std::array<std::string_view, 4> policy_names{"refuse", "copy", "warn", "off"};
 
-char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-
 }  // namespace
 
 std::string_view to_string(Policy policy) { return policy_names[static_cast<std::size_t>(policy)]; }
 
 std::optional<Policy> parse_policy(std::string_view name) {
   for (std::size_t i = 0; i < policy_names.size(); ++i) {
-    if (std::ranges::equal(name, policy_names[i], {}, lower_case)) return static_cast<Policy>(i);
+    if (std::ranges::equal(name, policy_names[i], {}, detail::lower_case))
+      return static_cast<Policy>(i);
   }
   return std::nullopt;
 }

@@ -1,105 +1,205 @@
-#include <array>
-
 #include <strideguard/detail/text.hpp>
 
 #include "rules.hpp"
+#include "sizes.hpp"
 
 namespace strideguard::detail {
 namespace {
 
-std::string pattern_text(const std::vector<Extent>& pattern) {
-  std::string text;
-  for (const Extent& extent : pattern) {
-    text += concat(text.empty() ? "" : ", ", extent.size ? concat(*extent.size) : extent.name);
-  }
-  return concat("[", text, "]");
+bool has_listed_rank(const View& view, const Parameter& parameter) {
+  return parameter.open_shape ? view.rank() >= parameter.listed_axes
+                              : view.rank() == parameter.listed_axes;
 }
 
-/// The size that a name got where it was first used.
-struct Binding {
-  std::int64_t size;
+/// An axis of a tensor, beside the entry of its declared shape.
+struct ListedAxis {
   std::size_t position;
+  int axis;
+  std::int64_t size;
+  const SizeExpression& expression;
+  bool may_broadcast;
 };
 
-[[gnu::cold, gnu::noinline]] void report_tensor(const Call& call, std::size_t position,
-                                                const std::string& detail, Findings& findings) {
-  const std::string pattern = pattern_text(*call.parameters[position].shape);
-  findings.push_back(
-      call.about(position, {.rule = Rule::shape,
-                            .message = concat("the kernel needs shape ", pattern, detail, "."),
-                            .fix = "pass a tensor of that shape"}));
+template <class Visit>
+void for_each_listed_axis(const Call& call, std::size_t position, const Visit& visit) {
+  const Parameter& parameter = call.parameters[position];
+  const View* view = parameter.shape ? call.tensor(position) : nullptr;
+  if (view == nullptr || !has_listed_rank(*view, parameter)) return;
+  int axis = 0;
+  for (const Extent& extent : *parameter.shape) {
+    if (extent.expression.steps.empty()) {  // "..."
+      axis += view->rank() - parameter.listed_axes;
+      continue;
+    }
+    const std::int64_t size = view->shape()[axis];
+    visit(ListedAxis{position, axis++, size, extent.expression, parameter.broadcast && size == 1});
+  }
 }
 
-[[gnu::cold, gnu::noinline]] void report_rank(const Call& call, std::size_t position,
-                                              Findings& findings) {
-  report_tensor(call, position, concat(", and this has rank ", call.tensor(position)->rank()),
-                findings);
+/// The value of a scalar or size that a shape names.
+std::optional<std::int64_t> named_size(const Call& call, std::size_t position) {
+  const Parameter& parameter = call.parameters[position];
+  const Argument& argument = call.arguments[position];
+  if (parameter.slot < 0) return std::nullopt;
+  if (parameter.role == Role::scalar) {
+    if (argument.kind != Argument::Kind::integer) return std::nullopt;
+    return argument.beyond_int64 ? INT64_MAX : argument.integer;
+  }
+  for (const std::size_t source : parameter.sources) {
+    const View* view = call.tensor(source);
+    const std::optional<int> axis = view ? find_axis(parameter.axis, view->rank()) : std::nullopt;
+    if (!axis || (call.parameters[source].broadcast && view->shape()[*axis] == 1)) continue;
+    return view->shape()[*axis];
+  }
+  return std::nullopt;
 }
 
-/// `first` is null for an extent that is a number.
-[[gnu::cold, gnu::noinline]] void report_size(const Call& call, std::size_t position,
-                                              const Extent& extent, const Binding* first,
-                                              const std::int64_t* size, Findings& findings) {
-  const std::string origin = first == nullptr ? ""
-                                              : concat(", where ", extent.name, " is ", first->size,
-                                                       " in ", call.name(first->position));
-  const std::ptrdiff_t axis = size - call.tensor(position)->shape().begin();
-  report_tensor(call, position, concat(origin, ", and axis ", axis, " has size ", *size), findings);
+/// A name gets its size from its first bare use, or failing that from an expression.
+void bind(const Call& call, Sizes& sizes) {
+  bool any_expression = false;
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    if (const std::optional<std::int64_t> size = named_size(call, position)) {
+      sizes.offer(call.parameters[position].slot, {*size, position});
+    }
+    for_each_listed_axis(call, position, [&](const ListedAxis& listed) {
+      const int slot = listed.expression.bare_slot();
+      if (slot >= 0 && !listed.may_broadcast) sizes.offer(slot, {listed.size, position});
+      any_expression = any_expression || listed.expression.steps.size() > 1;
+    });
+  }
+  for (bool again = any_expression; again;) {
+    again = false;
+    for (std::size_t position = 0; position < call.size(); ++position) {
+      for_each_listed_axis(call, position, [&](const ListedAxis& listed) {
+        const auto solution = listed.expression.solve(listed.size, sizes);
+        if (!solution || !solution->size || listed.may_broadcast) return;
+        sizes.offer(solution->slot, {*solution->size, position});
+        again = true;
+      });
+    }
+  }
 }
 
-[[gnu::cold, gnu::noinline]] void report_scalar(const Call& call, std::size_t position,
-                                                const Binding& first, Findings& findings) {
-  findings.push_back(call.about(
-      position,
-      {.rule = Rule::shape,
-       .message = concat("it is ", first.size, " in the shape of ", call.name(first.position), "."),
-       .fix = concat("pass ", first.size)}));
+/// The size that `broadcast` makes of an axis, if it matches one.
+std::optional<std::int64_t> broadcast_size(const ListedAxis& listed, const Sizes& sizes) {
+  if (!listed.may_broadcast || !listed.expression.is_known(sizes)) return std::nullopt;
+  const std::optional<std::int64_t> value = listed.expression.value(sizes);
+  if (!value || *value < 0 || listed.expression.admits(1, *value)) return std::nullopt;
+  // Under a lower bound, the least size that meets it.
+  return listed.expression.admits(*value, *value) || *value == INT64_MAX ? *value : *value + 1;
 }
+
+class ShapeRule {
+ public:
+  ShapeRule(const Call& call, Findings& findings) : call_(call), findings_(findings) {
+    bind(call, sizes_);
+  }
+
+  void check(std::size_t position) {
+    const Parameter& parameter = call_.parameters[position];
+    if (const std::optional<std::int64_t> size = named_size(call_, position)) {
+      const Sizes::Binding& first = *sizes_.find(parameter.slot);
+      if (first.size != *size) report_scalar(position, first);
+    }
+    const View* view = parameter.shape ? call_.tensor(position) : nullptr;
+    if (view != nullptr && !has_listed_rank(*view, parameter)) {
+      report_tensor(position, concat(", and this has rank ", view->rank()));
+    }
+    for_each_listed_axis(call_, position, [this](const ListedAxis& listed) {
+      if (!listed.may_broadcast) {
+        if (!matches(listed)) report_size(listed);
+      } else if (const auto size = broadcast_size(listed, sizes_); size > 1) {
+        check_broadcast(listed, *size);
+      }
+    });
+  }
+
+ private:
+  bool matches(const ListedAxis& listed) const {
+    const SizeExpression& expression = listed.expression;
+    if (!expression.is_known(sizes_)) {
+      const auto solution = expression.solve(listed.size, sizes_);
+      return !solution || solution->size;
+    }
+    const std::optional<std::int64_t> value = expression.value(sizes_);
+    return value && expression.admits(listed.size, *value);
+  }
+
+  void check_broadcast(const ListedAxis& listed, std::int64_t size) {
+    if (call_.tensor(listed.position)->empty()) return;
+    const auto report = [&](Finding finding) {
+      finding.message =
+          concat("axis ", listed.axis, " is broadcast from size 1 to ", size, finding.message);
+      findings_.push_back(call_.about(listed.position, std::move(finding)));
+    };
+    if (call_.parameters[listed.position].is_written()) {
+      return report({.rule = Rule::self_overlap,
+                     .message = ", so the kernel would write each element that many times.",
+                     .fix = "pass a tensor of the full shape"});
+    }
+    if (takes_zero_stride(call_, listed.position, listed.axis)) return;
+    report({.rule = Rule::layout,
+            .message = ", and the kernel takes no stride for it that could be 0.",
+            .fix = "pass an expanded copy",
+            .cause = LayoutCause::broadcast,
+            .repairable = true});
+  }
+
+  [[gnu::cold, gnu::noinline]] void report_tensor(std::size_t position, const std::string& detail) {
+    std::string pattern;
+    for (const Extent& extent : *call_.parameters[position].shape) {
+      pattern += concat(pattern.empty() ? "" : ", ", extent.text);
+    }
+    findings_.push_back(call_.about(
+        position, {.rule = Rule::shape,
+                   .message = concat("the kernel needs shape [", pattern, "]", detail, "."),
+                   .fix = "pass a tensor of that shape"}));
+  }
+
+  [[gnu::cold, gnu::noinline]] void report_size(const ListedAxis& listed) {
+    std::string origins;
+    for (const SizeExpression::Step& step : listed.expression.steps) {
+      const Sizes::Binding* first = step.name.empty() ? nullptr : sizes_.find(step.slot);
+      if (first == nullptr) continue;
+      origins += concat(origins.empty() ? ", where " : " and ", step.name, " is ", first->size,
+                        " in ", call_.name(first->position));
+    }
+    report_tensor(listed.position,
+                  concat(origins, ", and axis ", listed.axis, " has size ", listed.size));
+  }
+
+  [[gnu::cold, gnu::noinline]] void report_scalar(std::size_t position,
+                                                  const Sizes::Binding& first) {
+    findings_.push_back(call_.about(
+        position,
+        {.rule = Rule::shape,
+         .message =
+             concat("it is ", first.size, " in the shape of ", call_.name(first.position), "."),
+         .fix = call_.parameters[position].is_derived() ? "pass tensors that agree on that size"
+                                                        : concat("pass ", first.size)}));
+  }
+
+  const Call& call_;
+  Findings& findings_;
+  Sizes sizes_;
+};
 
 }  // namespace
 
 void check_shapes(const Call& call, Findings& findings) {
-  std::array<Binding, Contract::max_shape_names> bindings;  // Not cleared: `bound` guards it.
-  std::uint64_t bound = 0;
-  const auto agrees = [&](int slot, std::int64_t size, std::size_t position) {
-    if ((bound >> slot & 1) != 0) return bindings[slot].size == size;
-    bindings[slot] = {size, position};
-    bound |= std::uint64_t{1} << slot;
-    return true;
-  };
+  ShapeRule rule(call, findings);
+  for (std::size_t position = 0; position < call.size(); ++position) rule.check(position);
+}
 
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    const Parameter& parameter = call.parameters[position];
-    if (parameter.slot >= 0) {
-      const Argument& scalar = call.arguments[position];
-      if (scalar.kind == Argument::Kind::integer &&
-          !agrees(parameter.slot, scalar.integer, position)) {
-        report_scalar(call, position, bindings[parameter.slot], findings);
-      }
-    }
-    const View* view = parameter.shape ? call.tensor(position) : nullptr;
-    if (view == nullptr) continue;
-
-    const int unlisted = view->rank() - parameter.listed_axes;
-    if (unlisted != 0 && (unlisted < 0 || !parameter.open_shape)) {
-      report_rank(call, position, findings);
-      continue;
-    }
-    const std::int64_t* size = view->shape().begin();
-    for (const Extent& extent : *parameter.shape) {
-      if (extent.slot >= 0) {
-        if (!agrees(extent.slot, *size, position)) {
-          report_size(call, position, extent, &bindings[extent.slot], size, findings);
-        }
-      } else if (!extent.size) {  // "..."
-        size += unlisted;
-        continue;
-      } else if (*size != *extent.size) {
-        report_size(call, position, extent, nullptr, size, findings);
-      }
-      ++size;
-    }
-  }
+Dims broadcast_shape(const Call& call, std::size_t position) {
+  Dims shape = call.tensor(position)->shape();
+  if (!call.parameters[position].broadcast) return shape;
+  Sizes sizes;
+  bind(call, sizes);
+  for_each_listed_axis(call, position, [&](const ListedAxis& listed) {
+    shape[listed.axis] = broadcast_size(listed, sizes).value_or(listed.size);
+  });
+  return shape;
 }
 
 }  // namespace strideguard::detail

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include <strideguard/detail/text.hpp>
+#include <strideguard/overlap.hpp>
 
 #include "rules.hpp"
 
 namespace strideguard::detail {
 namespace {
 
-/// Each rule builds its words only when its test fails, so a valid tensor costs no allocation.
 class TensorRules {
  public:
   TensorRules(const Call& call, std::size_t position, Findings& findings)
@@ -18,10 +18,11 @@ class TensorRules {
         findings_(findings) {}
 
   void check(Device device) {
-    check_dtype();
     if (view_.empty()) return;  // Nothing is accessed, so neither address nor strides matter.
     check_layout();
-    check_pitch();
+    check_offsets();
+    check_lazy_flags();
+    if (parameter_.is_written()) check_self_overlap();
     if (view_.data() == nullptr) {
       report(Rule::null, "pass an allocated tensor",
              "the pointer is null, and the view is not empty.");
@@ -40,47 +41,55 @@ class TensorRules {
         position_, {.rule = rule, .message = concat(words...), .fix = std::string(fix)}));
   }
 
-  void check_dtype() {
-    const DtypeSet allowed = parameter_.dtypes;
-    if (!allowed.empty() && !allowed.contains(view_.dtype())) {
-      report(Rule::dtype, concat("convert it to ", allowed), "the kernel needs ", allowed,
-             ", and would misread the bits of ", view_.dtype(), ".");
-      return;
-    }
-    if (parameter_.dtype_variable.empty()) return;
-    for (std::size_t earlier = 0; earlier < position_; ++earlier) {
-      const View* other = call_.tensor(earlier);
-      if (other == nullptr) continue;
-      if (call_.parameters[earlier].dtype_variable != parameter_.dtype_variable) continue;
-      if (other->dtype() != view_.dtype()) {
-        report(Rule::dtype, "convert one of the two", "the kernel needs the dtype of ",
-               call_.name(earlier), ", which is ", other->dtype(), ".");
-      }
-      return;
-    }
-  }
-
   void check_layout() {
-    const Layout& layout = parameter_.layout;
-    if (layout.kind == Layout::Kind::contiguous && view_.is_contiguous()) return;
-    if (layout.kind == Layout::Kind::unit_stride && view_.rank() > 0 &&
-        !find_axis(layout.axis, view_.rank())) {
-      report(Rule::shape, "pass a tensor of higher rank", "the kernel needs stride 1 on axis ",
-             layout.axis, ", and there is no such axis.");
-    } else if (const auto fault = find_layout_fault(view_, layout)) {
-      findings_.push_back(call_.about(position_, layout_finding(view_, parameter_, *fault)));
+    const Arrangement layout = call_.layout(position_);
+    if (!has_axes_for(view_, layout)) {
+      report(Rule::shape, "pass a tensor of higher rank", "the kernel needs the layout ",
+             layout.kind,
+             layout.uses_axis() ? concat(" on axis ", layout.axis, ", and there is no such axis.")
+                                : ", which has at least 3 axes.");
+      return;
     }
-  }
-
-  void check_pitch() {
-    const std::int64_t needed = parameter_.layout.pitch_align;
-    if (needed == 1) return;
-    if (const auto axis = find_misaligned_pitch(view_, parameter_.layout)) {
+    if (const auto fault = find_layout_fault(view_, layout)) {
+      findings_.push_back(
+          call_.about(position_, layout_finding(view_, layout, parameter_.is_written(), *fault)));
+    }
+    if (const auto axis = find_misaligned_pitch(view_, layout)) {
+      const std::int64_t needed = layout.pitch_align;
       report(Rule::alignment, concat("pad the rows to a multiple of ", needed, " bytes"),
              "the kernel needs strides that are multiples of ", needed, " bytes, and that of axis ",
              *axis, " is ", view_.strides()[*axis] * view_.element_size(), " bytes.")
           .repairable = true;
     }
+  }
+
+  void check_offsets() {
+    if (parameter_.index_bits != 32 || (view_.traits().bits & Traits::wide_offsets) == 0) return;
+    const std::int64_t highest = view_.byte_range().end / view_.element_size() - 1;
+    const std::int64_t lowest = view_.byte_range().begin / view_.element_size();
+    report(Rule::index_overflow, "launch on smaller slices, or give the kernel 64-bit offsets",
+           "the kernel's offsets are signed 32-bit, and an element lies at offset ",
+           highest > INT32_MAX ? highest : lowest, ".");
+  }
+
+  void check_lazy_flags() {
+    if (view_.is_conj()) {
+      report(Rule::lazy_flag, "call resolve_conj() first",
+             "its conj bit is set: the kernel would see the values unconjugated.");
+    }
+    if (view_.is_neg()) {
+      report(Rule::lazy_flag, "call resolve_neg() first",
+             "its neg bit is set: the kernel would see the values with the wrong sign.");
+    }
+  }
+
+  void check_self_overlap() {
+    const Overlap found = self_overlap(view_);
+    if (found == Overlap::no) return;
+    report(Rule::self_overlap, "pass a view with an element for each index", "it is written, and ",
+           found == Overlap::yes
+               ? "several of its indices reach one element."
+               : concat("whether several of its indices reach one element ", undecided_text));
   }
 
   void check_alignment() {
@@ -106,14 +115,21 @@ class TensorRules {
   }
 
   void check_access(Device device) {
-    if (view_.device() != device && view_.device() != Device::managed()) {
+    if (!is_reachable_from(device)) {
       report(Rule::device, concat("move it to ", device), "the kernel runs on ", device,
              ", and the tensor is on ", view_.device(), ".");
     }
     if (parameter_.is_written() && view_.is_read_only()) {
       report(Rule::read_only, "pass a writable view, or declare the parameter as an input",
-             "the kernel may write it, and the view was made from a pointer to const.");
+             "the kernel may write it, and the view is read-only.");
     }
+  }
+
+  bool is_reachable_from(Device device) const {
+    const Device place = view_.device();
+    if (place == device || place == Device::managed()) return true;
+    return device != Device::host() &&
+           (place == Device::host() ? parameter_.host_memory : parameter_.peer_memory);
   }
 
   const Call& call_;
@@ -126,7 +142,13 @@ class TensorRules {
 }  // namespace
 
 void check_tensor(const Call& call, std::size_t position, Device device, Findings& findings) {
-  TensorRules(call, position, findings).check(device);
+  if (call.tensor(position) != nullptr) {
+    TensorRules(call, position, findings).check(device);
+  } else if (!call.parameters[position].optional) {
+    findings.push_back(call.about(position, {.rule = Rule::null,
+                                             .message = "the kernel needs a tensor here.",
+                                             .fix = "pass one, or declare it optional"}));
+  }
 }
 
 }  // namespace strideguard::detail

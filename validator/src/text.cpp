@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -64,6 +65,66 @@ std::string bytes_text(std::int64_t bytes) {
   std::string_view number(digits.begin(), written.ptr);
   if (number.ends_with(".0")) number.remove_suffix(2);
   return concat(number, units[unit]);
+}
+
+std::string line_text(std::string_view path, int line) {
+  return concat(path.substr(path.find_last_of('/') + 1), ":", line);
+}
+
+std::string real_text(double value) {
+  std::array<char, 32> digits{};
+  return {digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+}
+
+std::string list_text(std::span<const std::string> items, std::string_view last_separator) {
+  std::string text;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) text += i + 1 == items.size() ? last_separator : ", ";
+    text += items[i];
+  }
+  return text;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 80;
+  return concat("\"", text.substr(0, longest), text.size() > longest ? "...\"" : "\"");
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  constexpr std::size_t longest = 64;
+  a = a.substr(0, longest);
+  b = b.substr(0, longest);
+  const auto same = [&](std::size_t i, std::size_t j) {
+    return lower_case(a[i - 1]) == lower_case(b[j - 1]);
+  };
+  // cost[i][j] is for the first i letters of a, and the first j of b.
+  std::array<std::array<std::uint8_t, longest + 1>, longest + 1> cost{};
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      auto least = static_cast<int>(i + j);
+      if (i > 0 && j > 0) {
+        least = std::min(
+            {cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
+      }
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) {
+        least = std::min(least, cost[i - 2][j - 2] + 1);
+      }
+      cost[i][j] = static_cast<std::uint8_t>(least);
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+std::string did_you_mean(std::string_view word, std::span<const std::string_view> known) {
+  if (known.empty()) return {};
+  // A word that was cut short or drawn out, such as "alignment", is nearer than its length says.
+  const auto distance = [word](std::string_view other) {
+    const bool stem = std::min(word.size(), other.size()) >= 3 &&
+                      (word.starts_with(other) || other.starts_with(word));
+    const std::size_t edits = edit_distance(word, other);
+    return std::pair(stem ? std::min<std::size_t>(edits, 2) : edits, !stem);
+  };
+  return concat("; did you mean ", excerpt(std::ranges::min(known, {}, distance)), "?");
 }
 
 std::string printable(std::string_view text) {

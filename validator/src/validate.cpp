@@ -1,119 +1,100 @@
 #include <algorithm>
 
-#include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 #include <strideguard/validate.hpp>
 
 #include "rules.hpp"
+#include "screening.hpp"
 
 namespace strideguard {
 namespace detail {
 namespace {
 
-std::string integer_text(const Argument& argument) {
-  return argument.beyond_int64 ? concat(static_cast<std::uint64_t>(argument.integer))
-                               : concat(argument.integer);
-}
-
-}  // namespace
-
-Finding range_finding(const Argument& argument, const Parameter& parameter) {
-  return {.rule = Rule::scalar_range,
-          .message = concat(integer_text(argument), " does not fit the parameter's type, ",
-                            *parameter.integer_type, "."),
-          .fix = "give the parameter a type that holds it"};
-}
-
-bool Call::in_place(std::size_t a, std::size_t b) const {
-  return tensor(a) != nullptr && tensor(b) != nullptr && same_elements(*tensor(a), *tensor(b)) &&
-         (parameters[a].is_written() || parameters[b].is_written());
-}
-
-std::string Call::name(std::size_t position) const {
-  const std::string& declared = parameters[position].name;
-  const View* view = arguments[position].view;
-  if (view == nullptr || view->name().empty() || view->name() == declared) {
-    return declared.empty() ? concat("argument ", position) : declared;
-  }
-  return declared.empty() ? view->name() : concat(declared, " (", view->name(), ")");
-}
-
-Finding Call::about(std::size_t position, Finding finding) const {
-  const Argument& argument = arguments[position];
-  finding.argument = position;
-  finding.name = name(position);
-  if (argument.kind == Argument::Kind::tensor) finding.subject = to_string(*argument.view);
-  if (argument.kind == Argument::Kind::integer) finding.subject = integer_text(argument);
-  return finding;
-}
-
-namespace {
-
-[[gnu::noinline]] void check_unusual(const Call& call, std::size_t position, Device device,
-                                     Findings& findings) {
-  const Parameter& parameter = call.parameters[position];
-  if (call.tensor(position) != nullptr) {
-    check_tensor(call, position, device, findings);
-  } else if (!parameter.is_tensor()) {
-    findings.push_back(call.about(position, range_finding(call.arguments[position], parameter)));
-  } else if (!parameter.optional) {
-    findings.push_back(call.about(position, {.rule = Rule::null,
-                                             .message = "the kernel needs a tensor here.",
-                                             .fix = "pass one, or declare it optional()"}));
-  }
-}
-
 [[gnu::noinline]] void put_in_order(Findings& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
-    return std::pair(finding.argument, finding.rule);
+    return std::pair(finding.argument.value_or(SIZE_MAX), finding.rule);
   });
 }
 
 }  // namespace
 
 // This runs on every launch, between two trips through the driver that leave the processor's caches
-// cold. So it stays small, and whatever is rare is behind a call.
-std::vector<Finding> validate(const Call& call, Device device) {
+// cold. So it reads only the screen, and each rule is behind a call.
+std::vector<Finding> find_errors(const Call& call, Device device) {
   Findings findings;
-  bool any_shape = false;
-  const Argument* argument = call.arguments.data();
-  for (const Parameter& parameter : call.parameters) {
-    const auto position = [&] {
-      return static_cast<std::size_t>(argument - call.arguments.data());
-    };
-    if (parameter.is_tensor()) {
-      any_shape |= parameter.shape.has_value();
-      if (argument->view == nullptr || !is_plainly_valid(*argument->view, parameter, device))
-          [[unlikely]] {
-        check_unusual(call, position(), device, findings);
-      }
-    } else if (parameter.is_derived()) {
-      const std::int64_t* value = plainly_derived(call, parameter);
-      const bool left_out = argument->kind == Argument::Kind::absent;
-      if (value == nullptr || !left_out || !fits(*value, parameter)) {
-        check_derived(call, position(), findings);
-      }
-    } else if (!fits(*argument, parameter)) [[unlikely]] {
-      check_unusual(call, position(), device, findings);
+  const Screen& screen = *call.screen;
+  const Argument* arguments = call.arguments.data();
+
+  bool comparable = true;
+  for (const Screen::Tensor& test : screen.tensors) {
+    const View* view = arguments[test.position].view;
+    if (view != nullptr && passes(test, *view, device)) [[likely]] {
+      continue;
     }
-    ++argument;
+    comparable = comparable && view != nullptr && has_dtype_and_rank(test, *view);
+    check_tensor(call, test.position, device, findings);
   }
-  if (any_shape) check_shapes(call, findings);
+  if (!comparable || !dtypes_are_tied(screen, arguments)) check_dtypes(call, findings);
+  if (!comparable || !sizes_are_tied(screen, arguments)) check_shapes(call, findings);
+
+  if (!screen.covers_aliasing) check_aliasing(call, findings);
+  for (const auto [a, b] : screen.disjoint) {
+    const View* first = arguments[a].view;
+    const View* second = arguments[b].view;
+    if (first != nullptr && second != nullptr && ranges_meet(*first, *second)) {
+      check_pair(call, a, b, findings);
+    }
+  }
+
+  for (const Screen::Scalar& test : screen.scalars) {
+    if (!passes(test, arguments[test.position])) check_scalar(call, test.position, findings);
+  }
+  screen_derived(
+      screen, arguments, [](const Screen::Derived&, std::int64_t) {},
+      [&](std::size_t position) { check_derived(call, position, findings); });
+
   if (!findings.empty()) put_in_order(findings);
   return findings;
+}
+
+std::vector<Finding> find_errors_unscreened(const Call& call, Device device) {
+  Findings findings;
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    if (call.parameters[position].is_tensor()) check_tensor(call, position, device, findings);
+  }
+  check_dtypes(call, findings);
+  check_shapes(call, findings);
+  check_aliasing(call, findings);
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (parameter.is_tensor()) continue;
+    (parameter.is_derived() ? check_derived : check_scalar)(call, position, findings);
+  }
+  put_in_order(findings);
+  return findings;
+}
+
+void add_notes(const Call& call, std::vector<Finding>& findings) {
+  note_overlaps(call, findings);
+  put_in_order(findings);
 }
 
 }  // namespace detail
 
 std::vector<Finding> validate(const Contract& contract, std::span<const Argument> arguments,
                               Device device) {
+  const auto misused = [&](const auto&... words) {
+    return InvalidArgument(detail::concat(detail::printable(contract.kernel()), words...));
+  };
+  if (contract.has_lists()) throw misused(" takes lists: give their length to with_lists_of()");
   if (arguments.size() != contract.parameters().size()) {
-    throw InvalidArgument(detail::concat(detail::printable(contract.kernel()), " takes ",
-                                         contract.parameters().size(), " arguments, not ",
-                                         arguments.size()));
+    throw misused(" takes ", contract.parameters().size(), " arguments, not ", arguments.size());
   }
-  return detail::validate({contract.parameters(), arguments}, device);
+  const detail::Call call(contract, arguments);
+  std::vector<Finding> findings = detail::find_errors(call, device);
+  detail::add_notes(call, findings);
+  return findings;
 }
 
 }  // namespace strideguard

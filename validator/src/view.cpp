@@ -14,6 +14,7 @@ using detail::checked_add;
 using detail::checked_multiply;
 using detail::concat;
 using detail::shape_text;
+using detail::Traits;
 
 // Low enough that sums of a few extents, as in the overlap search, need no further checks.
 constexpr std::int64_t max_bytes = std::int64_t{1} << 61;
@@ -45,6 +46,7 @@ View::View(void* data, Dtype dtype, Dims shape, Dims strides, Device device)
 View::View(const void* data, Dtype dtype, Dims shape, Dims strides, Device device)
     : View(const_cast<void*>(data), dtype, std::move(shape), std::move(strides), device) {
   read_only_ = true;
+  judge_placement();
 }
 
 // Done once here, so that a launch only compares the results.
@@ -58,40 +60,68 @@ void View::measure() {
   }
   count_ = 0;
   range_ = {};
-  contiguous_ = true;
-  in_bounds_ = true;
-  if (std::ranges::count(shape_, 0) > 0) return;
+  traits_ = {Traits::any_view | Traits::of_rank(rank()), 0};
+  if (std::ranges::count(shape_, 0) > 0) return judge_placement();
 
-  Checked count = 1;
-  Checked lowest = 0;
-  Checked highest = 0;
+  // Plain integers and one flag, since a caller may build its views anew for each launch.
+  bool overflow = false;
+  const auto product = [&overflow](std::int64_t a, std::int64_t b) {
+    overflow |= __builtin_mul_overflow(a, b, &a);
+    return a;
+  };
+  std::int64_t count = 1;
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+  std::optional<std::int64_t> next_row;
   for (int axis = rank(); axis-- > 0;) {
-    if (shape_[axis] == 1) continue;
-    contiguous_ = contiguous_ && strides_[axis] == count;
-    count = checked_multiply(count, shape_[axis]);
-    Checked& side = strides_[axis] < 0 ? lowest : highest;
-    side = checked_add(side, checked_multiply(shape_[axis] - 1, strides_[axis]));
+    const std::int64_t size = shape_[axis];
+    const std::int64_t stride = strides_[axis];
+    if (size == 1) continue;
+    if (stride != count) traits_.bits |= Traits::not_contiguous;
+    if (stride <= highest || lowest < 0) traits_.bits |= Traits::may_overlap_itself;
+    if (axis == rank() - 1) {
+      if (stride != 1) traits_.bits |= Traits::not_unit_stride | Traits::not_rows;
+    } else {
+      if (stride != next_row.value_or(stride)) traits_.bits |= Traits::not_rows;
+      traits_.pitches |= static_cast<std::uint64_t>(product(stride, element_size()));
+      next_row = product(stride, size);
+    }
+    count = product(count, size);
+    std::int64_t& side = stride < 0 ? lowest : highest;
+    overflow |= __builtin_add_overflow(side, product(size - 1, stride), &side);
   }
-  const Checked begin = checked_multiply(lowest, element_size());
-  const Checked end = checked_multiply(checked_add(highest, 1), element_size());
-  if (!within_limit(checked_multiply(count, element_size())) || !within_limit(begin) ||
-      !within_limit(end) || !within_limit(*end - *begin)) {
+  const std::int64_t bytes = product(count, element_size());
+  const std::int64_t begin = product(lowest, element_size());
+  const std::int64_t last = product(highest, element_size());
+  if (overflow || !within_limit(bytes) || !within_limit(begin) || !within_limit(last) ||
+      !within_limit(last + element_size() - begin)) {
     throw invalid("a view must cover less than 2^61 bytes");
   }
-  count_ = *count;
-  range_ = {*begin, *end};
-  if (!storage_) return;
-  // Unsigned, so that a start before the storage wraps round to a huge offset.
-  const std::uintptr_t start =
-      address() + range_.begin - reinterpret_cast<std::uintptr_t>(storage_->begin);
-  in_bounds_ = range_.size() <= storage_->bytes &&
-               start <= static_cast<std::uintptr_t>(storage_->bytes - range_.size());
+  count_ = count;
+  range_ = {begin, last + element_size()};
+  if (lowest < INT32_MIN || highest > INT32_MAX) traits_.bits |= Traits::wide_offsets;
+  judge_placement();
 }
 
-View View::named(std::string name) const {
-  View view = *this;
-  view.name_ = std::move(name);
-  return view;
+/// What does not follow from the shape and strides alone.
+void View::judge_placement() {
+  in_bounds_ = true;
+  if (storage_ && !empty()) {
+    // Unsigned, so that a start before the storage wraps round to a huge offset.
+    const std::uintptr_t start =
+        address() + range_.begin - reinterpret_cast<std::uintptr_t>(storage_->begin);
+    in_bounds_ = range_.size() <= storage_->bytes &&
+                 start <= static_cast<std::uintptr_t>(storage_->bytes - range_.size());
+  }
+  const bool misaligned = (address() & static_cast<std::uintptr_t>(element_size() - 1)) != 0;
+  const bool unusual = empty() || data_ == nullptr || !in_bounds_ || conj_ || neg_ || misaligned;
+  traits_.bits = (traits_.bits & ~Traits::unusual) | (unusual ? Traits::unusual : 0) |
+                 (read_only_ ? Traits::read_only : 0);
+}
+
+View View::named(std::string name) && {
+  name_ = std::move(name);
+  return std::move(*this);
 }
 
 View View::on(Device device) const {
@@ -100,11 +130,31 @@ View View::on(Device device) const {
   return view;
 }
 
-View View::within(Storage storage) const {
+View View::within(Storage storage) && {
   if (storage.bytes < 0) throw InvalidArgument(concat("a storage of ", storage.bytes, " bytes"));
+  storage_ = storage;
+  judge_placement();
+  return std::move(*this);
+}
+
+View View::as_read_only() const {
   View view = *this;
-  view.storage_ = storage;
-  view.measure();
+  view.read_only_ = true;
+  view.judge_placement();
+  return view;
+}
+
+View View::conjugated() const {
+  View view = *this;
+  view.conj_ = !conj_ && info(dtype_).kind == DtypeKind::complex;
+  view.judge_placement();
+  return view;
+}
+
+View View::negated() const {
+  View view = *this;
+  view.neg_ = !neg_;
+  view.judge_placement();
   return view;
 }
 

@@ -67,8 +67,9 @@ std::string_view to_string(Dump::Format format);
 Dump read_dump(const std::filesystem::path& path);
 Dump read_dump(const Bytes& contents);
 
-/// A strided tensor as a view for the validator, in a storage that starts 256-byte aligned. Its
-/// address is made up, and must not be read. A type that has no Dtype stands in as bits8.
-View paper_view(const Dump& dump, const DumpTensor& tensor);
+/// A strided tensor as a view for the validator, in a storage that starts at a made-up address,
+/// which must not be read. A type that has no Dtype stands in as bits8.
+View paper_view(const Dump& dump, const DumpTensor& tensor,
+                std::uintptr_t storage_address = std::uintptr_t{1} << 62);
 
 }  // namespace strideguard

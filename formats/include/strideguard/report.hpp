@@ -16,6 +16,7 @@ struct TensorReport {
   DumpTensor tensor{};
   std::optional<std::int64_t> storage_bytes{};
   std::optional<bool> contiguous{};
+  std::optional<LayoutCause> cause{};  ///< Why it is not contiguous.
   std::optional<Statistics> statistics{};
   std::vector<Finding> findings{};
 };
@@ -24,6 +25,7 @@ struct FileReport {
   std::string path{};
   std::optional<Dump::Format> format{};
   std::vector<TensorReport> tensors{};
+  std::vector<Finding> findings{};  ///< About a contract's scalars, and tensors that are missing.
   std::optional<std::string> error{};  ///< Why the file could not be read.
 };
 

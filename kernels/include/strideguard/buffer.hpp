@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include <strideguard/allocator.hpp>
 #include <strideguard/gpu.hpp>
 #include <strideguard/view.hpp>
 
@@ -12,12 +13,12 @@ namespace strideguard {
 /// back in the order of `stream`, which must outlive the buffer; neither step waits.
 class Buffer {
  public:
-  static constexpr std::int64_t alignment = 256;
-
-  Buffer(std::int64_t bytes, Device device, Stream stream = nullptr);
+  /// With no allocator, it uses current_allocator().
+  Buffer(std::int64_t bytes, Device device, Stream stream = nullptr,
+         Allocator* allocator = nullptr);
 
   void* data() const { return memory_.get(); }
-  std::int64_t bytes() const { return bytes_; }
+  std::int64_t bytes() const { return memory_.get_deleter().bytes; }
   Device device() const { return memory_.get_deleter().device; }
 
   /// A contiguous view from the start of the buffer, which knows the buffer's extent.
@@ -25,13 +26,14 @@ class Buffer {
 
  private:
   struct Release {
+    Allocator* allocator;
+    std::int64_t bytes;
     Device device;
     Stream stream;
     void operator()(void* data) const noexcept;
   };
 
   std::unique_ptr<void, Release> memory_;
-  std::int64_t bytes_;
 };
 
 }  // namespace strideguard

@@ -10,12 +10,13 @@ namespace strideguard {
 /// between the destination's elements are left alone. On a GPU it is queued on `stream`.
 ///
 /// Throws a Refusal unless the views have one dtype and shape and do not overlap. They must be on
-/// one device, unless both are contiguous.
+/// one device, unless both are contiguous. Where their conj or neg bits differ, floating and
+/// complex values are changed to match, and others refused.
 void copy(const View& destination, const View& source, Stream stream = nullptr);
 
 namespace detail {
 
-/// copy(), for views that are known to be fit for it on this device.
+/// copy(), for views that are known to be fit for it on this device. Their dtypes may differ.
 void copy_on(Device device, const View& destination, const View& source, Stream stream);
 
 /// Whether a copy would move the axis along which a dtype packs several values into a byte.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <strideguard/error.hpp>
+#include <strideguard/spans.hpp>
 #include <strideguard/view.hpp>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming)
@@ -35,6 +36,10 @@ Device current_gpu();
 /// Waits for a stream of the current GPU.
 void synchronize(Stream stream = nullptr);
 
+/// Loads strideguard's own kernels onto the current GPU. CUDA otherwise loads each at its first
+/// use, which may wait for all running work, and so deadlock with a kernel that waits for another.
+void preload();
+
 /// The same view, with the device that CUDA reports for its pointer and, for memory from
 /// cudaMalloc, the extent of the allocation. Without a GPU, all memory is the host's.
 View located(const View& view);
@@ -48,6 +53,11 @@ View view(T* data, Dims shape, Dims strides) {
 template <Element T>
 View view(T* data, const Dims& shape) {
   return view(data, shape, contiguous_strides(shape));
+}
+template <class Span>
+  requires ElementSpan<Span> || ElementMdspan<Span>
+View view(const Span& span) {
+  return located(view(span, Device::host()));
 }
 
 namespace detail {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include <strideguard/allocator.hpp>
 #include <strideguard/finding.hpp>
 #include <strideguard/gpu.hpp>
 #include <strideguard/view.hpp>
@@ -26,6 +27,7 @@ constexpr std::string_view to_string(Method method) {
 struct ReduceOptions {
   Method method = Method::kahan;
   Stream stream = nullptr;
+  Allocator* allocator = nullptr;  ///< For scratch memory, in place of current_allocator().
 };
 
 /// |value - the true result| <= bound. The bound is infinite if the value is not finite.

@@ -15,6 +15,8 @@ Device current_gpu() {
 
 void synchronize(Stream) { current_gpu(); }
 
+void preload() { current_gpu(); }
+
 View located(const View& view) { return view.on(Device::host()); }
 
 namespace detail {
@@ -22,6 +24,10 @@ namespace detail {
 bool is_capturing(Stream) { return false; }
 
 void copy_on_gpu(const CopyPlan&, Stream) { current_gpu(); }
+
+void convert_on_gpu(const ConvertPlan&, Stream) { current_gpu(); }
+
+void find_misfit_on_gpu(const ConvertPlan&, void*, Stream) { current_gpu(); }
 
 void reduce_on_gpu(const ReducePlan&, void*, Stream) { current_gpu(); }
 

@@ -6,9 +6,10 @@ namespace strideguard::detail {
 
 void copy_on_gpu(const CopyPlan& plan, Stream stream) {
   if (plan.strategy == CopyPlan::Strategy::block) {
-    check_cuda(
-        cudaMemcpyAsync(plan.destination, plan.source, plan.bytes(), cudaMemcpyDefault, stream),
-        "copying a contiguous tensor");
+    checked_launch({"a strideguard copy", nullptr, 0, stream}, [&] {
+      return cudaMemcpyAsync(plan.destination, plan.source, plan.bytes(), cudaMemcpyDefault,
+                             stream);
+    });
     return;
   }
   with_word_type(plan.word_bytes, [&]<class Word>(Word) {
@@ -18,6 +19,10 @@ void copy_on_gpu(const CopyPlan& plan, Stream stream) {
       copy_words<Word>(plan, stream);
     }
   });
+}
+
+const void* a_copy_kernel() {
+  return reinterpret_cast<const void*>(&copy_words_kernel<Word<1>, NarrowIndex>);
 }
 
 }  // namespace strideguard::detail

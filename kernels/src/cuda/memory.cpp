@@ -1,12 +1,8 @@
-#include <cuda.h>
-#include <cudaTypedefs.h>
-
 #include <array>
 #include <map>
 #include <mutex>
 
-#include <strideguard/detail/cuda_check.hpp>
-#include <strideguard/detail/text.hpp>
+#include <strideguard/detail/cuda_driver.hpp>
 
 #include "executors.hpp"
 
@@ -48,18 +44,6 @@ cudaMemPool_t pool_of(int gpu) {
   return pool;
 }
 
-/// The driver's query tells device and extent in one call; the runtime's has no extent.
-PFN_cuPointerGetAttributes_v7000 pointer_query() {
-  static const auto query = [] {
-    void* address = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuPointerGetAttributes", &address, 12000,
-                                                cudaEnableDefault),
-               "looking up cuPointerGetAttributes");
-    return reinterpret_cast<PFN_cuPointerGetAttributes_v7000>(address);
-  }();
-  return query;
-}
-
 }  // namespace
 
 void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream) {
@@ -89,9 +73,11 @@ View located(const View& view) {
       CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, keys.size()> values{&memory_type,      &ordinal, &managed,
                                         &from_cuda_malloc, &begin,   &bytes};
-  const CUresult status =
-      detail::pointer_query()(keys.size(), keys.data(), values.data(), view.address());
-  detail::check_cuda(static_cast<cudaError_t>(status), "looking up a pointer");
+  // The driver's query tells device and extent in one call; the runtime's has no extent.
+  static const auto query =
+      detail::driver_function<PFN_cuPointerGetAttributes_v7000>("cuPointerGetAttributes");
+  detail::check_cuda(query(keys.size(), keys.data(), values.data(), view.address()),
+                     "looking up a pointer");
 
   if (managed != 0) return view.on(Device::managed());
   if (memory_type != CU_MEMORYTYPE_DEVICE) return view.on(Device::host());

@@ -42,6 +42,9 @@ __global__ void __launch_bounds__(tuning::block_threads)
   }
 }
 
+/// The others have no name that is short to write.
+__global__ void landmark() {}
+
 }  // namespace
 
 void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream) {
@@ -51,5 +54,7 @@ void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream) {
           static_cast<std::uint64_t>(bands));
   });
 }
+
+const void* a_reduce_kernel() { return reinterpret_cast<const void*>(&landmark); }
 
 }  // namespace strideguard::detail

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include <strideguard/detail/cuda_check.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/gpu.hpp>
@@ -23,12 +26,50 @@ std::string_view advice(cudaError_t status) {
   }
 }
 
+/// Whether a kernel did it, some time before the call that reports it.
+bool is_device_fault(cudaError_t status) {
+  constexpr std::array faults{cudaErrorIllegalAddress,
+                              cudaErrorMisalignedAddress,
+                              cudaErrorLaunchFailure,
+                              cudaErrorAssert,
+                              cudaErrorIllegalInstruction,
+                              cudaErrorInvalidPc,
+                              cudaErrorHardwareStackError,
+                              cudaErrorInvalidAddressSpace,
+                              cudaErrorLaunchTimeout,
+                              cudaErrorECCUncorrectable,
+                              cudaErrorUnknown};
+  return std::ranges::count(faults, status) > 0;
+}
+
+std::string history(cudaError_t status) {
+  const std::string launches = is_device_fault(status) ? recent_launches() : "";
+  if (launches.empty()) return "";
+  return concat(
+      is_synchronous() ? "" : " Run with STRIDEGUARD_SYNC=1 to learn which launch did it.",
+      "\nRecent launches, the latest last:\n", launches);
+}
+
 }  // namespace
 
 void throw_cuda_error(cudaError_t status, std::string_view doing) {
   cudaGetLastError();  // Reported here, so it must not resurface in the caller's next check.
-  throw CudaError(status, concat("CUDA failed while ", doing, ": ", cudaGetErrorName(status), " (",
-                                 cudaGetErrorString(status), ").", advice(status)));
+  throw CudaError(status,
+                  concat("CUDA failed while ", doing, ": ", cudaGetErrorName(status), " (",
+                         cudaGetErrorString(status), ").", advice(status), history(status)));
+}
+
+void throw_launch_error(cudaError_t status, const LaunchRecord& launch) {
+  throw_cuda_error(status, concat("launching ", launch));
+}
+
+void wait_for(const LaunchRecord& launch, std::string_view doing) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaError_t status = cudaStreamIsCapturing(launch.stream, &capture);
+  if (status == cudaSuccess && capture == cudaStreamCaptureStatusNone) {
+    status = cudaStreamSynchronize(launch.stream);
+  }
+  if (status != cudaSuccess) throw_cuda_error(status, concat(doing, launch));
 }
 
 bool is_capturing(Stream stream) {

@@ -2,7 +2,7 @@
 
 #include "copy_plan.hpp"
 #include "executors.hpp"
-#include "indexer.hpp"
+#include "host/walk.hpp"
 #include "tuning.hpp"
 
 namespace strideguard::detail {
@@ -20,16 +20,6 @@ void copy_row(std::byte* destination, const std::byte* source, const Axis<2>& ro
   for (std::int64_t i = 0; i < row.size; ++i) {
     std::memcpy(destination + i * row.strides[to], source + i * row.strides[from], WordBytes);
   }
-}
-
-template <std::size_t Operands, class Function>
-void for_each_position(const Axes<Operands>& axes, const Function& function) {
-  const auto walk = [&]<class Index>(Index) {
-    const Indexer<Operands, Index> indexer(axes);
-    const auto count = static_cast<Index>(count_positions(axes));
-    for (Index i = 0; i < count; ++i) function(indexer(i));
-  };
-  with_index_type(walk, axes);
 }
 
 template <std::int64_t WordBytes>

@@ -3,7 +3,7 @@
 #include <tuple>
 #include <vector>
 
-#include <strideguard/detail/signature.hpp>
+#include <strideguard/detail/frame.hpp>
 #include <strideguard/finding.hpp>
 #include <strideguard/launch_config.hpp>
 #include <strideguard/target.hpp>
@@ -19,7 +19,14 @@ struct Undeclared {
   template <class... As>
   static auto frame(const As&... arguments) {
     static_assert(sizeof...(As) == sizeof...(Ps), "pass one argument for each parameter");
+    static_assert(!(is_span<Ps> || ...) && !(std::is_same_v<As, FillIn> || ...),
+                  "lists, and strides that are filled in, need a Kernel");
     return Frame<std::tuple<Ps...>, is_tensor_pointer<Ps>...>(arguments...);
+  }
+
+  static Call call(std::span<const Argument> arguments) {
+    const Signature<Ps...>& signature = Signature<Ps...>::get();
+    return {signature.parameters(), arguments, signature.screen()};
   }
 };
 
@@ -30,7 +37,7 @@ struct Undeclared {
 template <class... Ps, class... As>
 void launch(const Target<Ps...>& target, const LaunchConfig& config, const As&... arguments) {
   auto frame = detail::Undeclared<Ps...>::frame(arguments...);
-  detail::launch(target.function, {detail::signature<Ps...>(), frame.arguments()}, config,
+  detail::launch(target.function, detail::Undeclared<Ps...>::call(frame.arguments()), config,
                  frame.values());
 }
 
@@ -44,7 +51,7 @@ template <class... Ps, class... As>
 [[nodiscard]] std::vector<Finding> check(const Target<Ps...>& target, const LaunchConfig& config,
                                          const As&... arguments) {
   const auto frame = detail::Undeclared<Ps...>::frame(arguments...);
-  return detail::check(target.function, {detail::signature<Ps...>(), frame.arguments()}, config);
+  return detail::check(target.function, detail::Undeclared<Ps...>::call(frame.arguments()), config);
 }
 
 template <class... Ps, class... As>

@@ -6,12 +6,14 @@
 #include <optional>
 #include <utility>
 
+#include <strideguard/allocator.hpp>
 #include <strideguard/gpu.hpp>
 #include <strideguard/policy.hpp>
 
 namespace strideguard {
 
-/// A grid or a block. Unlike dim3 it keeps 64 bits, so that an oversized one is seen, not cut.
+/// A grid, block or cluster. Unlike dim3 it keeps 64 bits, so that an oversized one is seen, not
+/// cut.
 struct Extents {
   Extents() = default;
   template <std::integral X, std::integral Y = int, std::integral Z = int>
@@ -23,6 +25,7 @@ struct Extents {
   constexpr Extents(const Dim3& dims) : Extents(dims.x, dims.y, dims.z) {}
 
   constexpr bool empty() const { return x == 0 || y == 0 || z == 0; }
+  constexpr bool operator==(const Extents&) const = default;
 
   std::int64_t x = 1;
   std::int64_t y = 1;
@@ -50,12 +53,16 @@ struct SourceLine {
 struct LaunchConfig {
   Extents grid{};  ///< An empty grid is checked, and then launches nothing.
   Extents block{};
-  AnyInteger shared_bytes = 0;
+  std::optional<Extents> cluster{};  ///< In blocks.
+  AnyInteger shared_bytes = 0;       ///< Above 48 KiB, the launcher opts the kernel in.
   Stream stream = nullptr;
+  bool cooperative = false;
+  bool programmatic = false;  ///< Programmatic dependent launch. A repaired launch drops it.
   /// An argument's own policy beats this one, which beats default_policy().
   std::optional<Policy> policy{};
   /// Refuse a repair that needs a larger copy of any one argument.
   std::optional<std::int64_t> max_copy_bytes{};
+  Allocator* allocator = nullptr;  ///< For staging, in place of current_allocator().
   SourceLine where = SourceLine::current();
 };
 

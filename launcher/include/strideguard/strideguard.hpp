@@ -1,13 +1,17 @@
 #pragma once
 
-// Everything that comes with strideguard::launcher.
+// Everything that comes with strideguard::launcher, but for dlpack.hpp and torch.hpp.
 
 #include <strideguard/buffer.hpp>
 #include <strideguard/copy.hpp>
+#include <strideguard/diagnostics.hpp>
 #include <strideguard/gpu.hpp>
 #include <strideguard/kernel.hpp>
 #include <strideguard/launch.hpp>
 #include <strideguard/log.hpp>
+#include <strideguard/module.hpp>
 #include <strideguard/overlap.hpp>
+#include <strideguard/packed.hpp>
+#include <strideguard/promotion.hpp>
 #include <strideguard/reduce.hpp>
 #include <strideguard/stats.hpp>

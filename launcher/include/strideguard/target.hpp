@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -13,9 +14,11 @@ struct Target {
   /// A __global__ function.
   Target(void (*kernel)(Ps...))
       : function{&detail::cuda_backend(), reinterpret_cast<const void*>(kernel)} {}
-  explicit Target(detail::Function erased) : function(erased) {}
+  explicit Target(detail::Function erased, std::shared_ptr<const void> keeps_alive = nullptr)
+      : function(erased), owner(std::move(keeps_alive)) {}
 
   detail::Function function;
+  std::shared_ptr<const void> owner;  ///< Of a function that was loaded or wrapped at run time.
 };
 
 namespace detail {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
+#include <string>
 #include <type_traits>
 
 #include <strideguard/view.hpp>
@@ -11,10 +13,12 @@ namespace strideguard {
 /// What a caller passed for one parameter, reduced to what can be checked.
 struct Argument {
   enum class Kind : std::uint8_t {
-    absent,  ///< No tensor, or a stride or size left to be filled in.
+    absent,  ///< No tensor, a stride or size left to be filled in, or a scalar that is not known.
     tensor,
     integer,
-    plain,   ///< A value that cannot be a stride: a float, a bool, an enum.
+    real,
+    boolean,
+    plain,   ///< Another value that cannot be a stride, such as an enum.
     opaque,  ///< A struct or a raw pointer, which could hold anything.
   };
 
@@ -24,14 +28,22 @@ struct Argument {
   Argument(const View& tensor) : kind(Kind::tensor), view(&tensor) {}
   template <std::integral Integer>
   Argument(Integer value)
-      : kind(Kind::integer),
+      : kind(std::is_same_v<Integer, bool> ? Kind::boolean : Kind::integer),
         beyond_int64(std::is_unsigned_v<Integer> && static_cast<std::int64_t>(value) < 0),
         integer(static_cast<std::int64_t>(value)) {}
+  template <std::floating_point Real>
+  Argument(Real value)
+      : kind(Kind::real), integer(std::bit_cast<std::int64_t>(static_cast<double>(value))) {}
+
+  double real() const { return std::bit_cast<double>(integer); }
 
   Kind kind = Kind::absent;
   bool beyond_int64 = false;  ///< `integer` holds the bits of a uint64 of 2^63 or more.
   const View* view = nullptr;
-  std::int64_t integer = 0;
+  std::int64_t integer = 0;  ///< For Kind::real, the bits of real().
 };
+
+/// The view or the number; empty for anything else.
+std::string to_string(const Argument& argument);
 
 }  // namespace strideguard

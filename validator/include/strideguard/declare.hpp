@@ -14,72 +14,96 @@
 namespace strideguard {
 namespace detail {
 
+/// What tensors and scalars can both say. Parameter explains each setting.
+template <class Self>
 class Declaration {
  public:
   explicit Declaration(Parameter parameter) : parameter_(std::move(parameter)) {}
   operator Parameter() const { return parameter_; }
 
+  Self& dtype(DtypeSet dtypes) { return set(parameter_.dtypes, dtypes); }
+  Self& dtype_variable(std::string name) { return set(parameter_.dtype_variable, std::move(name)); }
+  template <class... Names>
+  Self& promote(Names... operands) {
+    return set(parameter_.promote, std::vector<std::string>{std::string(std::move(operands))...});
+  }
+  Self& policy(Policy policy) { return set(parameter_.policy, policy); }
+
  protected:
+  template <class Field, class Value>
+  Self& set(Field& field, Value value) {
+    field = std::move(value);
+    return static_cast<Self&>(*this);
+  }
+
   Parameter parameter_;
 };
 
 }  // namespace detail
 
-/// A tensor; contiguous unless it says otherwise. Parameter explains each setting.
-class TensorDeclaration : public detail::Declaration {
+/// A tensor; contiguous unless it says otherwise.
+class TensorDeclaration : public detail::Declaration<TensorDeclaration> {
  public:
   using Declaration::Declaration;
 
-  TensorDeclaration& dtype(DtypeSet dtypes) { return set(parameter_.dtypes, dtypes); }
-  TensorDeclaration& dtype_variable(std::string name) {
-    return set(parameter_.dtype_variable, std::move(name));
-  }
   template <class... Extents>
   TensorDeclaration& shape(Extents... extents) {
     return set(parameter_.shape, std::vector<Extent>{Extent(std::move(extents))...});
   }
+  TensorDeclaration& broadcast() { return set(parameter_.broadcast, true); }
 
-  TensorDeclaration& column_major() {
-    return set(parameter_.layout.kind, Layout::Kind::column_major);
-  }
-  TensorDeclaration& unit_stride(int axis = -1) {
-    parameter_.layout.axis = axis;
-    return set(parameter_.layout.kind, Layout::Kind::unit_stride);
-  }
-  TensorDeclaration& strided() { return set(parameter_.layout.kind, Layout::Kind::strided); }
+  TensorDeclaration& column_major() { return layout(Layout::Kind::column_major); }
+  TensorDeclaration& channels_last() { return layout(Layout::Kind::channels_last); }
+  TensorDeclaration& unit_stride(int axis = -1) { return layout(Layout::Kind::unit_stride, axis); }
+  TensorDeclaration& dense_from(int axis) { return layout(Layout::Kind::dense_from, axis); }
+  TensorDeclaration& rows() { return layout(Layout::Kind::rows); }
+  TensorDeclaration& same_order() { return layout(Layout::Kind::same_order); }
+  TensorDeclaration& strided() { return layout(Layout::Kind::strided); }
   TensorDeclaration& align(std::int64_t bytes) { return set(parameter_.align, bytes); }
   TensorDeclaration& pitch_align(std::int64_t bytes) {
     return set(parameter_.layout.pitch_align, bytes);
+  }
+  TensorDeclaration& index_bits(int bits) { return set(parameter_.index_bits, bits); }
+
+  TensorDeclaration& peer_memory() { return set(parameter_.peer_memory, true); }
+  TensorDeclaration& host_memory() { return set(parameter_.host_memory, true); }
+  template <class... Names>
+  TensorDeclaration& may_alias(Names... tensors) {
+    return set(parameter_.may_alias, std::vector<std::string>{std::string(std::move(tensors))...});
   }
 
   TensorDeclaration& optional() { return set(parameter_.optional, true); }
   TensorDeclaration& overwrites() { return set(parameter_.overwrites, true); }
   TensorDeclaration& shared() { return set(parameter_.shared, true); }
-  TensorDeclaration& policy(Policy policy) { return set(parameter_.policy, policy); }
+  TensorDeclaration& convert() { return set(parameter_.convert, true); }
 
  private:
-  template <class Field, class Value>
-  TensorDeclaration& set(Field& field, Value value) {
-    field = std::move(value);
-    return *this;
+  TensorDeclaration& layout(Layout::Kind kind, int axis = -1) {
+    parameter_.layout.axis = axis;
+    return set(parameter_.layout.kind, kind);
   }
 };
 
-class ScalarDeclaration : public detail::Declaration {
+/// Its dtype is the one that the kernel will convert it to.
+class ScalarDeclaration : public detail::Declaration<ScalarDeclaration> {
  public:
   using Declaration::Declaration;
 };
 
 /// A stride or size, which the launcher fills in.
-class DerivedDeclaration : public detail::Declaration {
+class DerivedDeclaration {
  public:
   DerivedDeclaration(Role role, std::vector<std::string> of, int axis)
-      : Declaration({.role = role, .of = std::move(of), .axis = axis}) {}
+      : parameter_{.role = role, .of = std::move(of), .axis = axis} {}
+  operator Parameter() const { return parameter_; }
 
   DerivedDeclaration& scale(std::int64_t factor) {
     parameter_.scale = factor;
     return *this;
   }
+
+ private:
+  Parameter parameter_;
 };
 
 inline TensorDeclaration in(std::string name) {

@@ -5,6 +5,7 @@
 #endif
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -67,7 +68,13 @@ struct DtypeInfo {
   std::string_view name;  ///< As PyTorch spells it.
   std::int64_t size;      ///< In bytes; also the default alignment.
   DtypeKind kind;
+  int dlpack_code = -1;          ///< Its DLDataTypeCode, if it has one.
   detail::FloatFormat format{};  ///< Of a floating type, or of each part of a complex one.
+
+  /// Bool or an integer.
+  constexpr bool is_integral() const { return kind < DtypeKind::floating; }
+  /// Whether an element is one number, with a meaning of its own.
+  constexpr bool is_number() const { return kind <= DtypeKind::complex; }
 };
 
 /// Everything that strideguard knows about each dtype, in the order of the enum.
@@ -76,28 +83,28 @@ inline constexpr auto dtype_table = [] {
   using enum detail::Specials;
   using Kind = DtypeKind;
   return std::to_array<DtypeInfo>({
-      {boolean, "bool", 1, Kind::boolean},
-      {int8, "int8", 1, Kind::signed_integer},
-      {int16, "int16", 2, Kind::signed_integer},
-      {int32, "int32", 4, Kind::signed_integer},
-      {int64, "int64", 8, Kind::signed_integer},
-      {uint8, "uint8", 1, Kind::unsigned_integer},
-      {uint16, "uint16", 2, Kind::unsigned_integer},
-      {uint32, "uint32", 4, Kind::unsigned_integer},
-      {uint64, "uint64", 8, Kind::unsigned_integer},
-      {float16, "float16", 2, Kind::floating, {5, 10, 15, ieee}},
-      {bfloat16, "bfloat16", 2, Kind::floating, {8, 7, 127, ieee}},
-      {float32, "float32", 4, Kind::floating, {8, 23, 127, ieee}},
-      {float64, "float64", 8, Kind::floating, {11, 52, 1023, ieee}},
-      {float8_e4m3fn, "float8_e4m3fn", 1, Kind::floating, {4, 3, 7, nan_all_ones}},
-      {float8_e4m3fnuz, "float8_e4m3fnuz", 1, Kind::floating, {4, 3, 8, nan_negative_zero}},
-      {float8_e5m2, "float8_e5m2", 1, Kind::floating, {5, 2, 15, ieee}},
-      {float8_e5m2fnuz, "float8_e5m2fnuz", 1, Kind::floating, {5, 2, 16, nan_negative_zero}},
-      {float8_e8m0fnu, "float8_e8m0fnu", 1, Kind::floating, {8, 0, 127, exponent_only}},
-      {complex32, "complex32", 4, Kind::complex, {5, 10, 15, ieee}},
-      {complex64, "complex64", 8, Kind::complex, {8, 23, 127, ieee}},
-      {complex128, "complex128", 16, Kind::complex, {11, 52, 1023, ieee}},
-      {float4_e2m1fn_x2, "float4_e2m1fn_x2", 1, Kind::packed},
+      {boolean, "bool", 1, Kind::boolean, 6},
+      {int8, "int8", 1, Kind::signed_integer, 0},
+      {int16, "int16", 2, Kind::signed_integer, 0},
+      {int32, "int32", 4, Kind::signed_integer, 0},
+      {int64, "int64", 8, Kind::signed_integer, 0},
+      {uint8, "uint8", 1, Kind::unsigned_integer, 1},
+      {uint16, "uint16", 2, Kind::unsigned_integer, 1},
+      {uint32, "uint32", 4, Kind::unsigned_integer, 1},
+      {uint64, "uint64", 8, Kind::unsigned_integer, 1},
+      {float16, "float16", 2, Kind::floating, 2, {5, 10, 15, ieee}},
+      {bfloat16, "bfloat16", 2, Kind::floating, 4, {8, 7, 127, ieee}},
+      {float32, "float32", 4, Kind::floating, 2, {8, 23, 127, ieee}},
+      {float64, "float64", 8, Kind::floating, 2, {11, 52, 1023, ieee}},
+      {float8_e4m3fn, "float8_e4m3fn", 1, Kind::floating, 10, {4, 3, 7, nan_all_ones}},
+      {float8_e4m3fnuz, "float8_e4m3fnuz", 1, Kind::floating, 11, {4, 3, 8, nan_negative_zero}},
+      {float8_e5m2, "float8_e5m2", 1, Kind::floating, 12, {5, 2, 15, ieee}},
+      {float8_e5m2fnuz, "float8_e5m2fnuz", 1, Kind::floating, 13, {5, 2, 16, nan_negative_zero}},
+      {float8_e8m0fnu, "float8_e8m0fnu", 1, Kind::floating, 14, {8, 0, 127, exponent_only}},
+      {complex32, "complex32", 4, Kind::complex, 5, {5, 10, 15, ieee}},
+      {complex64, "complex64", 8, Kind::complex, 5, {8, 23, 127, ieee}},
+      {complex128, "complex128", 16, Kind::complex, 5, {11, 52, 1023, ieee}},
+      {float4_e2m1fn_x2, "float4_e2m1fn_x2", 1, Kind::packed, 17},
       {qint8, "qint8", 1, Kind::quantized},
       {quint8, "quint8", 1, Kind::quantized},
       {qint32, "qint32", 4, Kind::quantized},
@@ -128,13 +135,31 @@ class DtypeSet {
     for (const Dtype dtype : dtypes) insert(dtype);
   }
 
+  static constexpr DtypeSet all() {
+    DtypeSet set;
+    set.mask_ = detail::low_bits(dtype_table.size());
+    return set;
+  }
+
   constexpr void insert(Dtype dtype) { mask_ |= bit(dtype); }
   constexpr bool contains(Dtype dtype) const { return (mask_ & bit(dtype)) != 0; }
   constexpr bool empty() const { return mask_ == 0; }
+  /// Its member, if it has just one.
+  constexpr std::optional<Dtype> only() const {
+    if (!std::has_single_bit(mask_)) return std::nullopt;
+    return static_cast<Dtype>(std::countr_zero(mask_));
+  }
+  /// A bit for each member, numbered as in the enum.
+  constexpr std::uint64_t mask() const { return mask_; }
+
   constexpr bool operator==(const DtypeSet&) const = default;
+  constexpr DtypeSet operator&(DtypeSet other) const {
+    other.mask_ &= mask_;
+    return other;
+  }
 
  private:
-  static_assert(dtype_table.size() <= 64);
+  static_assert(dtype_table.size() < 64);
   static constexpr std::uint64_t bit(Dtype dtype) {
     return std::uint64_t{1} << static_cast<int>(dtype);
   }

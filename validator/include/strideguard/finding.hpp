@@ -19,12 +19,14 @@ enum class Rule : std::uint8_t {
   shape,
   layout,
   alignment,
+  index_overflow,
   self_overlap,
   aliasing,
   out_of_bounds,
   null,
   device,
   read_only,
+  lazy_flag,
   scalar_range,
   launch_config,
   values,
@@ -53,7 +55,8 @@ struct Finding {
 /// There is no newline after the last line.
 std::string render(std::span<const Finding> findings);
 
-/// A launch, copy or reduction that was not started. No tensor has been touched.
+/// A launch, copy or reduction that was not started, so that no tensor has been touched; or the
+/// write-back of a converted tensor whose results do not fit it.
 class Refusal : public Error {
  public:
   /// what() is the headline, then the rendered findings.

@@ -9,9 +9,9 @@
 
 namespace strideguard {
 
-/// Every way in which the arguments break the contract of a kernel that runs on `device`, in the
-/// order of the parameters. It reads metadata only, and allocates only if there is a finding.
-/// Throws InvalidArgument unless there is one argument for each parameter.
+/// Every way in which the arguments break the contract of a kernel that runs on `device`, and any
+/// notes, in the order of the parameters. It reads metadata only.
+/// Throws InvalidArgument unless there is one argument for each parameter, and no list.
 std::vector<Finding> validate(const Contract& contract, std::span<const Argument> arguments,
                               Device device);
 
@@ -21,6 +21,14 @@ namespace detail {
 struct Call {
   std::span<const Parameter> parameters;
   std::span<const Argument> arguments;
+  const Screen* screen;  ///< Of those parameters.
+
+  Call(std::span<const Parameter> declared, std::span<const Argument> given, const Screen& quick)
+      : parameters(declared), arguments(given), screen(&quick) {}
+  Call(const Contract& contract, std::span<const Argument> given)
+      : Call(contract.parameters(), given, contract.screen()) {}
+
+  Call with(std::span<const Argument> others) const { return {parameters, others, *screen}; }
 
   std::size_t size() const { return parameters.size(); }
   /// The tensor at a position; null if it is absent or the parameter is no tensor.
@@ -29,15 +37,38 @@ struct Call {
     const View* view = parameter.is_tensor() ? arguments[position].view : nullptr;
     return view != nullptr && parameter.optional && view->data() == nullptr ? nullptr : view;
   }
-  /// Whether two positions hold the same view, and the kernel writes it through either.
+  /// Whether two positions hold the same view, the kernel writes it, and the contract allows that.
   bool in_place(std::size_t a, std::size_t b) const;
+  /// The layout of the tensor at a position. For `same_order`, it has the tensor to follow.
+  Arrangement layout(std::size_t position) const;
   /// The parameter's name, the view's, both, or failing those the position.
   std::string name(std::size_t position) const;
   /// `finding`, filled in with the argument that it is about.
   Finding about(std::size_t position, Finding finding) const;
 };
 
-std::vector<Finding> validate(const Call& call, Device device);
+/// The errors alone. It allocates nothing if there are none, unless there are many tensors.
+std::vector<Finding> find_errors(const Call& call, Device device);
+
+/// The same, with every rule run and none screened.
+std::vector<Finding> find_errors_unscreened(const Call& call, Device device);
+
+/// Adds what is worth knowing and no fault.
+void add_notes(const Call& call, std::vector<Finding>& findings);
+
+/// The dtypes that the argument at a position may have, given the others. Empty if there is none.
+DtypeSet accepted_dtypes(const Call& call, std::size_t position);
+
+/// The shape that the kernel sees of a tensor: its own, with the axes that `broadcast` matched at
+/// their full size.
+Dims broadcast_shape(const Call& call, std::size_t position);
+
+/// Whether the parameter at `stride` tells the kernel the stride of this axis of the tensor at
+/// `position`. The leading axes of `rows` have one pitch between them.
+bool tells_stride(const Call& call, std::size_t stride, std::size_t position, int axis);
+
+/// Whether a stride parameter of 0 is enough to broadcast this axis.
+bool takes_zero_stride(const Call& call, std::size_t position, int axis);
 
 }  // namespace detail
 }  // namespace strideguard

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,6 +27,33 @@ struct ByteRange {
 
   std::int64_t size() const { return end - begin; }
 };
+
+namespace detail {
+
+/// What a view knows of itself from the start, so that a launch has only masks to compare.
+struct Traits {
+  /// The low bits have one set, for the rank.
+  static constexpr int high_rank = 15;
+  static constexpr std::uint32_t every_rank = 0xFFFF;
+  static constexpr std::uint32_t of_rank(int rank) { return 1U << std::min(rank, high_rank); }
+
+  static constexpr std::uint32_t any_view = 1U << 16;
+  /// Empty, null, out of bounds, lazily conjugated or negated, or misaligned for its elements.
+  static constexpr std::uint32_t unusual = 1U << 17;
+  static constexpr std::uint32_t read_only = 1U << 18;
+  static constexpr std::uint32_t not_contiguous = 1U << 19;
+  static constexpr std::uint32_t not_unit_stride = 1U << 20;
+  static constexpr std::uint32_t not_rows = 1U << 21;
+  /// Some axis, taken from the last, does not step clear of those after it.
+  static constexpr std::uint32_t may_overlap_itself = 1U << 22;
+  /// An offset from the pointer, in elements, does not fit 32 signed bits.
+  static constexpr std::uint32_t wide_offsets = 1U << 23;
+
+  std::uint32_t bits = 0;
+  std::uint64_t pitches = 0;  ///< The bitwise or of every stride but the last, in bytes.
+};
+
+}  // namespace detail
 
 /// The strides of a dense row-major tensor. As in PyTorch, an axis of size 0 counts as 1.
 Dims contiguous_strides(const Dims& shape);
@@ -61,19 +89,29 @@ class View {
   std::int64_t bytes() const { return count_ * element_size(); }
   ByteRange byte_range() const { return range_; }
   /// Dense and row-major. The strides of size-1 axes and of empty views do not count.
-  bool is_contiguous() const { return contiguous_; }
+  bool is_contiguous() const { return (traits_.bits & detail::Traits::not_contiguous) == 0; }
   /// No element lies outside the storage, if that is known.
   bool is_in_bounds() const { return in_bounds_; }
   bool is_read_only() const { return read_only_; }
+  /// PyTorch's lazy bits: the values are the conjugates, or the negatives, of those in memory.
+  bool is_conj() const { return conj_; }
+  bool is_neg() const { return neg_; }
+  const detail::Traits& traits() const { return traits_; }
   const std::optional<Storage>& storage() const { return storage_; }
   const std::string& name() const { return name_; }
 
   /// The same view, called this in findings.
-  [[nodiscard]] View named(std::string name) const;
+  [[nodiscard]] View named(std::string name) const& { return View(*this).named(std::move(name)); }
+  [[nodiscard]] View named(std::string name) &&;
   /// The same view, said to be on another device. Nothing is moved.
   [[nodiscard]] View on(Device device) const;
   /// The same view with a known allocation, which turns the `out_of_bounds` rule on.
-  [[nodiscard]] View within(Storage storage) const;
+  [[nodiscard]] View within(Storage storage) const& { return View(*this).within(storage); }
+  [[nodiscard]] View within(Storage storage) &&;
+  [[nodiscard]] View as_read_only() const;
+  /// The same memory with a lazy bit flipped. Only a complex view has a conjugate.
+  [[nodiscard]] View conjugated() const;
+  [[nodiscard]] View negated() const;
 
   // Other views of the same memory. A negative axis counts from the last.
 
@@ -89,18 +127,21 @@ class View {
 
  private:
   void measure();
+  void judge_placement();
 
   void* data_;
   Dtype dtype_;
-  bool contiguous_ = true;
   bool in_bounds_ = true;
   bool read_only_ = false;
+  bool conj_ = false;
+  bool neg_ = false;
   Device device_;
+  detail::Traits traits_;
   std::int64_t count_ = 0;
   ByteRange range_;
-  std::optional<Storage> storage_;
   Dims shape_;
   Dims strides_;
+  std::optional<Storage> storage_;
   std::string name_;
 };
 

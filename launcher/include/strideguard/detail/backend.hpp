@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,12 +23,32 @@ struct Function {
   std::string_view name{};  ///< If empty, the backend is asked.
 };
 
+/// What one function can be launched with on one device, within the limits of every GPU.
+struct LaunchLimits {
+  std::int64_t threads = 1024;
+  std::int64_t shared_bytes = INT32_MAX;  ///< Dynamic, with the opt-in.
+  std::int64_t cluster_blocks = 16;
+  Extents fixed_cluster{0, 0, 0};  ///< The one that it was compiled for, if any.
+  bool needs_cluster = false;
+  /// If it was compiled for one block, which a launch may then leave out: its threads.
+  std::int64_t fixed_threads = 0;
+  /// With `fixed_threads`: the blocks that one step of the grid's x stands for.
+  std::int64_t blocks_per_program = 1;
+};
+
 /// Where kernels run. Staging follows from the device.
 class Backend {
  public:
   virtual Device device() const = 0;
-  virtual void run(const Function& function, const LaunchConfig& config, void** values) const = 0;
+  virtual const LaunchLimits& limits(const Function& function, Device device) const;
+  virtual void run(const Function& function, Device device, const LaunchConfig& config,
+                   void** values) const = 0;
   virtual std::string name_of(const Function& function) const = 0;
+
+  virtual bool is_capturing(Stream) const { return false; }
+  /// A copy into or out of staging, converting if the dtypes differ.
+  virtual void copy(Device device, const View& destination, const View& source,
+                    Stream stream) const;
 
  protected:
   ~Backend() = default;  // Trivial, so that a static destructor can still launch.
@@ -36,9 +57,43 @@ class Backend {
 const Backend& cuda_backend();
 const Backend& host_backend();
 
-/// Validates, repairs, launches and writes back. `values` has the address of each parameter's
-/// value: strides, sizes and the pointers of copies are stored there.
-void launch(const Function& function, const Call& call, const LaunchConfig& config, void** values);
+/// Another function's backend, with some steps changed.
+class Adapter : public Backend {
+ public:
+  /// The inner function, reached through this.
+  Function function() const { return {this, inner_.address, inner_.call, inner_.name}; }
+
+  Device device() const override { return inner_.backend->device(); }
+  const LaunchLimits& limits(const Function&, Device device) const override {
+    return inner_.backend->limits(inner_, device);
+  }
+  void run(const Function&, Device device, const LaunchConfig& config,
+           void** values) const override {
+    inner_.backend->run(inner_, device, config, values);
+  }
+  std::string name_of(const Function&) const override { return inner_.backend->name_of(inner_); }
+  bool is_capturing(Stream stream) const override { return inner_.backend->is_capturing(stream); }
+  void copy(Device device, const View& destination, const View& source,
+            Stream stream) const override {
+    inner_.backend->copy(device, destination, source, stream);
+  }
+
+ protected:
+  explicit Adapter(const Function& inner) : inner_(inner) {}
+  ~Adapter() = default;
+
+ private:
+  Function inner_;
+};
+
+/// The addresses of a call's values. The two differ only where a list has several members.
+struct Values {
+  void** by_argument;   ///< Strides, sizes and the pointers of copies are stored here.
+  void** by_parameter;  ///< What the function is handed.
+};
+
+/// Validates, repairs, launches and writes back.
+void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values);
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config);
 

@@ -1,17 +1,15 @@
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <cstddef>
-#include <optional>
+#include <memory_resource>
 #include <span>
-#include <tuple>
 #include <type_traits>
-#include <utility>
 
-#include <strideguard/detail/backend.hpp>
+#include <strideguard/detail/screen.hpp>
+#include <strideguard/dtype_of.hpp>
 
-// Folds a kernel's C++ signature, and the arguments of a call, into plain data.
+// Folds a kernel's C++ signature into plain data.
 
 namespace strideguard::detail {
 
@@ -26,8 +24,33 @@ inline constexpr bool is_tensor_pointer =
 template <class P>
 inline constexpr bool is_integer = std::is_integral_v<P> && !std::is_same_v<P, bool>;
 
+/// One floating-point number, as float and __half are and float2 is not.
+template <class P>
+inline constexpr bool is_real = [] {
+  if constexpr (Element<P>) {
+    return info(*dtype_of<P>).kind == DtypeKind::floating && info(*dtype_of<P>).size == sizeof(P);
+  }
+  return false;
+}();
+
 template <class T>
 inline constexpr bool is_complete = std::is_object_v<T> && requires { alignof(T); };
+
+template <class P>
+struct MemberOf {
+  using Type = P;
+};
+template <class Member>
+struct MemberOf<std::span<const Member>> {
+  using Type = Member;
+};
+
+/// The type of a span's members, or of anything else its own.
+template <class P>
+using Member = typename MemberOf<P>::Type;
+
+template <class P>
+inline constexpr bool is_span = !std::is_same_v<Member<P>, P>;
 
 /// What a parameter's type alone says.
 template <class P>
@@ -35,112 +58,42 @@ Parameter parameter_of_type() {
   Parameter parameter;
   if constexpr (is_tensor_pointer<P>) {
     parameter.role = std::is_const_v<std::remove_pointer_t<P>> ? Role::in : Role::inout;
+    parameter.inferred = true;
     if constexpr (Element<Pointee<P>>) {
       constexpr Dtype dtype = *dtype_of<Pointee<P>>;
       parameter.dtypes = dtype;
     }
-  } else if constexpr (is_integer<P>) {
-    parameter.integer_type = dtype_of<P>;
+  } else if constexpr (is_integer<P> || is_real<P>) {
+    parameter.value_type = dtype_of<P>;
+  } else if constexpr (is_span<P>) {
+    parameter = parameter_of_type<Member<P>>();
+    parameter.list = true;
   }
-  if constexpr (std::is_pointer_v<P> && is_complete<Pointee<P>>)
+  if constexpr (std::is_pointer_v<P> && is_complete<Pointee<P>>) {
     parameter.align = alignof(Pointee<P>);
+  }
   return parameter;
 }
 
-/// These hold no names, so not even the first call allocates.
+/// It holds no names and brings its own memory, so not even the first launch allocates.
 template <class... Ps>
-std::span<const Parameter> signature() {
-  static const std::array<Parameter, sizeof...(Ps)> parameters{parameter_of_type<Ps>()...};
-  return parameters;
-}
-
-/// Stands in for a stride or size that the launcher fills in.
-struct Omitted {};
-
-template <class P>
-constexpr bool could_hold_a_stride() {
-  if constexpr (std::is_class_v<P> && Element<P>) {
-    const DtypeKind kind = info(*dtype_of<P>).kind;
-    return kind != DtypeKind::floating && kind != DtypeKind::complex;
-  } else {
-    return !std::is_arithmetic_v<P> && !std::is_enum_v<P> && !std::is_empty_v<P>;
-  }
-}
-
-template <class A>
-const View* view_in(const A& given) {
-  if constexpr (std::is_same_v<A, View>) {
-    return &given;
-  } else if constexpr (std::is_same_v<A, std::optional<View>>) {
-    return given ? &*given : nullptr;
-  } else {
-    return nullptr;
-  }
-}
-
-/// The value that a parameter of type P starts with.
-template <class P, bool IsTensor, class A>
-P initial_value(const A& given) {
-  if constexpr (IsTensor) {
-    static_assert(std::is_pointer_v<P>, "a parameter declared as a tensor must be a pointer");
-    static_assert(std::is_same_v<A, View> || std::is_same_v<A, std::optional<View>> ||
-                      std::is_null_pointer_v<A> || std::is_same_v<A, std::nullopt_t>,
-                  "a tensor parameter takes a View: a bare pointer has nothing to check");
-    const View* view = view_in(given);
-    return static_cast<P>(view != nullptr ? view->data() : nullptr);
-  } else if constexpr (std::is_same_v<A, Omitted>) {
-    return P{};
-  } else {
-    static_assert(!std::is_same_v<A, View>,
-                  "this parameter is not a tensor; if it points to an element type of your own, "
-                  "specialise sg::dtype_of or declare it in a Kernel");
-    static_assert(std::is_convertible_v<const A&, P>, "an argument does not fit its parameter");
-    static_assert(!(is_integer<P> && std::is_floating_point_v<A>),
-                  "a floating-point argument would be truncated; convert it explicitly");
-    return static_cast<P>(given);
-  }
-}
-
-template <class P, bool IsTensor, class A>
-Argument describe(const A& given, const P& value) {
-  if constexpr (IsTensor || std::is_same_v<A, Omitted>) {
-    const View* view = view_in(given);
-    return view != nullptr ? Argument(*view) : Argument();
-  } else if constexpr (is_integer<P> && std::is_integral_v<A>) {
-    return Argument(given);
-  } else if constexpr (is_integer<P>) {
-    return Argument(value);
-  } else {
-    constexpr bool opaque = could_hold_a_stride<P>() && !std::is_null_pointer_v<A>;
-    return Argument(opaque ? Argument::Kind::opaque : Argument::Kind::plain);
-  }
-}
-
-/// The values and descriptions of one call's arguments. It refers to them, and to itself.
-template <class Parameters, bool... IsTensor>
-class Frame;
-
-template <class... Ps, bool... IsTensor>
-class Frame<std::tuple<Ps...>, IsTensor...> {
+class Signature {
  public:
-  template <class... As>
-  explicit Frame(const As&... given) : Frame(std::index_sequence_for<Ps...>{}, given...) {}
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
+  static const Signature& get() {
+    // Never destroyed: static destructors may still launch.
+    alignas(Signature) static std::array<std::byte, sizeof(Signature)> place;
+    static const Signature& signature = *new (place.data()) Signature;
+    return signature;
+  }
 
-  std::span<const Argument> arguments() const { return arguments_; }
-  void** values() { return addresses_.data(); }
+  std::span<const Parameter> parameters() const { return parameters_; }
+  const Screen& screen() const { return screen_; }
 
  private:
-  template <std::size_t... I, class... As>
-  explicit Frame(std::index_sequence<I...>, const As&... given)
-      : values_{initial_value<Ps, IsTensor>(given)...},
-        addresses_{static_cast<void*>(&std::get<I>(values_))...},
-        arguments_{describe<Ps, IsTensor>(given, std::get<I>(values_))...} {}
-
-  std::tuple<Ps...> values_;
-  std::array<void*, sizeof...(Ps)> addresses_;
-  std::array<Argument, sizeof...(Ps)> arguments_;
+  std::array<Parameter, sizeof...(Ps)> parameters_{parameter_of_type<Ps>()...};
+  std::array<std::byte, Screen::bytes_for_signature(sizeof...(Ps))> bytes_{};
+  std::pmr::monotonic_buffer_resource memory_{bytes_.data(), bytes_.size()};
+  Screen screen_{parameters_, &memory_};
 };
 
 }  // namespace strideguard::detail

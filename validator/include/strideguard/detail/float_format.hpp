@@ -56,4 +56,41 @@ constexpr double decode(std::uint64_t code, FloatFormat format) {
   return std::bit_cast<double>(sign | std::bit_cast<std::uint64_t>(value));
 }
 
+/// The code of the largest finite value.
+constexpr std::uint64_t largest_code(FloatFormat format) {
+  const std::uint64_t all_ones = low_bits(format.exponent_bits + format.mantissa_bits);
+  if (format.specials == Specials::ieee) return all_ones - low_bits(format.mantissa_bits) - 1;
+  return format.specials == Specials::nan_negative_zero ? all_ones : all_ones - 1;
+}
+
+constexpr double largest_finite(FloatFormat format) { return decode(largest_code(format), format); }
+
+/// The code of the nearest value, ties to even, in any format but an exponent_only one. Overflow
+/// gives infinity, or NaN where there is none. Every NaN becomes one quiet NaN.
+constexpr std::uint64_t encode(double value, FloatFormat format) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t magnitude = bits & low_bits(63);
+  const bool is_ieee = format.specials == Specials::ieee;
+  const std::uint64_t beyond = largest_code(format) + 1;
+  if (magnitude > double_infinity_bits) {
+    return is_ieee ? beyond | std::uint64_t{1} << (format.mantissa_bits - 1) : beyond;
+  }
+  if (format.mantissa_bits == 52) return bits;
+
+  const int above_subnormal = static_cast<int>(magnitude >> 52) - 1023 - (1 - format.bias);
+  const int dropped = 52 - format.mantissa_bits - (above_subnormal < 0 ? above_subnormal : 0);
+  std::uint64_t code = 0;
+  if (dropped <= 53) {
+    const std::uint64_t significand = (magnitude & low_bits(52)) | std::uint64_t{1} << 52;
+    const std::uint64_t odd = significand >> dropped & 1;
+    const std::uint64_t kept = (significand + low_bits(dropped - 1) + odd) >> dropped;
+    // The leading one of `kept` adds one to the exponent field, and a carry out of it another.
+    const auto field = static_cast<std::uint64_t>(above_subnormal < 0 ? 0 : above_subnormal);
+    code = (field << format.mantissa_bits) + kept;
+  }
+  if (code == 0 && format.specials == Specials::nan_negative_zero) return 0;
+  const std::uint64_t sign = bits >> 63 << (format.exponent_bits + format.mantissa_bits);
+  return sign | (code < beyond ? code : beyond);
+}
+
 }  // namespace strideguard::detail

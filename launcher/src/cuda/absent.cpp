@@ -1,5 +1,7 @@
 #include <strideguard/detail/backend.hpp>
 
+#include "library.hpp"
+
 namespace strideguard::detail {
 namespace {
 
@@ -7,11 +9,21 @@ namespace {
 class AbsentBackend final : public Backend {
  public:
   Device device() const override { return current_gpu(); }
-  void run(const Function&, const LaunchConfig&, void**) const override { current_gpu(); }
+  void run(const Function&, Device, const LaunchConfig&, void**) const override { current_gpu(); }
   std::string name_of(const Function&) const override { return "unknown kernel"; }
 };
 
 }  // namespace
+
+Library load_library(Image image) {
+  current_gpu();
+  return {std::move(image)};
+}
+
+Image compile(std::string_view, const CompileOptions&) {
+  current_gpu();
+  return {};
+}
 
 const Backend& cuda_backend() {
   static constexpr AbsentBackend backend;

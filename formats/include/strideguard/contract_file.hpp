@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include <strideguard/contract.hpp>
+#include <strideguard/dump.hpp>
+
+namespace strideguard {
+
+/// A contract from JSON in UTF-8 or UTF-16; docs/contracts.md lists the keys. Throws FormatError,
+/// which names the key at fault and, for a misspelt word, the nearest valid one.
+Contract parse_contract(std::string_view json);
+Contract read_contract(const std::filesystem::path& path);
+
+}  // namespace strideguard

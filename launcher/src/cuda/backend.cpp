@@ -1,0 +1,81 @@
+#include <array>
+
+#include <strideguard/detail/backend.hpp>
+#include <strideguard/detail/cuda_check.hpp>
+
+#include "cuda/functions.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+/// The extents have been checked, so nothing is cut off.
+dim3 to_dim3(const Extents& extents) {
+  return {static_cast<unsigned>(extents.x), static_cast<unsigned>(extents.y),
+          static_cast<unsigned>(extents.z)};
+}
+
+[[gnu::noinline]] cudaError_t launch_with_attributes(const GpuFunction& function,
+                                                     const LaunchConfig& config, void** values) {
+  opt_in(function, config);
+  std::array<cudaLaunchAttribute, 3> attributes{};
+  unsigned count = 0;
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes[count].id = id;
+    return attributes[count++].val;
+  };
+  // A GPU without clusters takes no such attribute, not even for one block.
+  if (config.cluster && function.limits.cluster_blocks > 1) {
+    const dim3 cluster = to_dim3(*config.cluster);
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {cluster.x, cluster.y, cluster.z};
+  }
+  if (config.cooperative) add(cudaLaunchAttributeCooperative).cooperative = 1;
+  if (config.programmatic) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
+        1;
+  }
+  const cudaLaunchConfig_t full{
+      .gridDim = to_dim3(config.grid),
+      .blockDim = to_dim3(config.block),
+      .dynamicSmemBytes = static_cast<std::size_t>(config.shared_bytes.value),
+      .stream = config.stream,
+      .attrs = attributes.data(),
+      .numAttrs = count};
+  return cudaLaunchKernelExC(&full, function.address, values);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  Device device() const override { return current_gpu(); }
+
+  const LaunchLimits& limits(const Function& function, Device device) const override {
+    return gpu_function(function.address, device.index).limits;
+  }
+
+  void run(const Function& function, Device device, const LaunchConfig& config,
+           void** values) const override {
+    const GpuFunction& known = gpu_function(function.address, device.index);
+    checked_launch({known.name, config.where.file, config.where.line, config.stream}, [&] {
+      if (config.cluster || config.cooperative || config.programmatic ||
+          known.limits.needs_cluster || config.shared_bytes.value > known.allowed_shared_bytes) {
+        return launch_with_attributes(known, config, values);
+      }
+      return cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,
+                              config.shared_bytes.value, config.stream);
+    });
+  }
+
+  std::string name_of(const Function& function) const override {
+    return gpu_function(function.address, device().index).name;
+  }
+
+  bool is_capturing(Stream stream) const override { return detail::is_capturing(stream); }
+};
+
+}  // namespace
+
+const Backend& cuda_backend() {
+  static constexpr CudaBackend backend;
+  return backend;
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <strideguard/view.hpp>
+
+// The compiled part of dlpack.hpp and torch.hpp, which depends on no version of their headers.
+
+namespace strideguard::detail {
+
+/// The fields of a DLTensor.
+struct DlpackFields {
+  void* data;
+  int device_type;
+  int device_id;
+  int rank;
+  int code;
+  int bits;
+  int lanes;
+  const std::int64_t* shape;
+  const std::int64_t* strides;
+  std::uint64_t byte_offset;
+};
+
+View dlpack_view(const DlpackFields& tensor);
+
+/// Throws InvalidArgument unless it is 1.
+void require_dlpack_version(std::uint32_t major);
+
+/// From c10::toString(ScalarType): "Float", "BFloat16", "Float8_e5m2".
+std::optional<Dtype> dtype_of_scalar_type(std::string_view name);
+
+}  // namespace strideguard::detail

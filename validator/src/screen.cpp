@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include <strideguard/detail/conversion.hpp>
+#include <strideguard/detail/screen.hpp>
+
+namespace strideguard::detail {
+namespace {
+
+using Parameters = std::span<const Parameter>;
+using TieKind = Screen::SizeTie::Kind;
+
+std::uint32_t forbidden_by_layout(const Layout& layout) {
+  switch (layout.kind) {
+    case Layout::Kind::contiguous:
+      return Traits::not_contiguous;
+    case Layout::Kind::rows:
+      return Traits::not_rows;
+    case Layout::Kind::unit_stride:
+      return layout.axis == -1 ? Traits::not_unit_stride : Traits::any_view;
+    case Layout::Kind::strided:
+      return layout.pitch_align > 1 ? Traits::not_unit_stride : 0;
+    default:
+      return Traits::any_view;
+  }
+}
+
+std::uint32_t forbidden_by_shape(const Parameter& parameter) {
+  if (!parameter.shape) return 0;
+  if (parameter.listed_axes >= Traits::high_rank) return Traits::every_rank;
+  const std::uint32_t listed = Traits::of_rank(parameter.listed_axes);
+  return parameter.open_shape ? listed - 1 : Traits::every_rank & ~listed;
+}
+
+Screen::Tensor tensor_test(const Parameter& parameter, std::uint32_t position) {
+  std::uint32_t forbidden =
+      Traits::unusual | forbidden_by_layout(parameter.layout) | forbidden_by_shape(parameter);
+  if (parameter.is_written()) forbidden |= Traits::read_only | Traits::may_overlap_itself;
+  if (parameter.index_bits == 32) forbidden |= Traits::wide_offsets;
+  return {parameter.dtypes.empty() ? ~std::uint64_t{0} : parameter.dtypes.mask(),
+          static_cast<std::uint64_t>(parameter.align - 1),
+          static_cast<std::uint64_t>(parameter.layout.pitch_align - 1), forbidden, position};
+}
+
+Screen::Scalar scalar_test(const Parameter& parameter, std::uint32_t position) {
+  const Screen::Scalar passes_nothing{1, 0, -1, position};
+  if (!parameter.dtypes.empty() || parameter.dtype_slot >= 0 || !parameter.promote.empty()) {
+    return passes_nothing;
+  }
+  if (!parameter.value_type) {
+    return {INT64_MIN, INT64_MAX, std::numeric_limits<double>::infinity(), position};
+  }
+  const DtypeInfo& type = info(*parameter.value_type);
+  if (type.is_integral()) {
+    const IntegerRange range = integer_range(type);
+    const auto highest = std::min<std::uint64_t>(range.highest, INT64_MAX);
+    return {range.lowest, static_cast<std::int64_t>(highest), -1, position};
+  }
+  if (type.kind != DtypeKind::floating || type.format.specials != Specials::ieee) {
+    return passes_nothing;
+  }
+  const double largest = largest_finite(type.format);
+  const auto whole = static_cast<std::int64_t>(std::min(largest, 0x1p62));
+  return {-whole, whole, largest, position};
+}
+
+void add_derived(Screen& screen, const Parameter& parameter, std::uint32_t position) {
+  const Screen::Scalar range = scalar_test(parameter, position);
+  Screen::Derived test{
+      .scale = parameter.scale,
+      .lowest = range.lowest,
+      .highest = range.highest,
+      .source = {position, parameter.axis},  // No tensor, if it is of an empty list.
+      .position = position,
+      .bytes = static_cast<std::uint8_t>(info(parameter.value_type.value_or(Dtype::int64)).size),
+      .is_size = parameter.role == Role::size,
+      .last = false};
+  for (const std::size_t source : parameter.sources) {
+    test.source.position = static_cast<std::uint32_t>(source);
+    screen.derived.push_back(test);
+  }
+  if (parameter.sources.empty()) screen.derived.push_back(test);
+  screen.derived.back().last = true;
+}
+
+// Operands that all have a tensor's dtype promote to it.
+void tie_dtypes(Screen& screen, Parameters parameters) {
+  std::map<int, std::uint32_t> first_with_variable;
+  for (const Screen::Tensor& tensor : screen.tensors) {
+    const Parameter& parameter = parameters[tensor.position];
+    if (parameter.dtype_slot >= 0) {
+      const auto [first, added] =
+          first_with_variable.try_emplace(parameter.dtype_slot, tensor.position);
+      if (!added) screen.equal_dtypes.push_back({first->second, tensor.position});
+    }
+    for (const std::size_t operand : parameter.sources) {
+      if (!parameters[operand].is_tensor()) screen.covers_dtypes = false;
+      screen.equal_dtypes.push_back({static_cast<std::uint32_t>(operand), tensor.position});
+    }
+  }
+}
+
+// Where every axis is just what its shape says, none is broadcast.
+void tie_sizes(Screen& screen, Parameters parameters) {
+  std::map<int, Screen::Axis> first_with_name;
+  for (const Screen::Tensor& tensor : screen.tensors) {
+    const std::optional<std::vector<Extent>>& shape = parameters[tensor.position].shape;
+    if (!shape) continue;
+    int from_the_end = 0;
+    for (int place = 0; place < std::ssize(*shape); ++place) {
+      const Extent& extent = (*shape)[place];
+      const Screen::Axis axis{tensor.position, place - from_the_end};
+      if (extent.is_ellipsis()) {
+        from_the_end = static_cast<int>(shape->size());
+      } else if (const std::optional<std::int64_t> number = extent.expression.bare_number()) {
+        screen.equal_sizes.push_back({axis, {}, *number, TieKind::number});
+      } else if (const int slot = extent.expression.bare_slot(); slot >= 0) {
+        const auto [first, added] = first_with_name.try_emplace(slot, axis);
+        if (!added) screen.equal_sizes.push_back({axis, first->second, 0, TieKind::axis});
+      } else {
+        screen.covers_shapes = false;
+      }
+    }
+  }
+  for (std::uint32_t position = 0; position < parameters.size(); ++position) {
+    const Parameter& parameter = parameters[position];
+    if (parameter.slot < 0) continue;
+    const auto first = first_with_name.find(parameter.slot);
+    if (first == first_with_name.end() || parameter.is_derived()) {
+      screen.covers_shapes = false;
+    } else {
+      screen.equal_sizes.push_back({first->second, {position, 0}, 0, TieKind::scalar});
+    }
+  }
+}
+
+void pair_tensors(Screen& screen, Parameters parameters) {
+  const std::size_t count = screen.tensors.size();
+  screen.covers_aliasing = count <= Screen::most_paired_tensors;
+  if (!screen.covers_aliasing) return;
+  screen.disjoint.reserve(count * count / 2);
+  for (const Screen::Tensor& b : screen.tensors) {
+    for (const Screen::Tensor& a : screen.tensors) {
+      if (a.position == b.position) break;
+      if (parameters[a.position].is_written() || parameters[b.position].is_written()) {
+        screen.disjoint.push_back({a.position, b.position});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Screen::Screen(std::span<const Parameter> parameters, std::pmr::memory_resource* memory)
+    : tensors(memory),
+      scalars(memory),
+      derived(memory),
+      equal_dtypes(memory),
+      equal_sizes(memory),
+      disjoint(memory) {
+  tensors.reserve(parameters.size());
+  scalars.reserve(parameters.size());
+  for (std::uint32_t position = 0; position < parameters.size(); ++position) {
+    const Parameter& parameter = parameters[position];
+    if (parameter.is_tensor()) {
+      tensors.push_back(tensor_test(parameter, position));
+    } else if (parameter.is_derived()) {
+      add_derived(*this, parameter, position);
+    } else {
+      scalars.push_back(scalar_test(parameter, position));
+    }
+  }
+  tie_dtypes(*this, parameters);
+  tie_sizes(*this, parameters);
+  pair_tensors(*this, parameters);
+}
+
+}  // namespace strideguard::detail
