@@ -15,8 +15,8 @@ namespace strideguard::detail {
 namespace {
 
 std::vector<Finding> all_errors(const Function& function, const Call& call,
-                                const LaunchConfig& config, Device device) {
-  std::vector<Finding> findings = find_errors(call, device);
+                                const LaunchConfig& config, Device device, void* const* values) {
+  std::vector<Finding> findings = find_errors(call, device, values);
   const LaunchLimits& limits = function.backend->limits(function, device);
   if (!is_plainly_valid(config, limits)) check_config(config, limits, findings);
   return findings;
@@ -34,12 +34,6 @@ bool can_fill_in(const Call& call) {
   return true;
 }
 
-inline void run(const Function& function, const Call& call, const LaunchConfig& config,
-                Values values, Device device) {
-  if (!call.screen->derived.empty()) fill_in(call, values.by_argument);
-  function.backend->run(function, device, config, values.by_parameter);
-}
-
 bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
   const auto stands = [&](const Finding& finding) {
     const Policy policy = faulty.policy_at(finding.argument);
@@ -51,7 +45,7 @@ bool must_refuse(const FaultyCall& faulty, const RepairPlan& plan) {
          !can_fill_in(faulty.call.with(plan.arguments));
 }
 
-void launch_repaired(const Function& function, const Call& call, LaunchConfig config, Values values,
+void launch_repaired(const Function& function, LaunchConfig config, Values values,
                      const FaultyCall& faulty, RepairPlan& plan) {
   const Staging staging(function, config, faulty, plan.stages);
   for (const Stage& stage : plan.stages) {
@@ -61,7 +55,7 @@ void launch_repaired(const Function& function, const Call& call, LaunchConfig co
     }
   }
   config.programmatic = false;  // It would let the kernel start before its copies are done.
-  run(function, call.with(plan.arguments), config, values, faulty.device);
+  function.backend->run(function, faulty.device, config, values.by_parameter);
   staging.write_back();
 }
 
@@ -76,28 +70,31 @@ void launch_repaired(const Function& function, const Call& call, LaunchConfig co
       .max_copy_bytes = config.max_copy_bytes,
       .allocator = config.allocator != nullptr ? *config.allocator : current_allocator(),
       .capturing = function.backend->is_capturing(config.stream)};
-  RepairPlan plan = plan_repair(faulty);
+  RepairPlan plan = plan_repair(faulty, values.by_argument);
   if (must_refuse(faulty, plan)) throw make_refusal(function, config, faulty);
   if (config.grid.empty()) return;
   log_plan(function, config, faulty, plan);
-  if (plan.stages.empty()) return run(function, call, config, values, device);
-  launch_repaired(function, call, config, values, faulty, plan);
+  if (plan.stages.empty())
+    return function.backend->run(function, device, config, values.by_parameter);
+  launch_repaired(function, config, values, faulty, plan);
 }
 
 }  // namespace
 
 void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values) {
   const Device device = function.backend->device();
-  const std::vector<Finding> findings = all_errors(function, call, config, device);
+  const std::vector<Finding> findings =
+      all_errors(function, call, config, device, values.by_argument);
   if (!findings.empty()) [[unlikely]] {
     launch_faulty(function, call, config, values, findings, device);
   } else if (!config.grid.empty()) {
-    run(function, call, config, values, device);
+    function.backend->run(function, device, config, values.by_parameter);
   }
 }
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config) {
-  std::vector<Finding> findings = all_errors(function, call, config, function.backend->device());
+  std::vector<Finding> findings =
+      all_errors(function, call, config, function.backend->device(), nullptr);
   add_notes(call, findings);
   return findings;
 }

@@ -184,7 +184,7 @@ void Stage::move_to(std::uintptr_t address) {
              .named(original.name());
 }
 
-RepairPlan plan_repair(const FaultyCall& faulty) {
+RepairPlan plan_repair(const FaultyCall& faulty, void* const* values) {
   RepairPlan plan;
   plan.stages = Planner(faulty).choose_stages();
   plan.arguments = substitute(faulty.call, plan.stages);
@@ -192,7 +192,7 @@ RepairPlan plan_repair(const FaultyCall& faulty) {
     plan.remaining.assign(faulty.findings.begin(), faulty.findings.end());
     return plan;
   }
-  plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device);
+  plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device, values);
   plan.obstacle = find_obstacle(faulty, plan);
   return plan;
 }

@@ -59,7 +59,8 @@ struct RepairPlan {
   std::vector<Finding> remaining;
 };
 
-RepairPlan plan_repair(const FaultyCall& faulty);
+/// Given `values`, it stores there the strides and sizes that go with the copies.
+RepairPlan plan_repair(const FaultyCall& faulty, void* const* values = nullptr);
 
 /// The first reason, if any, why these copies could turn a right launch into a wrong one.
 std::optional<Obstacle> find_obstacle(const FaultyCall& faulty, const RepairPlan& plan);

@@ -128,17 +128,17 @@ TEST(Screen, NeverChangesAFindingOrAFilledInValue) {
     const RandomCall random(seed);
     const Contract contract("kernel", random.parameters);
     const detail::Call call(contract, random.arguments);
-    const std::vector<Finding> findings = detail::find_errors(call, Device::cuda());
+    std::vector<std::int64_t> values(call.size());
+    std::vector<void*> addresses(call.size());
+    for (std::size_t i = 0; i < call.size(); ++i) addresses[i] = &values[i];
+    const std::vector<Finding> findings =
+        detail::find_errors(call, Device::cuda(), addresses.data());
     ASSERT_EQ(sorted_text(findings),
               sorted_text(detail::find_errors_unscreened(call, Device::cuda())))
         << seed;
     if (!findings.empty()) continue;
 
     ++valid;
-    std::vector<std::int64_t> values(call.size());
-    std::vector<void*> addresses(call.size());
-    for (std::size_t i = 0; i < call.size(); ++i) addresses[i] = &values[i];
-    detail::fill_in(call, addresses.data());
     for (std::size_t i = 0; i < call.size(); ++i) {
       if (!call.parameters[i].is_derived()) continue;
       ASSERT_EQ(static_cast<int>(values[i]), static_cast<int>(detail::derive(call, i).value))

@@ -15,14 +15,15 @@ int axes_that_matter(const View& view) {
 
 }  // namespace
 
+bool may_be_identical(std::span<const Parameter> parameters, std::size_t a, std::size_t b) {
+  return parameters[a].inferred || parameters[b].inferred ||
+         std::ranges::count(parameters[a].aliases, b) > 0 ||
+         std::ranges::count(parameters[b].aliases, a) > 0;
+}
+
 bool Call::in_place(std::size_t a, std::size_t b) const {
-  const Parameter& first = parameters[a];
-  const Parameter& second = parameters[b];
-  if (!first.is_written() && !second.is_written()) return false;
-  const bool allowed = first.inferred || second.inferred ||
-                       std::ranges::count(first.aliases, b) > 0 ||
-                       std::ranges::count(second.aliases, a) > 0;
-  return allowed && tensor(a) != nullptr && tensor(b) != nullptr &&
+  return (parameters[a].is_written() || parameters[b].is_written()) &&
+         may_be_identical(parameters, a, b) && tensor(a) != nullptr && tensor(b) != nullptr &&
          same_elements(*tensor(a), *tensor(b));
 }
 

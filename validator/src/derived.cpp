@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/text.hpp>
@@ -62,30 +60,6 @@ Derived need_of(const Call& call, const Parameter& parameter, std::size_t source
   return {Status::implied, *stride_for_kernel(view, tensor.layout, *axis), source, {}};
 }
 
-void store_integer(void* destination, std::int64_t value, std::int64_t bytes) {
-  static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
-  switch (bytes) {  // Fixed sizes become single stores.
-    case 8:
-      std::memcpy(destination, &value, 8);
-      break;
-    case 4:
-      std::memcpy(destination, &value, 4);
-      break;
-    case 2:
-      std::memcpy(destination, &value, 2);
-      break;
-    default:
-      std::memcpy(destination, &value, 1);
-  }
-}
-
-[[gnu::noinline]] void fill_in_unusual(const Call& call, std::size_t position, void* value) {
-  const Derived derived = derive(call, position);
-  if (derived.has_value() && !derived.contradicts(call.arguments[position])) {
-    store_integer(value, derived.value, info(*call.parameters[position].value_type).size);
-  }
-}
-
 }  // namespace
 
 Derived derive(const Call& call, std::size_t position) {
@@ -112,18 +86,13 @@ Derived derive(const Call& call, std::size_t position) {
   return derived;
 }
 
-void fill_in(const Call& call, void* const* values) {
-  screen_derived(
-      *call.screen, call.arguments.data(),
-      [values](const Screen::Derived& test, std::int64_t value) {
-        store_integer(values[test.position], value, test.bytes);
-      },
-      [&](std::size_t position) { fill_in_unusual(call, position, values[position]); });
-}
-
-void check_derived(const Call& call, std::size_t position, Findings& findings) {
+void check_derived(const Call& call, std::size_t position, Findings& findings, void* value) {
   const Parameter& parameter = call.parameters[position];
   const Derived derived = derive(call, position);
+  // A wrong one that the caller supplied stays, for the policies that launch as given.
+  if (value != nullptr && derived.has_value() && !derived.contradicts(call.arguments[position])) {
+    store_integer(value, derived.value, info(*parameter.value_type).size);
+  }
   const bool is_size = parameter.role == Role::size;
   const std::string_view noun = is_size ? "size" : "stride";
   const Rule rule = is_size ? Rule::shape : Rule::layout;

@@ -141,9 +141,10 @@ Overlap self_overlap(const View& view) {
 }
 
 bool same_elements(const View& a, const View& b) {
-  if (a.data() != b.data() || a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (a.data() != b.data() || a.dtype() != b.dtype() || a.rank() != b.rank()) return false;
   for (int axis = 0; axis < a.rank(); ++axis) {
-    if (detail::stride_matters(a, axis) && a.strides()[axis] != b.strides()[axis]) return false;
+    if (a.shape()[axis] != b.shape()[axis]) return false;
+    if (a.strides()[axis] != b.strides()[axis] && detail::stride_matters(a, axis)) return false;
   }
   return may_share_memory(a.device(), b.device());
 }

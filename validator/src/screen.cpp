@@ -5,6 +5,8 @@
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/screen.hpp>
 
+#include "rules.hpp"
+
 namespace strideguard::detail {
 namespace {
 
@@ -65,19 +67,32 @@ Screen::Scalar scalar_test(const Parameter& parameter, std::uint32_t position) {
   return {-whole, whole, largest, position};
 }
 
-void add_derived(Screen& screen, const Parameter& parameter, std::uint32_t position) {
+bool is_row_major(const Layout& layout) {
+  using Kind = Layout::Kind;
+  return layout.kind == Kind::contiguous || layout.kind == Kind::rows ||
+         layout.kind == Kind::dense_from || (layout.kind == Kind::unit_stride && layout.axis == -1);
+}
+
+void add_derived(Screen& screen, Parameters parameters, std::uint32_t position) {
+  const Parameter& parameter = parameters[position];
   const Screen::Scalar range = scalar_test(parameter, position);
   Screen::Derived test{
       .scale = parameter.scale,
       .lowest = range.lowest,
       .highest = range.highest,
+      .row_major_pitch = 0,
       .source = {position, parameter.axis},  // No tensor, if it is of an empty list.
       .position = position,
       .bytes = static_cast<std::uint8_t>(info(parameter.value_type.value_or(Dtype::int64)).size),
       .is_size = parameter.role == Role::size,
+      .may_broadcast = false,
       .last = false};
   for (const std::size_t source : parameter.sources) {
     test.source.position = static_cast<std::uint32_t>(source);
+    const Parameter& tensor = parameters[source];
+    test.may_broadcast = tensor.broadcast;
+    if (parameter.sources.size() == 1 && is_row_major(tensor.layout))
+      test.row_major_pitch = tensor.layout.pitch_align;
     screen.derived.push_back(test);
   }
   if (parameter.sources.empty()) screen.derived.push_back(test);
@@ -86,19 +101,35 @@ void add_derived(Screen& screen, const Parameter& parameter, std::uint32_t posit
 
 // Operands that all have a tensor's dtype promote to it.
 void tie_dtypes(Screen& screen, Parameters parameters) {
+  const auto tie = [&](std::size_t a, std::uint32_t b) {
+    const DtypeSet dtypes = parameters[b].dtypes;
+    if (dtypes.only() && parameters[a].dtypes == dtypes) return;  // Their own tests settle it.
+    screen.equal_dtypes.push_back({static_cast<std::uint32_t>(a), b});
+  };
   std::map<int, std::uint32_t> first_with_variable;
   for (const Screen::Tensor& tensor : screen.tensors) {
     const Parameter& parameter = parameters[tensor.position];
     if (parameter.dtype_slot >= 0) {
       const auto [first, added] =
           first_with_variable.try_emplace(parameter.dtype_slot, tensor.position);
-      if (!added) screen.equal_dtypes.push_back({first->second, tensor.position});
+      if (!added) tie(first->second, tensor.position);
     }
     for (const std::size_t operand : parameter.sources) {
       if (!parameters[operand].is_tensor()) screen.covers_dtypes = false;
-      screen.equal_dtypes.push_back({static_cast<std::uint32_t>(operand), tensor.position});
+      tie(operand, tensor.position);
     }
   }
+}
+
+/// Whether two closed shapes say the same of each axis, with names or numbers alone.
+bool have_one_shape(const Parameter& a, const Parameter& b) {
+  const auto same = [](const Extent& x, const Extent& y) {
+    const int slot = x.expression.bare_slot();
+    if (slot >= 0) return slot == y.expression.bare_slot();
+    const std::optional<std::int64_t> number = x.expression.bare_number();
+    return number && number == y.expression.bare_number();
+  };
+  return a.shape && b.shape && std::ranges::equal(*a.shape, *b.shape, same);
 }
 
 // Where every axis is just what its shape says, none is broadcast.
@@ -107,6 +138,15 @@ void tie_sizes(Screen& screen, Parameters parameters) {
   for (const Screen::Tensor& tensor : screen.tensors) {
     const std::optional<std::vector<Extent>>& shape = parameters[tensor.position].shape;
     if (!shape) continue;
+    const Screen::Tensor& twin =
+        *std::ranges::find_if(screen.tensors, [&](const Screen::Tensor& other) {
+          return &other == &tensor ||
+                 have_one_shape(parameters[other.position], parameters[tensor.position]);
+        });
+    if (&twin != &tensor) {
+      screen.equal_shapes.push_back({twin.position, tensor.position});
+      continue;
+    }
     int from_the_end = 0;
     for (int place = 0; place < std::ssize(*shape); ++place) {
       const Extent& extent = (*shape)[place];
@@ -144,7 +184,8 @@ void pair_tensors(Screen& screen, Parameters parameters) {
     for (const Screen::Tensor& a : screen.tensors) {
       if (a.position == b.position) break;
       if (parameters[a.position].is_written() || parameters[b.position].is_written()) {
-        screen.disjoint.push_back({a.position, b.position});
+        screen.disjoint.push_back(
+            {{a.position, b.position}, may_be_identical(parameters, a.position, b.position)});
       }
     }
   }
@@ -157,6 +198,7 @@ Screen::Screen(std::span<const Parameter> parameters, std::pmr::memory_resource*
       scalars(memory),
       derived(memory),
       equal_dtypes(memory),
+      equal_shapes(memory),
       equal_sizes(memory),
       disjoint(memory) {
   tensors.reserve(parameters.size());
@@ -166,7 +208,7 @@ Screen::Screen(std::span<const Parameter> parameters, std::pmr::memory_resource*
     if (parameter.is_tensor()) {
       tensors.push_back(tensor_test(parameter, position));
     } else if (parameter.is_derived()) {
-      add_derived(*this, parameter, position);
+      add_derived(*this, parameters, position);
     } else {
       scalars.push_back(scalar_test(parameter, position));
     }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <span>
+#include <cstring>
+#include <optional>
 
 #include <strideguard/argument.hpp>
 #include <strideguard/detail/screen.hpp>
@@ -47,6 +49,12 @@ inline bool dtypes_are_tied(const Screen& screen, const Argument* arguments) {
 
 inline bool sizes_are_tied(const Screen& screen, const Argument* arguments) {
   if (!screen.covers_shapes) return false;
+  for (const auto [a, b] : screen.equal_shapes) {
+    const std::int64_t* needed = arguments[a].view->shape().begin();
+    for (const std::int64_t size : arguments[b].view->shape()) {
+      if (size != *needed++) return false;
+    }
+  }
   for (const Screen::SizeTie& tie : screen.equal_sizes) {
     std::int64_t needed = tie.number;
     if (tie.kind == Screen::SizeTie::Kind::axis) {
@@ -61,34 +69,55 @@ inline bool sizes_are_tied(const Screen& screen, const Argument* arguments) {
   return true;
 }
 
-/// Calls plain(test, value) for each stride and size that is simply that of an axis longer than 1,
-/// fits its parameter and contradicts nothing, and unusual(position) for each other one.
-template <class Plain, class Unusual>
-void screen_derived(const Screen& screen, const Argument* arguments, const Plain& plain,
-                    const Unusual& unusual) {
-  const auto read = [arguments](const Screen::Derived& test, std::int64_t& value) {
-    const View* view = arguments[test.source.position].view;
-    if (view == nullptr || (view->traits().bits & Traits::unusual) != 0) return false;
-    const int axis = test.source.axis + (test.source.axis < 0 ? view->rank() : 0);
-    if (axis < 0 || axis >= view->rank() || view->shape()[axis] == 1) return false;
-    return !__builtin_mul_overflow((test.is_size ? view->shape() : view->strides())[axis],
-                                   test.scale, &value);
-  };
-  for (auto test = screen.derived.begin(); test != screen.derived.end(); ++test) {
-    std::int64_t value = 0;
-    bool usual = read(*test, value);
-    while (!test->last) {
-      std::int64_t next = 0;
-      usual = read(*++test, next) && next == value && usual;
-    }
-    const Argument& given = arguments[test->position];
-    if (usual && value >= test->lowest && value <= test->highest &&
-        (given.kind == Argument::Kind::absent || (given.integer == value && !given.beyond_int64))) {
-      plain(*test, value);
-    } else {
-      unusual(test->position);
-    }
+/// A stride or size, before it is scaled, where it takes little thought. Nothing otherwise.
+inline std::optional<std::int64_t> plain_value(const Screen::Derived& test, const View* view) {
+  if (view == nullptr || (view->traits().bits & Traits::unusual) != 0) return std::nullopt;
+  const int axis = test.source.axis + (test.source.axis < 0 ? view->rank() : 0);
+  if (axis < 0 || axis >= view->rank()) return std::nullopt;
+  const std::int64_t* sizes = view->shape().begin();
+  if (sizes[axis] > 1) [[likely]] {
+    return test.is_size ? sizes[axis] : view->strides()[axis];
   }
+  if (test.may_broadcast) return std::nullopt;
+  if (test.is_size) return 1;
+  if (axis > 0 || test.row_major_pitch == 0 || view->rank() < 2 || sizes[1] == 1)
+    return std::nullopt;
+  const std::int64_t stride = sizes[1] * view->strides()[1];
+  if ((stride * view->element_size() & (test.row_major_pitch - 1)) != 0) return std::nullopt;
+  return stride;
+}
+
+inline void store_integer(void* destination, std::int64_t value, std::int64_t bytes) {
+  static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
+  switch (bytes) {  // Fixed sizes become single stores.
+    case 8:
+      std::memcpy(destination, &value, 8);
+      break;
+    case 4:
+      std::memcpy(destination, &value, 4);
+      break;
+    case 2:
+      std::memcpy(destination, &value, 2);
+      break;
+    default:
+      std::memcpy(destination, &value, 1);
+  }
+}
+
+/// Moves `test` on to the last of its position. Returns whether they give one `value`, which fits
+/// its parameter and contradicts nothing.
+inline bool passes(const Screen::Derived*& test, const Argument* arguments, std::int64_t& value) {
+  const std::optional<std::int64_t> first =
+      plain_value(*test, arguments[test->source.position].view);
+  bool agreed = first.has_value();
+  while (!test->last) {
+    ++test;
+    agreed = agreed && plain_value(*test, arguments[test->source.position].view) == first;
+  }
+  if (!agreed || __builtin_mul_overflow(*first, test->scale, &value)) return false;
+  const Argument& given = arguments[test->position];
+  return value >= test->lowest && value <= test->highest &&
+         (given.kind == Argument::Kind::absent || (given.integer == value && !given.beyond_int64));
 }
 
 }  // namespace strideguard::detail

@@ -21,7 +21,7 @@ namespace {
 
 // This runs on every launch, between two trips through the driver that leave the processor's caches
 // cold. So it reads only the screen, and each rule is behind a call.
-std::vector<Finding> find_errors(const Call& call, Device device) {
+std::vector<Finding> find_errors(const Call& call, Device device, void* const* values) {
   Findings findings;
   const Screen& screen = *call.screen;
   const Argument* arguments = call.arguments.data();
@@ -39,20 +39,27 @@ std::vector<Finding> find_errors(const Call& call, Device device) {
   if (!comparable || !sizes_are_tied(screen, arguments)) check_shapes(call, findings);
 
   if (!screen.covers_aliasing) check_aliasing(call, findings);
-  for (const auto [a, b] : screen.disjoint) {
-    const View* first = arguments[a].view;
-    const View* second = arguments[b].view;
-    if (first != nullptr && second != nullptr && ranges_meet(*first, *second)) {
-      check_pair(call, a, b, findings);
-    }
+  for (const Screen::Disjoint& pair : screen.disjoint) {
+    const View* a = arguments[pair.a].view;
+    const View* b = arguments[pair.b].view;
+    if (a == nullptr || b == nullptr || !ranges_meet(*a, *b)) continue;
+    if (!pair.may_be_identical || !(a == b || same_elements(*a, *b)))
+      check_pair(call, pair.a, pair.b, findings);
   }
 
   for (const Screen::Scalar& test : screen.scalars) {
     if (!passes(test, arguments[test.position])) check_scalar(call, test.position, findings);
   }
-  screen_derived(
-      screen, arguments, [](const Screen::Derived&, std::int64_t) {},
-      [&](std::size_t position) { check_derived(call, position, findings); });
+  const Screen::Derived* const end = std::to_address(screen.derived.end());
+  for (const Screen::Derived* test = screen.derived.data(); test != end; ++test) {
+    void* const destination = values != nullptr ? values[test->position] : nullptr;
+    std::int64_t value = 0;
+    if (!passes(test, arguments, value)) {
+      check_derived(call, test->position, findings, destination);
+    } else if (destination != nullptr) {
+      store_integer(destination, value, test->bytes);
+    }
+  }
 
   if (!findings.empty()) put_in_order(findings);
   return findings;
@@ -68,8 +75,11 @@ std::vector<Finding> find_errors_unscreened(const Call& call, Device device) {
   check_aliasing(call, findings);
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Parameter& parameter = call.parameters[position];
-    if (parameter.is_tensor()) continue;
-    (parameter.is_derived() ? check_derived : check_scalar)(call, position, findings);
+    if (parameter.is_derived()) {
+      check_derived(call, position, findings, nullptr);
+    } else if (!parameter.is_tensor()) {
+      check_scalar(call, position, findings);
+    }
   }
   put_in_order(findings);
   return findings;

@@ -48,7 +48,8 @@ struct Call {
 };
 
 /// The errors alone. It allocates nothing if there are none, unless there are many tensors.
-std::vector<Finding> find_errors(const Call& call, Device device);
+/// Given `values`, it stores each stride and size at `values[position]`, as its parameter's type.
+std::vector<Finding> find_errors(const Call& call, Device device, void* const* values = nullptr);
 
 /// The same, with every rule run and none screened.
 std::vector<Finding> find_errors_unscreened(const Call& call, Device device);

@@ -41,8 +41,4 @@ struct Derived {
 /// What the tensors of a call make of the stride or size parameter at a position.
 Derived derive(const Call& call, std::size_t position);
 
-/// Stores each stride and size at `values[position]`, as its parameter's type. A wrong one that the
-/// caller supplied stays: it gets this far only under a policy that launches as given.
-void fill_in(const Call& call, void* const* values);
-
 }  // namespace strideguard::detail

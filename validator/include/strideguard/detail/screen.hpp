@@ -40,16 +40,23 @@ struct Screen {
     std::int64_t scale;
     std::int64_t lowest;
     std::int64_t highest;
+    /// If a batch of one can be given the stride that follows from the next axis: its pitch_align.
+    std::int64_t row_major_pitch;
     Axis source;
     std::uint32_t position;
     std::uint8_t bytes;
     bool is_size;
+    bool may_broadcast;
     bool last;  ///< Of those at this position.
   };
 
   struct Pair {
     std::uint32_t a;
     std::uint32_t b;
+  };
+
+  struct Disjoint : Pair {
+    bool may_be_identical;
   };
 
   /// An axis, and what it must equal.
@@ -69,7 +76,7 @@ struct Screen {
   static constexpr std::size_t bytes_for_signature(std::size_t parameters) {
     constexpr std::size_t padding = 4 * alignof(std::max_align_t);
     return parameters * (sizeof(Tensor) + sizeof(Scalar)) +
-           most_paired_tensors * most_paired_tensors / 2 * sizeof(Pair) + padding;
+           most_paired_tensors * most_paired_tensors / 2 * sizeof(Disjoint) + padding;
   }
 
   explicit Screen(std::span<const Parameter> parameters,
@@ -79,9 +86,10 @@ struct Screen {
   std::pmr::vector<Scalar> scalars;
   std::pmr::vector<Derived> derived;
   std::pmr::vector<Pair> equal_dtypes;
+  std::pmr::vector<Pair> equal_shapes;
   std::pmr::vector<SizeTie> equal_sizes;
-  std::pmr::vector<Pair> disjoint;
-  // Whether those last three say all that the contract does.
+  std::pmr::vector<Disjoint> disjoint;
+  // Whether those last four say all that the contract does.
   bool covers_dtypes = true;
   bool covers_shapes = true;
   bool covers_aliasing = true;
