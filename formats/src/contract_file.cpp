@@ -54,8 +54,18 @@ Words names_up_to(Enum last) {
   return names;
 }
 
-bool is_near_a_dtype(std::string word) {
+/// In lower case, and with "i32" or "u8" written out. NumPy counts bytes there, and Triton bits.
+std::string spelt_out(std::string word) {
   std::ranges::transform(word, word.begin(), lower_case);
+  for (const char* bits : {"8", "16", "32", "64"}) {
+    if (word == concat("i", bits) || word == concat("s", bits)) return concat("int", bits);
+    if (word == concat("u", bits)) return concat("uint", bits);
+  }
+  return word;
+}
+
+bool is_near_a_dtype(const std::string& given) {
+  const std::string word = spelt_out(given);
   const auto is_near = [&](const DtypeInfo& row) {
     return 4 * edit_distance(word, row.name) <= std::min(word.size(), row.name.size());
   };
@@ -195,7 +205,7 @@ class ArgumentReader {
 
   static std::string near_dtype(std::string name) {
     name.erase(0, name.find_last_of('.') + 1);
-    std::ranges::transform(name, name.begin(), lower_case);
+    name = spelt_out(name);
     const std::optional<Dtype> meant = parse_dtype(concat("torch.", name));
     return did_you_mean(meant ? to_string(*meant) : name, names_up_to(dtype_table.back().dtype));
   }

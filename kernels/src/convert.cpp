@@ -7,6 +7,7 @@
 
 #include "convert_plan.hpp"
 #include "executors.hpp"
+#include "tuning.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -33,17 +34,39 @@ void fetch(Device device, void* destination, const void* source, std::int64_t by
 
 }  // namespace
 
+ConvertPlan plan_convert(const View& destination, const View& source) {
+  const bool negate = destination.is_neg() != source.is_neg();
+  return {{.destination = static_cast<std::byte*>(destination.data()),
+           .source = static_cast<const std::byte*>(source.data()),
+           .destination_type = ElementType(destination),
+           .source_type = ElementType(source),
+           .negate_real = negate,
+           .negate_imaginary = negate != (destination.is_conj() != source.is_conj())},
+          walk(&destination, source)};
+}
+
+std::optional<Axes<2>> pack_axes(const ConvertPlan& plan) {
+  const Conversion& conversion = plan.conversion;
+  const std::array sizes{info(conversion.destination_type.dtype).size,
+                         info(conversion.source_type.dtype).size};
+  const std::array<const void*, 2> starts{conversion.destination, conversion.source};
+  Axes<2> axes = plan.axes;
+  Axis<2>& run = axes.front();
+  if (conversion.negate_real || run.strides != sizes || run.size % tuning::convert_lanes != 0)
+    return std::nullopt;
+  run.size /= tuning::convert_lanes;
+  for (const std::size_t side : {Conversion::to, Conversion::from}) {
+    run.strides[side] *= tuning::convert_lanes;
+    auto bits = reinterpret_cast<std::uintptr_t>(starts[side]);
+    for (const Axis<2>& axis : axes) bits |= axis.strides[side];
+    if (bits % run.strides[side] != 0) return std::nullopt;
+  }
+  return axes;
+}
+
 void convert_on(Device device, const View& destination, const View& source, Stream stream) {
   if (source.empty()) return;
-  const bool negate = destination.is_neg() != source.is_neg();
-  const ConvertPlan plan{
-      {.destination = static_cast<std::byte*>(destination.data()),
-       .source = static_cast<const std::byte*>(source.data()),
-       .destination_type = ElementType(destination),
-       .source_type = ElementType(source),
-       .negate_real = negate,
-       .negate_imaginary = negate != (destination.is_conj() != source.is_conj())},
-      walk(&destination, source)};
+  const ConvertPlan plan = plan_convert(destination, source);
   if (device == Device::host()) {
     convert_on_host(plan);
   } else {

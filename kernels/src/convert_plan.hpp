@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "axes.hpp"
 #include "element.hpp"
@@ -36,6 +37,13 @@ struct ConvertPlan {
   Conversion conversion;
   Axes<2> axes;
 };
+
+/// For views of one shape that are not empty.
+ConvertPlan plan_convert(const View& destination, const View& source);
+
+/// The same walk in packs of tuning::convert_lanes elements, if each is whole and aligned on both
+/// sides, and no sign changes.
+std::optional<Axes<2>> pack_axes(const ConvertPlan& plan);
 
 /// What a search for a misfit starts with, and leaves if there is none: a memset can make it.
 inline constexpr std::int64_t no_misfit = 0x7F7F'7F7F'7F7F'7F7F;

@@ -2,6 +2,8 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <mutex>
+#include <optional>
 #include <string_view>
 
 #include <strideguard/detail/launch_record.hpp>
@@ -14,29 +16,18 @@ namespace {
 using detail::concat;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-/// A reader that races with a launch may see parts of two records, each of them valid.
-struct Slot {
-  std::atomic<const char*> kernel;
-  std::atomic<const char*> file;
-  std::atomic<int> line;
-  std::atomic<Stream> stream;
+struct Mode {
+  std::mutex mutex;
+  std::optional<bool> synchronous;
 };
+constinit Mode mode;
 
-struct alignas(64) Ring {
-  std::atomic<std::uint64_t> count;
-  std::array<Slot, 8> slots;
-};
-constinit Ring ring{};
-
-std::atomic<bool>& synchronous() {
-  static std::atomic<bool> on = [] {
-    const char* variable = std::getenv("STRIDEGUARD_SYNC");
-    const std::string_view value = variable != nullptr ? variable : "";
-    if (value.empty() || value == "0" || value == "1") return value == "1";
-    throw InvalidArgument(concat("STRIDEGUARD_SYNC is ", detail::printable(detail::excerpt(value)),
-                                 "; it must be 0 or 1"));
-  }();
-  return on;
+bool mode_from_environment() {
+  const char* variable = std::getenv("STRIDEGUARD_SYNC");
+  const std::string_view value = variable != nullptr ? variable : "";
+  if (value.empty() || value == "0" || value == "1") return value == "1";
+  throw InvalidArgument(concat("STRIDEGUARD_SYNC is ", detail::printable(detail::excerpt(value)),
+                               "; it must be 0 or 1"));
 }
 
 std::string stream_text(Stream stream) {
@@ -54,19 +45,14 @@ std::string detail::to_string(const LaunchRecord& launch) {
   return printable(concat(launch.kernel, " (", line_text(launch.file, launch.line), ")"));
 }
 
-void detail::remember(const LaunchRecord& launch) {
-  Slot& slot = ring.slots[ring.count.fetch_add(1, relaxed) % ring.slots.size()];
-  slot.file.store(launch.file, relaxed);
-  slot.line.store(launch.line, relaxed);
-  slot.stream.store(launch.stream, relaxed);
-  slot.kernel.store(launch.kernel, std::memory_order_release);
-}
+constinit detail::LaunchHistory detail::launch_history{};
 
 std::string recent_launches() {
   std::string text;
+  const detail::LaunchHistory& ring = detail::launch_history;
   const std::uint64_t count = ring.count.load(relaxed);
   for (std::size_t i = 0; i < ring.slots.size(); ++i) {
-    const Slot& slot = ring.slots[(count + i) % ring.slots.size()];
+    const auto& slot = ring.slots[(count + i) % ring.slots.size()];
     const detail::LaunchRecord launch{slot.kernel.load(std::memory_order_acquire),
                                       slot.file.load(relaxed), slot.line.load(relaxed),
                                       slot.stream.load(relaxed)};
@@ -76,8 +62,17 @@ std::string recent_launches() {
   return text;
 }
 
-void set_synchronous(bool on) { synchronous().store(on, relaxed); }
+void set_synchronous(bool on) {
+  const std::scoped_lock lock(mode.mutex);
+  mode.synchronous = on;
+  detail::launch_history.is_asynchronous.store(!on, relaxed);
+}
 
-bool is_synchronous() { return synchronous().load(relaxed); }
+bool is_synchronous() {
+  const std::scoped_lock lock(mode.mutex);
+  if (!mode.synchronous) mode.synchronous = mode_from_environment();
+  detail::launch_history.is_asynchronous.store(!*mode.synchronous, relaxed);
+  return *mode.synchronous;
+}
 
 }  // namespace strideguard

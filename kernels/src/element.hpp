@@ -20,14 +20,16 @@ struct ElementType {
   explicit ElementType(const View& view) : ElementType(view.dtype()) {
     aligned = view.address() % static_cast<std::uintptr_t>(part_bytes) == 0;
   }
-  explicit ElementType(Dtype dtype)
-      : kind(info(dtype).kind),
+  explicit ElementType(Dtype given)
+      : dtype(given),
+        kind(info(dtype).kind),
         part_bytes(static_cast<int>(info(dtype).size) / (kind == DtypeKind::complex ? 2 : 1)),
         format(info(dtype).format),
         range(info(dtype).is_integral() ? integer_range(info(dtype)) : IntegerRange{}) {}
 
   STRIDEGUARD_HOST_DEVICE bool is_integral() const { return kind < DtypeKind::floating; }
 
+  Dtype dtype{};
   DtypeKind kind{};
   bool aligned = true;
   int part_bytes = 1;  ///< Half of a complex element, or all of any other.

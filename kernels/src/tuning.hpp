@@ -19,6 +19,8 @@ inline constexpr int min_tiled_size = 16;
 
 /// Elements that each thread converts, which spreads the cost of working out their formats.
 inline constexpr int converts_per_thread = 8;
+/// Elements in one load of the usual conversions.
+inline constexpr int convert_lanes = 4;
 
 /// Loads that each lane of a reduction has in flight. It adds them as a tree.
 inline constexpr int reduce_batch = 4;

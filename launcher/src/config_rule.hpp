@@ -30,7 +30,7 @@ inline bool is_plainly_valid(const LaunchConfig& config, const LaunchLimits& lim
 }
 
 /// Adds a `launch_config` finding for each limit that is broken.
-void check_config(const LaunchConfig& config, const LaunchLimits& limits,
-                  std::vector<Finding>& findings);
+[[gnu::cold]] void check_config(const LaunchConfig& config, const LaunchLimits& limits,
+                                std::vector<Finding>& findings);
 
 }  // namespace strideguard::detail

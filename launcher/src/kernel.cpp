@@ -84,6 +84,13 @@ Contract make_contract(const Contract& declared, std::span<const Parameter> sign
   return make_contract(declared.kernel(), {parameters.begin(), parameters.end()}, signature);
 }
 
+void require_lists_packed(const Contract& contract, const Function& function) {
+  if (!contract.has_lists() || function.backend != &cuda_backend()) return;
+  throw contradiction(contract.kernel(),
+                      *std::ranges::find(contract.parameters(), true, &Parameter::list),
+                      "a GPU cannot read a list's span; copy it into a table with sg::packed()");
+}
+
 void require_fillable(const Call& call) {
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Parameter& parameter = call.parameters[position];

@@ -59,9 +59,9 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
   staging.write_back();
 }
 
-[[gnu::noinline]] void launch_faulty(const Function& function, const Call& call,
-                                     const LaunchConfig& config, Values values,
-                                     std::span<const Finding> findings, Device device) {
+[[gnu::cold, gnu::noinline]] void launch_faulty(const Function& function, const Call& call,
+                                                const LaunchConfig& config, Values values,
+                                                std::span<const Finding> findings, Device device) {
   const FaultyCall faulty{
       .call = call,
       .findings = findings,
@@ -87,7 +87,7 @@ void launch(const Function& function, const Call& call, const LaunchConfig& conf
       all_errors(function, call, config, device, values.by_argument);
   if (!findings.empty()) [[unlikely]] {
     launch_faulty(function, call, config, values, findings, device);
-  } else if (!config.grid.empty()) {
+  } else if (!config.grid.empty()) [[likely]] {
     function.backend->run(function, device, config, values.by_parameter);
   }
 }

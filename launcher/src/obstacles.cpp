@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include <strideguard/copy.hpp>
@@ -90,7 +91,8 @@ class Obstacles {
     }
     // Between integers, every value is checked, and so comes back as it was.
     const bool checked = info(given).is_integral() && info(needed).is_integral();
-    if (stage_.write_back && stage_.copy_in && !is_lossless(given, needed) && !checked) {
+    if (parameter_.is_written() && !parameter_.overwrites && !is_lossless(given, needed) &&
+        !checked) {
       return because(concat("the way through ", needed, " and back would change elements of ",
                             name_, " that the kernel leaves alone"),
                      "declare it an output that overwrites");
@@ -148,23 +150,34 @@ class Obstacles {
 
   std::optional<Obstacle> stale_stride() const {
     for (int axis = 0; axis < view_.rank(); ++axis) {
-      const std::int64_t stride = view_.strides()[axis];
-      const bool moves = stride != stage_.copy.strides()[axis];
-      if (!stride_matters(view_, axis) ||
-          (!moves && view_.element_size() == stage_.copy.element_size()))
-        continue;
-      const std::string changed =
-          concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
-      for (std::size_t position = 0; position < call_.size(); ++position) {
-        if (call_.parameters[position].role != Role::undeclared) continue;
-        if (auto obstacle = carried_by(position, stride, moves, changed)) return obstacle;
+      if (!stride_matters(view_, axis)) continue;
+      const std::int64_t copied = stage_.copy.strides()[axis];
+      const auto changed = [&] {
+        return concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
+      };
+      for (const std::int64_t stride : strides_known_to_caller(axis)) {
+        if (stride == copied && view_.element_size() == stage_.copy.element_size()) continue;
+        for (std::size_t position = 0; position < call_.size(); ++position) {
+          if (call_.parameters[position].role != Role::undeclared) continue;
+          if (auto obstacle = carried_by(position, stride, stride != copied, changed()))
+            return obstacle;
+        }
       }
-      if (moves && is_free_axis(view_, layout_, axis) && !can_learn(axis)) {
-        return because(concat("the kernel has no declared way to learn ", changed),
+      if (view_.strides()[axis] != copied && is_free_axis(view_, layout_, axis) &&
+          !can_learn(axis)) {
+        return because(concat("the kernel has no declared way to learn ", changed()),
                        "declare the parameter that carries it with stride_of()");
       }
     }
     return std::nullopt;
+  }
+
+  /// An axis that is being expanded has 0, and the stride that it had at size 1 if that is sane.
+  std::array<std::int64_t, 2> strides_known_to_caller(int axis) const {
+    constexpr std::int64_t sane = std::int64_t{1} << 58;
+    const std::int64_t own =
+        (parameter_.broadcast ? *call_.tensor(position_) : view_).strides()[axis];
+    return {view_.strides()[axis], own > -sane && own < sane ? own : view_.strides()[axis]};
   }
 
   /// An undeclared argument may give a stride with either sign, and count elements, bytes as
@@ -187,7 +200,9 @@ class Obstacles {
     };
     const std::int64_t element = view_.element_size();
     if (moves && is(stride)) return suspect(" equals ", ", else with stride_of()");
-    if (std::abs(stride) > 1 && is(stride * element)) {
+    // The size of an element is more often a count than a stride, unless that size changes.
+    const bool may_count_bytes = stride != 1 || element != stage_.copy.element_size();
+    if (may_count_bytes && is(stride * element)) {
       return suspect(" equals, in bytes, ", concat(", else with stride_of().scale(", element, ")"));
     }
     const std::int64_t widest = std::max(parameter_.align, parameter_.layout.pitch_align) / element;
@@ -201,7 +216,8 @@ class Obstacles {
 
   /// Whether the kernel gets the new stride of a free axis, or has no need of it.
   bool can_learn(int axis) const {
-    if (call_.tensor(position_)->shape()[axis] == 1) return true;  // Expanded, as it asks.
+    // Told nothing of an axis that is broadcast, a kernel can only take the tensor to be dense.
+    if (call_.tensor(position_)->shape()[axis] == 1 && is_dense(stage_.copy)) return true;
     for (std::size_t stride = 0; stride < call_.size(); ++stride) {
       if (tells_stride(call_, stride, position_, axis)) return true;
     }

@@ -4,6 +4,7 @@
 
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/derived.hpp>
+#include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
 namespace strideguard::detail {
@@ -43,6 +44,7 @@ class Planner {
     std::uintptr_t address = std::uintptr_t{1} << 63;
     for (Stage& stage : stages_) {
       const auto mask = static_cast<std::uintptr_t>(stage.align - 1);
+      stage.bytes = (stage.copy.byte_range().size() + stage.align - 1) / stage.align * stage.align;
       address = (address + mask) & ~mask;
       stage.move_to(address);
       address += static_cast<std::uintptr_t>(stage.bytes);
@@ -138,12 +140,12 @@ class Planner {
     stage.positions.push_back(position);
     stage.align = std::max(
         {stage.align, stage.copy.element_size(), parameter.align, parameter.layout.pitch_align});
-    stage.bytes = (stage.copy.byte_range().size() + stage.align - 1) / stage.align * stage.align;
     stage.copy_in = stage.copy_in || !parameter.overwrites;
     stage.write_back = stage.write_back || parameter.is_written();
   }
 
-  /// Where tensors disagree on a stride that they share, stages one whose stride a copy changes.
+  /// Where tensors disagree on a stride that they share, stages those whose stride a copy changes;
+  /// failing that, pads the copies to the widest. Returns whether this changed the plan.
   bool settle_shared_strides() {
     const auto is_shared_stride = [](const Parameter& parameter) {
       return parameter.role == Role::stride && parameter.sources.size() > 1;
@@ -151,29 +153,68 @@ class Planner {
     if (std::ranges::none_of(call_.parameters, is_shared_stride)) return false;
     for (Stage& stage : stages_) stage.move_to(Allocator::alignment);  // Null would mean absent.
     const std::vector<Argument> arguments = substitute(call_, stages_);
+    const Call repaired = call_.with(arguments);
     for (std::size_t position = 0; position < call_.size(); ++position) {
       const Parameter& parameter = call_.parameters[position];
-      if (!is_shared_stride(parameter) || !derive(call_.with(arguments), position).dissent)
-        continue;
-      for (const std::size_t source : parameter.sources) {
-        if (call_.tensor(source) == nullptr || staged_[source]) continue;
-        const Stage own = draft(source);
-        const int axis = require_axis(parameter.axis, own.original);
-        const Arrangement layout = call_.layout(source);
-        const bool changes = stride_for_kernel(own.original, layout, axis) !=
-                             stride_for_kernel(own.copy, layout, axis);
-        const bool counts =
-            stride_matters(own.original, axis) || stands_for_outer_rows(own.original, layout, axis);
-        if (changes && counts && stage(source)) return true;
-      }
+      if (!is_shared_stride(parameter) || !derive(repaired, position).dissent) continue;
+      if (stage_dissenters(parameter) || pad_to_widest(repaired, parameter)) return true;
     }
     return false;
+  }
+
+  bool stage_dissenters(const Parameter& stride) {
+    bool any = false;
+    for (const std::size_t source : stride.sources) {
+      if (call_.tensor(source) == nullptr || staged_[source]) continue;
+      const Stage own = draft(source);
+      const std::optional<std::int64_t> before = needed_stride(own.original, source, stride);
+      any = (before && before != needed_stride(own.copy, source, stride) && stage(source)) || any;
+    }
+    return any;
+  }
+
+  bool pad_to_widest(const Call& repaired, const Parameter& stride) {
+    std::int64_t widest = 0;
+    std::int64_t multiple = 1;
+    for (const std::size_t source : stride.sources) {
+      const View* view = repaired.tensor(source);
+      if (view == nullptr) continue;
+      widest = std::max(widest, needed_stride(*view, source, stride).value_or(0));
+      multiple =
+          std::max(multiple, call_.parameters[source].layout.pitch_align / view->element_size());
+    }
+    widest = (widest + multiple - 1) / multiple * multiple;
+    // Padding for one stride can upset another, so a plan that will not settle is cut short.
+    if (++paddings_ > call_.size()) return false;
+    bool any = false;
+    for (const std::size_t source : stride.sources) {
+      if (!staged_[source]) continue;
+      Stage& stage = *std::ranges::find(stages_, repaired.arguments[source].view,
+                                        [](const Stage& each) { return &each.copy; });
+      Dims strides = stage.copy.strides();
+      strides[require_axis(stride.axis, stage.copy)] = widest;
+      strides = staging_strides(stage.copy, call_.layout(source), strides);
+      any = any || strides != stage.copy.strides();
+      stage.copy = stage.copy.as_strided(stage.copy.shape(), strides);
+    }
+    return any;
+  }
+
+  /// Nothing if no address of this view depends on it.
+  std::optional<std::int64_t> needed_stride(const View& view, std::size_t position,
+                                            const Parameter& stride) const {
+    const int axis = require_axis(stride.axis, view);
+    const Arrangement layout = call_.layout(position);
+    if (!stride_matters(view, axis) && !stands_for_outer_rows(view, layout, axis))
+      return std::nullopt;
+    return stride_for_kernel(view, layout, axis);
   }
 
   const FaultyCall& faulty_;
   const Call& call_;
   std::vector<bool> staged_;
   std::vector<Stage> stages_;
+  std::size_t paddings_ = 0;
 };
 
 }  // namespace
@@ -186,7 +227,11 @@ void Stage::move_to(std::uintptr_t address) {
 
 RepairPlan plan_repair(const FaultyCall& faulty, void* const* values) {
   RepairPlan plan;
-  plan.stages = Planner(faulty).choose_stages();
+  try {
+    plan.stages = Planner(faulty).choose_stages();
+  } catch (const InvalidArgument& too_large) {
+    plan.obstacle = {faulty.call.size(), concat("a copy would be ", too_large.what()), {}};
+  }
   plan.arguments = substitute(faulty.call, plan.stages);
   if (plan.stages.empty()) {
     plan.remaining.assign(faulty.findings.begin(), faulty.findings.end());

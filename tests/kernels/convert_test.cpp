@@ -1,6 +1,7 @@
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/convert.hpp>
 
+#include "convert_plan.hpp"
 #include "support/backends.hpp"
 #include "support/findings.hpp"
 #include "support/layouts.hpp"
@@ -60,6 +61,7 @@ class Convert : public BackendTest {
     if (to.is_integral) {
       std::erase_if(codes, [&](std::uint64_t code) { return !to.holds(from.value_of(code)); });
     }
+    while (codes.size() % 8 != 0) codes.push_back(codes.front());  // Whole packs.
     const Numbers source(from, codes, device(), skew);
     const Numbers destination(to, Codes(codes.size() / from.parts * to.parts, 1), device(), skew);
     if (to.is_integral) {
@@ -83,7 +85,10 @@ TEST_P(Convert, EveryPairOfDtypesGivesTheNearestValue) {
     for (const NumberType& to : number_types()) {
       if (from.dtype == to.dtype || !detail::can_convert(from.dtype, to.dtype)) continue;
       SCOPED_TRACE(detail::concat(from.dtype, " to ", to.dtype));
-      expect_nearest(from, to, ++pairs % 3 == 0 ? 1 : 0);
+      expect_nearest(from, to, 0);
+      ++pairs;
+      if (from.dtype == Dtype::float32 || to.dtype == Dtype::float32 || to.dtype == Dtype::int64)
+        expect_nearest(from, to, 1);
     }
   }
   EXPECT_EQ(pairs, 349);
@@ -133,7 +138,7 @@ TEST_P(Convert, EqualsANaiveLoopOnRandomLayouts) {
     const Placement from = random_placement(random, shape, false);
     std::vector<int> numbers(from.storage);
     std::iota(numbers.begin(), numbers.end(), -50);
-    std::vector<double> expected(to.storage, 0.5);
+    std::vector<std::int64_t> expected(to.storage, -99);
     const Memory source(numbers, device());
     const Memory destination(expected, device());
     detail::convert_on(device(), destination.view(shape, to.strides, to.offset),
@@ -144,6 +149,21 @@ TEST_P(Convert, EqualsANaiveLoopOnRandomLayouts) {
     for (std::size_t i = 0; i < targets.size(); ++i) expected[targets[i]] = numbers[origins[i]];
     ASSERT_TRUE(destination.read() == expected) << seed;
   }
+}
+
+TEST(ConvertPlan, PacksAreWholeAndAlignedOnBothSides) {
+  const auto packs = [](const View& source, const Dims& strides = {8, 1}) {
+    return detail::pack_axes(
+        detail::plan_convert(paper(source.shape(), strides, Dtype::float16), source));
+  };
+  EXPECT_EQ(packs(paper({3, 8})), (detail::Axes<2>{{6, {8, 16}}}));
+  EXPECT_EQ(packs(paper({3, 8}, {12, 1})), (detail::Axes<2>{{2, {8, 16}}, {3, {16, 48}}}));
+  EXPECT_FALSE(packs(paper({3, 8}, {10, 1})));
+  EXPECT_FALSE(packs(paper({3, 8}), {10, 1}));
+  EXPECT_FALSE(packs(paper({3, 6}, {8, 1})));
+  EXPECT_FALSE(packs(paper({3, 8}, {16, 2})));
+  EXPECT_FALSE(packs(paper({3, 8}).as_strided({3, 8}, {8, 1}, 2)));
+  EXPECT_FALSE(packs(paper({3, 8}).negated()));
 }
 
 TEST_P(Convert, ACopyAppliesOrRefusesLazyBitsOfEveryDtype) {

@@ -80,6 +80,14 @@ TEST(Kernel, AStrideThatDoesNotMatterFitsEveryTensorAndItsParameter) {
   EXPECT_EQ(stride_seen, 0);
 }
 
+TEST(Kernel, OffKeepsASuppliedStrideThatTensorsDispute) {
+  const Kernel kernel{"note", host(note_stride), in("x").shape("m", "n").broadcast().strided(),
+                      in("y").shape("m", "n"), stride_of({"x", "y"}, 0)};
+  const std::vector<int> values(32);
+  kernel[{.policy = Policy::off}](view(values.data(), {1, 8}), view(values.data(), {4, 8}), 8);
+  EXPECT_EQ(stride_seen, 8);
+}
+
 TEST_P(Declared, AStrideCanCountBytes) {
   const Memory<int> memory = ints(40);
   const Kernel kernel{"report", target<Report>(), in("x").strided(), out("seen"),

@@ -106,7 +106,7 @@ TEST_P(Launch, WorkInPlaceIsANoteAndAShiftedViewAnError) {
   const std::vector<Finding> notes = check(target<Add>(), {}, dense(2), dense(1), dense(2), 32);
   EXPECT_THAT(summary(notes), ElementsAre("aliasing argument 2"));
   EXPECT_EQ(notes.at(0).severity, Severity::note);
-  launch(target<Add>(), {}, dense(2), dense(1), dense(2), 32);
+  launch(target<Add>(), {}, dense(2), dense(1), memory[2].view({32}), 32);
   EXPECT_EQ(last_sum(), untouched + 131);
   EXPECT_THAT(
       refused([&] { launch(target<Add>(), {}, dense(2).sliced(0, 1, 4), dense(1), dense(2), 8); }),

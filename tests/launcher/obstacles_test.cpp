@@ -49,6 +49,32 @@ TEST_F(Obstacle, AnUndeclaredIntegerEqualsAStrideThatWouldChange) {
   EXPECT_THAT(refused(with(padded, 1)), IsEmpty()) << "the copy keeps that stride";
 }
 
+TEST_F(Obstacle, AStrideOfOneElementIsCountedInBytes) {
+  expect_obstacle([&] { launch(host(read_with<int>), copying, paper({5}).reversed(0), -4); },
+                  "in bytes");
+  const Kernel kernel{"kernel", host(read_with<int>), in("x").strided().convert()};
+  expect_obstacle([&] { kernel[copying](paper({5}, {1}, Dtype::float64), 8); }, "in bytes");
+}
+
+TEST_F(Obstacle, AnExpandedAxisHadAStrideOfItsOwn) {
+  const auto expand = [&](const TensorDeclaration& x, std::int64_t stride, int pitch) {
+    return [=, this] {
+      Kernel("kernel", host(read_with<int>), x)[copying](padded.as_strided({1, 5}, {stride, 1}),
+                                                         pitch);
+    };
+  };
+  const TensorDeclaration rows = in("x").shape(3, 5).broadcast().rows();
+  expect_obstacle(expand(rows, 16, 16), "equals the stride of axis 0");
+  expect_obstacle(expand(rows, 16, 0), "equals the stride of axis 0");
+  expect_obstacle(expand(TensorDeclaration(rows).pitch_align(16), 5, 77), "no declared way");
+  EXPECT_THAT(refused(expand(rows, 5, 5)), IsEmpty());
+}
+
+TEST_F(Obstacle, NoViewCouldDescribeTheCopy) {
+  const Kernel kernel{"kernel", host(read_with<long>), in("x").shape("n").broadcast(), scalar("n")};
+  expect_obstacle([&] { kernel[{}](paper({1}), 1L << 62); }, "2^61 bytes");
+}
+
 TEST_F(Obstacle, AnUndeclaredIntegerCountsTheStrideInVectors) {
   const Kernel kernel{"kernel", host(read_with<int>), in("x").align(16)};
   const View rows = padded.as_strided({3, 8}, {20, 1});
@@ -145,8 +171,9 @@ TEST_F(Obstacle, ACopyWouldMoveThePackedAxis) {
 TEST_F(Obstacle, ACopyWouldPartTensorsFromTheirSharedStride) {
   const Kernel kernel{"kernel", host(read_and_write), in("x").unit_stride().align(16),
                       out("y").unit_stride().policy(Policy::off), stride_of({"x", "y"}, 0)};
-  expect_obstacle([&] { kernel[copying](padded.sliced(1, 1, 5), paper({4, 4}, {8, 1})); },
-                  "would disagree");
+  expect_obstacle(
+      [&] { kernel[copying](padded.sliced(1, 1, 5).reversed(0), paper({4, 4}, {-8, 1})); },
+      "would disagree");
 }
 
 TEST_F(Obstacle, TheCopysStrideDoesNotFitItsParameter) {

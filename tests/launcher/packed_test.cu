@@ -133,6 +133,11 @@ TEST_P(Lists, ThreadsShareAKernel) {
   for (int i = 0; i < 80; ++i) EXPECT_EQ(results[i], i % 20 - 20);
 }
 
+TEST(List, IsNotHandedToAGpuAsASpan) {
+  EXPECT_THAT([] { Kernel("f", +[](std::span<float* const>) {}, inout("x")); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("sg::packed")));
+}
+
 void scale_rows(float*, int, float) {}
 
 TEST(RunTimeContract, MustSuitTheSignature) {

@@ -177,6 +177,31 @@ TEST_P(Repair, OnlyTheTensorThatBreaksASharedStrideIsCopied) {
   EXPECT_THAT(log, ElementsAre(HasSubstr("shares a stride")));
 }
 
+TEST_P(Repair, CopiesOfDifferentWidthsArePaddedToTheStrideThatTheyShare) {
+  const Memory<int> fused = ints(40);
+  const Kernel kernel{"one_pitch",
+                      target<AddRows>(),
+                      in("q").rows().align(16),
+                      inout("k").rows().align(16),
+                      stride_of({"q", "k"}, 0),
+                      stride_of({"q", "k"}, 0),
+                      size_of("k", 0),
+                      size_of("k", 1)};
+  kernel[copying](fused.view({2, 8}, {16, 1}, 1), fused.view({2, 2}, {16, 1}, 9));
+  std::vector<int> expected = counting(40);
+  for (const int at : {9, 10, 25, 26}) expected[at] += at - 8;
+  EXPECT_EQ(fused.read(), expected);
+}
+
+TEST_P(Repair, SameOrderFollowsATensorThatCannotBeCopied) {
+  const Memory<int> x = ints(6);
+  const Memory<int> sums = ints(6);
+  const Kernel add{"add", target<Add>(), in("x").same_order(), in("y").same_order(),
+                   out("sums").same_order().shared()};
+  add[copying](x.view({2, 3}), x.view({2, 3}), sums.view({2, 3}, {1, 2}), 6);
+  EXPECT_THAT(sums.read(), ElementsAre(0, 6, 2, 8, 4, 10));
+}
+
 void write_then_fail(int* values) {
   values[0] = -1;
   throw std::runtime_error("failed");

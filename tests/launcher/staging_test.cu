@@ -74,6 +74,17 @@ TEST_P(Staging, ALossyConversionOfAWrittenTensorNeedsOverwrites) {
   EXPECT_THAT(floats.read(), ElementsAre(0.2F, 0.1F));
 }
 
+struct Halve {
+  TEST_KERNEL void run(const float* x, float* y) { *y = *x / 2; }
+};
+
+TEST_P(Staging, ALossyConversionInPlaceNeedsOverwritesOfTheOutputAlone) {
+  const Memory<double> value({5}, device());
+  Kernel("halve", target<Halve>(), in("x").convert(),
+         out("y").convert().overwrites().may_alias("x"))[copying](value.view({1}), value.view({1}));
+  EXPECT_THAT(value.read(), ElementsAre(2.5));
+}
+
 struct CopyBytes {
   TEST_KERNEL void run(const void* x, void* y, int bytes) {
     for (int i = 0; i < bytes; ++i) static_cast<char*>(y)[i] = static_cast<const char*>(x)[i];

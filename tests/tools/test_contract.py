@@ -156,6 +156,22 @@ def test_a_missing_tensor_is_an_error_and_an_extra_one_is_none(hold):
     assert 'did you mean "querry"?' in json.loads(result.text)["findings"][0]["message"]
 
 
+def test_an_optional_tensor_under_a_near_name_is_a_note(hold):
+    result = hold(contract(argument("bias", optional=True)), [tensor("bais", [2])])
+    assert result.status == 0
+    assert '"bais"' in json.loads(result.text)["findings"][0]["message"]
+
+
+def test_two_tensors_of_one_name_are_not_chosen_between(hold):
+    result = hold(contract(argument("x")), [tensor("x", [2]), tensor("x", [2], [2])])
+    assert (result.status, 'two tensors named "x"' in result.errors) == (2, True)
+
+
+def test_a_long_list_has_one_overlap_finding_for_each_member(hold):
+    members = [tensor(f"w.{i}", [4096], offset=i, storage=0) for i in range(4096)]
+    assert len(errors(hold(contract(argument("w", "out", list=True)), members))) == 4095
+
+
 def test_lists_and_tuples(hold):
     needs = contract(
         argument("w", "inout", shape=["n"], list=True), argument("g", shape=["n"], list=True)
@@ -198,6 +214,7 @@ def test_a_dump_is_held_to_what_the_kernel_can_take(run, contract_file):
         ({"name": None}, ["name is missing"]),
         ({"dtype": "flaot32"}, ["args[0].dtype", '"float32"?']),
         ({"dtype": "Float16"}, ['"float16"?']),
+        ({"dtype": "I64"}, ['"int64"?']),
         ({"dtype": "float"}, ['"float32"?']),
         ({"dtype": "np.int64"}, ['"int64"?']),
         ({"dtype": ["int8", "T"]}, ["no dtype"]),

@@ -67,6 +67,9 @@ TEST(ScalarRange, TheParametersOwnTypeCountsToo) {
               ElementsAre("scalar_range eps"));
   EXPECT_THAT(hold({typed(scalar("eps"), Dtype::float32)}, {1e-60}), IsEmpty());
   EXPECT_THAT(hold({typed(scalar("eps"), Dtype::float32)}, {HUGE_VAL}), IsEmpty());
+  EXPECT_THAT(hold({typed(scalar("n").dtype(Dtype::int32), Dtype::float32)}, {2147483647.0}),
+              ElementsAre("scalar_range n"))
+      << "as a float, it is 2^31";
 }
 
 TEST(Conversion, IsLosslessJustWhereEveryValueSurvives) {

@@ -44,6 +44,17 @@ TEST(Shape, ANameCanBeKnownOnlyFromAnExpression) {
   EXPECT_THAT(hold({in("starts").shape("n + 1")}, {paper({0})}), ElementsAre("shape starts"));
 }
 
+TEST(Shape, AxesWithOneExpressionAreEqualEvenIfItsNamesAreUnknown) {
+  const std::vector<Parameter> contract{in("x").shape("h * d"), in("y").shape("h*d")};
+  EXPECT_THAT(hold(contract, {paper({32}), paper({32})}), IsEmpty());
+  EXPECT_THAT(hold(contract, {paper({32}), paper({4})}), ElementsAre("shape y"));
+}
+
+TEST(Broadcast, NothingIsBroadcastToANegativeSize) {
+  EXPECT_THAT(hold({in("x").shape("n").broadcast(), scalar("n")}, {paper({1}), -5}),
+              ElementsAre("shape x"));
+}
+
 TEST(Shape, AFindingSaysWhereEachNameGotItsSize) {
   EXPECT_THAT(
       errors({in("starts").shape("n + 1"), in("lengths").shape("n")}, {paper({4}), paper({4})})

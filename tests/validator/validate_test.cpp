@@ -72,6 +72,7 @@ TEST(Validate, OnlyOptionalOrEmptyTensorsMayBeNull) {
   EXPECT_THAT(hold({in("x")}, {null.sliced(0, 0, 0)}), IsEmpty());
   EXPECT_THAT(hold({in("x").optional()}, {Argument()}), IsEmpty());
   EXPECT_THAT(hold({in("x").optional()}, {null}), IsEmpty());
+  EXPECT_THAT(hold({in("x").optional()}, {null.within({})}), ElementsAre("null x")) << "freed";
 }
 
 TEST(Validate, TensorsLiveWhereTheKernelRunsOrInManagedMemory) {
@@ -160,6 +161,12 @@ TEST(Validate, TensorsThatShareAStrideAgreeOnIt) {
   EXPECT_THAT(hold(contract, {paper({4, 5}), paper({4, 8}), Argument()}), ElementsAre("layout y"));
 }
 
+TEST(Validate, EachTensorThatDisputesAStrideIsReported) {
+  EXPECT_THAT(hold({in("x").rows(), in("y").rows(), in("z").rows(), stride_of({"x", "y", "z"}, 0)},
+                   {paper({4, 8}), paper({4, 16}), paper({4, 32}), Argument()}),
+              ElementsAre("layout y", "layout z"));
+}
+
 TEST(Validate, AFilledInStrideFitsItsParameter) {
   const auto with_stride = [](std::int64_t stride, Dtype type) {
     return hold({in("x").strided(), typed(stride_of("x", 0), type)},
@@ -188,6 +195,7 @@ TEST(Contract, NamesWhatIsMalformed) {
   rejects({in("x").shape("...", "...")}, "only once");
   rejects({in("x").shape("n +")}, "\"n +\"");
   rejects({in("x").shape("n m")}, "needs an operator");
+  rejects({in("x").shape("n / 0")}, "other than 0");
   rejects({in("x").shape("(n")}, "at its end");
   rejects({in("x").shape("2n")}, "at \"2n\"");
   rejects({in("x").shape("99999999999999999999")}, "below 2^63");

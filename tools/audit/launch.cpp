@@ -50,6 +50,10 @@ class Candidates {
 
   const Candidate* find(const std::string& name) const {
     const auto found = by_name_.find(name);
+    if (repeated_.contains(name)) {
+      throw InvalidArgument(
+          concat("one launch has two tensors named ", excerpt(name), "; audit them apart"));
+    }
     return found == by_name_.end() ? nullptr : &found->second;
   }
 
@@ -65,18 +69,27 @@ class Candidates {
     return length;
   }
 
-  /// Of the names that the contract has no use for.
-  std::string nearest(std::string_view name, const Contract& contract) const {
-    std::set<std::string_view> unused(order_.begin(), order_.end());
-    for (const Parameter& parameter : contract.parameters()) unused.erase(parameter.name);
-    return detail::did_you_mean(name, std::vector(unused.begin(), unused.end()));
+  /// The names that the contract has no use for; of very many, the first.
+  std::vector<std::string_view> unused(const Contract& contract) const {
+    constexpr std::size_t most = 256;
+    std::set<std::string_view> used;
+    for (const Parameter& parameter : contract.parameters()) used.insert(parameter.name);
+    std::vector<std::string_view> names;
+    for (const std::string& name : order_) {
+      if (!used.contains(name) && names.size() < most) names.push_back(name);
+    }
+    return names;
   }
 
  private:
   static constexpr std::size_t most_list_members = 4096;
 
   void add(const std::string& name, Candidate candidate) {
-    if (by_name_.emplace(name, candidate).second) order_.push_back(name);
+    if (by_name_.emplace(name, candidate).second) {
+      order_.push_back(name);
+    } else {
+      repeated_.insert(name);
+    }
   }
 
   /// A saved tuple, and bare tensors in files of other names, go in the order of the parameters.
@@ -89,7 +102,9 @@ class Candidates {
     const auto is_nameless = [](const auto& entry) {
       return entry.second.report->tensor.name.find_first_not_of("0123456789") == std::string::npos;
     };
-    if (order_.size() != wanted.size() || !std::ranges::all_of(by_name_, is_nameless)) return;
+    if (!repeated_.empty() || order_.size() != wanted.size() ||
+        !std::ranges::all_of(by_name_, is_nameless))
+      return;
     const auto before = std::exchange(by_name_, {});
     const std::vector<std::string> given = std::exchange(order_, {});
     for (std::size_t i = 0; i < wanted.size(); ++i) add(wanted[i], before.at(given[i]));
@@ -97,6 +112,7 @@ class Candidates {
 
   std::map<std::string, Candidate> by_name_;
   std::vector<std::string> order_;
+  std::set<std::string> repeated_;
 };
 
 /// Gives each storage an address of its own, so that only views of one storage can overlap.
@@ -204,6 +220,7 @@ std::vector<Finding> hold_to_contract(std::span<AuditedFile* const> files, const
     }
   }
 
+  const std::vector<std::string_view> unused = candidates.unused(contract);
   std::vector<Finding> others;
   for (Finding& finding : validate(contract, arguments, Device::host())) {
     const std::size_t position = *finding.argument;
@@ -211,13 +228,27 @@ std::vector<Finding> hold_to_contract(std::span<AuditedFile* const> files, const
       add_finding(*given[position]->report, std::move(finding));
     } else if (given[position] == nullptr) {
       if (finding.rule == Rule::null) {
-        const std::string hint = candidates.nearest(finding.name, contract);
+        const std::string hint = detail::did_you_mean(finding.name, unused);
         finding.message =
             concat("there is no tensor ", excerpt(finding.name), hint.empty() ? "." : hint);
         finding.fix = "save it under that name, or mark it optional";
       }
       others.push_back(std::move(finding));
     }
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_tensor() || !parameters[i].optional || given[i] != nullptr) continue;
+    const std::string& name = parameters[i].name;
+    const auto near = std::ranges::find_if(unused, [&](std::string_view other) {
+      return 4 * detail::edit_distance(name, other) <= name.size();
+    });
+    if (near == unused.end()) continue;
+    others.push_back(
+        {.rule = Rule::null,
+         .severity = Severity::note,
+         .message = concat("it is absent, and the contract has no use for ", excerpt(*near), "."),
+         .fix = "if the two are one, rename either",
+         .name = name});
   }
   return others;
 }

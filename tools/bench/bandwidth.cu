@@ -66,6 +66,7 @@ class Bench {
     copy_row("transpose bfloat16 16384 x 8192", halves.as_strided({16384, 8192}, {1, 16384}));
     copy_row("4096 of 12288 columns, bfloat16", halves.as_strided({16384, 4096}, {12288, 1}));
     copy_row("convert 2^28 bfloat16 to float32", halves, {}, Dtype::float32);
+    copy_row("convert 2^28 bfloat16 to float8_e4m3fn", halves, {}, Dtype::float8_e4m3fn);
   }
 
   template <class T>

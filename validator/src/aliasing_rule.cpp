@@ -8,12 +8,15 @@
 namespace strideguard::detail {
 namespace {
 
+/// Which of two gets the finding: the input if there is one, since a copy of that repairs it.
+std::size_t blamed(const Call& call, std::size_t a, std::size_t b) {
+  return call.parameters[a].is_written() ? b : a;
+}
+
 [[gnu::cold, gnu::noinline]] void report(const Call& call, std::size_t a, std::size_t b,
                                          Overlap found, Findings& findings) {
-  // It is put to the input if there is one, since a copy of that repairs it.
-  const bool at_first = !call.parameters[a].is_written();
-  const std::size_t position = at_first ? a : b;
-  const std::string other = call.name(at_first ? b : a);
+  const std::size_t position = blamed(call, a, b);
+  const std::string other = call.name(position == a ? b : a);
   const bool is_input = !call.parameters[position].is_written();
 
   Finding finding{.rule = Rule::aliasing,
@@ -58,7 +61,15 @@ void check_pair(const Call& call, std::size_t a, std::size_t b, Findings& findin
 }
 
 void check_aliasing(const Call& call, Findings& findings) {
-  for_each_near_pair(call, [&](std::size_t a, std::size_t b) { check_pair(call, a, b, findings); });
+  // Among many tensors, one finding each says enough; one a pair could run to millions.
+  const bool once_each = call.screen->tensors.size() > Screen::most_paired_tensors;
+  std::vector<bool> reported(call.size());
+  for_each_near_pair(call, [&](std::size_t a, std::size_t b) {
+    if (once_each && reported[blamed(call, a, b)]) return;
+    const std::size_t before = findings.size();
+    check_pair(call, a, b, findings);
+    reported[blamed(call, a, b)] = findings.size() > before;
+  });
 }
 
 void note_overlaps(const Call& call, Findings& findings) {

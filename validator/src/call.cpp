@@ -22,20 +22,31 @@ bool may_be_identical(std::span<const Parameter> parameters, std::size_t a, std:
 }
 
 bool Call::in_place(std::size_t a, std::size_t b) const {
+  const auto same_flat_walk = [](const View& x, const View& y) {
+    return x.is_contiguous() && y.is_contiguous() && x.count() == y.count() &&
+           x.data() == y.data() && x.dtype() == y.dtype() && x.device() == y.device();
+  };
+  if (tensor(a) == nullptr || tensor(b) == nullptr) return false;
+  // To a signature, which knows no shapes, a tensor and its flattened view are one.
+  const bool flat = parameters[a].inferred && parameters[b].inferred;
   return (parameters[a].is_written() || parameters[b].is_written()) &&
-         may_be_identical(parameters, a, b) && tensor(a) != nullptr && tensor(b) != nullptr &&
-         same_elements(*tensor(a), *tensor(b));
+         may_be_identical(parameters, a, b) &&
+         (same_elements(*tensor(a), *tensor(b)) ||
+          (flat && same_flat_walk(*tensor(a), *tensor(b))));
 }
 
 Arrangement Call::layout(std::size_t position) const {
   Arrangement arrangement(parameters[position].layout);
   if (arrangement.kind != Layout::Kind::same_order) return arrangement;
-  // The first dense one sets the order, unless a later one shows more of it.
+  // The first dense one sets the order, unless a later one shows more of it, or cannot be copied.
+  std::pair<int, bool> best{0, true};
   for (std::size_t other = 0; other < size(); ++other) {
     const View* view = tensor(other);
     if (view == nullptr || parameters[other].layout.kind != Layout::Kind::same_order) continue;
-    const int shown = arrangement.model == nullptr ? 0 : axes_that_matter(*arrangement.model);
-    if (axes_that_matter(*view) > shown && is_dense(*view)) arrangement.model = view;
+    const std::pair merit(axes_that_matter(*view), parameters[other].shared);
+    if (merit <= best || !is_dense(*view)) continue;
+    best = merit;
+    arrangement.model = view;
   }
   return arrangement;
 }

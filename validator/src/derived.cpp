@@ -90,7 +90,10 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
   const Parameter& parameter = call.parameters[position];
   const Derived derived = derive(call, position);
   // A wrong one that the caller supplied stays, for the policies that launch as given.
-  if (value != nullptr && derived.has_value() && !derived.contradicts(call.arguments[position])) {
+  const Argument& given = call.arguments[position];
+  const bool stays =
+      derived.contradicts(given) || (derived.dissent && given.kind != Argument::Kind::absent);
+  if (value != nullptr && derived.has_value() && !stays) {
     store_integer(value, derived.value, info(*parameter.value_type).size);
   }
   const bool is_size = parameter.role == Role::size;
@@ -111,16 +114,21 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
                                              .fix = "pass a smaller tensor"}));
     return;
   }
-  if (derived.dissent) {
+  for (const std::size_t source : parameter.sources) {
+    if (!derived.dissent) break;
+    if (call.tensor(source) == nullptr) continue;
+    const Derived need = need_of(call, parameter, source);
+    if (need.status == Derived::Status::free || need.value * parameter.scale == derived.value)
+      continue;
     findings.push_back(call.about(
-        *derived.dissent,
+        source,
         {.rule = rule,
          .message = concat("the kernel takes one ", noun, " for axis ", parameter.axis,
                            " of this and of ", call.name(derived.source), ", and theirs differ."),
          .fix = concat("pass tensors that agree on that ", noun),
          .repairable = !is_size}));
   }
-  if (derived.contradicts(call.arguments[position])) {
+  if (derived.contradicts(given)) {
     findings.push_back(call.about(
         position, {.rule = rule,
                    .message = concat("the ", noun, " of axis ", parameter.axis, " of ",

@@ -133,19 +133,23 @@ void check_scalar(const Call& call, std::size_t position, Findings& findings) {
     findings.push_back(call.about(position, range_finding(argument, *parameter.value_type)));
     return;
   }
+  Argument received = argument;
+  if (argument.kind == Argument::Kind::real && parameter.value_type == Dtype::float32) {
+    received = static_cast<float>(argument.real());
+  }
   // Given a choice of dtypes, it need only fit one.
   const DtypeSet becomes = accepted_dtypes(call, position);
   std::optional<Dtype> widest;
   for (const DtypeInfo& row : dtype_table) {
     if (!becomes.contains(row.dtype)) continue;
-    if (fits(argument, row.dtype)) return;
+    if (fits(received, row.dtype)) return;
     if (!widest || row.size > info(*widest).size) widest = row.dtype;
   }
   if (!widest) return;
   findings.push_back(call.about(
       position,
       {.rule = Rule::scalar_range,
-       .message = concat(argument, " becomes ", *widest, " in the kernel, and does not fit it."),
+       .message = concat(received, " becomes ", *widest, " in the kernel, and does not fit it."),
        .fix = concat("pass a value ", range_text(*widest))}));
 }
 

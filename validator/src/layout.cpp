@@ -225,12 +225,14 @@ bool is_free_axis(const View& view, const Arrangement& layout, int axis) {
                        layout);
 }
 
-Dims staging_strides(const View& view, const Arrangement& layout) {
+Dims staging_strides(const View& view, const Arrangement& layout, const Dims& least) {
   const Dims order = axis_order(view, layout);
   Dims strides = view.shape();
   Checked stride = 1;
   for (int place = 0; place < view.rank(); ++place) {
     if (!stride) throw InvalidArgument(concat(view, ": a padded copy overflows 64 bits"));
+    if (!least.empty() && is_free_place(place, view, layout))
+      stride = std::max(*stride, least[order[place]]);
     strides[order[place]] = *stride;
     const bool may_pad = is_free_place(place + 1, view, layout);
     stride =

@@ -14,6 +14,11 @@
 
 namespace strideguard::detail {
 
+/// Keeps the rare branch out of the usual launch's cache lines.
+[[gnu::always_inline]] inline bool unusual(bool condition) {
+  return __builtin_expect_with_probability(condition, false, 0.9999);
+}
+
 inline bool has_dtype_and_rank(const Screen::Tensor& test, const View& view) {
   return (test.dtypes >> static_cast<int>(view.dtype()) & 1) != 0 &&
          (view.traits().bits & test.forbidden_traits & Traits::every_rank) == 0 &&
@@ -52,7 +57,7 @@ inline bool sizes_are_tied(const Screen& screen, const Argument* arguments) {
   for (const auto [a, b] : screen.equal_shapes) {
     const std::int64_t* needed = arguments[a].view->shape().begin();
     for (const std::int64_t size : arguments[b].view->shape()) {
-      if (size != *needed++) return false;
+      if (unusual(size != *needed++)) return false;
     }
   }
   for (const Screen::SizeTie& tie : screen.equal_sizes) {
@@ -71,13 +76,11 @@ inline bool sizes_are_tied(const Screen& screen, const Argument* arguments) {
 
 /// A stride or size, before it is scaled, where it takes little thought. Nothing otherwise.
 inline std::optional<std::int64_t> plain_value(const Screen::Derived& test, const View* view) {
-  if (view == nullptr || (view->traits().bits & Traits::unusual) != 0) return std::nullopt;
+  if (unusual(view == nullptr || (view->traits().bits & Traits::unusual) != 0)) return std::nullopt;
   const int axis = test.source.axis + (test.source.axis < 0 ? view->rank() : 0);
-  if (axis < 0 || axis >= view->rank()) return std::nullopt;
+  if (unusual(axis < 0 || axis >= view->rank())) return std::nullopt;
   const std::int64_t* sizes = view->shape().begin();
-  if (sizes[axis] > 1) [[likely]] {
-    return test.is_size ? sizes[axis] : view->strides()[axis];
-  }
+  if (!unusual(sizes[axis] == 1)) return (test.is_size ? sizes : view->strides().begin())[axis];
   if (test.may_broadcast) return std::nullopt;
   if (test.is_size) return 1;
   if (axis > 0 || test.row_major_pitch == 0 || view->rank() < 2 || sizes[1] == 1)
@@ -89,18 +92,13 @@ inline std::optional<std::int64_t> plain_value(const Screen::Derived& test, cons
 
 inline void store_integer(void* destination, std::int64_t value, std::int64_t bytes) {
   static_assert(std::endian::native == std::endian::little, "an integer is cut to its low bytes");
-  switch (bytes) {  // Fixed sizes become single stores.
-    case 8:
-      std::memcpy(destination, &value, 8);
-      break;
-    case 4:
-      std::memcpy(destination, &value, 4);
-      break;
-    case 2:
-      std::memcpy(destination, &value, 2);
-      break;
-    default:
-      std::memcpy(destination, &value, 1);
+  // Fixed sizes become single stores.
+  if (unusual(bytes < 4)) {
+    std::memcpy(destination, &value, bytes);
+  } else if (bytes == 4) {
+    std::memcpy(destination, &value, 4);
+  } else {
+    std::memcpy(destination, &value, 8);
   }
 }
 
@@ -110,7 +108,7 @@ inline bool passes(const Screen::Derived*& test, const Argument* arguments, std:
   const std::optional<std::int64_t> first =
       plain_value(*test, arguments[test->source.position].view);
   bool agreed = first.has_value();
-  while (!test->last) {
+  while (unusual(!test->last)) {
     ++test;
     agreed = agreed && plain_value(*test, arguments[test->source.position].view) == first;
   }

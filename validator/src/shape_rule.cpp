@@ -106,11 +106,10 @@ class ShapeRule {
       report_tensor(position, concat(", and this has rank ", view->rank()));
     }
     for_each_listed_axis(call_, position, [this](const ListedAxis& listed) {
-      if (!listed.may_broadcast) {
-        if (!matches(listed)) report_size(listed);
-      } else if (const auto size = broadcast_size(listed, sizes_); size > 1) {
-        check_broadcast(listed, *size);
-      }
+      const std::optional<std::int64_t> size = broadcast_size(listed, sizes_);
+      if (size > 1) check_broadcast(listed, *size);
+      const bool is_open = listed.may_broadcast && !listed.expression.is_known(sizes_);
+      if (!size && !is_open && !matches(listed)) report_size(listed);
     });
   }
 
@@ -119,10 +118,23 @@ class ShapeRule {
     const SizeExpression& expression = listed.expression;
     if (!expression.is_known(sizes_)) {
       const auto solution = expression.solve(listed.size, sizes_);
-      return !solution || solution->size;
+      return solution ? solution->size.has_value() : equals_its_like(listed);
     }
     const std::optional<std::int64_t> value = expression.value(sizes_);
     return value && expression.admits(listed.size, *value);
+  }
+
+  /// Whatever h and d are, two axes of size "h * d" are equal.
+  bool equals_its_like(const ListedAxis& listed) const {
+    if (listed.expression.relation != SizeExpression::Relation::equal) return true;
+    std::optional<std::int64_t> first;
+    for (std::size_t position = 0; !first; ++position) {
+      for_each_listed_axis(call_, position, [&](const ListedAxis& other) {
+        if (!first && !other.may_broadcast && other.expression == listed.expression)
+          first = other.size;
+      });
+    }
+    return first == listed.size;
   }
 
   void check_broadcast(const ListedAxis& listed, std::int64_t size) {

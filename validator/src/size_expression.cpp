@@ -56,6 +56,7 @@ class Parser {
     operand();
     while (const char operation = take("*") ? '*' : take("//") || take("/") ? '/' : '\0') {
       operand();
+      if (operation == '/' && expression_.steps.back() == Step{}) fail("a divisor other than 0");
       add({.operation = operation});
     }
   }

@@ -11,7 +11,7 @@ namespace strideguard {
 namespace detail {
 namespace {
 
-[[gnu::noinline]] void put_in_order(Findings& findings) {
+[[gnu::cold, gnu::noinline]] void put_in_order(Findings& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     return std::pair(finding.argument.value_or(SIZE_MAX), finding.rule);
   });
@@ -29,32 +29,31 @@ std::vector<Finding> find_errors(const Call& call, Device device, void* const* v
   bool comparable = true;
   for (const Screen::Tensor& test : screen.tensors) {
     const View* view = arguments[test.position].view;
-    if (view != nullptr && passes(test, *view, device)) [[likely]] {
-      continue;
-    }
+    if (!unusual(view == nullptr || !passes(test, *view, device))) continue;
     comparable = comparable && view != nullptr && has_dtype_and_rank(test, *view);
     check_tensor(call, test.position, device, findings);
   }
-  if (!comparable || !dtypes_are_tied(screen, arguments)) check_dtypes(call, findings);
-  if (!comparable || !sizes_are_tied(screen, arguments)) check_shapes(call, findings);
+  if (unusual(!comparable || !dtypes_are_tied(screen, arguments))) check_dtypes(call, findings);
+  if (unusual(!comparable || !sizes_are_tied(screen, arguments))) check_shapes(call, findings);
 
-  if (!screen.covers_aliasing) check_aliasing(call, findings);
+  if (unusual(!screen.covers_aliasing)) check_aliasing(call, findings);
   for (const Screen::Disjoint& pair : screen.disjoint) {
     const View* a = arguments[pair.a].view;
     const View* b = arguments[pair.b].view;
-    if (a == nullptr || b == nullptr || !ranges_meet(*a, *b)) continue;
-    if (!pair.may_be_identical || !(a == b || same_elements(*a, *b)))
+    if (unusual(a == nullptr || b == nullptr) || !unusual(ranges_meet(*a, *b))) continue;
+    if (unusual(!pair.may_be_identical || (a != b && !same_elements(*a, *b))))
       check_pair(call, pair.a, pair.b, findings);
   }
 
   for (const Screen::Scalar& test : screen.scalars) {
-    if (!passes(test, arguments[test.position])) check_scalar(call, test.position, findings);
+    if (unusual(!passes(test, arguments[test.position])))
+      check_scalar(call, test.position, findings);
   }
   const Screen::Derived* const end = std::to_address(screen.derived.end());
   for (const Screen::Derived* test = screen.derived.data(); test != end; ++test) {
     void* const destination = values != nullptr ? values[test->position] : nullptr;
     std::int64_t value = 0;
-    if (!passes(test, arguments, value)) {
+    if (unusual(!passes(test, arguments, value))) {
       check_derived(call, test->position, findings, destination);
     } else if (destination != nullptr) {
       store_integer(destination, value, test->bytes);

@@ -1,3 +1,4 @@
+#include "convert_packs.cuh"
 #include "convert_plan.hpp"
 #include "executors.hpp"
 #include "indexer.hpp"
@@ -40,7 +41,12 @@ void start_converting(const ConvertPlan& plan, long long* first_misfit, Stream s
 }  // namespace
 
 void convert_on_gpu(const ConvertPlan& plan, Stream stream) {
-  start_converting(plan, nullptr, stream);
+  const std::optional<Axes<2>> packs = pack_axes(plan);
+  const bool started = packs && (convert_packs<float, __nv_bfloat16>(plan, *packs, stream) ||
+                                 convert_packs<float, __half>(plan, *packs, stream) ||
+                                 convert_packs<float, double>(plan, *packs, stream) ||
+                                 convert_packs<std::int32_t, std::int64_t>(plan, *packs, stream));
+  if (!started) start_converting(plan, nullptr, stream);
 }
 
 void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stream) {

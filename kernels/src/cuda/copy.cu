@@ -16,13 +16,13 @@ void copy_on_gpu(const CopyPlan& plan, Stream stream) {
     if (plan.strategy == CopyPlan::Strategy::tiles) {
       copy_tiles<Word>(plan, stream);
     } else {
-      copy_words<Word>(plan, stream);
+      map_words<Word>(plan.destination, plan.source, plan.axes, stream);
     }
   });
 }
 
 const void* a_copy_kernel() {
-  return reinterpret_cast<const void*>(&copy_words_kernel<Word<1>, NarrowIndex>);
+  return reinterpret_cast<const void*>(&copy_words_kernel<Word<1>, Unchanged, NarrowIndex>);
 }
 
 }  // namespace strideguard::detail

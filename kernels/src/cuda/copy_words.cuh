@@ -11,10 +11,19 @@ namespace strideguard::detail {
 
 inline constexpr int words_per_block = tuning::block_threads * tuning::copy_words_per_thread;
 
-template <class Word, class Index>
+struct Unchanged {
+  template <class Word>
+  __device__ const Word& operator()(const Word& word) const {
+    return word;
+  }
+};
+
+/// It stores Map{}(word).
+template <class Word, class Map, class Index>
 __global__ void __launch_bounds__(tuning::block_threads)
     copy_words_kernel(std::byte* destination, const std::byte* source,
                       const __grid_constant__ Indexer<2, Index> indexer, Index count) {
+  using Mapped = std::remove_cvref_t<decltype(Map{}(Word{}))>;
   for (Index first = Index{blockIdx.x} * words_per_block + threadIdx.x; first < count;
        first += Index{gridDim.x} * words_per_block) {
     Word words[tuning::copy_words_per_thread];
@@ -30,19 +39,20 @@ __global__ void __launch_bounds__(tuning::block_threads)
 #pragma unroll
     for (int i = 0; i < tuning::copy_words_per_thread; ++i) {
       if (first + static_cast<Index>(i) * tuning::block_threads >= count) break;
-      *reinterpret_cast<Word*>(destination + targets[i]) = words[i];
+      *reinterpret_cast<Mapped*>(destination + targets[i]) = Map{}(words[i]);
     }
   }
 }
 
-template <class Word>
-void copy_words(const CopyPlan& plan, cudaStream_t stream) {
-  const std::int64_t count = count_positions(plan.axes);
+template <class Word, class Map = Unchanged>
+void map_words(std::byte* destination, const std::byte* source, const Axes<2>& axes,
+               cudaStream_t stream) {
+  const std::int64_t count = count_positions(axes);
   const auto run = [&]<class Index>(Index) {
-    start(copy_words_kernel<Word, Index>, ceil_div(count, words_per_block), stream,
-          plan.destination, plan.source, Indexer<2, Index>(plan.axes), static_cast<Index>(count));
+    start(copy_words_kernel<Word, Map, Index>, ceil_div(count, words_per_block), stream,
+          destination, source, Indexer<2, Index>(axes), static_cast<Index>(count));
   };
-  with_index_type(run, plan.axes);
+  with_index_type(run, axes);
 }
 
 }  // namespace strideguard::detail

@@ -3,6 +3,7 @@
 
 #include <strideguard/detail/cuda_check.hpp>
 #include <strideguard/detail/text.hpp>
+#include <strideguard/diagnostics.hpp>
 #include <strideguard/gpu.hpp>
 
 namespace strideguard {
@@ -63,7 +64,8 @@ void throw_launch_error(cudaError_t status, const LaunchRecord& launch) {
   throw_cuda_error(status, concat("launching ", launch));
 }
 
-void wait_for(const LaunchRecord& launch, std::string_view doing) {
+void wait_if_synchronous(const LaunchRecord& launch, const char* doing) {
+  if (!is_synchronous()) return;
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   cudaError_t status = cudaStreamIsCapturing(launch.stream, &capture);
   if (status == cudaSuccess && capture == cudaStreamCaptureStatusNone) {

@@ -21,6 +21,9 @@ Contract make_contract(const std::string& kernel, std::vector<Parameter> declare
 /// The same for a contract that the compiler has not matched to the signature.
 Contract make_contract(const Contract& declared, std::span<const Parameter> signature);
 
+/// Throws InvalidArgument if a GPU would be handed a list, whose span points to host memory.
+void require_lists_packed(const Contract& contract, const Function& function);
+
 /// Throws InvalidArgument if `fill_in` was passed for what is no stride or size.
 void require_fillable(const Call& call);
 
@@ -47,12 +50,16 @@ class Kernel<Target<Ps...>, Declarations...> {
   /// Throws InvalidArgument if the declarations contradict each other or the signature.
   Kernel(const std::string& name, Target<Ps...> target, const Declarations&... declarations)
       : target_(std::move(target)),
-        contract_(detail::make_contract(name, {Parameter(declarations)...}, signature())) {}
+        contract_(detail::make_contract(name, {Parameter(declarations)...}, signature())) {
+    detail::require_lists_packed(contract_, target_.function);
+  }
 
   /// With a contract made at run time, as read_contract() gives. Calls have every argument.
   Kernel(Target<Ps...> target, const Contract& contract)
     requires(sizeof...(Declarations) == 0)
-      : target_(std::move(target)), contract_(detail::make_contract(contract, signature())) {}
+      : target_(std::move(target)), contract_(detail::make_contract(contract, signature())) {
+    detail::require_lists_packed(contract_, target_.function);
+  }
 
   /// A kernel with its configuration, waiting for arguments. It refers to the kernel.
   class Configured {

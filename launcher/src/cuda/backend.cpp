@@ -56,7 +56,8 @@ class CudaBackend final : public Backend {
     const GpuFunction& known = gpu_function(function.address, device.index);
     checked_launch({known.name, config.where.file, config.where.line, config.stream}, [&] {
       if (config.cluster || config.cooperative || config.programmatic ||
-          known.limits.needs_cluster || config.shared_bytes.value > known.allowed_shared_bytes) {
+          known.limits.needs_cluster || config.shared_bytes.value > known.allowed_shared_bytes)
+          [[unlikely]] {
         return launch_with_attributes(known, config, values);
       }
       return cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,

@@ -30,7 +30,7 @@ inline std::atomic<const GpuFunction*>& cache_slot(const void* address, int gpu)
   return function_cache[(hash >> 32) % function_cache.size()];
 }
 
-const GpuFunction& look_up_function(const void* address, int gpu);
+[[gnu::cold]] const GpuFunction& look_up_function(const void* address, int gpu);
 
 /// `gpu` is the current one.
 inline const GpuFunction& gpu_function(const void* address, int gpu) {

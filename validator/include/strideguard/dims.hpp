@@ -72,7 +72,7 @@ class Dims {
   }
 
  private:
-  bool is_local() const { return size_ <= local_.size(); }
+  bool is_local() const { return __builtin_expect(size_ <= local_.size(), true); }
 
   std::size_t size_ = 0;
   std::array<std::int64_t, 8> local_{};

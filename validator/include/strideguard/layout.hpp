@@ -74,7 +74,8 @@ std::optional<int> find_misaligned_pitch(const View& view, const Arrangement& la
 bool is_free_axis(const View& view, const Arrangement& layout, int axis);
 
 /// The strides of a fresh copy in this layout: dense, or with padded rows where it allows them.
-Dims staging_strides(const View& view, const Arrangement& layout);
+/// `least`, if given, has a stride for each axis that padding is to reach.
+Dims staging_strides(const View& view, const Arrangement& layout, const Dims& least = {});
 
 /// Whether the stride of this axis ever takes part in an address.
 inline bool stride_matters(const View& view, int axis) {

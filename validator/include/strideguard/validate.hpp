@@ -35,7 +35,8 @@ struct Call {
   const View* tensor(std::size_t position) const {
     const Parameter& parameter = parameters[position];
     const View* view = parameter.is_tensor() ? arguments[position].view : nullptr;
-    return view != nullptr && parameter.optional && view->data() == nullptr ? nullptr : view;
+    if (view == nullptr || !parameter.optional || view->data() != nullptr) return view;
+    return view->storage() && !view->empty() ? view : nullptr;  // Its storage was freed.
   }
   /// Whether two positions hold the same view, the kernel writes it, and the contract allows that.
   bool in_place(std::size_t a, std::size_t b) const;

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include <strideguard/detail/launch_record.hpp>
-#include <strideguard/diagnostics.hpp>
 
 namespace strideguard::detail {
 
@@ -17,19 +16,19 @@ inline void check_cuda(cudaError_t status, std::string_view doing) {
 }
 
 [[noreturn]] void throw_launch_error(cudaError_t status, const LaunchRecord& launch);
-/// Waits for its stream, unless that is being captured.
-void wait_for(const LaunchRecord& launch, std::string_view doing);
+/// In synchronous mode, waits for its stream, unless that is being captured.
+[[gnu::cold]] void wait_if_synchronous(const LaunchRecord& launch, const char* doing);
 
 /// Every launch goes through this. start() returns the launch's own status, since cudaGetLastError
 /// could be an older one of the caller's.
 template <class Start>
 void checked_launch(const LaunchRecord& launch, const Start& start) {
-  const bool synchronous = is_synchronous();
-  if (synchronous) wait_for(launch, "running other work, before ");
+  const bool may_wait = !launch_history.is_asynchronous.load(std::memory_order_relaxed);
+  if (may_wait) wait_if_synchronous(launch, "running other work, before ");
+  remember(launch);  // Before the driver's work empties the cache.
   const cudaError_t status = start();
   if (status != cudaSuccess) throw_launch_error(status, launch);
-  remember(launch);
-  if (synchronous) wait_for(launch, "running ");
+  if (may_wait) wait_if_synchronous(launch, "running ");
 }
 
 }  // namespace strideguard::detail

@@ -21,6 +21,8 @@ struct SizeExpression {
     std::string name{};
     int slot = -1;  ///< Set by Contract: equal names get equal slots.
     std::int64_t number = 0;
+
+    bool operator==(const Step&) const = default;
   };
 
   static constexpr std::size_t max_steps = 32;
@@ -47,6 +49,8 @@ struct SizeExpression {
   };
   /// What an axis of this size makes of the one unknown name, if the expression is linear in it.
   std::optional<Solution> solve(std::int64_t size, const Sizes& sizes) const;
+
+  bool operator==(const SizeExpression&) const = default;
 
   Relation relation = Relation::equal;
   std::vector<Step> steps;
