@@ -50,6 +50,9 @@ def in_a_graph() -> None:
 
 def main(library: str) -> None:
     torch.ops.load_library(library)
+    if not torch.cuda.is_available():
+        print("This example needs a GPU.")
+        sys.exit(77)
     shared = matrix(65)
     expect_sum("a slice of fused QKV", matrix(), matrix(64, 144)[:, 48:96])
     expect_sum("a broadcast row", matrix(), matrix(1))

@@ -34,6 +34,20 @@ if(STRIDEGUARD_HAS_CUDA)
   set_tests_properties(Package.Launches/gpu PROPERTIES FIXTURES_REQUIRED package SKIP_RETURN_CODE 77)
 endif()
 
+set(STRIDEGUARD_TORCH_PYTHON "" CACHE FILEPATH "A Python whose PyTorch was built for CUDA")
+if(STRIDEGUARD_HAS_CUDA AND STRIDEGUARD_TORCH_PYTHON)
+  set(example ${PROJECT_SOURCE_DIR}/examples/torch_extension)
+  add_project_test(TorchExtension.Builds ${example} extension
+    -DCMAKE_PREFIX_PATH=${prefix} -DPython3_EXECUTABLE=${STRIDEGUARD_TORCH_PYTHON})
+  set_tests_properties(TorchExtension.Builds PROPERTIES FIXTURES_REQUIRED installed)
+  add_test(NAME TorchExtension.AgreesWithPyTorch/gpu
+    COMMAND ${STRIDEGUARD_TORCH_PYTHON} -B ${example}/use.py ${CMAKE_CURRENT_BINARY_DIR}/extension/libguarded.so)
+  set_tests_properties(TorchExtension.AgreesWithPyTorch/gpu PROPERTIES
+    FIXTURES_REQUIRED extension SKIP_RETURN_CODE 77)
+else()
+  strideguard_skip_test(TorchExtension "STRIDEGUARD_TORCH_PYTHON is not set")
+endif()
+
 if(STRIDEGUARD_TOOLS)
   add_project_test(Package.HasTheFormatsComponent ${CMAKE_CURRENT_SOURCE_DIR}/formats_user formats_user
     -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}" --test-command formats_user)

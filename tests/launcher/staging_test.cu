@@ -105,7 +105,9 @@ TEST_P(Staging, EveryDtypeIsRepairedAndEveryNumberConverted) {
     const Memory destination(std::vector<std::uint8_t>(bytes.size()), device());
     const View x = source.view_as(row.dtype, {3, 2}, {4, 1}, 0);
     same[copying](x, destination.view_as(row.dtype, {3, 2}, {4, 1}, 0), x.bytes());
-    for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] *= i / row.size % 4 < 2 ? 1 : 0;
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+      if (i / row.size % 4 >= 2) bytes[i] = 0;
+    }
     EXPECT_EQ(destination.read(), bytes);
 
     const Memory<double> wide(std::vector<double>(12), device());

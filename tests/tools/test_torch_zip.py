@@ -21,7 +21,12 @@ def partly_overlap(a, b):
     """By visiting every element. Tensors of one storage have one dtype."""
 
     def positions(tensor):
-        steps = np.ix_(*(np.arange(n) * step for n, step in zip(tensor["shape"], tensor["strides"], strict=True)))
+        steps = np.ix_(
+            *(
+                np.arange(n) * step
+                for n, step in zip(tensor["shape"], tensor["strides"], strict=True)
+            )
+        )
         return np.asarray(sum(steps, tensor["offset"]))
 
     if a["storage"] is None or a["storage"] != b["storage"]:
