@@ -10,7 +10,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import torch; print(torch.__path__[0], end='')"
   OUTPUT_VARIABLE torch COMMAND_ERROR_IS_FATAL ANY)
 
-add_library(guarded MODULE add_rows.cu)
+add_library(guarded MODULE add_rows.cu register.cpp)
 set_target_properties(guarded PROPERTIES CUDA_STANDARD 20)
 target_include_directories(guarded SYSTEM PRIVATE ${torch}/include)
 target_link_directories(guarded PRIVATE ${torch}/lib)

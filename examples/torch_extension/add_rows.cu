@@ -1,10 +1,9 @@
-// torch.ops.guarded.add_rows_(x, y) is x += y, by a kernel that walks rows of unit stride.
-
 #include <c10/core/DeviceGuard.h>
-#include <torch/library.h>
 
 #include <strideguard/strideguard.hpp>
 #include <strideguard/torch.hpp>
+
+#include "add_rows.hpp"
 
 namespace sg = strideguard;
 
@@ -17,6 +16,8 @@ __global__ void add_rows(float* x, const float* y, std::int64_t x_pitch, std::in
     x[blockIdx.x * x_pitch + i] += y[blockIdx.x * y_pitch + i];
   }
 }
+
+}  // namespace
 
 void add_rows_in_place(const at::Tensor& x, const at::Tensor& y, bool repair) {
   static const sg::Kernel kernel{"add_rows",
@@ -32,10 +33,4 @@ void add_rows_in_place(const at::Tensor& x, const at::Tensor& y, bool repair) {
           .stream = sg::current_stream(x),
           .policy = repair ? sg::Policy::copy : sg::Policy::refuse,
           .allocator = &sg::torch_allocator()}](sg::view(x), sg::view(y));
-}
-
-}  // namespace
-
-TORCH_LIBRARY(guarded, library) {
-  library.def("add_rows_(Tensor(a!) x, Tensor y, bool repair=True) -> ()", add_rows_in_place);
 }

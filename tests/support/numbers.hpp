@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "support/exact.hpp"
@@ -105,7 +106,8 @@ class NumberType {
     is_signed_ = name.starts_with("int");
     is_integral = is_signed_ || name.starts_with("uint") || name == "bool";
     parts = name.starts_with("complex") ? 2 : 1;
-    if (name != "bool") bits = std::atoi(&name[name.find_first_of("123456789")]) / parts;
+    if (name != "bool")
+      bits = std::stoi(std::string(name.substr(name.find_first_of("123456789")))) / parts;
     if (is_integral) return;
     if (name == "float8_e5m2") ieee_ = Format{dtype, 8, 3, 15};
     if (bits > 8)

@@ -11,17 +11,9 @@ namespace {
 
 class Dlpack : public ::testing::Test {
  protected:
-  Dlpack() {
-    tensor.data = values.data();
-    tensor.device = {kDLCPU, 0};
-    tensor.ndim = 2;
-    tensor.dtype = {kDLFloat, 32, 1};
-    tensor.shape = shape.data();
-  }
-
   std::array<float, 16> values{};
   std::array<std::int64_t, 2> shape{2, 3};
-  DLTensor tensor{};
+  DLTensor tensor{values.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, 0};
 };
 
 TEST_F(Dlpack, NullStridesMeanContiguous) {

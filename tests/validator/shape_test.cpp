@@ -120,6 +120,7 @@ TEST(Lists, MembersGoWithThoseOfTheSameIndex) {
   };
   constexpr std::size_t length = 100;
   std::vector<View> views;
+  views.reserve(2 * length + 1);
   for (std::size_t i = 0; i < 2 * length; ++i) {
     views.push_back(at(i + 1, {i % length, 4}, i % 2 == 0 ? Dtype::float32 : Dtype::float16));
   }

@@ -53,6 +53,7 @@ def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[st
         flags = [f"-I{folder}" for folder in folders]
     if source.suffix != ".cu" or toolkit is None:
         return [*flags, "-xc++"]
+    flags += ["-isystem", str(toolkit / "include" / "cccl")]
     return [*flags, "-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}"]
 
 
@@ -65,7 +66,9 @@ def main(clang_tidy: str, build: str, *names: str) -> int:
         if flags is None:
             print(f"{source}: skipped, since there is no CUDA Toolkit")
             return True
-        command = [clang_tidy, "--quiet", str(source), "--", "-std=c++20", *flags]
+        # Debian's PyTorch predates C++20, under which clang rejects this header of it.
+        standard = "c++17" if "<torch/library.h>" in source.read_text() else "c++20"
+        command = [clang_tidy, "--quiet", str(source), "--", f"-std={standard}", *flags]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout, done.stderr, sep="", flush=True)

@@ -10,7 +10,6 @@ namespace strideguard {
 namespace {
 
 using detail::Checked;
-using detail::checked_add;
 using detail::checked_multiply;
 using detail::concat;
 using detail::shape_text;

@@ -13,7 +13,7 @@ inline constexpr int words_per_block = tuning::block_threads * tuning::copy_word
 
 struct Unchanged {
   template <class Word>
-  __device__ const Word& operator()(const Word& word) const {
+  __device__ Word operator()(const Word& word) const {
     return word;
   }
 };

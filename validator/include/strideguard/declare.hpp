@@ -18,7 +18,6 @@ namespace detail {
 template <class Self>
 class Declaration {
  public:
-  explicit Declaration(Parameter parameter) : parameter_(std::move(parameter)) {}
   operator Parameter() const { return parameter_; }
 
   Self& dtype(DtypeSet dtypes) { return set(parameter_.dtypes, dtypes); }
@@ -29,7 +28,11 @@ class Declaration {
   }
   Self& policy(Policy policy) { return set(parameter_.policy, policy); }
 
- protected:
+ private:
+  friend Self;
+
+  explicit Declaration(Parameter parameter) : parameter_(std::move(parameter)) {}
+
   template <class Field, class Value>
   Self& set(Field& field, Value value) {
     field = std::move(value);
@@ -44,7 +47,7 @@ class Declaration {
 /// A tensor; contiguous unless it says otherwise.
 class TensorDeclaration : public detail::Declaration<TensorDeclaration> {
  public:
-  using Declaration::Declaration;
+  explicit TensorDeclaration(Parameter parameter) : Declaration(std::move(parameter)) {}
 
   template <class... Extents>
   TensorDeclaration& shape(Extents... extents) {
@@ -87,7 +90,7 @@ class TensorDeclaration : public detail::Declaration<TensorDeclaration> {
 /// Its dtype is the one that the kernel will convert it to.
 class ScalarDeclaration : public detail::Declaration<ScalarDeclaration> {
  public:
-  using Declaration::Declaration;
+  explicit ScalarDeclaration(Parameter parameter) : Declaration(std::move(parameter)) {}
 };
 
 /// A stride or size, which the launcher fills in.
