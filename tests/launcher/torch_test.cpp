@@ -1,6 +1,4 @@
-#include <ATen/ops/arange.h>
-#include <ATen/ops/empty.h>
-#include <ATen/ops/imag.h>
+#include <ATen/EmptyTensor.h>
 
 #include <set>
 
@@ -12,8 +10,13 @@
 namespace strideguard::testing {
 namespace {
 
+/// Not at::empty, whose header in PyTorch 1.13 clang rejects under C++20.
+at::Tensor allocate(at::IntArrayRef shape, at::ScalarType type = at::kFloat) {
+  return at::detail::empty_cpu(shape, type);
+}
+
 TEST(Torch, AViewHasTheTensorsGeometryAndStorage) {
-  const at::Tensor base = at::empty({6, 8}, at::kHalf);
+  const at::Tensor base = allocate({6, 8}, at::kHalf);
   const View slice = view(base.slice(0, 1, 5).t());
   EXPECT_EQ(to_string(slice), "float16 [8, 4], strides (1, 8)");
   EXPECT_EQ(slice.data(), base.data_ptr<c10::Half>() + 8);
@@ -24,19 +27,19 @@ TEST(Torch, AViewHasTheTensorsGeometryAndStorage) {
 }
 
 TEST(Torch, AStorageThatHasShrunkIsSeen) {
-  const at::Tensor tensor = at::empty({6, 8});
+  const at::Tensor tensor = allocate({6, 8});
   tensor.storage().set_nbytes(100);
   EXPECT_THAT(hold({in("x")}, {view(tensor)}), ElementsAre("out_of_bounds x"));
   tensor.storage().set_nbytes(0);
   EXPECT_THAT(hold({in("x")}, {view(tensor)}), ElementsAre("null x"));
-  EXPECT_THAT(hold({in("x")}, {view(at::empty({0, 8}))}), IsEmpty());
+  EXPECT_THAT(hold({in("x")}, {view(allocate({0, 8}))}), IsEmpty());
 }
 
 TEST(Torch, TheConjAndNegBitsAreSeen) {
-  const at::Tensor z = at::empty({4}, at::kComplexFloat);
+  const at::Tensor z = allocate({4}, at::kComplexFloat);
   EXPECT_THAT(hold({in("z")}, {view(z)}), IsEmpty());
   EXPECT_TRUE(view(z.conj()).is_conj());
-  EXPECT_THAT(hold({in("z").strided()}, {view(at::imag(z.conj()))}), ElementsAre("lazy_flag z"));
+  EXPECT_THAT(hold({in("z").strided()}, {view(z._neg_view())}), ElementsAre("lazy_flag z"));
 }
 
 TEST(Torch, EveryDtypeOfThisVersionHasItsOwnAndKeepsItsSize) {
@@ -52,20 +55,20 @@ TEST(Torch, EveryDtypeOfThisVersionHasItsOwnAndKeepsItsSize) {
     EXPECT_EQ(info(*dtype).kind == DtypeKind::complex, c10::isComplexType(type));
     EXPECT_TRUE(seen.insert(*dtype).second);
   }
-  EXPECT_EQ(view(at::empty({1}, at::kByte)).dtype(), Dtype::uint8);
-  EXPECT_EQ(view(at::empty({1}, at::kInt)).dtype(), Dtype::int32);
-  EXPECT_EQ(view(at::empty({1}, at::kBFloat16)).dtype(), Dtype::bfloat16);
+  EXPECT_EQ(view(allocate({1}, at::kByte)).dtype(), Dtype::uint8);
+  EXPECT_EQ(view(allocate({1}, at::kInt)).dtype(), Dtype::int32);
+  EXPECT_EQ(view(allocate({1}, at::kBFloat16)).dtype(), Dtype::bfloat16);
 }
 
 TEST(Torch, WhatHasNoStridedMemoryIsNamed) {
   EXPECT_THAT([] { view(at::Tensor()); }, ThrowsMessage<InvalidArgument>(HasSubstr("undefined")));
-  EXPECT_THAT([] { view(at::arange(4).to_sparse()); },
+  EXPECT_THAT([] { view(allocate({4}).zero_().to_sparse()); },
               ThrowsMessage<InvalidArgument>(HasSubstr("sparse")));
-  EXPECT_THAT([] { view(at::empty({4}, at::kMeta)); },
+  EXPECT_THAT([] { view(at::Tensor(at::detail::empty_meta({4}, at::kFloat))); },
               ThrowsMessage<InvalidArgument>(HasSubstr("meta")));
   EXPECT_FALSE(optional_view(at::Tensor()));
   EXPECT_FALSE(optional_view(c10::nullopt));
-  EXPECT_TRUE(optional_view(at::arange(4)));
+  EXPECT_TRUE(optional_view(allocate({4}).zero_()));
 }
 
 }  // namespace
