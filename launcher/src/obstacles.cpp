@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include <strideguard/copy.hpp>
@@ -173,11 +172,13 @@ class Obstacles {
   }
 
   /// An axis that is being expanded has 0, and the stride that it had at size 1 if that is sane.
-  std::array<std::int64_t, 2> strides_known_to_caller(int axis) const {
+  Dims strides_known_to_caller(int axis) const {
+    Dims strides{view_.strides()[axis]};
+    if (!parameter_.broadcast) return strides;
     constexpr std::int64_t sane = std::int64_t{1} << 58;
-    const std::int64_t own =
-        (parameter_.broadcast ? *call_.tensor(position_) : view_).strides()[axis];
-    return {view_.strides()[axis], own > -sane && own < sane ? own : view_.strides()[axis]};
+    const std::int64_t own = call_.tensor(position_)->strides()[axis];
+    if (own != strides[0] && own > -sane && own < sane) strides.push_back(own);
+    return strides;
   }
 
   /// An undeclared argument may give a stride with either sign, and count elements, bytes as

@@ -175,14 +175,12 @@ class Planner {
 
   bool pad_to_widest(const Call& repaired, const Parameter& stride) {
     std::int64_t widest = 0;
-    std::int64_t multiple = 1;
     for (const std::size_t source : stride.sources) {
       const View* view = repaired.tensor(source);
       if (view == nullptr) continue;
       widest = std::max(widest, needed_stride(*view, source, stride).value_or(0));
-      multiple =
-          std::max(multiple, call_.parameters[source].layout.pitch_align / view->element_size());
     }
+    const std::int64_t multiple = pitch_multiple(repaired, stride);
     widest = (widest + multiple - 1) / multiple * multiple;
     // Padding for one stride can upset another, so a plan that will not settle is cut short.
     if (++paddings_ > call_.size()) return false;

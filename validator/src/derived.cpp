@@ -14,13 +14,7 @@ namespace {
 /// A stride for tensors none of which depends on it: one that fits the contract of each, or 0 if
 /// the parameter cannot hold that.
 std::int64_t free_stride(const Call& call, const Parameter& parameter) {
-  std::int64_t multiple = 1;
-  for (const std::size_t source : parameter.sources) {
-    if (const View* view = call.tensor(source)) {
-      multiple =
-          std::max(multiple, call.parameters[source].layout.pitch_align / view->element_size());
-    }
-  }
+  const std::int64_t multiple = pitch_multiple(call, parameter);
   Checked largest;
   for (const std::size_t source : parameter.sources) {
     const View* view = call.tensor(source);
@@ -61,6 +55,17 @@ Derived need_of(const Call& call, const Parameter& parameter, std::size_t source
 }
 
 }  // namespace
+
+std::int64_t pitch_multiple(const Call& call, const Parameter& stride) {
+  std::int64_t multiple = 1;
+  for (const std::size_t source : stride.sources) {
+    if (const View* view = call.tensor(source)) {
+      multiple =
+          std::max(multiple, call.parameters[source].layout.pitch_align / view->element_size());
+    }
+  }
+  return multiple;
+}
 
 Derived derive(const Call& call, std::size_t position) {
   using Status = Derived::Status;

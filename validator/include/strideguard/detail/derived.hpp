@@ -41,4 +41,7 @@ struct Derived {
 /// What the tensors of a call make of the stride or size parameter at a position.
 Derived derive(const Call& call, std::size_t position);
 
+/// The elements that must divide a stride parameter, to meet the `pitch_align` of all its tensors.
+std::int64_t pitch_multiple(const Call& call, const Parameter& stride);
+
 }  // namespace strideguard::detail
