@@ -1,24 +1,46 @@
 strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/contract_file.cpp
   src/dump.cpp
-  src/file.cpp
+  src/input/file.cpp
+  src/input/folder.cpp
+  src/input/gzip.cpp
+  src/input/stream.cpp
+  src/input/zip.cpp
   src/json.cpp
   src/layout_file.cpp
   src/npy.cpp
   src/numpy_array.cpp
-  src/pickle.cpp
-  src/pickle_walk.cpp
-  src/pickled_array.cpp
-  src/pickled_tensor.cpp
+  src/pickle/array.cpp
+  src/pickle/opcodes.cpp
+  src/pickle/pickle.cpp
+  src/pickle/tensor.cpp
+  src/pickle/walk.cpp
   src/python_literal.cpp
   src/report.cpp
-  src/statistics.cpp
+  src/safetensors.cpp
+  src/search/items.cpp
+  src/search/search.cpp
+  src/search/shard_index.cpp
+  src/search/signature.cpp
   src/text_encoding.cpp
+  src/torch_legacy.cpp
   src/torch_zip.cpp
-  src/zip.cpp)
+  src/values/elements.cpp
+  src/values/numbers.cpp
+  src/values/statistics.cpp
+  src/values/tally.cpp
+  src/write/as_numpy.cpp
+  src/write/as_safetensors.cpp
+  src/write/as_torch.cpp
+  src/write/contiguous.cpp
+  src/write/output.cpp
+  src/write/structure.cpp
+  src/write/torch_archive.cpp
+  src/write/views.cpp)
 
 include(${PROJECT_SOURCE_DIR}/cmake/libzip.cmake)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(ZLIB REQUIRED)
 target_link_libraries(strideguard_formats
   PUBLIC strideguard::validator
-  PRIVATE strideguard::libzip $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE strideguard::libzip ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

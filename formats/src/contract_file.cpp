@@ -4,8 +4,10 @@
 
 #include <strideguard/contract_file.hpp>
 
+#include "input/file.hpp"
 #include "json.hpp"
 #include "readers.hpp"
+#include "search/signature.hpp"
 
 namespace strideguard {
 namespace detail {
@@ -281,23 +283,26 @@ Contract contract_of(const Json& root) {
   return {top.text("kernel").value_or("kernel"), std::move(parameters)};
 }
 
+void require_size(std::string_view json) {
+  if (json.size() > limits::contract_bytes) {
+    fail("a contract can have at most ", bytes_text(limits::contract_bytes));
+  }
+}
+
 }  // namespace
 }  // namespace detail
 
 Contract parse_contract(std::string_view json) try {
-  if (json.size() > detail::limits::contract_bytes) {
-    detail::fail("a contract can have at most ",
-                 detail::bytes_text(detail::limits::contract_bytes));
-  }
+  detail::require_size(json);
   const std::string text = detail::to_utf8(json);
-  detail::reject_failed_download(text);
+  if (const auto cause = detail::failed_download(text)) detail::fail(*cause);
   return detail::contract_of(detail::parse_json(text));
 } catch (const InvalidArgument& malformed) {
   detail::fail(malformed.what());
 }
 
 Contract read_contract(const std::filesystem::path& path) {
-  return parse_contract(detail::open_file(path).view);
+  return parse_contract(detail::open_file(path, detail::require_size).view);
 }
 
 }  // namespace strideguard

@@ -2,53 +2,96 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <unordered_set>
 
 #include "readers.hpp"
 
 namespace strideguard::detail {
 namespace {
 
-/// A first pass, for what the parser lets by: it would keep the last of two equal keys, and lose
-/// what the first one said. (Its own callback could do this, but takes quadratic time.)
-class FirstPass : public Json::json_sax_t {
+/// Builds nothing, and calls value() for each value.
+class Skim : public Json::json_sax_t {
  public:
-  bool null() override { return true; }
-  bool boolean(bool) override { return true; }
-  bool number_integer(std::int64_t) override { return true; }
-  bool number_unsigned(std::uint64_t) override { return true; }
-  bool number_float(double, const std::string&) override { return true; }
-  bool string(std::string&) override { return true; }
-  bool binary(Json::binary_t&) override { return true; }
+  bool null() override { return value(); }
+  bool boolean(bool) override { return value(); }
+  bool number_integer(std::int64_t) override { return value(); }
+  bool number_unsigned(std::uint64_t) override { return value(); }
+  bool number_float(double, const std::string&) override { return value(); }
+  bool string(std::string&) override { return value(); }
+  bool binary(Json::binary_t&) override { return value(); }
   bool start_object(std::size_t) override { return enter(); }
   bool start_array(std::size_t) override { return enter(); }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
+  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+    std::string_view message = error.what();
+    const bool ends_early = message.find("unexpected end of input") != std::string_view::npos ||
+                            message.find("missing closing quote") != std::string_view::npos;
+    message = message.substr(message.find("] ") + 2, 200);
+    fail("it is not valid JSON", ends_early ? ", and may be truncated: " : ": ", message);
+  }
+
+ protected:
+  virtual bool value() { return true; }
+  virtual bool enter() {
+    if (depth == limits::nesting) fail("its JSON is nested more than ", limits::nesting, " deep");
+    ++depth;
+    return true;
+  }
+  virtual bool leave() { return depth-- > 0; }
+
+  int depth = 0;
+};
+
+/// For what the parser lets by: it would keep the last of two equal keys, and build a tree of any
+/// size. (Its own callback could do this, but takes quadratic time.)
+class FirstPass : public Skim {
+ public:
   bool key(std::string& name) override {
-    if (!keys_.back().insert(name).second) {
+    if (!open_.back().keys.insert(name).second) {
       fail("the key ", excerpt(name), " appears twice in one object");
     }
     return true;
   }
-  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
-    const std::string_view message = error.what();
-    fail("it is not valid JSON: ", message.substr(message.find("] ") + 2, 200));
-  }
 
  private:
-  bool enter() {
-    if (std::ssize(keys_) == limits::nesting) {
-      fail("its JSON is nested more than ", limits::nesting, " deep");
+  struct Open {
+    std::unordered_set<std::string> keys;
+    std::size_t items = 0;
+  };
+
+  bool value() override {
+    if (++values_ > limits::objects) fail("its JSON has more than ", limits::objects, " values");
+    if (!open_.empty() && ++open_.back().items > limits::tensors) {
+      fail("a list or object in its JSON has more than ", limits::tensors, " items");
     }
-    keys_.emplace_back();
     return true;
   }
-  bool leave() {
-    keys_.pop_back();
-    return true;
+  bool enter() override {
+    value();
+    open_.emplace_back();
+    return Skim::enter();
+  }
+  bool leave() override {
+    open_.pop_back();
+    return Skim::leave();
   }
 
-  std::vector<std::set<std::string>> keys_;
+  std::vector<Open> open_;
+  std::size_t values_ = 0;
+};
+
+struct KeySearch : Skim {
+  explicit KeySearch(std::span<const std::string_view> keys) : wanted(keys) {}
+
+  bool key(std::string& name) override {
+    if (depth != 1) return true;
+    if (const auto key = std::ranges::find(wanted, name); key != wanted.end()) found = *key;
+    return found.empty();
+  }
+
+  std::span<const std::string_view> wanted;
+  std::string_view found;
 };
 
 }  // namespace
@@ -57,6 +100,12 @@ Json parse_json(std::string_view text) {
   FirstPass first_pass;
   Json::sax_parse(text, &first_pass);
   return Json::parse(text);
+}
+
+std::string_view first_top_key(std::string_view text, std::span<const std::string_view> wanted) {
+  KeySearch search(wanted);
+  Json::sax_parse(text, &search);
+  return search.found;
 }
 
 std::optional<std::int64_t> whole_number(const Json& value) {
@@ -80,6 +129,7 @@ JsonObject::JsonObject(const Json& object, std::string place,
     : object_(object), place_(std::move(place)) {
   const std::string subject = place_.empty() ? "it" : place_;
   if (!object.is_object()) fail(subject, " must be an object");
+  if (keys.empty()) return;
   for (const auto& [key, value] : object.items()) {
     if (std::ranges::count(keys, key) > 0) continue;
     fail(subject, " has the unknown key ", excerpt(key), did_you_mean(key, keys));
@@ -104,6 +154,22 @@ std::optional<std::int64_t> JsonObject::count(std::string_view key) const {
   const std::optional<std::int64_t> number = whole_number(*value);
   if (!number || *number < 0) wrong(key, "must be a whole number from 0 to 2^63 - 1");
   return number;
+}
+
+std::optional<Dims> JsonObject::dims(std::string_view key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return std::nullopt;
+  if (!list->is_array()) wrong(key, "must be a list");
+  if (list->size() > limits::rank) wrong(key, concat("has more than ", limits::rank, " axes"));
+  Dims numbers;
+  for (const Json& value : *list) {
+    const std::optional<std::int64_t> number = whole_number(value);
+    if (!number) {
+      wrong(key, concat("must hold whole numbers of 64 bits, not ", excerpt(value.dump())));
+    }
+    numbers.push_back(*number);
+  }
+  return numbers;
 }
 
 std::string JsonObject::place_of(std::string_view key) const {

@@ -10,32 +10,15 @@ namespace {
 constexpr auto tensor_keys = std::to_array<std::string_view>(
     {"name", "dtype", "shape", "strides", "offset", "storage", "storage_bytes"});
 
-std::optional<Dims> read_dims(const JsonObject& entry, std::string_view key) {
-  const Json* list = entry.find(key);
-  if (list == nullptr) return std::nullopt;
-  if (!list->is_array()) entry.wrong(key, "must be a list");
-  if (list->size() > limits::rank)
-    entry.wrong(key, concat("has more than ", limits::rank, " axes"));
-  Dims dims;
-  for (const Json& value : *list) {
-    const std::optional<std::int64_t> number = whole_number(value);
-    if (!number) {
-      entry.wrong(key, concat("must hold whole numbers of 64 bits, not ", excerpt(value.dump())));
-    }
-    dims.push_back(*number);
-  }
-  return dims;
-}
-
 DumpTensor read_tensor(const JsonObject& entry) {
   const std::optional<std::string> dtype = entry.text("dtype");
-  const std::optional<Dims> shape = read_dims(entry, "shape");
+  const std::optional<Dims> shape = entry.dims("shape");
   if (!dtype) entry.wrong("dtype", "is missing");
   if (!shape) entry.wrong("shape", "is missing");
   DumpTensor tensor{.name = entry.text("name").value_or(""),
                     .dtype = parse_dtype(*dtype),
                     .shape = *shape,
-                    .strides = read_dims(entry, "strides"),
+                    .strides = entry.dims("strides"),
                     .offset = entry.count("offset").value_or(0)};
   if (!tensor.dtype) {
     entry.wrong("dtype", concat("is ", excerpt(*dtype), ", not a name such as \"float32\""));
@@ -49,7 +32,10 @@ DumpTensor read_tensor(const JsonObject& entry) {
 Dump read_layout_file(std::string_view text) {
   const Json root = parse_json(text);
   if (!root.is_object() || !root.contains("tensors") || !root["tensors"].is_array()) {
-    fail("it is JSON, but not a layout file: there is no \"tensors\" list");
+    fail<NotADump>("it is JSON, but not a layout file: there is no \"tensors\" list");
+  }
+  if (!root.contains("version")) {
+    fail<NotADump>("it is JSON, but not a layout file: it lacks \"version\": 1");
   }
   require_version(root, "layout file");
 

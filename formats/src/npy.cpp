@@ -1,6 +1,9 @@
+#include "input/container.hpp"
 #include "numpy_array.hpp"
+#include "pickle/walk.hpp"
 #include "python_literal.hpp"
 #include "readers.hpp"
+#include "search/signature.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -45,45 +48,108 @@ NumpyType read_type(const Literal& descr) {
   return type;
 }
 
-}  // namespace
+struct Header {
+  std::size_t bytes;  ///< With the signature: where the data starts.
+  NumpyType type;
+  Dims shape;
+  bool fortran_order;
+};
 
-Dump read_npy(const Bytes& contents) {
-  std::string_view rest = contents.view;
-  const auto take = [&](std::size_t count, std::string_view what) {
-    if (count > rest.size()) {
-      fail("the file is truncated: its ", what, " needs ", count, " bytes, and ", rest.size(),
-           " are left");
-    }
-    const std::string_view taken = rest.substr(0, count);
-    rest.remove_prefix(count);
-    return taken;
-  };
-
-  const int version = static_cast<unsigned char>(take(8, "header")[6]);
+/// Where the header's text starts and ends.
+std::pair<std::size_t, std::size_t> locate_header(std::string_view file) {
+  if (!npy_signature.starts_with(file.substr(0, npy_signature.size()))) {
+    fail("it does not start as a .npy file does");
+  }
+  require_bytes(file.size(), 8, "its header");
+  const int version = static_cast<unsigned char>(file[6]);
   if (version < 1 || version > 3) fail(".npy version ", version, " is unknown; 1 to 3 can be read");
-  const std::size_t length_bytes = version == 1 ? 2 : 4;
-  const std::size_t length = little_endian(take(length_bytes, "header"), length_bytes);
+  const std::size_t begin = version == 1 ? 10 : 12;
+  require_bytes(file.size(), begin, "its header");
+  const std::size_t length = little_endian(file.substr(8), begin - 8);
   if (length > limits::npy_header_bytes) {
     fail("the .npy header is longer than ", bytes_text(limits::npy_header_bytes));
   }
+  return {begin, begin + length};
+}
 
-  const Literal header = parse_literal(take(length, "header"));
-  const NumpyType type = read_type(entry(header, "descr"));
-  const Dims shape = read_shape(entry(header, "shape"));
+Header read_header(std::string_view file) {
+  const auto [begin, end] = locate_header(file);
+  require_bytes(file.size(), end, "its header");
+  const std::string_view stored = file.substr(begin, end - begin);
+  const std::string text = file[6] == 3 ? std::string(stored) : latin1_to_utf8(stored);
+  const Literal header = parse_literal(text);
   const Literal& fortran_order = entry(header, "fortran_order");
   if (fortran_order.kind != Kind::boolean) {
     fail("the .npy header's 'fortran_order' is not True or False");
   }
-  Bytes data{take(array_bytes(shape, type.item_bytes.value_or(0)), "data"), contents.owner};
-  // np.save can be called again on an open file, and a report on the first array alone would
-  // mislead.
-  if (rest.starts_with("\x93NUMPY")) {
-    fail("it holds several arrays in a row; save each to a file of its own");
-  }
+  return {end, read_type(entry(header, "descr")), read_shape(entry(header, "shape")),
+          fortran_order.integer != 0};
+}
 
+struct Array {
+  Dump dump;
+  std::size_t bytes;
+};
+
+/// The array at the start of a file of `size` bytes. `read` gives the file, which for an array of
+/// numbers waits until they are wanted.
+Array read_array(const Header& header, std::size_t size, const std::function<Bytes()>& read) {
+  const auto body = [read, skip = header.bytes] {
+    Bytes file = read();
+    file.view.remove_prefix(skip);
+    return file;
+  };
   Dump dump{.format = Dump::Format::npy};
-  add_tensor(dump, make_array(dump, type, shape, fortran_order.integer != 0,
-                              [data = std::move(data)] { return Bytes(data); }));
+  if (header.type.item_bytes) {
+    const std::size_t bytes = header.bytes + array_bytes(header.shape, *header.type.item_bytes);
+    require_bytes(size, bytes, "its data");
+    add_tensor(dump, make_array(dump, header.type, header.shape, header.fortran_order, body));
+    return {std::move(dump), bytes};
+  }
+  // An array of objects, such as np.save makes of a dict, is pickled.
+  const Bytes program = body();
+  const Pickle pickle(program.view);
+  collect_tensors(pickle, program, {}, "", dump);
+  return {std::move(dump), header.bytes + pickle.bytes()};
+}
+
+}  // namespace
+
+Dump read_npy(const Bytes& contents) {
+  Bytes rest = contents;
+  const auto take_array = [&] {
+    Array array = read_array(read_header(rest.view), rest.view.size(), reader_of(rest));
+    rest.view.remove_prefix(array.bytes);
+    return std::move(array.dump);
+  };
+  const auto has_more = [&] {
+    return !rest.view.empty() && npy_signature.starts_with(rest.view.substr(0, 6));
+  };
+  Dump first = take_array();
+  if (!has_more()) return first;
+
+  // np.save can be called again on an open file.
+  Dump all{.format = Dump::Format::npy};
+  append_dump(all, std::move(first), "0");
+  for (std::size_t i = 1; has_more(); ++i) {
+    if (i == limits::arrays_in_a_row) fail("it has more than ", i, " arrays in a row");
+    append_dump(all, take_array(), concat(i));
+  }
+  return all;
+}
+
+Dump read_npz(const std::shared_ptr<const Container>& archive) {
+  Dump dump{.format = Dump::Format::npz};
+  for (std::size_t i = 0; i < archive->members().size(); ++i) {
+    const Container::Member& member = archive->members()[i];
+    constexpr std::size_t usual_header_bytes = 256;
+    Bytes start = archive->read_start(i, usual_header_bytes);
+    const std::size_t end = locate_header(start.view).second;
+    if (end > start.view.size()) start = archive->read_start(i, end);
+    Array array = read_array(read_header(start.view), member.size,
+                             [archive, i] { return archive->read(i, {}); });
+    append_dump(dump, std::move(array.dump), member.name.substr(0, member.name.rfind(".npy")));
+  }
   return dump;
 }
 

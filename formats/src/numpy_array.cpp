@@ -4,36 +4,17 @@
 #include <charconv>
 #include <ranges>
 
+#include "dtype_names.hpp"
 #include "readers.hpp"
 
 namespace strideguard::detail {
-namespace {
-
-std::optional<Dtype> dtype_of_code(char code, std::int64_t bytes) {
-  switch (code) {
-    case 'b':
-      return bytes == 1 ? std::optional(Dtype::boolean) : std::nullopt;
-    case 'i':
-      return parse_dtype(concat("int", 8 * bytes));
-    case 'u':
-      return parse_dtype(concat("uint", 8 * bytes));
-    case 'f':
-      return parse_dtype(concat("float", 8 * bytes));
-    case 'c':
-      return parse_dtype(concat("complex", 8 * bytes));
-    default:
-      return std::nullopt;
-  }
-}
-
-}  // namespace
 
 NumpyType parse_numpy_type(std::string_view descr) {
   NumpyType type{.descr = std::string(descr)};
   std::string_view rest = descr;
   if (rest.starts_with('>')) type.byte_order = std::endian::big;
   if (rest.find_first_of("<>|=") == 0) rest.remove_prefix(1);
-  if (rest.starts_with('O')) return type;
+  if (rest.starts_with('O')) return {.descr = "|O"};
 
   std::uint32_t length = 0;
   if (rest.find_first_of("biufcmMSUVa") != 0 ||
@@ -41,7 +22,8 @@ NumpyType parse_numpy_type(std::string_view descr) {
     fail(excerpt(descr), " is not a NumPy type");
   }
   type.item_bytes = std::int64_t{length} * (rest.front() == 'U' ? 4 : 1);
-  type.dtype = dtype_of_code(rest.front(), *type.item_bytes);
+  if (rest.front() == 'V') type.descr = concat("|", rest);  // ml_dtypes writes a byte order.
+  type.dtype = dtype_named(&DtypeNames::numpy, rest);
   return type;
 }
 

@@ -1,35 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <filesystem>
+#include <cstdint>
+#include <memory>
 
-#include <strideguard/detail/text.hpp>
 #include <strideguard/dump.hpp>
+
+#include "failure.hpp"
+#include "limits.hpp"
 
 namespace strideguard::detail {
 
-/// Each is well above real use, and keeps a hostile file from taking long or much memory.
-namespace limits {
-inline constexpr std::size_t rank = 64;
-inline constexpr std::size_t tensors = 500'000;
-inline constexpr std::size_t name_bytes = 1024;
-inline constexpr std::size_t all_names_bytes = std::size_t{32} << 20;
-inline constexpr int nesting = 200;
-inline constexpr std::size_t pickle_objects = 4'000'000;
-inline constexpr std::size_t walk_steps = 20'000'000;
-inline constexpr std::size_t npy_header_bytes = std::size_t{1} << 20;
-inline constexpr std::size_t layout_file_bytes = std::size_t{16} << 20;
-inline constexpr std::size_t contract_bytes = std::size_t{1} << 20;
-inline constexpr std::size_t contract_arguments = 512;
-inline constexpr std::size_t inflated_pickle_bytes = std::size_t{1} << 30;
-inline constexpr std::size_t in_memory_bytes = std::size_t{8} << 30;  ///< Inflated, or from a pipe.
-}  // namespace limits
-
-/// The words may come from the file, so they are made safe to print.
-template <class... Words>
-[[noreturn]] void fail(const Words&... words) {
-  throw FormatError(printable(concat(words...)));
-}
+class Container;
 
 inline Bytes own(std::string text) {
   const auto owner = std::make_shared<const std::string>(std::move(text));
@@ -43,21 +26,48 @@ inline std::uint64_t little_endian(std::string_view bytes, std::size_t count) {
   return value;
 }
 
-/// Maps a file; reads a pipe.
-Bytes open_file(const std::filesystem::path& path);
+/// A storage's reader, for bytes that are at hand.
+inline std::function<Bytes()> reader_of(Bytes data) {
+  return [data = std::move(data)] { return Bytes(data); };
+}
 
-/// Fails if a text is empty, or what a download leaves in place of the file.
-void reject_failed_download(std::string_view text);
+/// Names that are paths: "a" and "b" give "a.b", and either may be empty.
+inline std::string joined(std::string_view outer, std::string_view inner, const char* mark = ".") {
+  return concat(outer, outer.empty() || inner.empty() ? "" : mark, inner);
+}
+
+/// Fails if there would be more tensors than the limit.
+void require_room_for(std::size_t tensors);
 
 /// Adds a tensor, once it is known to be within the limits and to make sense as a view.
 void add_tensor(Dump& dump, DumpTensor tensor);
 
+/// Moves one dump's tensors, storages and metadata to the end of another.
+void append_dump(Dump& whole, Dump part, std::string_view prefix);
+
 Dump read_npy(const Bytes& contents);
-Dump read_torch_zip(const Bytes& contents);
+Dump read_npz(const std::shared_ptr<const Container>& archive);
+Dump read_safetensors(const Bytes& contents);
+/// torch.save's legacy form, or a plain pickle.
+Dump read_pickles(const Bytes& contents);
 /// From UTF-8.
 Dump read_layout_file(std::string_view text);
 
+/// A torch.save archive's records. `folder` is empty, or ends with a slash.
+Dump read_torch_folder(const std::shared_ptr<const Container>& container,
+                       const std::string& folder);
+
+/// Beside data.pkl where that cannot hold views as they were, since PyTorch would not load them.
+inline constexpr std::string_view true_views_record = "strideguard-views.pkl";
+
+inline bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
+}
+
 /// UTF-8 without a byte-order mark, from UTF-8 or UTF-16.
 std::string to_utf8(std::string_view text);
+std::string latin1_to_utf8(std::string_view text);
+/// With U+FFFD in place of what is not UTF-8.
+std::string valid_utf8(std::string_view text);
 
 }  // namespace strideguard::detail

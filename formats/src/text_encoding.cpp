@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "json.hpp"
 #include "readers.hpp"
 
 namespace strideguard::detail {
@@ -21,7 +22,7 @@ std::string convert(std::string_view text, const char* encoding) {
   if (reinterpret_cast<std::intptr_t>(handle) == -1) fail("this system cannot convert ", encoding);
   const std::unique_ptr<void, int (*)(iconv_t)> closer(handle, iconv_close);
 
-  std::string converted(text.size() / 2 * 3, '\0');
+  std::string converted(2 * text.size(), '\0');
   char* in = const_cast<char*>(text.data());
   char* out = converted.data();
   std::size_t in_left = text.size();
@@ -39,6 +40,15 @@ std::string to_utf8(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (utf8.starts_with(byte_order_mark)) utf8.erase(0, byte_order_mark.size());
   return utf8;
+}
+
+std::string latin1_to_utf8(std::string_view text) {
+  return is_ascii(text) ? std::string(text) : convert(text, "ISO-8859-1");
+}
+
+std::string valid_utf8(std::string_view text) {
+  if (is_ascii(text)) return std::string(text);
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace strideguard::detail

@@ -10,22 +10,12 @@ namespace {
 using detail::concat;
 using detail::printable;
 
-constexpr std::size_t line_width = 100;
-
 void append_line(std::string& text, std::string_view indent, std::string_view line) {
   text += concat(text.empty() ? "" : "\n", indent, line);
 }
 
 void append_wrapped(std::string& text, std::string_view indent, std::string_view words) {
-  const std::size_t room = line_width - indent.size();
-  while (words.size() > room) {
-    std::size_t space = words.rfind(' ', room);
-    if (space == std::string_view::npos) space = words.find(' ');
-    if (space == std::string_view::npos) break;
-    append_line(text, indent, words.substr(0, space));
-    words.remove_prefix(space + 1);
-  }
-  append_line(text, indent, words);
+  append_line(text, "", detail::wrapped(indent, words));
 }
 
 std::string heading(const Finding& finding) {

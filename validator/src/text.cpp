@@ -109,6 +109,20 @@ std::string list_text(std::span<const std::string> items, std::string_view last_
   return text;
 }
 
+std::string wrapped(std::string_view indent, std::string_view words) {
+  constexpr std::size_t line_width = 100;
+  const std::size_t room = line_width - indent.size();
+  std::string text;
+  while (words.size() > room) {
+    std::size_t space = words.rfind(' ', room);
+    if (space == std::string_view::npos) space = words.find(' ');
+    if (space == std::string_view::npos) break;
+    text += concat(indent, words.substr(0, space), "\n");
+    words.remove_prefix(space + 1);
+  }
+  return concat(text, indent, words);
+}
+
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 80;
   return concat("\"", text.substr(0, longest), text.size() > longest ? "...\"" : "\"");

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,20 @@ struct DumpStorage {
   std::endian byte_order = std::endian::little;
   /// Gives at least `bytes` bytes, or throws FormatError. Empty if the file has no data.
   std::function<Bytes()> read{};
+  std::string location{};  ///< Where PyTorch had it, such as "cuda:0".
+};
+
+/// A stored integer q stands for (q - zero_point) * scale.
+struct Quantization {
+  struct Channel {
+    double scale;
+    double zero_point;
+  };
+
+  std::optional<int> axis{};  ///< Nothing if one scale serves the whole tensor.
+  bool has_real_zero_points = false;
+  /// One for each index of `axis`, or else just one. Throws FormatError.
+  std::function<std::vector<Channel>()> read{};
 };
 
 struct DumpTensor {
@@ -48,24 +63,60 @@ struct DumpTensor {
   std::optional<std::size_t> storage{};
   bool conj = false;  ///< PyTorch's lazy bits: the values are the conjugates, or the negatives,
   bool neg = false;   ///< of those stored.
+  bool requires_grad = false;
+  bool parameter = false;
+  std::string module_name{};        ///< Inside a saved module: as its state_dict() would have it.
+  std::string sparse_layout{};      ///< Such as "sparse_csr", or "jagged".
+  std::vector<DumpTensor> parts{};  ///< The dense tensors that make up a sparse or nested one.
+  std::shared_ptr<const Quantization> quantization{};
 };
 
 std::string_view to_string(DumpTensor::Kind kind);
 
+namespace detail {
+struct PickledForm;
+}
+
 struct Dump {
-  enum class Format : std::uint8_t { torch_zip, npy, layout };
+  enum class Format : std::uint8_t {
+    torch_zip,
+    npy,
+    layout,
+    torch_legacy,
+    npz,
+    safetensors,
+    pickle
+  };
 
   Format format{};
   std::vector<DumpTensor> tensors{};
   std::vector<DumpStorage> storages{};  ///< In order of first use.
+  bool torchscript = false;
+  std::map<std::string, std::string> metadata{};  ///< Of a safetensors file.
+  std::vector<std::string> shards{};  ///< If it was read through an index: the files, beside that.
+  std::shared_ptr<const detail::PickledForm> pickled{};  ///< What surrounds the tensors.
 };
 
 std::string_view to_string(Dump::Format format);
 
-/// Reads torch.save's zip form, .npy or a layout file, told apart by content. Nothing in the file
-/// is run or imported, and tensor data is not touched until it is asked for. Throws FormatError.
+/// Reads the one dump at a path, in any format and wrapping that docs/stride-audit.md lists; "-" is
+/// standard input. Nothing in the file is run or imported, and tensor data is not touched until it
+/// is asked for. Throws FormatError, also if there are several dumps.
 Dump read_dump(const std::filesystem::path& path);
 Dump read_dump(const Bytes& contents);
+
+/// A dump, or what was found in place of one.
+struct FoundDump {
+  std::string path{};    ///< Of the file.
+  std::string member{};  ///< Inside it, if it is an archive.
+  std::optional<Dump> dump{};
+  std::string problem{};  ///< Why there is none.
+  bool skipped = false;  ///< It is no dump, and lies in a folder or archive where that is no fault.
+};
+
+/// Visits each dump in a file, archive or folder, one at a time. The path may lead into an archive,
+/// as "report.zip/inputs.pt" does. If there is no dump, a visit says why.
+void find_dumps(const std::filesystem::path& path, const std::function<void(FoundDump)>& visit);
 
 /// A strided tensor as a view for the validator, in a storage that starts at a made-up address,
 /// which must not be read. A type that has no Dtype stands in as bits8.

@@ -43,6 +43,8 @@ std::string real_text(double value, Dtype dtype);
 std::string rough_text(double value);
 /// "a, b or c", with " or " for `last_separator`.
 std::string list_text(std::span<const std::string> items, std::string_view last_separator);
+/// Indented lines of at most 100 bytes where the spaces allow, with no newline after the last.
+std::string wrapped(std::string_view indent, std::string_view words);
 /// The start of a user's text, in quotes.
 std::string excerpt(std::string_view text);
 

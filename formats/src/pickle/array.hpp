@@ -3,9 +3,9 @@
 #include <memory>
 #include <optional>
 
-#include <strideguard/dump.hpp>
+#include <strideguard/statistics.hpp>
 
-#include "pickle.hpp"
+#include "pickle/pickle.hpp"
 
 namespace strideguard::detail {
 
@@ -16,5 +16,8 @@ bool makes_array(const PickleNode& call);
 /// `owner` keeps the pickle's bytes alive.
 std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
                                              const std::shared_ptr<const void>& owner, Dump& dump);
+
+/// The value of a NumPy scalar, if a node is one and a real number.
+std::optional<Number> read_pickled_scalar(const PickleNode& node);
 
 }  // namespace strideguard::detail

@@ -1,7 +1,8 @@
-#include "pickled_array.hpp"
+#include "pickle/array.hpp"
 
 #include "numpy_array.hpp"
 #include "readers.hpp"
+#include "values/numbers.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -31,25 +32,13 @@ NumpyType read_type(const PickleNode& node) {
       concat(node.state->at(1).as_text().substr(0, 1), code.as_text().substr(0, 80)));
 }
 
-/// Protocol 2 has no bytes, and writes _codecs.encode(text, "latin1").
-std::string from_latin1_text(std::string_view utf8) {
-  std::string bytes;
-  for (std::size_t i = 0; i < utf8.size(); ++i) {
-    const bool two_bytes = (utf8[i] & 0x80) != 0 && i + 1 < utf8.size();
-    bytes += two_bytes ? static_cast<char>((utf8[i] & 3) << 6 | (utf8[i + 1] & 0x3F)) : utf8[i];
-    if (two_bytes) ++i;
-  }
-  return bytes;
-}
-
 std::function<Bytes()> data_reader(const PickleNode& node, const std::shared_ptr<const void>& owner,
                                    const NumpyType& type, const Dims& shape) {
   if (!type.dtype) return {};
-  const bool encoded = node.kind == Kind::call && node.callable->is("_codecs", "encode");
-  const Bytes stored{encoded ? node.arguments->at(0).as_text() : node.text, owner};
+  const PickledBytes stored = node.as_bytes();
   const auto needed = static_cast<std::size_t>(array_bytes(shape, *type.item_bytes));
-  return [stored, encoded, needed] {
-    Bytes data = encoded ? own(from_latin1_text(stored.view)) : stored;
+  return [stored, owner, needed] {
+    Bytes data = stored.decode(owner);
     if (data.view.size() < needed) {
       fail("an array needs ", needed, " bytes, and the pickle has ", data.view.size());
     }
@@ -93,6 +82,15 @@ std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
   DumpTensor array = make(arguments.at(0), arguments.at(1), arguments.at(2), order == "F");
   if (order == "K") permute(array, arguments.at(4).as_dims());
   return array;
+}
+
+std::optional<Number> read_pickled_scalar(const PickleNode& node) {
+  if (node.kind != Kind::call || !calls_numpy(node, "multiarray", "scalar")) return std::nullopt;
+  const NumpyType type = read_type(node.arguments->at(0));
+  if (!type.dtype || !is_real_number(*type.dtype)) return std::nullopt;
+  const Bytes data = node.arguments->at(1).as_bytes().decode(nullptr);
+  if (std::ssize(data.view) != type.item_bytes) return std::nullopt;
+  return number_at(data.view.data(), *type.dtype, type.byte_order);
 }
 
 }  // namespace strideguard::detail

@@ -1,9 +1,10 @@
-#include "pickle_walk.hpp"
+#include "pickle/walk.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
+#include <utility>
 
 #include "readers.hpp"
 
@@ -86,40 +87,43 @@ std::vector<bool> find_leads(const Pickle& pickle) {
 
 class Walk {
  public:
-  Walk(const Pickle& pickle, std::string_view prefix, TensorReader& reader, Dump& dump)
-      : leads_(find_leads(pickle)), prefix_(prefix), reader_(reader), dump_(dump) {}
+  Walk(const Pickle& pickle, std::string_view prefix, TensorReader& reader)
+      : leads_(find_leads(pickle)), on_path_(leads_.size()), prefix_(prefix), reader_(reader) {}
+
+  /// Light, so that a file with too many tensors is refused before they take much memory.
+  struct Sighting {
+    const DumpTensor* tensor;
+    std::uint32_t node;
+    std::string name;
+    std::string module_name;
+  };
+  std::deque<Sighting> sightings;
 
   void visit(const Node& node) {
     if (++steps_ > limits::walk_steps) {
       fail("its objects can be reached along more than ", limits::walk_steps, " paths");
     }
-    if (!leads_[node.number]) return;
-    if (std::ranges::count(ancestors_, &node) > 0) return;
-    if (std::ssize(ancestors_) > limits::nesting) {
+    if (!leads_[node.number] || on_path_[node.number]) return;
+    if (depth_ > limits::nesting) {
       fail("its objects are nested more than ", limits::nesting, " deep");
     }
-    steps_ += ancestors_.size() / 8;  // The search above, so that depth cannot multiply the limit.
 
-    ancestors_.push_back(&node);
-    if (std::optional<DumpTensor> tensor = reader_.read(node)) {
+    ++depth_;
+    on_path_[node.number] = true;
+    if (const DumpTensor* tensor = reader_.read(node)) {
+      sight(*tensor, node);
       // A subclass without data of its own, such as DTensor, keeps its tensors as attributes.
       const bool is_wrapper = tensor->kind == DumpTensor::Kind::meta &&
                               node.callable->text.starts_with("_rebuild_from_type");
-      tensor->name = name();
-      name_bytes_ += tensor->name.size();
-      if (name_bytes_ > limits::all_names_bytes) {
-        fail("its tensors' names take more than ", bytes_text(limits::all_names_bytes));
-      }
-      const bool holds_objects = tensor->descr.ends_with("O8") && node.state != nullptr;
-      add_tensor(dump_, std::move(*tensor));
-      if (holds_objects) visit(node.state->at(4));
+      if (tensor->descr == "|O" && node.state != nullptr) visit(node.state->at(4));
       if (is_wrapper) visit_state(node.arguments->at(3));
     } else {
       if (node.kind == Kind::call) visit_arguments(node);
       visit_items(node);
       if (node.state != nullptr) visit_state(*node.state);
     }
-    ancestors_.pop_back();
+    on_path_[node.number] = false;
+    --depth_;
   }
 
  private:
@@ -128,6 +132,22 @@ class Walk {
     const Node* key;
     std::size_t index;
   };
+
+  void sight(const DumpTensor& tensor, const Node& node) {
+    require_room_for(sightings.size() + 1);
+    const bool is_in_module = path_.size() >= 2 && (is_key(path_.end()[-2], "_parameters") ||
+                                                    is_key(path_.end()[-2], "_buffers"));
+    const Sighting& added = sightings.emplace_back(
+        Sighting{&tensor, node.number, name(false), is_in_module ? name(true) : ""});
+    name_bytes_ += added.name.size();
+    if (name_bytes_ > limits::all_names_bytes) {
+      fail("its tensors' names take more than ", bytes_text(limits::all_names_bytes));
+    }
+  }
+
+  static bool is_key(Step step, std::string_view text) {
+    return step.key != nullptr && step.key->text == text;
+  }
 
   void visit_child(Step step, const Node& child) {
     path_.push_back(step);
@@ -144,37 +164,31 @@ class Walk {
   void visit_arguments(const Node& call) {
     const Node& arguments = *call.arguments;
     if (is_type_tag(call)) return visit(arguments.at(0));
-    if (!call.callable->is("collections", "OrderedDict") || arguments.items.empty()) {
-      return visit(arguments);
-    }
-    // Python 2 passes the pairs to the constructor.
+    if (!has_pairs_as_argument(call)) return visit(arguments);
     for (const Node* pair : arguments.at(0).items) visit_child({&pair->at(0), 0}, pair->at(1));
   }
 
-  /// The attributes, or for a class with __slots__ a pair of (attributes or None, slots).
   void visit_state(const Node& state) {
-    const bool has_slots = state.kind == Kind::sequence && state.items.size() == 2 &&
-                           state.items[1]->keyed &&
-                           (state.items[0]->keyed || state.items[0]->kind == Kind::none);
-    if (!has_slots) return visit(state);
-    visit(*state.items[0]);
-    visit(*state.items[1]);
+    for (const Node* part : parts_of_state(state)) visit(*part);
   }
 
-  std::string name() const {
+  std::string name(bool as_in_state_dict) const {
     std::string text(prefix_);
+    const char* mark = text.empty() ? "" : ".";
     for (std::size_t i = 0; i < path_.size() && text.size() <= limits::name_bytes; ++i) {
-      text += concat(i == 0 ? "" : ".",
-                     path_[i].key != nullptr ? key_text(*path_[i].key) : concat(path_[i].index));
+      const Step step = path_[i];
+      if (as_in_state_dict && (i + 2 == path_.size() || is_key(step, "_modules"))) continue;
+      text += std::exchange(mark, ".");
+      text += step.key != nullptr ? key_text(*step.key) : concat(step.index);
     }
     return text;
   }
 
   std::vector<bool> leads_;
+  std::vector<bool> on_path_;
+  int depth_ = 0;
   std::string_view prefix_;
   TensorReader& reader_;
-  Dump& dump_;
-  std::vector<const Node*> ancestors_;
   std::vector<Step> path_;
   std::size_t steps_ = 0;
   std::size_t name_bytes_ = 0;
@@ -182,9 +196,29 @@ class Walk {
 
 }  // namespace
 
-void collect_tensors(const Pickle& pickle, std::string_view prefix, TensorReader& reader,
-                     Dump& dump) {
-  Walk(pickle, prefix, reader, dump).visit(pickle.root());
+void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
+                     std::string_view prefix, Dump& dump) {
+  TensorReader reader(dump, storages, program.owner);
+  Walk walk(pickle, prefix, reader);
+  walk.visit(pickle.root());
+
+  PickledForm form{program, {}};
+  dump.tensors.reserve(dump.tensors.size() + walk.sightings.size());
+  for (Walk::Sighting& sighting : walk.sightings) {
+    DumpTensor tensor = *sighting.tensor;
+    tensor.name = std::move(sighting.name);
+    tensor.module_name = std::move(sighting.module_name);
+    add_tensor(dump, std::move(tensor));
+    form.nodes.push_back(sighting.node);
+  }
+  dump.pickled = std::make_shared<const PickledForm>(std::move(form));
+}
+
+std::vector<const PickleNode*> parts_of_state(const PickleNode& state) {
+  const bool has_slots = state.kind == Kind::sequence && state.items.size() == 2 &&
+                         state.items[1]->keyed &&
+                         (state.items[0]->keyed || state.items[0]->kind == Kind::none);
+  return has_slots ? state.items : std::vector{&state};
 }
 
 }  // namespace strideguard::detail

@@ -1,7 +1,8 @@
-#include "pickle.hpp"
+#include "pickle/pickle.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <charconv>
-#include <unordered_map>
 
 #include "readers.hpp"
 
@@ -11,88 +12,63 @@ namespace {
 using Node = PickleNode;
 using Kind = PickleNode::Kind;
 
-/// Named as in Python's pickletools.
-enum class Opcode : std::uint8_t {
-  mark = '(',
-  stop = '.',
-  pop = '0',
-  pop_mark = '1',
-  dup = '2',
-  int_line = 'I',
-  long_line = 'L',
-  binint = 'J',
-  binint1 = 'K',
-  binint2 = 'M',
-  long1 = 0x8A,
-  long4 = 0x8B,
-  binfloat = 'G',
-  none = 'N',
-  newtrue = 0x88,
-  newfalse = 0x89,
-  binstring = 'T',
-  short_binstring = 'U',
-  binunicode = 'X',
-  short_binunicode = 0x8C,
-  binunicode8 = 0x8D,
-  binbytes = 'B',
-  short_binbytes = 'C',
-  binbytes8 = 0x8E,
-  bytearray8 = 0x96,
-  readonly_buffer = 0x98,
-  empty_tuple = ')',
-  tuple = 't',
-  tuple1 = 0x85,
-  tuple2 = 0x86,
-  tuple3 = 0x87,
-  empty_list = ']',
-  list = 'l',
-  append = 'a',
-  appends = 'e',
-  empty_set = 0x8F,
-  additems = 0x90,
-  frozenset = 0x91,
-  empty_dict = '}',
-  dict = 'd',
-  setitem = 's',
-  setitems = 'u',
-  global = 'c',
-  stack_global = 0x93,
-  reduce = 'R',
-  newobj = 0x81,
-  newobj_ex = 0x92,
-  obj = 'o',
-  build = 'b',
-  binpersid = 'Q',
-  binget = 'h',
-  long_binget = 'j',
-  binput = 'q',
-  long_binput = 'r',
-  memoize = 0x94,
-  proto = 0x80,
-  frame = 0x95,
-};
+[[noreturn]] void too_many() { fail("the pickle has more than ", limits::objects, " objects"); }
+
+/// The nodes that an instruction makes, at most.
+std::size_t count_nodes(Opcode opcode) {
+  using enum Opcode;
+  switch (opcode) {
+    case global:
+      return 3;
+    case obj:
+      return 2;
+    case mark:
+    case append:
+    case appends:
+    case setitem:
+    case setitems:
+    case build:
+    case binget:
+    case long_binget:
+    case binput:
+    case long_binput:
+    case memoize:
+      return 0;
+    default:
+      return 1;
+  }
+}
+
+/// A pickle's length. Nothing is built, so that one past the limits costs no memory.
+std::size_t measure(std::string_view program) {
+  Instructions instructions(program);
+  std::size_t nodes = 0;
+  for (std::size_t count = 0; count < limits::pickle_opcodes; ++count) {
+    const Opcode opcode = instructions.next().opcode;
+    if (opcode == Opcode::stop) return instructions.position();
+    nodes += count_nodes(opcode);
+    if (nodes > limits::objects) too_many();
+  }
+  fail("the pickle has more than ", limits::pickle_opcodes, " opcodes");
+}
 
 class Machine {
  public:
-  Machine(std::string_view program, std::deque<Node>& nodes) : rest_(program), nodes_(nodes) {}
+  Machine(std::string_view program, std::deque<Node>& nodes)
+      : instructions_(program), nodes_(nodes) {}
 
   const Node* run() {
-    for (Opcode opcode = next(); opcode != Opcode::stop; opcode = next()) {
-      if (!push_scalar(opcode) && !shape_container(opcode) && !record_object(opcode) &&
-          !keep_books(opcode)) {
-        fail("the pickle has opcode ", static_cast<int>(opcode),
-             ", which torch.save does not write");
-      }
-      if (std::max({nodes_.size(), stack_.size(), marks_.size(), memo_.size(), added_ / 2}) >
-          limits::pickle_objects) {
-        fail("the pickle has more than ", limits::pickle_objects, " objects");
+    while ((now_ = instructions_.next()).opcode != Opcode::stop) {
+      const Opcode opcode = now_.opcode;
+      if (!push_scalar(opcode) && !shape_container(opcode) && !record_object(opcode)) {
+        keep_books(opcode);
       }
     }
     return pop();
   }
 
  private:
-  // Each of these four returns whether the opcode was one of its own.
+  // Each of these three returns whether the opcode was one of its own.
 
   bool push_scalar(Opcode opcode) {
     using enum Opcode;
@@ -102,37 +78,30 @@ class Machine {
       case newtrue:
       case newfalse:
         return push({.kind = Kind::boolean, .integer = opcode == newtrue ? 1 : 0});
-      case binint:
-        return push_integer(take(4));
       case binint1:
-        return push({.kind = Kind::integer, .integer = static_cast<std::int64_t>(number(1))});
       case binint2:
-        return push({.kind = Kind::integer, .integer = static_cast<std::int64_t>(number(2))});
+        return push({.kind = Kind::integer, .integer = static_cast<std::int64_t>(number())});
+      case binint:
       case long1:
-        return push_integer(take(number(1)));
       case long4:
-        return push_integer(take(number(4)));
+        return push_integer(now_.argument);
       case int_line:
       case long_line:
-        return push_decimal(line());
+        return push_decimal(now_.argument);
       case binfloat:
         return push({.kind = Kind::real,
-                     .integer = static_cast<std::int64_t>(__builtin_bswap64(number(8)))});
+                     .integer = static_cast<std::int64_t>(__builtin_bswap64(number()))});
       case short_binunicode:
-        return push_string(Kind::text, 1);
       case binunicode:
-        return push_string(Kind::text, 4);
       case binunicode8:
-        return push_string(Kind::text, 8);
-      case short_binstring:
-      case short_binbytes:
-        return push_string(Kind::bytes, 1);
+      case short_binstring:  // Python 2's text, and its bytes too.
       case binstring:
+        return push({.kind = Kind::text, .text = now_.argument});
+      case short_binbytes:
       case binbytes:
-        return push_string(Kind::bytes, 4);
       case binbytes8:
       case bytearray8:
-        return push_string(Kind::bytes, 8);
+        return push({.kind = Kind::bytes, .text = now_.argument});
       default:
         return false;
     }
@@ -179,8 +148,8 @@ class Machine {
     using enum Opcode;
     switch (opcode) {
       case global:
-        push({.kind = Kind::text, .text = line()});
-        push({.kind = Kind::text, .text = line()});
+        push({.kind = Kind::text, .text = now_.argument});
+        push({.kind = Kind::text, .text = now_.name});
         [[fallthrough]];
       case stack_global: {
         const auto names = pop_last(2);
@@ -212,17 +181,10 @@ class Machine {
     }
   }
 
-  bool keep_books(Opcode opcode) {
+  void keep_books(Opcode opcode) {
     switch (opcode) {
       case Opcode::proto:
-        if (const auto version = number(1); version > 5) {
-          fail("pickle protocol ", version, " is unknown");
-        }
-        break;
-      case Opcode::frame:
-        take(8);
-        break;
-      case Opcode::readonly_buffer:
+        if (number() > 5) fail("pickle protocol ", number(), " is unknown");
         break;
       case Opcode::mark:
         marks_.push_back(stack_.size());
@@ -237,52 +199,35 @@ class Machine {
         stack_.push_back(top());
         break;
       case Opcode::binput:
-        remember(number(1));
-        break;
       case Opcode::long_binput:
-        remember(number(4));
+        remember(number());
         break;
       case Opcode::memoize:
         remember(memo_.size());
         break;
       case Opcode::binget:
-        recall(number(1));
-        break;
       case Opcode::long_binget:
-        recall(number(4));
+        if (number() >= memo_.size() || memo_[number()] == nullptr) damaged();
+        stack_.push_back(memo_[number()]);
         break;
       default:
-        return false;
+        break;  // Frames, and the mark of a read-only buffer.
     }
-    return true;
+    if (std::max(stack_.size(), marks_.size()) > limits::objects) too_many();
   }
 
-  std::string_view take(std::uint64_t count) {
-    if (count > rest_.size()) fail("the pickle is truncated");
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
-  }
-  std::uint64_t number(std::size_t bytes) { return little_endian(take(bytes), bytes); }
-  Opcode next() { return static_cast<Opcode>(number(1)); }
-  std::string_view line() {
-    const std::string_view text = take(rest_.find('\n'));
-    take(1);
-    return text;
-  }
+  std::uint64_t number() const { return little_endian(now_.argument, now_.argument.size()); }
 
   bool push(Node node) {
-    added_ += node.items.size();
+    count_items(node.items.size());
+    node.made_by = now_.opcode;
     node.number = static_cast<std::uint32_t>(nodes_.size());
     stack_.push_back(&nodes_.emplace_back(std::move(node)));
     return true;
   }
-  bool push_string(Kind kind, std::size_t length_bytes) {
-    return push({.kind = kind, .text = take(number(length_bytes))});
-  }
   /// From little-endian two's complement.
   bool push_integer(std::string_view bytes) {
-    if (bytes.size() > 8) return push({.kind = Kind::big_integer});
+    if (bytes.size() > 8) return push({.kind = Kind::big_integer, .text = bytes});
     const std::size_t unused_bits = (64 - 8 * bytes.size()) % 64;
     const auto value = static_cast<std::int64_t>(little_endian(bytes, bytes.size()) << unused_bits);
     return push({.kind = Kind::integer, .integer = value >> unused_bits});
@@ -302,7 +247,7 @@ class Machine {
     if (!takes_them || (keyed && items.size() % 2 != 0)) damaged();
     target.keyed = keyed;
     target.items.insert(target.items.end(), items.begin(), items.end());
-    added_ += items.size();
+    count_items(items.size());
     return true;
   }
 
@@ -324,23 +269,29 @@ class Machine {
     return pop_last(count);
   }
 
-  void remember(std::uint64_t key) { memo_[key] = top(); }
-  void recall(std::uint64_t key) {
-    const auto found = memo_.find(key);
-    if (found == memo_.end()) damaged();
-    stack_.push_back(found->second);
+  void remember(std::uint64_t key) {
+    if (key > limits::objects) too_many();
+    if (key >= memo_.size()) memo_.resize(key + 1);
+    memo_[key] = top();
+  }
+
+  /// One object can be added to containers many times.
+  void count_items(std::size_t count) {
+    items_ += count;
+    if (items_ > 2 * limits::objects) too_many();
   }
 
   [[noreturn]] void damaged() const {
-    fail("the pickle is damaged, ", rest_.size(), " bytes from its end");
+    fail("the pickle is damaged at byte ", instructions_.position());
   }
 
-  std::string_view rest_;
+  Instructions instructions_;
+  Instruction now_{};
   std::deque<Node>& nodes_;
   std::vector<Node*> stack_;
   std::vector<std::size_t> marks_;
-  std::unordered_map<std::uint64_t, Node*> memo_;
-  std::size_t added_ = 0;  ///< Items in all containers: one object can be added many times.
+  std::vector<Node*> memo_;
+  std::size_t items_ = 0;
 };
 
 [[noreturn]] void expected(std::string_view what) {
@@ -348,6 +299,14 @@ class Machine {
 }
 
 }  // namespace
+
+const PickleNode* PickleNode::find(std::string_view key) const {
+  constexpr std::size_t most_items = 32;  // Every tensor of a hostile file could share a vast dict.
+  for (std::size_t i = 0; keyed && i < std::min(items.size(), most_items); i += 2) {
+    if (items[i]->text == key) return items[i + 1];
+  }
+  return nullptr;
+}
 
 const PickleNode& PickleNode::at(std::size_t index) const {
   if (kind != Kind::sequence || index >= items.size()) {
@@ -361,13 +320,17 @@ std::int64_t PickleNode::as_integer() const {
   return integer;
 }
 
+double PickleNode::as_real() const {
+  return kind == Kind::real ? std::bit_cast<double>(integer) : static_cast<double>(as_integer());
+}
+
 std::string_view PickleNode::as_text() const {
-  if (kind != Kind::text && kind != Kind::bytes) expected("a string");  // Python 2's are bytes.
+  if (kind != Kind::text && kind != Kind::bytes) expected("a string");
   return text;
 }
 
 Dims PickleNode::as_dims() const {
-  const bool is_torch_size = kind == Kind::call && callable->is("torch", "Size");
+  const bool is_torch_size = calls("torch", "Size");
   const PickleNode& tuple = is_torch_size ? arguments->at(0) : *this;
   if (tuple.kind != Kind::sequence) expected("a tuple of sizes");
   if (tuple.items.size() > limits::rank) fail("a tensor has more than ", limits::rank, " axes");
@@ -376,6 +339,26 @@ Dims PickleNode::as_dims() const {
   return dims;
 }
 
-Pickle::Pickle(std::string_view program) : root_(Machine(program, nodes_).run()) {}
+PickledBytes PickleNode::as_bytes() const {
+  const bool is_text = calls("_codecs", "encode");
+  if (kind == Kind::call && !is_text && arguments->items.empty()) return {};  // bytes()
+  return {is_text ? arguments->at(0).as_text() : as_text(), is_text};
+}
+
+Bytes PickledBytes::decode(const std::shared_ptr<const void>& owner) const {
+  if (!is_text) return {stored, owner};
+  const std::string_view utf8 = stored;
+  std::string latin1;
+  latin1.reserve(utf8.size());
+  for (std::size_t i = 0; i < utf8.size(); ++i) {
+    const bool two_bytes = (utf8[i] & 0x80) != 0 && i + 1 < utf8.size();
+    latin1 += two_bytes ? static_cast<char>((utf8[i] & 3) << 6 | (utf8[i + 1] & 0x3F)) : utf8[i];
+    if (two_bytes) ++i;
+  }
+  return own(std::move(latin1));
+}
+
+Pickle::Pickle(std::string_view program)
+    : bytes_(measure(program)), root_(Machine(program, nodes_).run()) {}
 
 }  // namespace strideguard::detail

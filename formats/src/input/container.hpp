@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "input/stream.hpp"
+
+namespace strideguard::detail {
+
+/// Files by name: a zip archive, or a folder with its subfolders. Calls throw FormatError.
+class Container {
+ public:
+  struct Member {
+    std::string name;  ///< A path, with slashes. That of a folder in an archive ends with one.
+    std::uint64_t size = 0;
+  };
+
+  Container() = default;
+  Container(const Container&) = delete;
+  Container& operator=(const Container&) = delete;
+  virtual ~Container() = default;
+
+  /// In an archive's own order, or by name.
+  const std::vector<Member>& members() const { return members_; }
+  std::optional<std::size_t> find(std::string_view name) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  /// Mapped where it lies, or else unpacked.
+  virtual Bytes read(std::size_t index, const Vet& vet) const = 0;
+  /// At least its first `count` bytes, if it has as many.
+  virtual Bytes read_start(std::size_t index, std::size_t /*count*/) const {
+    return read(index, {});
+  }
+
+ protected:
+  /// Of two members with one name, find() gives the later.
+  void set_members(std::vector<Member> members) {
+    members_ = std::move(members);
+    for (std::size_t i = 0; i < members_.size(); ++i) by_name_[members_[i].name] = i;
+  }
+
+ private:
+  std::vector<Member> members_;
+  std::map<std::string_view, std::size_t> by_name_;
+};
+
+std::shared_ptr<const Container> open_zip(const Bytes& contents);
+
+/// Hidden folders and links to folders are listed, and not entered.
+std::shared_ptr<const Container> open_folder(const std::filesystem::path& path);
+
+}  // namespace strideguard::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+
+#include "input/stream.hpp"
+
+namespace strideguard::detail {
+
+/// An open file. An `action` is for the message of a FormatError: "cannot <action>: <cause>".
+class Descriptor {
+ public:
+  /// Takes what open() returned.
+  Descriptor(int number, std::string_view action);
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int number() const { return number_; }
+  Bytes map(std::size_t size) const;
+  void write_at(std::size_t position, std::string_view bytes, std::string_view action) const;
+
+ private:
+  int number_;
+};
+
+/// Maps a file, and reads a pipe to its end. "-" is standard input.
+Bytes open_file(const std::filesystem::path& path, const Vet& vet);
+
+}  // namespace strideguard::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <strideguard/dump.hpp>
+
+#include "pickle/tensor.hpp"
+
+namespace strideguard::detail {
+
+/// A dump's pickle, kept so that a copy can have the same structure.
+struct PickledForm {
+  Bytes program;
+  std::vector<std::uint32_t> nodes;  ///< For each tensor of the dump.
+};
+
+/// Adds every tensor in a pickle to the dump, once for each path to it: through dicts, sequences,
+/// and the attributes and constructor arguments of any class. Each name starts with `prefix`.
+void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
+                     std::string_view prefix, Dump& dump);
+
+/// Python 2 passes an OrderedDict's pairs to its constructor.
+inline bool has_pairs_as_argument(const PickleNode& call) {
+  return call.calls("collections", "OrderedDict") && !call.arguments->items.empty();
+}
+
+/// The dicts in an object's state: its attributes or, for a class with __slots__, two. Any other
+/// state is given as it is.
+std::vector<const PickleNode*> parts_of_state(const PickleNode& state);
+
+}  // namespace strideguard::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "readers.hpp"
+
+namespace strideguard::detail {
+
+/// What the archives inside one file may still come to. Once it is spent, they are all given up.
+class Allowance {
+ public:
+  bool is_spent() const { return is_spent_; }
+
+  void grant_bytes(std::uint64_t count) { bytes_ += count; }
+  void spend_bytes(std::uint64_t count) {
+    if (count > bytes_) give_up("it unpacks to more than ", bytes_text(limits::all_unpacked_bytes));
+    bytes_ -= count;
+  }
+  void spend_members(std::uint64_t count) {
+    if (count > members_) give_up("it has more than ", limits::members, " members");
+    members_ -= count;
+  }
+
+  template <class... Words>
+  [[noreturn]] void give_up(const Words&... words) {
+    is_spent_ = true;
+    fail(words..., "; unpack it first");
+  }
+
+ private:
+  std::uint64_t bytes_ = limits::all_unpacked_bytes;
+  std::uint64_t members_ = limits::members;
+  bool is_spent_ = false;
+};
+
+/// Where a search for dumps has got to.
+struct Place {
+  std::string path{};
+  std::string member{};
+  bool is_named = true;  ///< It was asked for, and so must be a dump.
+  int wrappings = 0;     ///< 0 for a file or folder of the file system.
+  std::shared_ptr<Allowance> allowance = std::make_shared<Allowance>();
+
+  Place inside(std::string_view name) const {
+    if (wrappings > 0) return {path, joined(member, name, "/"), false, wrappings, allowance};
+    return {.path = (std::filesystem::path(path) / name).string(), .is_named = false};
+  }
+
+  Place unwrapped() const {
+    if (wrappings == limits::wrappings) {
+      allowance->give_up("its archives are nested more than ", limits::wrappings, " deep");
+    }
+    return {path, member, is_named, wrappings + 1, allowance};
+  }
+
+  /// An empty file or a placeholder under such a name is a dump that went wrong.
+  bool has_name_of_dump() const {
+    constexpr auto endings = std::to_array<std::string_view>(
+        {".pt", ".pth", ".ckpt", ".bin", ".npy", ".npz", ".safetensors"});
+    const std::filesystem::path name = member.empty() ? path : member;
+    return std::ranges::count(endings, name.extension().string()) > 0;
+  }
+};
+
+}  // namespace strideguard::detail
