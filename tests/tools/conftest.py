@@ -17,6 +17,10 @@ class Audit:
         return json.loads(self.text)["files"]
 
     @property
+    def skipped(self):
+        return json.loads(self.text)["skipped"]
+
+    @property
     def tensors(self):
         return self.files[0]["tensors"]
 

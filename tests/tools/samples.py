@@ -30,6 +30,30 @@ def archive(members, method=zipfile.ZIP_STORED):
     return file.getvalue()
 
 
+def safetensors(header, data=b""):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def positions(tensor):
+    """Where each element of a layout lies in its storage."""
+    sizes_and_strides = zip(tensor["shape"], tensor["strides"], strict=True)
+    steps = np.ix_(*(np.arange(size) * stride for size, stride in sizes_and_strides))
+    return np.asarray(sum(steps, tensor.get("offset", 0)))
+
+
+def random_layout(generator, name):
+    """Small, and often with strides that meet those of a contiguous tensor."""
+    shape = [generator.choice([1, 2, 2, 3, 4, 5, 9]) for _ in range(generator.randint(0, 5))]
+    dense = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    strides = [
+        generator.choice([step, step + generator.randint(-4, 4), 0, *dense]) for step in dense
+    ]
+    tensor = {"name": name, "dtype": "int16", "shape": shape, "strides": strides}
+    tensor["offset"] = generator.randint(0, 3) - int(positions(tensor).min())
+    return tensor | {"storage_bytes": 2 * (int(positions(tensor).max()) + generator.randint(1, 9))}
+
+
 def opcodes(value):
     """A value's pickle without its first and last opcodes, to splice into another."""
     return pickle.dumps(value, 2)[2:-1]

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from samples import FIXTURES, GRADIENT, archive, layout
 
@@ -31,7 +33,7 @@ def test_one_bad_file_does_not_stop_the_others(run, tmp_path):
     result = run(tmp_path / "missing.pt", tmp_path, FIXTURES / "scores_grad.pth", "--json")
     assert result.status == 2
     assert "No such file" in result.files[0]["error"]
-    assert "folder" in result.files[1]["error"]
+    assert "holds no dump" in result.files[1]["error"]
     assert len(result.files[2]["tensors"]) == 2
 
 
@@ -46,6 +48,11 @@ def test_help(run):
     result = run("--help")
     assert result.status == 0
     assert "Exit status" in result.text
+    assert "stride-audit grads.pt --explain" in result.text
+
+
+def test_version(run):
+    assert re.fullmatch(r"stride-audit \d+\.\d+\.\d+\n", run("--version").text)
 
 
 def test_a_pipe_is_read(run):
@@ -80,8 +87,10 @@ def test_names_cannot_steer_the_terminal(run, tmp_path):
         (b"\x7b" + bytes(7) + b'{"a":', "safetensors"),
         (b'{"model": "x"}', "not a layout file"),
         (archive({}), "archive is empty"),
-        (archive({"x.npy": b""}), ".npz"),
-        (archive({"word/document.xml": b""}), "torch.save did not write"),
+        (archive({"x.npy": b""}), "empty"),
+        (archive({"word/document.xml": b""}), "holds no dump"),
+        (b"GGUF\3\0\0\0" + bytes(50), "GGUF"),
+        (b"\xfd7zXZ\0" + bytes(50), "xz"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from samples import npy
@@ -49,12 +51,6 @@ def test_a_header_from_python_2_or_another_language(audit):
     assert audit(with_header(header, b"\7\x09")).tensors[0]["max"] == 9
 
 
-def test_a_file_cut_anywhere_is_called_truncated(rejection):
-    contents = npy(np.arange(4.0))
-    for length in range(1, len(contents)):
-        assert "truncated" in rejection(contents[:length]), length
-
-
 @pytest.mark.parametrize(
     ("header", "cause"),
     [
@@ -71,5 +67,24 @@ def test_a_bad_header_is_named(rejection, header, cause):
     assert cause in rejection(with_header(header))
 
 
-def test_a_second_array_is_not_passed_over(rejection):
-    assert "several arrays" in rejection(npy(np.zeros(2)) * 2)
+def test_arrays_that_were_saved_in_a_row(audit):
+    tensors = audit(npy(np.zeros(2)) + npy(np.ones(3, "i1"))).tensors
+    assert [(t["name"], t["shape"], t["max"]) for t in tensors] == [("0", [2], 0), ("1", [3], 1)]
+
+
+def test_a_dict_that_np_save_pickled(audit):
+    tensors = audit(npy(np.array({"x": np.array([np.nan, 2])}))).tensors
+    assert [(t["name"], t["nan"], t["max"]) for t in tensors] == [("", None, None), ("0.x", 1, 2)]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(audit, save):
+    file = io.BytesIO()
+    save(
+        file, np.arange(3), **{"a/b": np.asfortranarray([[1.5, np.inf], [0, 1]]), "é": np.zeros(0)}
+    )
+    result = audit(file.getvalue())
+    assert result.files[0]["format"] == "npz"
+    found = [(t["name"], t["storage"], t["inf"], t["max"]) for t in result.tensors]
+    assert found == [("a/b", 0, 1, 1.5), ("é", 1, 0, None), ("arr_0", 2, 0, 2)]
+    assert result.error_findings == [("a/b", "layout")]

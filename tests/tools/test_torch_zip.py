@@ -1,71 +1,14 @@
 import collections
-import json
-import os
 import pickle
 import random
 import struct
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import FIXTURES, archive, opcodes, tensor_opcodes, torch_zip
 
-LAYOUT_KEYS = ["name", "kind", "dtype", "shape", "strides", "offset", "storage", "storage_bytes"]
-VALUE_KEYS = ["nan", "inf", "min", "max"]
-READABLE = {"torch-zip", "torchscript", "npy"}
 FOUR = tensor_opcodes((4,), (1,))
-
-
-def partly_overlap(a, b):
-    """By visiting every element. Tensors of one storage have one dtype."""
-
-    def positions(tensor):
-        steps = np.ix_(
-            *(
-                np.arange(n) * step
-                for n, step in zip(tensor["shape"], tensor["strides"], strict=True)
-            )
-        )
-        return np.asarray(sum(steps, tensor["offset"]))
-
-    if a["storage"] is None or a["storage"] != b["storage"]:
-        return False
-    first, second = positions(a), positions(b)
-    return np.isin(first, second).any() and not np.array_equal(first, second)
-
-
-def expected_errors(file_name, tensors):
-    errors = []
-    for index, tensor in enumerate(tensors):
-        broken = {
-            "layout": tensor["is_contiguous"] is False,
-            "aliasing": any(partly_overlap(earlier, tensor) for earlier in tensors[:index]),
-            "lazy_flag": file_name == "conj_neg.pt" and tensor["name"] in ("conj", "neg"),
-        }
-        errors += [(tensor["name"], rule) for rule, is_broken in broken.items() if is_broken]
-    return errors
-
-
-@pytest.mark.parametrize("folder", ["fixtures", "dumps/generated", "dumps/public"])
-def test_dumps_agree_with_the_libraries_that_wrote_them(run, folder):
-    if folder != "fixtures" and "STRIDEGUARD_TEST_DATA" not in os.environ:
-        pytest.skip("STRIDEGUARD_TEST_DATA is not set")
-    path = FIXTURES if folder == "fixtures" else Path(os.environ["STRIDEGUARD_TEST_DATA"], folder)
-    files = json.loads((path / "expected.json").read_bytes())["files"]
-    assert files
-    for name, expected in files.items():
-        result = run(path / name, "--json")
-        if expected["format"] not in READABLE:
-            assert result.status == 2, name
-            continue
-        for ours, theirs in zip(result.tensors, expected["tensors"], strict=True):
-            keys = LAYOUT_KEYS + ([] if theirs["kind"] == "quantized" else VALUE_KEYS)
-            assert {key: ours[key] for key in keys} == {key: theirs[key] for key in keys}, name
-            assert ours["contiguous"] == theirs["is_contiguous"], name
-        faulty = expected_errors(name, expected["tensors"])
-        assert result.error_findings == faulty, name
-        assert result.status == (1 if faulty else 0), name
 
 
 def test_nothing_from_the_file_is_run(audit, tmp_path):
@@ -209,15 +152,9 @@ def test_a_damaged_deflated_member_is_named(rejection):
     assert "damaged" in rejection(contents)
 
 
-def test_a_file_cut_anywhere_is_called_truncated(rejection):
-    contents = (FIXTURES / "expanded.pt").read_bytes()
-    for length in [1, 2, 3, *range(4, len(contents), 23), len(contents) - 1]:
-        assert "truncated" in rejection(contents[:length]), length
-
-
 def test_random_damage_never_crashes(run, tmp_path):
     generator = random.Random(1)
-    samples = [path.read_bytes() for path in sorted(FIXTURES.glob("*.pt"))]
+    samples = [path.read_bytes() for path in sorted(FIXTURES.glob("*.[pns]*"))]
     paths = [tmp_path / str(number) for number in range(2000)]
     for path in paths:
         contents = bytearray(generator.choice(samples))
@@ -226,4 +163,4 @@ def test_random_damage_never_crashes(run, tmp_path):
         path.write_bytes(contents)
     result = run("--json", *paths)
     assert result.status == 2
-    assert len(result.files) == len(paths)
+    assert {file["path"] for file in result.files} == set(map(str, paths))

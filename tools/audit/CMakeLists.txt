@@ -1,6 +1,24 @@
+# All but the command line, so that the fuzzer can link it too.
+add_library(strideguard_audit STATIC
+  audit.cpp
+  describe.cpp
+  fix.cpp
+  flat_read.cpp
+  flat_read_text.cpp
+  launch.cpp
+  no_contract.cpp
+  selection.cpp
+  summary.cpp
+  table.cpp
+  terminal.cpp
+  text.cpp)
+strideguard_set_defaults(strideguard_audit)
+target_include_directories(strideguard_audit INTERFACE .)
+target_link_libraries(strideguard_audit PUBLIC strideguard::formats)
+
 find_package(CLI11 REQUIRED)
 strideguard_add_executable(stride-audit
-  SOURCES audit.cpp dot.cpp dot_command.cpp dot_report.cpp launch.cpp main.cpp operand.cpp table.cpp
-  LIBRARIES strideguard::formats strideguard::kernels CLI11::CLI11)
+  SOURCES audit_command.cpp dot.cpp dot_command.cpp dot_report.cpp main.cpp operand.cpp output.cpp
+  LIBRARIES strideguard_audit strideguard::kernels CLI11::CLI11)
 target_compile_definitions(stride-audit PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
 install(TARGETS stride-audit)

@@ -1,153 +1,18 @@
 #include "audit.hpp"
 
 #include <algorithm>
-#include <array>
-#include <map>
+#include <filesystem>
 
 #include <strideguard/detail/text.hpp>
-#include <strideguard/overlap.hpp>
-#include <strideguard/validate.hpp>
 
 namespace strideguard::audit {
-namespace {
 
 using detail::concat;
-
-TensorReport describe(const Dump& dump, const DumpTensor& tensor,
-                      const std::optional<Statistics>& values) {
-  TensorReport report{.tensor = tensor, .statistics = values};
-  if (tensor.storage) report.storage_bytes = dump.storages[*tensor.storage].bytes;
-  if (tensor.strides) {
-    const auto fault = detail::find_layout_fault(paper_view(dump, tensor), Layout{});
-    report.contiguous = !fault;
-    if (fault) report.cause = fault->cause;
-  }
-  if (values && (values->nan > 0 || values->inf > 0)) {
-    add_finding(report, {.rule = Rule::values,
-                         .severity = Severity::note,
-                         .message = concat("it has ", values->nan, " NaN and ", values->inf,
-                                           " infinite values."),
-                         .fix = "if they are not meant, look at what produced the tensor"});
-  }
-  return report;
-}
-
-/// Nothing says which tensors are written, so any may be. Each gets at most one finding.
-class SharedStorage {
- public:
-  /// Tensors that interleave must be compared pair by pair; this bounds that for a whole file.
-  struct Budget {
-    std::int64_t pairs = 4'000'000;
-    std::int64_t undecided = 200;
-  };
-
-  SharedStorage(const Dump& dump, std::vector<TensorReport*> reports)
-      : reports_(std::move(reports)), reported_(reports_.size()) {
-    for (const TensorReport* report : reports_) views_.push_back(paper_view(dump, report->tensor));
-  }
-
-  void check(Budget& budget) {
-    std::vector<const View*> distinct = without_twins();
-    detail::for_each_meeting_pair(distinct, [&](std::size_t a, std::size_t b) {
-      if (--budget.pairs < 0 || budget.undecided < 0) {
-        report(b, Severity::error,
-               "too many tensors share its storage for each pair to be compared, so their overlap "
-               "is undecided, and taken to be so.");
-        return false;
-      }
-      if (reported_[b]) return true;
-      const Overlap found = overlap(views_[a], views_[b]);
-      if (found == Overlap::yes) {
-        report(b, Severity::error,
-               concat("it overlaps ", views_[a].name(),
-                      " and is not the same view, so a kernel that ", "writes either would race."));
-      } else if (found == Overlap::undecided) {
-        --budget.undecided;
-        report(b, Severity::error,
-               concat("whether it overlaps ", views_[a].name(), " ", detail::undecided_text));
-      }
-      return true;
-    });
-  }
-
- private:
-  /// Notes each view that an earlier one equals, and leaves null in its place.
-  std::vector<const View*> without_twins() {
-    std::map<std::vector<std::int64_t>, std::size_t> first;
-    std::vector<const View*> distinct(views_.size());
-    for (std::size_t i = 0; i < views_.size(); ++i) {
-      const View& view = views_[i];
-      if (view.empty()) continue;
-      std::vector<std::int64_t> key{static_cast<std::int64_t>(view.address()),
-                                    static_cast<std::int64_t>(view.dtype())};
-      for (int axis = 0; axis < view.rank(); ++axis) {
-        key.push_back(view.shape()[axis]);
-        key.push_back(detail::stride_matters(view, axis) ? view.strides()[axis] : 0);
-      }
-      const auto [twin, added] = first.try_emplace(std::move(key), i);
-      if (added) {
-        distinct[i] = &view;
-      } else {
-        report(i, Severity::note,
-               concat("it is the same view as ", views_[twin->second].name(),
-                      ", as tied weights and work in place are."));
-      }
-    }
-    return distinct;
-  }
-
-  void report(std::size_t i, Severity severity, std::string message) {
-    reported_[i] = true;
-    add_finding(*reports_[i], {.rule = Rule::aliasing,
-                               .severity = severity,
-                               .message = std::move(message),
-                               .fix = "say with --contract which tensors the kernel writes"});
-  }
-
-  std::vector<TensorReport*> reports_;
-  std::vector<View> views_;
-  std::vector<bool> reported_;
-};
-
-}  // namespace
-
-AuditedFile read_file(const std::string& path) try {
-  AuditedFile file{read_dump(path), {.path = path}};
-  file.report.format = file.dump.format;
-  const std::vector<std::optional<Statistics>> values = scan_values(file.dump);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    file.report.tensors.push_back(describe(file.dump, file.dump.tensors[i], values[i]));
-  }
-  return file;
-} catch (const Error& error) {
-  return {{}, {.path = path, .error = error.what()}};
-} catch (const std::bad_alloc&) {
-  return {{}, {.path = path, .error = "there is not enough memory to read it"}};
-}
-
-void hold_to_contiguous(AuditedFile& file) {
-  static const Contract flat_kernel("kernel", {in("tensor")});
-  std::vector<std::vector<TensorReport*>> by_storage(file.dump.storages.size());
-  for (TensorReport& report : file.report.tensors) {
-    if (!report.tensor.strides) continue;
-    const View view = paper_view(file.dump, report.tensor);
-    for (Finding& finding : validate(flat_kernel, std::array{Argument(view)}, view.device())) {
-      add_finding(report, std::move(finding));
-    }
-    if (report.tensor.storage) by_storage[*report.tensor.storage].push_back(&report);
-  }
-  SharedStorage::Budget budget;
-  for (std::vector<TensorReport*>& sharing : by_storage) {
-    if (sharing.size() > 1) SharedStorage(file.dump, std::move(sharing)).check(budget);
-  }
-}
 
 void add_finding(TensorReport& report, Finding finding) {
   const DumpTensor& tensor = report.tensor;
   finding.name = tensor.name;
-  finding.subject =
-      concat(type_text(tensor), " ", detail::shape_text(tensor.shape),
-             tensor.strides ? concat(", strides ", detail::strides_text(*tensor.strides)) : "");
+  finding.subject = subject_text(tensor);
   const auto place = std::ranges::upper_bound(report.findings, finding.rule, {}, &Finding::rule);
   report.findings.insert(place, std::move(finding));
 }
@@ -162,6 +27,22 @@ std::size_t count_findings(const FileReport& file, Severity severity) {
 
 std::string type_text(const DumpTensor& tensor) {
   return tensor.dtype ? concat(*tensor.dtype) : tensor.descr;
+}
+
+std::string subject_text(const DumpTensor& tensor) {
+  return concat(type_text(tensor), " ", detail::shape_text(tensor.shape),
+                tensor.strides ? concat(", strides ", detail::strides_text(*tensor.strides)) : "");
+}
+
+std::string full_path(const FileReport& file) {
+  return concat(file.path, file.member.empty() ? "" : "/", file.member);
+}
+
+std::string argument_name(const FileReport& file, const DumpTensor& tensor) {
+  if (!tensor.name.empty()) return tensor.name;
+  std::filesystem::path path = full_path(file);
+  if (path.extension() == ".gz" || path.extension() == ".zip") path = path.stem();
+  return path.stem().string();
 }
 
 }  // namespace strideguard::audit

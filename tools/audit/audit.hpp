@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include <strideguard/report.hpp>
 
@@ -8,12 +9,15 @@ namespace strideguard::audit {
 
 struct AuditedFile {
   Dump dump;
-  FileReport report;
+  FileReport report;  ///< It has each of the dump's tensors, in order, until it is printed.
+  std::vector<std::size_t> chosen{};  ///< The tensors that were asked for.
 };
 
-/// Reads a file, and notes its tensors' values. A file that cannot be read gives a report with an
-/// error, so that it does not stop the others.
-AuditedFile read_file(const std::string& path);
+/// All that can be said without reading values.
+AuditedFile describe(FoundDump found);
+
+/// Scans the chosen tensors, and notes NaNs and infinities. Throws FormatError.
+void add_values(AuditedFile& file, const ScanProgress& progress);
 
 /// With no contract: each tensor is to be contiguous, and no two may partly overlap.
 void hold_to_contiguous(AuditedFile& file);
@@ -25,8 +29,11 @@ std::size_t count_findings(const FileReport& file, Severity severity);
 
 /// The dtype's name, or failing that NumPy's.
 std::string type_text(const DumpTensor& tensor);
-
-/// A file's table and findings, for a terminal.
-std::string to_text(const FileReport& file);
+/// "float32 [2048, 8], strides (1, 0)"
+std::string subject_text(const DumpTensor& tensor);
+/// With the member of an archive, as the command line takes it.
+std::string full_path(const FileReport& file);
+/// A bare tensor goes by the name of its file.
+std::string argument_name(const FileReport& file, const DumpTensor& tensor);
 
 }  // namespace strideguard::audit

@@ -21,8 +21,11 @@ enum ExitStatus : std::uint8_t { clean = 0, error_findings = 1, unusable = 2 };
 inline std::optional<int> parse(CLI::App& app, std::span<char*> given) {
   // Last first, as CLI11 takes them. It would split a path such as "[a,b]" as if it were a list.
   std::vector<std::string> arguments;
-  for (const char* word : given)
-    arguments.push_back(detail::concat(*word == '[' ? "./" : "", word));
+  for (const std::string_view word : given) {
+    const bool is_name =
+        !arguments.empty() && (arguments.back() == "--name" || arguments.back() == "--explain");
+    arguments.push_back(detail::concat(word.starts_with('[') && !is_name ? "./" : "", word));
+  }
   std::ranges::reverse(arguments);
   try {
     app.parse(std::move(arguments));
@@ -41,7 +44,8 @@ inline ExitStatus once_written(ExitStatus status) {
   return unusable;
 }
 
-/// Runs `stride-audit dot` with the arguments after that word, and returns the exit status.
+/// Each runs a command, and returns the exit status. `dot` is given the arguments after that word.
+int audit_command(std::span<char*> arguments);
 int dot_command(std::span<char*> arguments);
 
 }  // namespace strideguard::audit

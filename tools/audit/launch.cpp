@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <set>
 
 #include <strideguard/detail/text.hpp>
@@ -40,9 +39,7 @@ class Candidates {
   Candidates(std::span<AuditedFile* const> files, const Contract& contract) {
     for (AuditedFile* file : files) {
       for (TensorReport& report : file->report.tensors) {
-        const std::string& name = report.tensor.name;
-        add(name.empty() ? std::filesystem::path(file->report.path).stem().string() : name,
-            {&file->dump, &report});
+        add(argument_name(file->report, report.tensor), {&file->dump, &report});
       }
     }
     if (!contract.has_lists()) rename_by_position(contract);

@@ -16,6 +16,7 @@ using detail::concat;
 
 /// Where the path ends. Both it and the name may have colons, so the file system decides.
 std::size_t end_of_path(const std::string& argument) {
+  if (argument == "-" || argument.starts_with("-:")) return 1;
   for (std::size_t end = argument.size(); end > 0 && end != std::string::npos;
        end = argument.rfind(':', end - 1)) {
     std::error_code error;

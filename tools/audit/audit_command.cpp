@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include <strideguard/contract_file.hpp>
+
+#include "command_line.hpp"
+#include "fix.hpp"
+#include "flat_read.hpp"
+#include "launch.hpp"
+#include "output.hpp"
+#include "selection.hpp"
+
+namespace strideguard::audit {
+namespace {
+
+using detail::concat;
+
+constexpr const char* description =
+    "Lists the tensors in dumps, and finds those that a kernel would misread: one that has the\n"
+    "given contract, or else one that assumes contiguous memory. Reads what torch.save, pickle,\n"
+    "NumPy and safetensors write, also zipped or gzipped, and layout files. Runs no code from "
+    "them.";
+
+constexpr const char* footer =
+    "Exit status: 0 no errors, 1 error findings, 2 unreadable input or wrong usage.\n\n"
+    "Examples:\n"
+    "  stride-audit grads.pt\n"
+    "  stride-audit grads.pt --explain scores_grad\n"
+    "  stride-audit bug_report.zip --fix dense.pt\n"
+    "  stride-audit checkpoint/ --name '*.q_proj.*' --no-values\n"
+    "  stride-audit inputs.pt --contract rms_norm.json --scalar eps=1e-5\n"
+    "  stride-audit --json *.npy | jq '.files[].tensors[] | select(.nan > 0) | .name'\n\n"
+    "For sum(x*y), and whether rounding explains a result, see `stride-audit dot --help`.";
+
+struct Options {
+  std::vector<std::string> paths;
+  std::optional<std::string> contract;
+  std::vector<std::string> scalars;
+  std::vector<std::string> names;
+  std::optional<std::string> explained;
+  std::optional<std::string> fix;
+  bool without_values = false;
+  bool as_json = false;
+};
+
+/// Why the work failed, if it did.
+template <class Work>
+std::optional<std::string> failure_of(const Work& work) try {
+  work();
+  return std::nullopt;
+} catch (const Error& error) {
+  return error.what();
+} catch (const std::bad_alloc&) {
+  return "there is not enough memory to read it";
+}
+
+/// describe -> choose -> scan -> explain -> judge -> fix -> print
+class Audit {
+ public:
+  explicit Audit(const Options& options)
+      : options_(options), selection_(options.names, options.explained), output_(options.as_json) {
+    if (!options.contract) return;
+    if (const auto failure =
+            failure_of([&] { contract_.emplace(read_contract(*options.contract)); })) {
+      throw FormatError(concat(*options.contract, ": ", *failure));
+    }
+    scalars_ = parse_scalars(options.scalars, *contract_);
+  }
+
+  ExitStatus run() {
+    for (const std::string& path : options_.paths) {
+      find_dumps(path, [&](FoundDump found) { take(std::move(found)); });
+    }
+    judge_bare_tensors();
+    std::vector<std::string> complaints;
+    if (dumps_ > 0) complaints = selection_.complaints();
+    if (options_.fix && complaints.empty()) {
+      if (const auto failure =
+              failure_of([&] { write_fix(*options_.fix, files_, options_.contract); })) {
+        complaints.push_back(concat(*options_.fix, " is not written: ", *failure));
+      }
+    }
+    print_files();
+    for (const std::string& complaint : complaints) output_.complain(complaint);
+    return output_.finish();
+  }
+
+ private:
+  void take(FoundDump found) {
+    AuditedFile& file = files_.emplace_back(describe(std::move(found)));
+    FileReport& report = file.report;
+    if (!report.error && ++dumps_ > 1 && options_.fix) {
+      throw InvalidArgument(concat(
+          "--fix takes one dump, and there are several; name one, such as ", full_path(report)));
+    }
+    if (!report.error) {
+      if (const std::optional<std::string> failure = failure_of([&] { examine(file); })) {
+        file = {{}, {.path = report.path, .error = failure, .member = report.member}};
+      }
+    }
+    if (!report.error) judge(file);
+    if (bare_.empty() && !options_.fix) print_files();
+  }
+
+  void examine(AuditedFile& file) {
+    const std::vector<std::size_t> explained = selection_.choose(file);
+    if (!options_.without_values) {
+      ProgressBar bar;
+      add_values(file, [&](std::int64_t done, std::int64_t total) { bar.update(done, total); });
+    }
+    for (const std::size_t i : explained) {
+      const DumpTensor& tensor = file.dump.tensors[i];
+      if (tensor.strides) {
+        file.report.tensors[i].flat_read = std::make_shared<FlatRead>(
+            trace_flat_read(file.dump, tensor, !options_.without_values));
+      } else {
+        output_.complain(concat("--explain: ", detail::excerpt(tensor.name), " is ", tensor.kind,
+                                ", and has no strides"));
+      }
+    }
+  }
+
+  /// Each dump is one launch, but those of one bare tensor, such as .npy, make one together.
+  void judge(AuditedFile& file) {
+    if (!contract_) return hold_to_contiguous(file);
+    // If one tensor is all that the kernel takes, each is a launch of its own.
+    const bool takes_one =
+        !contract_->has_lists() &&
+        std::ranges::count_if(contract_->parameters(), &Parameter::is_tensor) == 1;
+    if (!takes_one && file.dump.tensors.size() == 1 && file.dump.tensors.front().name.empty()) {
+      return bare_.push_back(&file);
+    }
+    judge_launch(std::array{&file}, *contract_);
+    if (!options_.fix) file.dump = {};
+  }
+
+  void judge_bare_tensors() {
+    if (contract_ && !bare_.empty()) judge_launch(bare_, *contract_);
+  }
+
+  void judge_launch(std::span<AuditedFile* const> launch, const Contract& contract) const {
+    FileReport& last = launch.back()->report;
+    last.error = failure_of([&] { last.findings = hold_to_contract(launch, contract, scalars_); });
+  }
+
+  void print_files() {
+    for (; !files_.empty(); files_.pop_front()) output_.add(std::move(files_.front()));
+  }
+
+  const Options& options_;
+  std::optional<Contract> contract_;
+  Scalars scalars_;
+  Selection selection_;
+  Output output_;
+  std::deque<AuditedFile> files_;  ///< Those that must wait to be printed.
+  std::vector<AuditedFile*> bare_;
+  std::size_t dumps_ = 0;
+};
+
+}  // namespace
+
+int audit_command(std::span<char*> arguments) {
+  Options options;
+  CLI::App app(description, "stride-audit");
+  app.add_option("FILE", options.paths, "Dumps, archives or folders; - is standard input")
+      ->required();
+  CLI::Option* contract =
+      app.add_option("--contract", options.contract, "Hold the tensors to this contract, by name")
+          ->type_name("K.json");
+  app.add_option("--scalar", options.scalars, "A value for one of the contract's scalars")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->needs(contract);
+  app.add_option("--name", options.names, "Only the tensors that match; may be repeated")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  // By hand, since CLI11 would take "", which is a bare tensor's name, for no value.
+  const auto add_text = [&](const char* name, const char* type, std::optional<std::string>& value,
+                            const char* help) {
+    app.add_option_function<std::string>(
+           name, [&value](const std::string& text) { value = text; }, help)
+        ->type_name(type);
+  };
+  add_text("--explain", "NAME", options.explained,
+           "Draw what a flat kernel would read of a tensor");
+  add_text("--fix", "OUT", options.fix, "Write a contiguous copy: .pt, .npy, .npz or .safetensors");
+  app.add_flag("--no-values", options.without_values,
+               "Read the layouts alone, which is far quicker");
+  app.add_flag("--json", options.as_json, "Print one JSON object in place of the tables");
+  app.set_version_flag("--version", "stride-audit " STRIDEGUARD_VERSION);
+  app.footer(footer);
+  if (const std::optional<int> status = parse(app, arguments)) return *status;
+  if (options.fix == "" || options.fix == "-")
+    throw InvalidArgument("--fix needs the name of a file");
+  return Audit(options).run();
+}
+
+}  // namespace strideguard::audit

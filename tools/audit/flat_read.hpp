@@ -1,0 +1,10 @@
+#pragma once
+
+#include <strideguard/report.hpp>
+
+namespace strideguard::audit {
+
+/// For a strided tensor, in a time that does not grow with its size.
+FlatRead trace_flat_read(const Dump& dump, const DumpTensor& tensor, bool with_values);
+
+}  // namespace strideguard::audit
