@@ -11,6 +11,7 @@ strideguard_add_library(launcher
   src/messages.cpp
   src/module.cpp
   src/obstacles.cpp
+  src/refusal_handler.cpp
   src/repair.cpp
   src/staging.cpp
   src/stats.cpp

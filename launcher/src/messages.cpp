@@ -89,7 +89,9 @@ Refusal make_refusal(const Function& function, const LaunchConfig& config,
   } else if (faulty.launch_policy != Policy::copy) {
     offer_copy(plan, findings);
   }
-  return {headline(function, config, "launch refused"), std::move(findings)};
+  const std::string remark = tell_refusal_handler(function, config.stream, faulty, findings);
+  return {concat(headline(function, config, "launch refused"), remark.empty() ? "" : "; ", remark),
+          std::move(findings)};
 }
 
 void log_plan(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,

@@ -19,6 +19,10 @@ std::string headline(const Function& function, const LaunchConfig& config, std::
 Refusal make_refusal(const Function& function, const LaunchConfig& config,
                      const FaultyCall& faulty);
 
+/// What the application's handler, if there is one, has to add to a refusal.
+std::string tell_refusal_handler(const Function& function, Stream stream, const FaultyCall& faulty,
+                                 std::span<const Finding> findings);
+
 /// Logs the plan's copies, and the findings that it leaves under Policy::warn.
 void log_plan(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
               const RepairPlan& plan);

@@ -16,4 +16,5 @@
 #include <strideguard/precision.hpp>
 #include <strideguard/promotion.hpp>
 #include <strideguard/reduce.hpp>
+#include <strideguard/refusal_handler.hpp>
 #include <strideguard/stats.hpp>
