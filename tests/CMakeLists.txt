@@ -166,8 +166,23 @@ endif()
 add_subdirectory(cmake)
 
 if(STRIDEGUARD_TOOLS)
-  add_test(NAME StrideAudit.Pytest
-    COMMAND Python3::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools)
-  set_tests_properties(StrideAudit.Pytest PROPERTIES
-    ENVIRONMENT STRIDE_AUDIT=$<TARGET_FILE:stride-audit>)
+  strideguard_cuda_or_cxx(dumper/dumper_test.cu)
+  strideguard_add_test(dumper_test SOURCES dumper/dumper_test.cu LIBRARIES strideguard::dumper)
+  strideguard_add_executable(write_views SOURCES dumper/write_views.cpp LIBRARIES strideguard::dumper)
+
+  set(pytest Python3::Interpreter -B -m pytest -q -rs -p no:cacheprovider)
+  add_test(NAME Dumper.Pytest COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/dumper)
+  add_test(NAME StrideAudit.Pytest COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+  set_tests_properties(Dumper.Pytest StrideAudit.Pytest PROPERTIES
+    ENVIRONMENT "STRIDE_AUDIT=$<TARGET_FILE:stride-audit>;WRITE_VIEWS=$<TARGET_FILE:write_views>")
+
+  # Always compiled, so that it stays current. `./dev fuzz` has clang link it with libFuzzer.
+  add_library(fuzz_targets OBJECT fuzz/fuzz.cpp)
+  strideguard_set_defaults(fuzz_targets)
+  target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/formats/src)
+  target_link_libraries(fuzz_targets PUBLIC strideguard_audit)
+  if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(fuzz)
+    target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+  endif()
 endif()

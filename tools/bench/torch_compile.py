@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 try:
-    import torch  # type: ignore[import-not-found]
+    import torch
 except ImportError:
     torch = None
 
