@@ -57,7 +57,8 @@ def test_the_drawing(run):
         "      [2, :2]  2 2          4! 5!",
         "",
         "    Of 6 reads, 5 wrong (*), and 3 out of bounds (!).",
-        "    The first wrong one is [0, 1]: it lies at position 0, and the kernel reads position 1.",
+        "    The first wrong one is [0, 1]: it lies at position 0, and the kernel reads "
+        "position 1.",
     ]
 
 

@@ -8,8 +8,8 @@ import zipfile
 from collections.abc import Callable
 
 MIB = 2**20
-# A float32 tensor over the storage "0".
-TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((U\7storagectorch\nFloatStorage\nU\x010U\3cpuK\1tQK\0))\x89}tR"
+STORAGE = b"(U\7storagectorch\nFloatStorage\nU\x010U\3cpuK\1tQ"
+TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n(" + STORAGE + b"K\0))\x89}tR"
 
 
 def zipped(members: dict[str, bytes], method: int = zipfile.ZIP_DEFLATED) -> bytes:
@@ -69,7 +69,8 @@ CASES: dict[str, tuple[Callable[[], bytes], str]] = {
     "tensors one by one": (lambda: torch_zip(b"(" + TENSOR * 500_001 + b"l"), "more than"),
     "safetensors entries": (many_safetensors, "500000"),
     "a name": (lambda: torch_zip(b"}T\0\x08\0\0" + b"k" * 2048 + TENSOR + b"s"), "1024 bytes"),
-    "pickle nesting": (lambda: torch_zip(TENSOR + b"\x85" * 1_000_000), "200 deep"),
+    "pickle nesting": (lambda: torch_zip(TENSOR + b"\x85" * 90_000), "200 deep"),
+    "lists in lists": (lambda: torch_zip(b"]" * 3_000_000 + b"a" * 2_999_999), "100000 deep"),
     "JSON nesting": (lambda: safetensors('{"a":' + "[" * 30 * MIB), "200 deep"),
     "pickle objects": (lambda: torch_zip(b"N" * 20 * MIB), "4000000 objects"),
     "pickle opcodes": (lambda: torch_zip(b"N" + b"q\0" * 21_000_000), "20000000 opcodes"),

@@ -1,6 +1,7 @@
 #include "pickle/pickle.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 
@@ -39,15 +40,30 @@ std::size_t count_nodes(Opcode opcode) {
   }
 }
 
+/// Whether an instruction puts what is on top of the stack into something.
+bool wraps(Opcode opcode) {
+  using enum Opcode;
+  constexpr auto wrappers = std::to_array({append, appends, setitem, setitems, tuple, tuple1,
+                                           tuple2, tuple3, list, dict, reduce, build});
+  return std::ranges::count(wrappers, opcode) > 0;
+}
+
 /// A pickle's length. Nothing is built, so that one past the limits costs no memory.
 std::size_t measure(std::string_view program) {
   Instructions instructions(program);
   std::size_t nodes = 0;
+  std::size_t wraps_in_a_row = 0;
   for (std::size_t count = 0; count < limits::pickle_opcodes; ++count) {
     const Opcode opcode = instructions.next().opcode;
     if (opcode == Opcode::stop) return instructions.position();
     nodes += count_nodes(opcode);
     if (nodes > limits::objects) too_many();
+    if (opcode == Opcode::binput || opcode == Opcode::long_binput || opcode == Opcode::memoize)
+      continue;
+    wraps_in_a_row = wraps(opcode) ? wraps_in_a_row + 1 : 0;
+    if (wraps_in_a_row > limits::any_nesting) {
+      fail("its objects are nested more than ", limits::any_nesting, " deep");
+    }
   }
   fail("the pickle has more than ", limits::pickle_opcodes, " opcodes");
 }
