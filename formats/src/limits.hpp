@@ -3,7 +3,7 @@
 #include <cstddef>
 
 /// Each is well above real use, and keeps a hostile file from taking long or much memory.
-/// docs/stride-audit.md states them.
+/// docs/dump-formats.md states them.
 namespace strideguard::detail::limits {
 
 inline constexpr std::size_t mib = std::size_t{1} << 20;

@@ -99,7 +99,7 @@ struct Dump {
 
 std::string_view to_string(Dump::Format format);
 
-/// Reads the one dump at a path, in any format and wrapping that docs/stride-audit.md lists; "-" is
+/// Reads the one dump at a path, in any format and wrapping that docs/dump-formats.md lists; "-" is
 /// standard input. Nothing in the file is run or imported, and tensor data is not touched until it
 /// is asked for. Throws FormatError, also if there are several dumps.
 Dump read_dump(const std::filesystem::path& path);
