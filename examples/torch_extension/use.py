@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-import torch  # type: ignore[import-not-found]
+import torch
 
 
 def matrix(rows: int = 64, columns: int = 48) -> Any:

@@ -25,6 +25,7 @@ int main(int argc, char** argv) try {
   const sg::Buffer second = upload();
 
   std::vector<sg::View> views;
+  views.reserve(sg::dtype_table.size());
   for (const sg::DtypeInfo& type : sg::dtype_table) {
     views.push_back(
         first.view(type.dtype, {}).as_strided({3, 5}, {1, 7}, 2).named(std::string(type.name)));

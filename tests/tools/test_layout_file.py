@@ -45,6 +45,7 @@ def test_however_it_was_saved(audit, encoding):
         (layout({**GRADIENT, "offset": 2**62}), "2^61"),
         (layout(*({**GRADIENT, "storage": 0, "storage_bytes": n} for n in (8, 9))), "earlier"),
         (layout(GRADIENT)[:-9], "not valid JSON"),
+        (b"// from run 7\n" + layout(GRADIENT), "not valid JSON: parse error at line 1"),
         (b'{"version": 2, "tensors": []}', "version is 2"),
         (b'{"tensors": []}', "lacks"),
         (b'{"version": 1, "tensors": [], "tensors": []}', "twice"),

@@ -90,7 +90,7 @@ std::optional<Number> read_pickled_scalar(const PickleNode& node) {
   if (!type.dtype || !is_real_number(*type.dtype)) return std::nullopt;
   const Bytes data = node.arguments->at(1).as_bytes().decode(nullptr);
   if (std::ssize(data.view) != type.item_bytes) return std::nullopt;
-  return number_at(data.view.data(), *type.dtype, type.byte_order);
+  return number_at(data.view, *type.dtype, type.byte_order);
 }
 
 }  // namespace strideguard::detail

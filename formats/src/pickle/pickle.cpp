@@ -302,7 +302,7 @@ class Machine {
   }
 
   Instructions instructions_;
-  Instruction now_{};
+  Instruction now_{Opcode::proto};
   std::deque<Node>& nodes_;
   std::vector<Node*> stack_;
   std::vector<std::size_t> marks_;

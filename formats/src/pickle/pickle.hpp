@@ -41,7 +41,7 @@ struct PickleNode {
 
   Kind kind = Kind::none;
   bool keyed = false;  ///< `items` holds key, value, key, value.
-  Opcode made_by{};
+  Opcode made_by = Opcode::none;
   std::uint32_t number = 0;  ///< Its place in Pickle::nodes().
   std::int64_t integer = 0;  ///< Of a real: its bits.
   std::string_view text{};

@@ -92,6 +92,8 @@ Signature find_signature(std::string_view contents) {
     fail<FailedDownload>(*cause);
   }
   if (contents.size() <= 8) fail_as_stub(contents);
+  // A layout file with a comment or a code fence before it, which the parser will point to.
+  if (words.find("\"tensors\":") != std::string_view::npos) return Signature::json;
   // A length that no header can have, which the reader will say.
   if (from(contents, 8).starts_with("{\"") && printable(contents.substr(0, 8)).size() > 16) {
     return Signature::safetensors;

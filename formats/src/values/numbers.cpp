@@ -21,9 +21,9 @@ Number number_of(std::uint64_t code, Dtype dtype) {
   }
 }
 
-Number number_at(const char* element, Dtype dtype, std::endian byte_order) {
+Number number_at(std::string_view element, Dtype dtype, std::endian byte_order) {
   const auto size = static_cast<std::size_t>(info(dtype).size);
-  const std::uint64_t code = little_endian({element, size}, size);
+  const std::uint64_t code = little_endian(element, size);
   return number_of(
       byte_order == std::endian::big ? __builtin_bswap64(code) >> (64 - 8 * size) : code, dtype);
 }
@@ -39,8 +39,8 @@ std::vector<double> read_numbers(const Dump& dump, const DumpTensor& tensor) {
   Elements(dump, tensor, data.view, Elements::Order::of_indices).read(elements);
   std::vector<double> numbers(view.count());
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] =
-        as_double(number_at(&elements[i * view.element_size()], view.dtype(), std::endian::little));
+    numbers[i] = as_double(number_at(std::string_view(elements).substr(i * view.element_size()),
+                                     view.dtype(), std::endian::little));
   }
   return numbers;
 }

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include <strideguard/statistics.hpp>
@@ -24,7 +25,8 @@ constexpr Dtype stored_dtype(Dtype dtype) {
 
 /// For a dtype that is_real_number(). `code` holds an element in its low bits.
 Number number_of(std::uint64_t code, Dtype dtype);
-Number number_at(const char* element, Dtype dtype, std::endian byte_order);
+/// `element` starts with one.
+Number number_at(std::string_view element, Dtype dtype, std::endian byte_order);
 
 inline double as_double(const Number& number) {
   return std::visit([](auto value) { return static_cast<double>(value); }, number);

@@ -110,7 +110,7 @@ std::optional<Number> first_value(const Dump& dump, const DumpTensor& tensor) {
   if (Elements(dump, tensor, data.view, Elements::Order::of_indices).read(element) == 0) {
     return std::nullopt;
   }
-  return detail::number_at(element.data(), *tensor.dtype, std::endian::little);
+  return detail::number_at(element, *tensor.dtype, std::endian::little);
 }
 
 DumpTensor stored_integers(const DumpTensor& quantized) {

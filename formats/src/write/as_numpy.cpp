@@ -34,7 +34,7 @@ Payload widened(Payload narrow, Dtype dtype) {
               const std::size_t read = fill(stream, codes) / size;
               for (std::size_t i = 0; i < read; ++i) {
                 const auto value = static_cast<float>(
-                    as_double(number_at(&codes[i * size], dtype, std::endian::little)));
+                    as_double(number_at({&codes[i * size], size}, dtype, std::endian::little)));
                 std::memcpy(&space[i * sizeof(float)], &value, sizeof(float));
               }
               return read * sizeof(float);
