@@ -4,8 +4,10 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/input/file.cpp
   src/input/folder.cpp
   src/input/gzip.cpp
+  src/input/gzip_size.cpp
   src/input/stream.cpp
   src/input/zip.cpp
+  src/input/zip_row.cpp
   src/json.cpp
   src/layout_file.cpp
   src/npy.cpp
@@ -33,6 +35,7 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/write/as_safetensors.cpp
   src/write/as_torch.cpp
   src/write/contiguous.cpp
+  src/write/draft.cpp
   src/write/output.cpp
   src/write/structure.cpp
   src/write/torch_archive.cpp

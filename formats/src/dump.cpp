@@ -78,6 +78,23 @@ void detail::append_dump(Dump& whole, Dump part, std::string_view prefix) {
     add_tensor(whole, std::move(tensor));
   }
   whole.metadata.merge(part.metadata);
+  whole.has_more_paths |= part.has_more_paths;
+}
+
+void detail::require_room_in_row(std::size_t count) {
+  if (count > limits::in_a_row)
+    fail("it has more than ", limits::in_a_row, " saves or tensors in a row");
+}
+
+Dump detail::read_row(const std::function<Dump()>& take, const std::function<bool()>& has_more) {
+  Dump part = take();
+  if (!has_more()) return part;
+  Dump all{.format = part.format};
+  for (std::size_t i = 0;; ++i, part = take()) {
+    require_room_in_row(std::max(i + 1, all.tensors.size() + part.tensors.size()));
+    append_dump(all, std::move(part), concat(i));
+    if (!has_more()) return all;
+  }
 }
 
 }  // namespace strideguard

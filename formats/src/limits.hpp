@@ -17,8 +17,8 @@ inline constexpr int nesting = 200;  ///< In JSON, or on the way to a tensor.
 inline constexpr std::size_t any_nesting = 100'000;
 inline constexpr std::size_t objects = 4'000'000;  ///< In a pickle or in JSON.
 inline constexpr std::size_t pickle_opcodes = 20'000'000;
-inline constexpr std::size_t walk_steps = 20'000'000;
-inline constexpr std::size_t arrays_in_a_row = 100'000;
+inline constexpr std::size_t copy_steps = 20'000'000;  ///< Of copying a pickle.
+inline constexpr std::size_t in_a_row = 100'000;  ///< Saves to one open file, and their tensors.
 
 inline constexpr std::size_t npy_header_bytes = mib;
 inline constexpr std::size_t json_bytes = 32 * mib;  ///< A safetensors header or index.

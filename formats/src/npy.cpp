@@ -125,17 +125,7 @@ Dump read_npy(const Bytes& contents) {
   const auto has_more = [&] {
     return !rest.view.empty() && npy_signature.starts_with(rest.view.substr(0, 6));
   };
-  Dump first = take_array();
-  if (!has_more()) return first;
-
-  // np.save can be called again on an open file.
-  Dump all{.format = Dump::Format::npy};
-  append_dump(all, std::move(first), "0");
-  for (std::size_t i = 1; has_more(); ++i) {
-    if (i == limits::arrays_in_a_row) fail("it has more than ", i, " arrays in a row");
-    append_dump(all, take_array(), concat(i));
-  }
-  return all;
+  return read_row(take_array, has_more);
 }
 
 Dump read_npz(const std::shared_ptr<const Container>& archive) {

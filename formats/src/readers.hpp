@@ -45,6 +45,12 @@ void add_tensor(Dump& dump, DumpTensor tensor);
 /// Moves one dump's tensors, storages and metadata to the end of another.
 void append_dump(Dump& whole, Dump part, std::string_view prefix);
 
+void require_room_in_row(std::size_t count);
+
+/// What was saved one after another to an open file, as one dump whose names start with 0, 1 and so
+/// on. A single save keeps its names.
+Dump read_row(const std::function<Dump()>& take, const std::function<bool()>& has_more);
+
 Dump read_npy(const Bytes& contents);
 Dump read_npz(const std::shared_ptr<const Container>& archive);
 Dump read_safetensors(const Bytes& contents);
@@ -64,6 +70,8 @@ inline bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
 }
 
+/// As much of it as is valid, so that a parser reports where it stops.
+std::string convert_to_utf8(std::string_view text, const char* encoding);
 /// UTF-8 without a byte-order mark, from UTF-8 or UTF-16.
 std::string to_utf8(std::string_view text);
 std::string latin1_to_utf8(std::string_view text);

@@ -16,8 +16,9 @@ const char* utf16_variant(std::string_view text) {
   return nullptr;
 }
 
-/// As much as is valid: the parser then reports where the text stops.
-std::string convert(std::string_view text, const char* encoding) {
+}  // namespace
+
+std::string convert_to_utf8(std::string_view text, const char* encoding) {
   iconv_t handle = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(handle) == -1) fail("this system cannot convert ", encoding);
   const std::unique_ptr<void, int (*)(iconv_t)> closer(handle, iconv_close);
@@ -32,18 +33,16 @@ std::string convert(std::string_view text, const char* encoding) {
   return converted;
 }
 
-}  // namespace
-
 std::string to_utf8(std::string_view text) {
   const char* encoding = utf16_variant(text);
-  std::string utf8 = encoding != nullptr ? convert(text, encoding) : std::string(text);
+  std::string utf8 = encoding != nullptr ? convert_to_utf8(text, encoding) : std::string(text);
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (utf8.starts_with(byte_order_mark)) utf8.erase(0, byte_order_mark.size());
   return utf8;
 }
 
 std::string latin1_to_utf8(std::string_view text) {
-  return is_ascii(text) ? std::string(text) : convert(text, "ISO-8859-1");
+  return is_ascii(text) ? std::string(text) : convert_to_utf8(text, "ISO-8859-1");
 }
 
 std::string valid_utf8(std::string_view text) {

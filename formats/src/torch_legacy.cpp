@@ -9,34 +9,46 @@ namespace {
 /// The first pickle holds just this number.
 bool is_legacy(std::string_view contents) {
   constexpr std::string_view magic_number = "\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
-  return contents.substr(0, 32).find(magic_number) != std::string_view::npos;
+  constexpr std::size_t longest_opening = 13;  // The protocol, a frame, and the number's length.
+  return contents.substr(0, longest_opening + magic_number.size()).find(magic_number) !=
+         std::string_view::npos;
 }
 
-Dump read_legacy(const Bytes& contents) {
-  const LegacyFile file(contents);
-  if (is_legacy(file.rest())) fail("it holds several saves in a row; give each a file of its own");
-  Dump dump{.format = Dump::Format::torch_legacy};
-  collect_tensors(file.object(), file.program(), file.storages(), "", dump);
-  return dump;
+/// A pickle may be anything, so one is taken for a damaged dump only if it speaks of tensors.
+[[noreturn]] void fail_as_damaged(std::string_view contents, const FormatError& error) {
+  const auto mentions = [start = contents.substr(0, limits::mib)](std::string_view word) {
+    return start.find(word) != std::string_view::npos;
+  };
+  if (mentions("joblib.numpy_pickle")) fail<NotADump>("it was saved by joblib, which is not read");
+  if (mentions("torch._utils") || mentions("core.multiarray") || mentions("core.numeric")) {
+    throw FormatError(error.what());
+  }
+  throw NotADump(error.what());
 }
 
-/// A pickle may be anything, so one that cannot be parsed is taken for no dump.
 std::unique_ptr<const Pickle> parse_plain(std::string_view program) try {
   return std::make_unique<const Pickle>(program);
 } catch (const Truncated&) {
   throw;
 } catch (const FormatError& error) {
-  throw NotADump(error.what());
+  fail_as_damaged(program, error);
 }
 
-Dump read_plain_pickle(const Bytes& contents) {
-  const std::unique_ptr<const Pickle> pickle = parse_plain(contents.view);
+// Each of these reads one save, and leaves what follows it in `rest`.
+
+Dump take_legacy(Bytes& rest) {
+  const LegacyFile file(rest);
+  Dump dump{.format = Dump::Format::torch_legacy};
+  collect_tensors(file.object(), file.program(), file.storages(), "", dump);
+  rest.view = file.rest();
+  return dump;
+}
+
+Dump take_plain(Bytes& rest) {
+  const std::unique_ptr<const Pickle> pickle = parse_plain(rest.view);
   Dump dump{.format = Dump::Format::pickle};
-  collect_tensors(*pickle, contents, {}, "", dump);
-  if (contents.view.substr(pickle->bytes()).starts_with('\x80')) {
-    fail("it holds several pickles in a row; give each a file of its own");
-  }
-  if (dump.tensors.empty()) fail<NotADump>("it is a Python pickle that holds no tensors");
+  collect_tensors(*pickle, rest, {}, "", dump);
+  rest.view.remove_prefix(pickle->bytes());
   return dump;
 }
 
@@ -95,7 +107,13 @@ StorageSource LegacyFile::storages() const {
 }
 
 Dump read_pickles(const Bytes& contents) {
-  return is_legacy(contents.view) ? read_legacy(contents) : read_plain_pickle(contents);
+  Bytes rest = contents;
+  Dump dump = read_row([&] { return is_legacy(rest.view) ? take_legacy(rest) : take_plain(rest); },
+                       [&] { return rest.view.starts_with('\x80'); });
+  if (dump.format == Dump::Format::pickle && dump.tensors.empty()) {
+    fail<NotADump>("it is a Python pickle that holds no tensors");
+  }
+  return dump;
 }
 
 }  // namespace strideguard::detail

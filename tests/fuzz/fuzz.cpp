@@ -16,6 +16,7 @@
 #include "audit.hpp"
 #include "flat_read.hpp"
 #include "input/container.hpp"
+#include "input/gzip_size.hpp"
 #include "readers.hpp"
 #include "text.hpp"
 
@@ -60,6 +61,11 @@ Dump read_pickle(const Bytes& program) try {
   return detail::read_torch_folder(std::make_shared<AroundPickle>(program), "");
 }
 
+Dump read_archive(const Bytes& contents) {
+  detail::least_gzip_size(contents.view, UINT64_MAX);  // Which only a far larger file would reach.
+  return read_dump(contents);
+}
+
 using Reader = Dump (*)(const Bytes&);
 
 Reader choose_reader() {
@@ -67,7 +73,7 @@ Reader choose_reader() {
                                                    {"npy", detail::read_npy},
                                                    {"safetensors", detail::read_safetensors},
                                                    {"json", read_json},
-                                                   {"archive", read_dump}};
+                                                   {"archive", read_archive}};
   const char* name = std::getenv("STRIDEGUARD_FUZZ_READER");
   return readers.at(name != nullptr ? name : "archive");
 }
@@ -107,7 +113,7 @@ void examine(Dump dump, std::size_t seed) {
   for (TensorReport& report : file.report.tensors) {
     if (!report.tensor.strides) continue;
     report.flat_read =
-        std::make_shared<FlatRead>(audit::trace_flat_read(file.dump, report.tensor, true));
+        std::make_shared<FlatRead>(audit::trace_flat_read(file.dump, report.tensor, true, 100));
     break;
   }
   std::ostringstream text;

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -34,7 +35,8 @@ CLUTTER = {
     "page.html": b"<html>",
     "__init__.py": b"",
     "__MACOSX/._x.pt": b"\0\5\x16\7" + bytes(80),
-    "args.pkl": b"\x80\x04K\x01.",
+    "log.pkl": b"\x80\x04K\x01." * 3,
+    "log.txt.gz": gzip.compress(str(list(range(999))).encode())[:-99],
 }
 
 
@@ -53,6 +55,11 @@ def test_a_long_stream_goes_through_a_file(run):
     for stream in (npy(values), gzip.compress(npy(values), 1)):
         (tensor,) = run("-", "--json", stdin=stream).tensors
         assert (tensor["nan"], tensor["min"], tensor["max"]) == (1, -1, 7)
+
+
+def test_a_gzip_that_starts_with_zeros_is_not_taken_for_a_bomb(audit):
+    values = np.concatenate([np.zeros(200 << 20, "u1"), np.frombuffer(os.urandom(12 << 20), "u1")])
+    assert audit(gzip.compress(npy(values), 1)).tensors[0]["max"] == 255
 
 
 @pytest.fixture(params=["folder", "archive"])
@@ -86,8 +93,9 @@ def test_other_members_are_noted_and_leave_the_status_alone(run, holding):
         (SAMPLES["expanded.pt"][:-40], "truncated"),
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (pickle.dumps([np.ones(2)])[:-1] + b"\xff.", "opcode 255"),
     ],
-    ids=["cut", "empty", "pointer"],
+    ids=["cut", "empty", "pointer", "damaged"],
 )
 def test_a_member_that_should_be_a_dump_fails_alone(run, holding, contents, cause):
     path = holding({"a.pt": contents, "b.npy": npy(np.ones(2))})

@@ -2,8 +2,10 @@
 
 import argparse
 import collections
+import enum
 import json
 import os
+import pathlib
 import resource
 import subprocess
 import sys
@@ -135,6 +137,33 @@ def test_objects_become_plain_and_it_says_so(fix):
     assert "print" in losses
 
 
+class Colour(enum.Enum):
+    RED = "red"
+
+
+def test_simple_objects_become_their_values(fix):
+    value = [Colour.RED, pathlib.Path("/a/b"), frozenset([1]), np.str_("é🙂"), np.True_]
+    loaded = torch.load(fix([*value, torch.eye(2).to_sparse()], ".pt")[0], weights_only=True)
+    assert loaded[:4] == ["red", "/a/b", {1}, "é🙂"]
+    assert loaded[4] is True
+    assert loaded[5].is_coalesced()
+
+
+def test_a_lost_mask_is_named(fix):
+    assert "mask is left out" in fix({"m": np.ma.array([1, 2], mask=[0, 1])}, ".npz")[1]
+
+
+def test_a_whole_module_gets_the_names_of_its_state_dict(fix):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+    assert safetensors.load_file(fix(model, ".safetensors")[0]).keys() == model.state_dict().keys()
+
+
+def test_a_save_without_tensors_is_no_second_dump(run, tmp_path):
+    members = {"args.bin": torch_zip(b"}"), "x.npy": npy(np.arange(3))}
+    assert run("-", "--fix", tmp_path / "out.npy", stdin=archive(members)).status == 0
+    assert np.load(tmp_path / "out.npy").tolist() == [0, 1, 2]
+
+
 def test_nested_tensors(fix):
     rows = [torch.ones(2, 3), torch.zeros(1, 3)]
     jagged = torch.nested.nested_tensor(rows, layout=torch.jagged)
@@ -204,6 +233,14 @@ def test_the_input_is_never_replaced(run, tmp_path, way):
     result = run(tmp_path if way == "folder" else source, "--fix", out)
     assert (result.status, source.read_bytes()) == (2, contents)
     assert "it is the input" in result.errors
+
+
+@pytest.mark.parametrize("out", ["missing/../x.npy", "x.npy/../x.npy", "x.npy/", "x.npy/."])
+def test_nor_by_a_path_that_only_seems_to_lead_there(run, tmp_path, out):
+    source, contents = tmp_path / "x.npy", npy(np.ones((2, 3), order="F"))
+    source.write_bytes(contents)
+    result = run(source, "--fix", f"{tmp_path}/{out}")
+    assert (result.status, source.read_bytes(), os.listdir(tmp_path)) == (2, contents, ["x.npy"])
 
 
 def test_nor_is_the_file_behind_standard_input(tmp_path):

@@ -73,6 +73,32 @@ def test_tensors_in_a_plain_pickle(audit, protocol):
     assert (result.tensors[0]["strides"], reported(result.tensors[0])) == ([1, 0], (8, 0, 1, 1))
 
 
+@pytest.mark.parametrize("form", ["zip", "legacy", "pickle"])
+def test_several_saves_to_one_open_file(audit, form):
+    values = [torch.ones(2), {"x": torch.full((30_000,), torch.nan)}, "text", torch.zeros(3)]
+    options = {"_use_new_zipfile_serialization": form == "zip"}
+    saves = [pickle.dumps(v) if form == "pickle" else saved(v, **options) for v in values]
+    found = [(t["name"], t["storage"], t["nan"]) for t in audit(b"".join(saves)).tensors]
+    assert found == [("0", 0, 0), ("1.x", 1, 30_000), ("3", 2, 0)]
+
+
+def test_a_distributed_checkpoint(run, tmp_path):
+    checkpoint = pytest.importorskip("torch.distributed.checkpoint")
+    state = {"a": torch.ones(4), "b": torch.full((3,), torch.nan), "c": torch.zeros(2), "step": 5}
+    checkpoint.save(state, checkpoint_id=tmp_path, no_dist=True)
+    result = run(tmp_path, "--json")
+    assert result.status == 0
+    assert sorted((t["shape"], t["nan"]) for t in result.tensors) == [([2], 0), ([3], 3), ([4], 0)]
+
+
+def test_attributes_of_tensors_and_keys_that_are_objects(audit):
+    weight, plain = torch.nn.Parameter(torch.ones(3)), torch.ones(1)
+    weight.main_grad, plain.extra = torch.tensor([torch.nan]).expand(3), torch.zeros(1)
+    tensors = audit(saved({"w": weight, "p": plain, "state": {weight: plain.extra}})).tensors
+    names = ["w", "w.main_grad", "p", "p.extra", "state.<object 0>"]
+    assert ([t["name"] for t in tensors], tensors[1]["nan"]) == (names, 3)
+
+
 @pytest.mark.parametrize("dtype", ["qint8", "quint8", "qint32"])
 def test_quantized_values_are_those_that_pytorch_dequantizes(audit, dtype):
     torch.manual_seed(2)

@@ -60,6 +60,28 @@ def test_objects_without_tensors_may_be_deep_and_tangled(audit):
     assert len(audit(torch_zip(b"(" + opcodes(tangle) + deep + FOUR + b"l")).tensors) == 1
 
 
+@pytest.mark.parametrize(("leaf", "count"), [(FOUR, 2), (b"ca\n_rebuild_x\n)R", 0)], ids=["x", "y"])
+def test_objects_with_endless_paths_are_listed_once(audit, leaf, count):
+    result = audit(torch_zip(leaf + b"2\x86" * 60))
+    assert (result.status, len(result.tensors)) == (0, count)
+    assert "shortest path" in result.files[0]["notes"][0]
+
+
+def test_objects_that_all_refer_to_one_another_get_their_shortest_names(audit):
+    layers = [{"weight": np.full(2, number)} for number in range(300)]
+    for layer in layers:
+        layer["others"] = layers[:9]
+    tensors = audit(pickle.dumps({"layers": layers})).tensors
+    found = [(t["name"], t["storage"], t["max"]) for t in tensors]
+    assert found == [(f"layers.{number}.weight", number, number) for number in range(300)]
+
+
+def test_arrays_cannot_all_claim_one_long_string(rejection):
+    function, arguments, state = np.zeros(1000).__reduce__()
+    sharer = type("Sharer", (), {"__reduce__": lambda _: (function, arguments, state)})
+    assert "more bytes than it has" in rejection(pickle.dumps([sharer(), sharer()]))
+
+
 def test_masked_arrays_and_arrays_inside_object_arrays(audit):
     ragged = np.array([None, np.array([7.0])], object)
     program = pickle.dumps({"masked": np.ma.array([1, np.nan]), "ragged": ragged}, 2)
@@ -133,9 +155,7 @@ def test_endlessly_overlapping_windows_get_no_statistics(audit):
         (FOUR.replace(b"X\1\0\0\0" + b"0", b"X\1\0\0\0" + b"7"), "missing"),
         (FOUR.replace(b"_v2", b"_v9"), "_rebuild_tensor_v9"),
         (FOUR + b"\x85" * 100_000, "nested more than"),
-        (FOUR + b"2\x86" * 60, "more than"),
-        (b"ca\n_rebuild_x\n)R" + b"2\x86" * 60, "paths"),
-        (b"}" + opcodes("k" * 900) + FOUR + b"2\x86" * 16 + b"s", "names take"),
+        (b"}" + opcodes("k" * 900) + b"(" + FOUR + b"2" * 40_000 + b"ls", "names take"),
         (b"N" * 5_000_000, "objects"),
         (b"R", "damaged"),
         (b"X\xff\xff\xff\x7f", "truncated"),

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <utility>
 
 #include <strideguard/contract_file.hpp>
 
@@ -90,14 +91,15 @@ class Audit {
   void take(FoundDump found) {
     AuditedFile& file = files_.emplace_back(describe(std::move(found)));
     FileReport& report = file.report;
-    if (!report.error && ++dumps_ > 1 && options_.fix) {
-      throw InvalidArgument(concat(
-          "--fix takes one dump, and there are several; name one, such as ", full_path(report)));
-    }
     if (!report.error) {
+      ++dumps_;
       if (const std::optional<std::string> failure = failure_of([&] { examine(file); })) {
         file = {{}, {.path = report.path, .error = failure, .member = report.member}};
       }
+    }
+    if (options_.fix && !file.chosen.empty() && std::exchange(has_tensors_, true)) {
+      throw InvalidArgument(concat(
+          "--fix takes one dump, and there are several; name one, such as ", full_path(report)));
     }
     if (!report.error) judge(file);
     if (bare_.empty() && !options_.fix) print_files();
@@ -113,7 +115,7 @@ class Audit {
       const DumpTensor& tensor = file.dump.tensors[i];
       if (tensor.strides) {
         file.report.tensors[i].flat_read = std::make_shared<FlatRead>(
-            trace_flat_read(file.dump, tensor, !options_.without_values));
+            trace_flat_read(file.dump, tensor, !options_.without_values, explained.size()));
       } else {
         output_.complain(concat("--explain: ", detail::excerpt(tensor.name), " is ", tensor.kind,
                                 ", and has no strides"));
@@ -156,6 +158,7 @@ class Audit {
   std::deque<AuditedFile> files_;  ///< Those that must wait to be printed.
   std::vector<AuditedFile*> bare_;
   std::size_t dumps_ = 0;
+  bool has_tensors_ = false;
 };
 
 }  // namespace

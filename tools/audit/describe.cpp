@@ -125,6 +125,11 @@ AuditedFile describe(FoundDump found) {
   report.shards = dump.shards;
   report.metadata = dump.metadata;
   if (const std::optional<std::string> note = lost_strides(dump)) report.notes.push_back(*note);
+  if (dump.has_more_paths) {
+    report.notes.emplace_back(
+        "Its objects refer to one another so much that each is listed along its shortest path "
+        "alone.");
+  }
   std::set<std::string> locations;
   for (const DumpStorage& storage : dump.storages) {
     if (!storage.location.empty()) locations.insert(storage.location);

@@ -39,8 +39,10 @@ void write_fix(const std::string& path, std::deque<AuditedFile>& files,
                           [&](const fs::path& input) { return would_replace(path, input); })) {
     throw InvalidArgument("it is the input; choose another name");
   }
-  AuditedFile& file =
-      *std::ranges::find(files, false, [](const auto& f) { return f.report.skipped; });
+  const auto found =
+      std::ranges::find_if(files, [](const auto& file) { return !file.chosen.empty(); });
+  if (found == files.end()) throw FormatError("there is no tensor to write");
+  AuditedFile& file = *found;
   file.report.fix = {path, write_contiguous(path, file.dump, file.chosen)};
   if (const std::size_t others = file.dump.tensors.size() - file.chosen.size(); others > 0) {
     file.report.fix->losses.push_back(

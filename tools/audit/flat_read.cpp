@@ -68,7 +68,8 @@ std::int64_t count_solutions(std::span<const Axis> axes, const TwoAxes& last, Wi
   return count;
 }
 
-void count_wrong(const View& view, const Dims& flat_strides, FlatRead& flat) {
+void count_wrong(const View& view, const Dims& flat_strides, std::int64_t most_steps,
+                 FlatRead& flat) {
   std::vector<Axis> axes;
   std::int64_t drifting = 1;
   Wide sum = 0;
@@ -83,7 +84,6 @@ void count_wrong(const View& view, const Dims& flat_strides, FlatRead& flat) {
   while (axes.size() < 2) axes.push_back({1, 1});
   std::ranges::sort(axes, std::greater(), &Axis::size);
 
-  constexpr std::int64_t most_steps = 1 << 21;
   flat.is_exact = drifting / axes[0].size / axes[1].size <= most_steps;
   // No two reads along one drifting axis are both right.
   const std::int64_t right =
@@ -110,7 +110,8 @@ std::optional<Number> value_at(const Dump& dump, DumpTensor tensor, std::int64_t
 
 }  // namespace
 
-FlatRead trace_flat_read(const Dump& dump, const DumpTensor& tensor, bool with_values) {
+FlatRead trace_flat_read(const Dump& dump, const DumpTensor& tensor, bool with_values,
+                         std::size_t traced) {
   const View view = paper_view(dump, tensor);
   if (view.empty()) return {};
   const Dims flat_strides = contiguous_strides(view.shape());
@@ -121,7 +122,8 @@ FlatRead trace_flat_read(const Dump& dump, const DumpTensor& tensor, bool with_v
   const std::int64_t inside =
       std::min(tensor.offset + flat.reads, flat.end) - std::max<std::int64_t>(tensor.offset, 0);
   flat.out_of_bounds = flat.reads - std::max<std::int64_t>(inside, 0);
-  count_wrong(view, flat_strides, flat);
+  count_wrong(view, flat_strides,
+              std::max<std::int64_t>((1 << 22) / static_cast<std::int64_t>(traced), 1), flat);
 
   const auto element = [&](std::initializer_list<std::pair<std::optional<int>, int>> steps) {
     FlatRead::Element found{view.shape(), tensor.offset, tensor.offset};

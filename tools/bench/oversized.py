@@ -3,9 +3,13 @@
 import gzip
 import io
 import json
+import pickle
+import random
 import struct
 import zipfile
 from collections.abc import Callable
+
+import numpy as np
 
 MIB = 2**20
 STORAGE = b"(U\7storagectorch\nFloatStorage\nU\x010U\3cpuK\1tQ"
@@ -27,6 +31,10 @@ def torch_zip(program: bytes) -> bytes:
 def npy(shape: str, padding: int = 0) -> bytes:
     header = f"{{'descr': '|u1', 'fortran_order': False, 'shape': ({shape},)}}{' ' * padding}"
     return b"\x93NUMPY\2\0" + struct.pack("<I", len(header)) + header.encode()
+
+
+def objects(count: int) -> bytes:
+    return npy("1").replace(b"|u1", b"|O8") + pickle.dumps([np.zeros(1)] * count)
 
 
 def safetensors(header: str) -> bytes:
@@ -64,7 +72,8 @@ CASES: dict[str, tuple[Callable[[], bytes], str]] = {
     "a .npy header": (lambda: npy("0", 2 * MIB), "1 MiB"),
     "a safetensors header": (lambda: safetensors("{" + " " * 33 * MIB + "}"), "32 MiB"),
     "a layout file": (lambda: b'{"version": 1, "tensors": [' + b" " * 17 * MIB + b"]}", "16 MiB"),
-    "arrays in a row": (lambda: npy("0") * 100_001, "100000 arrays"),
+    "arrays in a row": (lambda: npy("0") * 100_001, "100000 saves"),
+    "arrays of objects": (lambda: objects(90_000) * 9, "100000 saves"),
     "tensors by reference": (lambda: torch_zip(b"(" + TENSOR + b"2" * 500_000 + b"l"), "500000"),
     "tensors one by one": (lambda: torch_zip(b"(" + TENSOR * 500_001 + b"l"), "more than"),
     "safetensors entries": (many_safetensors, "500000"),
@@ -74,10 +83,10 @@ CASES: dict[str, tuple[Callable[[], bytes], str]] = {
     "JSON nesting": (lambda: safetensors('{"a":' + "[" * 30 * MIB), "200 deep"),
     "pickle objects": (lambda: torch_zip(b"N" * 20 * MIB), "4000000 objects"),
     "pickle opcodes": (lambda: torch_zip(b"N" + b"q\0" * 21_000_000), "20000000 opcodes"),
-    "pickle paths": (lambda: torch_zip(b"ca\n_rebuild_x\n)R" + b"2\x86" * 60), "20000000 paths"),
     "JSON values": (lambda: safetensors('{"a":[' + f"[{'0,' * 999}0]," * 9000), "4000000 values"),
     "a gzip bomb": (lambda: gzip_bomb(npy(str(10 * 2**30))), "8 GiB"),
     "a gzip bomb of a zip": (lambda: gzip_bomb(b"PK\3\4"), "8 GiB"),
+    "a gzip bomb after noise": (lambda: gzip_bomb(b"PK\3\4" + random.randbytes(3 * MIB)), "8 GiB"),
     "a zip bomb": (lambda: zip_bomb(1, 9 * 2**30), "8 GiB"),
     "a zip bomb of many": (lambda: zip_bomb(100, 2**30), "64 GiB"),
     "a zip directory": (lambda: zipped({f"{i:0200}": b"" for i in range(140_000)}, 0), "32 MiB"),

@@ -67,6 +67,8 @@ struct DumpTensor {
   bool parameter = false;
   std::string module_name{};        ///< Inside a saved module: as its state_dict() would have it.
   std::string sparse_layout{};      ///< Such as "sparse_csr", or "jagged".
+  bool coalesced = false;           ///< Of a sparse_coo tensor.
+  bool masked = false;              ///< A NumPy array with a mask, which is not read.
   std::vector<DumpTensor> parts{};  ///< The dense tensors that make up a sparse or nested one.
   std::shared_ptr<const Quantization> quantization{};
 };
@@ -92,6 +94,8 @@ struct Dump {
   std::vector<DumpTensor> tensors{};
   std::vector<DumpStorage> storages{};  ///< In order of first use.
   bool torchscript = false;
+  /// Its objects refer to one another so much that each is listed along one path only.
+  bool has_more_paths = false;
   std::map<std::string, std::string> metadata{};  ///< Of a safetensors file.
   std::vector<std::string> shards{};  ///< If it was read through an index: the files, beside that.
   std::shared_ptr<const detail::PickledForm> pickled{};  ///< What surrounds the tensors.

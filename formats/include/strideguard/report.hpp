@@ -70,7 +70,7 @@ struct FileReport {
   std::vector<std::string> shards{};
   std::vector<std::string> locations{};  ///< The devices that its storages were on.
   std::map<std::string, std::string> metadata{};
-  std::vector<std::string> notes{};  ///< What the format cannot have kept.
+  std::vector<std::string> notes{};  ///< What the report cannot show.
   std::optional<FixReport> fix{};
 };
 

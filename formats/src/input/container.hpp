@@ -53,6 +53,9 @@ class Container {
 
 std::shared_ptr<const Container> open_zip(const Bytes& contents);
 
+/// The archives that were written one after another into a file, which is usually one.
+std::vector<Bytes> split_zips(const Bytes& contents);
+
 /// Hidden folders and links to folders are listed, and not entered.
 std::shared_ptr<const Container> open_folder(const std::filesystem::path& path);
 

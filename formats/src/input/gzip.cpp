@@ -3,19 +3,21 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
+#include "input/gzip_size.hpp"
 #include "input/stream.hpp"
 #include "readers.hpp"
 
 namespace strideguard::detail {
 namespace {
 
-/// A gzip file does not say how much it holds. From here on, the rate so far says it.
-constexpr std::size_t sample_bytes = 128 * limits::mib;
+/// Once this much is unpacked, it is worth counting ahead.
+constexpr std::size_t sample_bytes = 64 * limits::mib;
 
 class Inflater {
  public:
-  explicit Inflater(std::string_view packed) : packed_bytes_(packed.size()), rest_(packed) {
+  explicit Inflater(std::string_view packed) : packed_(packed), rest_(packed) {
     constexpr int gzip_wrapper = 16;
     if (inflateInit2(&state_, gzip_wrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   }
@@ -26,16 +28,20 @@ class Inflater {
   std::size_t read(std::span<char> space) {
     std::size_t count = 0;
     while (count == 0 && !ended_) count = step(space);
+    const bool was_short = unpacked_bytes_ < sample_bytes;
     unpacked_bytes_ += count;
-    const double share = 1 - static_cast<double>(rest_.size()) / static_cast<double>(packed_bytes_);
-    if (unpacked_bytes_ > sample_bytes &&
-        static_cast<double>(unpacked_bytes_) > share * limits::stream_bytes) {
-      fail_as_too_long("is on course to unpack to");
-    }
+    if (was_short && unpacked_bytes_ >= sample_bytes && is_too_long())
+      fail_as_too_long("unpacks to");
     return count;
   }
 
  private:
+  bool is_too_long() const {
+    constexpr std::size_t best_ratio = 1032;
+    return packed_.size() > limits::stream_bytes / best_ratio &&
+           least_gzip_size(packed_, limits::stream_bytes) > limits::stream_bytes;
+  }
+
   std::size_t step(std::span<char> space) {
     const std::size_t given = std::min(rest_.size(), limits::gib);
     state_.next_in = reinterpret_cast<const Bytef*>(rest_.data());
@@ -57,7 +63,7 @@ class Inflater {
   }
 
   z_stream state_{};
-  std::size_t packed_bytes_;
+  std::string_view packed_;
   std::size_t unpacked_bytes_ = 0;
   std::string_view rest_;
   bool ended_ = false;
@@ -67,7 +73,15 @@ class Inflater {
 
 Bytes gunzip(const Bytes& packed, const Vet& vet) {
   Inflater inflater(packed.view);
-  return drain([&](std::span<char> space) { return inflater.read(space); }, vet);
+  bool is_vetted = !vet;
+  const auto next = [&](std::span<char> space) {
+    const std::size_t count = inflater.read(space);
+    // At once, since damage further on is no matter in what is no dump.
+    constexpr std::size_t telling_bytes = 16;
+    if (!std::exchange(is_vetted, true) && count >= telling_bytes) vet({space.data(), count});
+    return count;
+  };
+  return drain(next, vet);
 }
 
 }  // namespace strideguard::detail

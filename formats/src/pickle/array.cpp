@@ -74,7 +74,9 @@ std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
 
   if (makes_blank_array(call) && call.state != nullptr) {
     const PickleNode& state = *call.state;
-    return make(state.at(4), state.at(2), state.at(1), state.at(3).as_integer() != 0);
+    DumpTensor array = make(state.at(4), state.at(2), state.at(1), state.at(3).as_integer() != 0);
+    array.masked = call.callable->text == "_mareconstruct";
+    return array;
   }
   if (!calls_numpy(call, "numeric", "_frombuffer")) return std::nullopt;
   const PickleNode& arguments = *call.arguments;
@@ -84,12 +86,15 @@ std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
   return array;
 }
 
-std::optional<Number> read_pickled_scalar(const PickleNode& node) {
+std::optional<Scalar> read_pickled_scalar(const PickleNode& node) {
   if (node.kind != Kind::call || !calls_numpy(node, "multiarray", "scalar")) return std::nullopt;
   const NumpyType type = read_type(node.arguments->at(0));
-  if (!type.dtype || !is_real_number(*type.dtype)) return std::nullopt;
+  const bool is_text = type.descr.starts_with("<U");
+  if (!is_text && (!type.dtype || !is_real_number(*type.dtype))) return std::nullopt;
   const Bytes data = node.arguments->at(1).as_bytes().decode(nullptr);
+  if (is_text) return convert_to_utf8(data.view, "UTF-32LE");
   if (std::ssize(data.view) != type.item_bytes) return std::nullopt;
+  if (type.dtype == Dtype::boolean) return data.view.front() != '\0';
   return number_at(data.view, *type.dtype, type.byte_order);
 }
 

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <string>
+#include <variant>
 
 #include <strideguard/statistics.hpp>
 
@@ -17,7 +19,9 @@ bool makes_array(const PickleNode& call);
 std::optional<DumpTensor> read_pickled_array(const PickleNode& call,
                                              const std::shared_ptr<const void>& owner, Dump& dump);
 
-/// The value of a NumPy scalar, if a node is one and a real number.
-std::optional<Number> read_pickled_scalar(const PickleNode& node);
+using Scalar = std::variant<bool, Number, std::string>;
+
+/// The value of a NumPy scalar, if a node is one and of such a type.
+std::optional<Scalar> read_pickled_scalar(const PickleNode& node);
 
 }  // namespace strideguard::detail

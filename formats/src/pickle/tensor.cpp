@@ -179,6 +179,7 @@ DumpTensor TensorReader::sparse(const PickleNode& arguments, int depth) {
     tensor.parts.push_back(dense_part(parts.at(tensor.parts.size()), name, depth));
   }
   tensor.dtype = tensor.parts.back().dtype;
+  tensor.coalesced = is_true(parts, names.size() + 1);
   return tensor;
 }
 

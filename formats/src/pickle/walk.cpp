@@ -20,8 +20,9 @@ std::string real_text(double value) {
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
-/// A dict key as Python's str() gives it, for the types that keys usually have.
-std::string key_text(const Node& key, bool in_tuple = false) {
+/// A dict key as Python's str() gives it, for the types that keys usually have. Any other goes by
+/// its place in the dict.
+std::string key_text(const Node& key, std::size_t place, bool in_tuple = false) {
   switch (key.kind) {
     case Kind::none:
       return "None";
@@ -39,10 +40,10 @@ std::string key_text(const Node& key, bool in_tuple = false) {
     default:
       break;
   }
-  if (key.kind != Kind::sequence || in_tuple) return "<object>";
+  if (key.kind != Kind::sequence || in_tuple) return concat("<object ", place, ">");
   std::string text;
   for (std::size_t i = 0; i < key.items.size() && text.size() <= limits::name_bytes; ++i) {
-    text += concat(i == 0 ? "" : ", ", key_text(*key.items[i], true));
+    text += concat(i == 0 ? "" : ", ", key_text(*key.items[i], place, true));
   }
   return concat("(", text, key.items.size() == 1 ? ",)" : ")");
 }
@@ -85,10 +86,26 @@ std::vector<bool> find_leads(const Pickle& pickle) {
   return leads;
 }
 
+/// Finds each tensor along every path or, with `once`, enters each object by its shortest path
+/// alone.
 class Walk {
  public:
-  Walk(const Pickle& pickle, std::string_view prefix, TensorReader& reader)
-      : leads_(find_leads(pickle)), on_path_(leads_.size()), prefix_(prefix), reader_(reader) {}
+  struct TooManyPaths : std::exception {};
+
+  Walk(const Pickle& pickle, std::string_view prefix, TensorReader& reader, bool once)
+      : leads_(find_leads(pickle)),
+        entered_(leads_.size()),
+        prefix_(prefix),
+        reader_(reader),
+        once_(once) {
+    // Enough for any sharing that is meant, and in proportion to the file.
+    for (const Node& node : pickle.nodes()) {
+      steps_left_ += 8 * (1 + std::ssize(node.items));
+      sightings_left_ += 4 * std::ranges::count_if(node.items, [](const Node* item) {
+                           return TensorReader::may_be_tensor(*item);
+                         });
+    }
+  }
 
   /// Light, so that a file with too many tensors is refused before they take much memory.
   struct Sighting {
@@ -99,31 +116,17 @@ class Walk {
   };
   std::deque<Sighting> sightings;
 
-  void visit(const Node& node) {
-    if (++steps_ > limits::walk_steps) {
-      fail("its objects can be reached along more than ", limits::walk_steps, " paths");
+  void run(const Node& root) {
+    visit(root);
+    for (std::size_t next = 0; next < queue_.size(); ++next) {
+      path_.clear();
+      for (std::optional at = next; at; at = queue_[*at].parent) path_.push_back(queue_[*at].step);
+      std::ranges::reverse(path_);
+      queued_path_ = path_.size();
+      current_ = next;
+      entered_[queue_[next].node->number] = false;
+      visit(*queue_[next].node);
     }
-    if (!leads_[node.number] || on_path_[node.number]) return;
-    if (depth_ > limits::nesting) {
-      fail("its objects are nested more than ", limits::nesting, " deep");
-    }
-
-    ++depth_;
-    on_path_[node.number] = true;
-    if (const DumpTensor* tensor = reader_.read(node)) {
-      sight(*tensor, node);
-      // A subclass without data of its own, such as DTensor, keeps its tensors as attributes.
-      const bool is_wrapper = tensor->kind == DumpTensor::Kind::meta &&
-                              node.callable->text.starts_with("_rebuild_from_type");
-      if (tensor->descr == "|O" && node.state != nullptr) visit(node.state->at(4));
-      if (is_wrapper) visit_state(node.arguments->at(3));
-    } else {
-      if (node.kind == Kind::call) visit_arguments(node);
-      visit_items(node);
-      if (node.state != nullptr) visit_state(*node.state);
-    }
-    on_path_[node.number] = false;
-    --depth_;
   }
 
  private:
@@ -132,16 +135,60 @@ class Walk {
     const Node* key;
     std::size_t index;
   };
+  struct Queued {
+    const Node* node;
+    Step step;
+    std::optional<std::size_t> parent;
+  };
+
+  void visit(const Node& node) {
+    if (--steps_left_ < 0) give_up("its objects can be reached along too many paths");
+    if (!leads_[node.number]) return;
+    const DumpTensor* tensor = reader_.read(node);
+    if (tensor != nullptr && (once_ || !entered_[node.number])) sight(*tensor, node);
+    if (entered_[node.number]) return;
+    if (queued_path_ + depth_ > limits::nesting) {
+      give_up(concat("its objects are nested more than ", limits::nesting, " deep"));
+    }
+
+    ++depth_;
+    entered_[node.number] = true;
+    if (tensor != nullptr) {
+      visit_inside(*tensor, node);
+    } else {
+      if (node.kind == Kind::call) visit_arguments(node);
+      visit_items(node);
+      if (node.state != nullptr) visit_state(*node.state);
+    }
+    entered_[node.number] = once_;
+    --depth_;
+  }
+
+  [[noreturn]] void give_up(const std::string& why) const {
+    if (once_) fail(why);
+    throw TooManyPaths();
+  }
+
+  /// An array of objects, and attributes: those that people attach, or all that a DTensor has.
+  void visit_inside(const DumpTensor& tensor, const Node& call) {
+    if (tensor.descr == "|O" && call.state != nullptr) visit(call.state->at(4));
+    const std::string_view function = call.callable->text;
+    if (tensor.kind != DumpTensor::Kind::nested &&
+        (function.starts_with("_rebuild_from_type") || function.ends_with("_with_state"))) {
+      visit_state(call.arguments->at(3));
+    }
+  }
 
   void sight(const DumpTensor& tensor, const Node& node) {
     require_room_for(sightings.size() + 1);
+    if (--sightings_left_ < 0) give_up("its tensors can be reached along too many paths");
     const bool is_in_module = path_.size() >= 2 && (is_key(path_.end()[-2], "_parameters") ||
                                                     is_key(path_.end()[-2], "_buffers"));
     const Sighting& added = sightings.emplace_back(
         Sighting{&tensor, node.number, name(false), is_in_module ? name(true) : ""});
     name_bytes_ += added.name.size();
     if (name_bytes_ > limits::all_names_bytes) {
-      fail("its tensors' names take more than ", bytes_text(limits::all_names_bytes));
+      give_up(concat("its tensors' names take more than ", bytes_text(limits::all_names_bytes)));
     }
   }
 
@@ -150,6 +197,12 @@ class Walk {
   }
 
   void visit_child(Step step, const Node& child) {
+    if (once_ && path_.size() == queued_path_ && leads_[child.number] &&
+        reader_.read(child) == nullptr) {
+      if (!entered_[child.number]) queue_.push_back({&child, step, current_});
+      entered_[child.number] = true;
+      return;
+    }
     path_.push_back(step);
     visit(child);
     path_.pop_back();
@@ -179,28 +232,47 @@ class Walk {
       const Step step = path_[i];
       if (as_in_state_dict && (i + 2 == path_.size() || is_key(step, "_modules"))) continue;
       text += std::exchange(mark, ".");
-      text += step.key != nullptr ? key_text(*step.key) : concat(step.index);
+      text += step.key != nullptr ? key_text(*step.key, step.index / 2) : concat(step.index);
     }
     return text;
   }
 
   std::vector<bool> leads_;
-  std::vector<bool> on_path_;
-  int depth_ = 0;
+  std::vector<bool> entered_;
+  std::size_t depth_ = 0;
   std::string_view prefix_;
   TensorReader& reader_;
+  bool once_;
   std::vector<Step> path_;
-  std::size_t steps_ = 0;
+  std::deque<Queued> queue_;
+  std::optional<std::size_t> current_;  ///< In the queue.
+  std::size_t queued_path_ = 0;         ///< The length of its path.
+  std::int64_t steps_left_ = 200'000;
+  std::int64_t sightings_left_ = 20'000;
   std::size_t name_bytes_ = 0;
 };
 
-}  // namespace
+/// Arrays that all refer to one long string would each be scanned.
+void require_own_bytes(const Pickle& pickle, const Dump& dump,
+                       std::span<const DumpTensor> tensors) {
+  constexpr std::int64_t may_be_shared = 64;
+  auto left = static_cast<std::int64_t>(pickle.bytes());
+  std::vector<bool> is_counted(dump.storages.size());
+  for (const DumpTensor& tensor : tensors) {
+    if (tensor.kind != DumpTensor::Kind::numpy || !tensor.dtype || is_counted[*tensor.storage])
+      continue;
+    is_counted[*tensor.storage] = true;
+    left -= std::max(*dump.storages[*tensor.storage].bytes, may_be_shared) - may_be_shared;
+    if (left < 0) fail("the pickle is damaged: its arrays need more bytes than it has");
+  }
+}
 
-void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
-                     std::string_view prefix, Dump& dump) {
+void collect(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
+             std::string_view prefix, Dump& dump, bool once) {
   TensorReader reader(dump, storages, program.owner);
-  Walk walk(pickle, prefix, reader);
-  walk.visit(pickle.root());
+  Walk walk(pickle, prefix, reader, once);
+  walk.run(pickle.root());
+  if (dump.format == Dump::Format::npy) require_room_in_row(walk.sightings.size());
 
   PickledForm form{program, {}};
   dump.tensors.reserve(dump.tensors.size() + walk.sightings.size());
@@ -211,7 +283,22 @@ void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSo
     add_tensor(dump, std::move(tensor));
     form.nodes.push_back(sighting.node);
   }
+  require_own_bytes(pickle, dump, std::span(dump.tensors).last(form.nodes.size()));
   dump.pickled = std::make_shared<const PickledForm>(std::move(form));
+}
+
+}  // namespace
+
+void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
+                     std::string_view prefix, Dump& dump) {
+  const std::size_t storages_before = dump.storages.size();
+  try {
+    collect(pickle, program, storages, prefix, dump, /*once=*/false);
+  } catch (const Walk::TooManyPaths&) {
+    dump.storages.resize(storages_before);
+    dump.has_more_paths = true;
+    collect(pickle, program, storages, prefix, dump, /*once=*/true);
+  }
 }
 
 std::vector<const PickleNode*> parts_of_state(const PickleNode& state) {

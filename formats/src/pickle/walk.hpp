@@ -13,7 +13,8 @@ struct PickledForm {
 };
 
 /// Adds every tensor in a pickle to the dump, once for each path to it: through dicts, sequences,
-/// and the attributes and constructor arguments of any class. Each name starts with `prefix`.
+/// and the attributes and constructor arguments of any class. Each name starts with `prefix`. If
+/// the paths are too many, it takes each object once, and sets `has_more_paths`.
 void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
                      std::string_view prefix, Dump& dump);
 

@@ -24,6 +24,10 @@ class Allowance {
     if (count > members_) give_up("it has more than ", limits::members, " members");
     members_ -= count;
   }
+  void spend_tensors(std::uint64_t count) {
+    if (count > tensors_) give_up("its dumps have more than ", limits::tensors, " tensors in all");
+    tensors_ -= count;
+  }
 
   template <class... Words>
   [[noreturn]] void give_up(const Words&... words) {
@@ -34,6 +38,7 @@ class Allowance {
  private:
   std::uint64_t bytes_ = limits::all_unpacked_bytes;
   std::uint64_t members_ = limits::members;
+  std::uint64_t tensors_ = limits::tensors;
   bool is_spent_ = false;
 };
 

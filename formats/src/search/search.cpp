@@ -41,6 +41,9 @@ Dump read_plain(Signature signature, const Bytes& contents) {
 /// Whatever is wrong with the start of a stream, apart from being only the start.
 void vet_dump(std::string_view start) try {
   const Signature signature = find_signature(start);
+  if (start.starts_with('[') && signature == Signature::json) {
+    fail<NotADump>("it is a JSON list or a log, and not a layout file");
+  }
   if (signature == Signature::json) return require_json_size(start);
   if (signature != Signature::zip && signature != Signature::gzip)
     read_plain(signature, {start, {}});
@@ -61,6 +64,28 @@ std::string_view telling_key(std::string_view json) try {
 /// Whether one path is the other, or leads to it.
 bool leads_to(std::string_view outer, std::string_view inner) {
   return inner.starts_with(outer) && (inner.size() == outer.size() || inner[outer.size()] == '/');
+}
+
+std::shared_ptr<const Container> open_archive(const Place& place, const Bytes& contents) {
+  std::shared_ptr<const Container> archive = open_zip(contents);
+  const std::vector<Container::Member>& members = archive->members();
+  if (members.empty()) fail<NotADump>("the zip archive is empty");
+  place.allowance->spend_members(members.size());
+  place.allowance->grant_bytes(contents.view.size());
+  for (const Container::Member& member : members) place.allowance->spend_bytes(member.size);
+  return archive;
+}
+
+/// As torch.distributed.checkpoint writes its files.
+Dump read_torch_row(const Place& place, std::span<const Bytes> row) {
+  const auto take = [&] {
+    const std::shared_ptr<const Container> archive = open_archive(place, row.front());
+    const std::optional<std::string> folder = Items(*archive).only_torch_folder();
+    if (!folder) fail("it is several zip archives in a row, and torch.save did not write them all");
+    row = row.subspan(1);
+    return read_torch_folder(archive, *folder);
+  };
+  return read_row(take, [&] { return !row.empty(); });
 }
 
 /// Works through a stack of steps, so that one dump is in memory at a time and a failure ends only
@@ -136,6 +161,7 @@ class Search {
     steps_.push_back({std::move(place), std::move(work)});
   }
   void report(const Place& place, Dump dump) {
+    place.allowance->spend_tensors(dump.tensors.size());
     found_.push_back({place.path, place.member, std::move(dump)});
   }
 
@@ -200,13 +226,10 @@ class Search {
   }
 
   void look_in_zip(const Place& place, const Bytes& contents) {
-    const Members archive = open_zip(contents);
+    const std::vector<Bytes> row = split_zips(contents);
+    if (row.size() > 1) return report(place, read_torch_row(place, row));
+    const Members archive = open_archive(place, contents);
     const std::vector<Container::Member>& members = archive->members();
-    if (members.empty()) fail<NotADump>("the zip archive is empty");
-    place.allowance->spend_members(members.size());
-    place.allowance->grant_bytes(contents.view.size());
-    for (const Container::Member& member : members) place.allowance->spend_bytes(member.size);
-
     const auto is_array = [](const auto& member) { return member.name.ends_with(".npy"); };
     if (wanted_member_.empty() && std::ranges::all_of(members, is_array)) {
       try {

@@ -19,7 +19,7 @@ void write_as_safetensors(ContiguousCopy& copy) {
     if (name_in(&DtypeNames::safetensors, *tensor.dtype).empty() || is_lone_pair) {
       copy.losses.add(concat("Left out, as safetensors has no ", *tensor.dtype), tensor.name);
     } else {
-      kept.emplace_back(keys.for_name(tensor.name, "tensor"), &tensor);
+      kept.emplace_back(keys.for_name(flat_name(tensor), "tensor"), &tensor);
     }
   }
   if (kept.empty()) copy.fail_as_empty();
@@ -29,7 +29,7 @@ void write_as_safetensors(ContiguousCopy& copy) {
                            [](const auto& entry) { return info(*entry.second->dtype).size; });
 
   Json header{{metadata_key, copy.dump.metadata}};
-  if (copy.dump.pickled) header[metadata_key]["format"] = "pt";  // transformers asks for it.
+  if (copy.was_pickled()) header[metadata_key]["format"] = "pt";  // transformers asks for it.
   std::vector<Payload> pieces(1);
   std::int64_t end = 0;
   for (const auto& [key, tensor] : kept) {

@@ -74,7 +74,7 @@ class TorchCopy {
     std::vector<DumpTensor> named;
     for (std::optional<DumpTensor>& tensor : replacements) {
       if (!tensor) continue;
-      tensor->name = keys.for_name(tensor->name, "tensor");
+      tensor->name = keys.for_name(flat_name(*tensor), "tensor");
       named.push_back(std::move(*tensor));
     }
     return archive_.pickle_dict(named);

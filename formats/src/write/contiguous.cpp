@@ -37,12 +37,17 @@ bool ContiguousCopy::require_dense(const DumpTensor& tensor) {
   return false;
 }
 
+bool ContiguousCopy::was_pickled() const {
+  return dump.pickled || dump.format == Dump::Format::torch_zip ||
+         dump.format == Dump::Format::torch_legacy || dump.format == Dump::Format::pickle;
+}
+
 void ContiguousCopy::note_flattening(bool keeps_metadata) {
   if (!keeps_metadata && !dump.metadata.empty()) losses.add("The safetensors metadata is left out");
   if (dump.torchscript)
     losses.add("The module's code, and all else that is no tensor, is left out");
   const bool is_bare = dump.tensors.size() == 1 && dump.tensors.front().name.empty();
-  if (dump.pickled && !is_bare) {
+  if (was_pickled() && !dump.torchscript && !is_bare) {
     losses.add("The tensors are stored under their dotted names, and all else is left out");
   }
 }
@@ -92,6 +97,7 @@ std::vector<std::string> write_contiguous(const std::filesystem::path& path, con
     if (is_torch && !location.empty() && location != "cpu") {
       copy.losses.add("Tensors that were on a device will load on the CPU");
     }
+    if (tensor.masked) copy.losses.add("Its mask is left out, so masked values count", tensor.name);
     if (!is_torch && tensor.requires_grad) copy.losses.add("requires_grad is not kept");
   }
   return copy.losses.sentences();

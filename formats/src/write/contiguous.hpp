@@ -21,6 +21,8 @@ struct ContiguousCopy {
   /// The same, for a format that has only dense tensors.
   bool require_dense(const DumpTensor& tensor);
 
+  /// Whether the tensors came with other things around them.
+  bool was_pickled() const;
   /// For a format with nothing but names and values.
   void note_flattening(bool keeps_metadata);
   [[noreturn]] void fail_as_empty() const;
@@ -30,6 +32,11 @@ struct ContiguousCopy {
   std::span<const std::size_t> chosen;
   Losses losses{};
 };
+
+/// A module's tensors go by the names that load_state_dict() takes.
+inline const std::string& flat_name(const DumpTensor& tensor) {
+  return tensor.module_name.empty() ? tensor.name : tensor.module_name;
+}
 
 void write_as_torch(ContiguousCopy& copy);
 void write_as_npy(ContiguousCopy& copy);

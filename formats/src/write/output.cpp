@@ -1,25 +1,20 @@
 #include "write/output.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <deque>
 #include <exception>
 #include <tuple>
 
-#include "input/file.hpp"
 #include "readers.hpp"
+#include "write/draft.hpp"
 
 namespace strideguard::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view writing = "write it";
 
 /// Saturating, since a broadcast can come to anything.
 std::uint64_t total_bytes(std::span<const Payload> pieces, std::uint64_t total = 0) {
@@ -27,47 +22,6 @@ std::uint64_t total_bytes(std::span<const Payload> pieces, std::uint64_t total =
     total = std::min<std::uint64_t>(total + piece.bytes, INT64_MAX);
   return total;
 }
-
-/// A file beside the target, which takes its place once it is whole.
-class Draft {
- public:
-  Draft(const fs::path& target, std::uint64_t bytes) {
-    std::error_code error;
-    target_ = fs::weakly_canonical(fs::absolute(target, error), error);  // A link stays a link.
-    const fs::file_status status = fs::status(target_, error);
-    if (fs::exists(status) && !fs::is_regular_file(status)) fail("it exists, and is no plain file");
-    if (fs::exists(status)) permissions_ = status.permissions();
-    const fs::space_info space = fs::space(target_.parent_path(), error);
-    if (error) fail("cannot ", writing, ": ", error.message());
-    if (space.capacity > 0 && bytes > space.available) {
-      fail("it would take ", bytes_text(static_cast<std::int64_t>(bytes)), ", and the disk has ",
-           bytes_text(static_cast<std::int64_t>(space.available)), " free");
-    }
-    static std::atomic<int> drafts = 0;
-    const auto now = fs::file_time_type::clock::now().time_since_epoch().count();
-    path_ = target_.parent_path() /
-            concat(".strideguard-", getpid(), "-", drafts++, "-", now % 1'000'000'000);
-  }
-  ~Draft() { unlink(path_.c_str()); }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-
-  const fs::path& path() const { return path_; }
-
-  void publish() const {
-    const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC), writing);
-    std::error_code ignored;  // Some file systems have none.
-    if (permissions_) fs::permissions(path_, *permissions_, ignored);
-    if (fsync(file.number()) != 0 || rename(path_.c_str(), target_.c_str()) != 0) {
-      fail_from_errno(writing);
-    }
-  }
-
- private:
-  fs::path target_;
-  fs::path path_;
-  std::optional<fs::perms> permissions_;
-};
 
 /// Payloads one after another, a block at a time.
 class Blocks {
@@ -94,24 +48,81 @@ class Blocks {
   std::string block_;
 };
 
-/// A member, as libzip pulls it.
-class EntrySource {
+/// Answers libzip's commands. An exception must not unwind through C, so it is kept for later.
+class Source {
  public:
-  EntrySource(const ZipEntry& entry, std::exception_ptr& failure)
-      : entry_(entry), failure_(failure) {}
+  explicit Source(std::exception_ptr& failure) : failure_(failure) {}
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
 
+  zip_source_t* create() { return zip_source_function_create(serve, this, nullptr); }
+
+ protected:
+  ~Source() = default;
+  virtual zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) = 0;
+
+  static zip_int64_t give_size(void* data, std::uint64_t size) {
+    auto* status = static_cast<zip_stat_t*>(data);
+    status->size = size;
+    status->valid |= ZIP_STAT_SIZE;
+    return sizeof(zip_stat_t);
+  }
+
+ private:
   static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
-    auto& source = *static_cast<EntrySource*>(self);
+    auto& source = *static_cast<Source*>(self);
     try {
-      return source.answer(data, length, command);
+      const zip_error_t error{ZIP_ER_INTERNAL, 0, nullptr};
+      return command == ZIP_SOURCE_ERROR ? zip_error_to_data(&error, data, length)
+                                         : source.answer(data, length, command);
     } catch (...) {
-      source.failure_ = std::current_exception();  // It must not unwind through C.
+      source.failure_ = std::current_exception();
       return -1;
     }
   }
 
+  std::exception_ptr& failure_;
+};
+
+/// The archive, as libzip writes it.
+class DraftSource final : public Source {
+ public:
+  DraftSource(const Draft& draft, std::exception_ptr& failure) : Source(failure), draft_(draft) {}
+
  private:
-  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) {
+  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) override {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_STAT:
+        return give_size(data, 0);
+      case ZIP_SOURCE_WRITE:
+        draft_.write_at(position_, {static_cast<const char*>(data), length});
+        end_ = std::max(end_, position_ += length);
+        return static_cast<zip_int64_t>(length);
+      case ZIP_SOURCE_TELL_WRITE:
+        return static_cast<zip_int64_t>(position_);
+      case ZIP_SOURCE_SEEK_WRITE:
+        position_ = zip_source_seek_compute_offset(position_, end_, data, length, nullptr);
+        return position_ <= end_ ? 0 : -1;
+      default:
+        return 0;
+    }
+  }
+
+  const Draft& draft_;
+  std::uint64_t position_ = 0;
+  std::uint64_t end_ = 0;
+};
+
+/// A member, as libzip pulls it.
+class EntrySource final : public Source {
+ public:
+  EntrySource(const ZipEntry& entry, std::exception_ptr& failure)
+      : Source(failure), entry_(entry) {}
+
+ private:
+  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) override {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_READABLE;
@@ -127,23 +138,14 @@ class EntrySource {
       case ZIP_SOURCE_CLOSE:
         blocks_.reset();
         return 0;
-      case ZIP_SOURCE_STAT: {
-        auto* status = static_cast<zip_stat_t*>(data);
-        status->size = total_bytes(entry_.pieces);
-        status->valid |= ZIP_STAT_SIZE;
-        return sizeof(zip_stat_t);
-      }
-      case ZIP_SOURCE_ERROR: {
-        const zip_error_t error{ZIP_ER_READ, 0, nullptr};
-        return zip_error_to_data(&error, data, length);
-      }
+      case ZIP_SOURCE_STAT:
+        return give_size(data, total_bytes(entry_.pieces));
       default:
         return 0;
     }
   }
 
   const ZipEntry& entry_;
-  std::exception_ptr& failure_;
   std::optional<Blocks> blocks_;
   std::string_view block_;
 };
@@ -178,12 +180,10 @@ Payload payload_of(std::string text) {
 
 void write_file(const fs::path& path, std::span<const Payload> pieces) {
   const Draft draft(path, total_bytes(pieces));
-  const Descriptor file(open(draft.path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
-                        writing);
   Blocks blocks(pieces);
   std::size_t position = 0;
   for (std::string_view block; !(block = blocks.next()).empty(); position += block.size()) {
-    file.write_at(position, block, writing);
+    draft.write_at(position, block);
   }
   draft.publish();
 }
@@ -194,18 +194,22 @@ void write_zip(const fs::path& path, std::span<const ZipEntry> entries) {
   const Draft draft(path, bytes);
   std::exception_ptr failure;
   std::deque<EntrySource> sources;
+  DraftSource archive(draft, failure);
+  zip_source_t* const target = archive.create();
   std::unique_ptr<zip_t, void (*)(zip_t*)> zip(
-      zip_open(draft.path().c_str(), ZIP_CREATE | ZIP_EXCL, nullptr), zip_discard);
-  if (!zip) fail_from_errno(writing);
+      zip_open_from_source(target, ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
+  if (!zip) {
+    zip_source_free(target);
+    fail("cannot start a zip archive");
+  }
   const auto check = [&](bool succeeded) {
     if (failure) std::rethrow_exception(failure);
-    if (!succeeded) fail("cannot ", writing, ": ", zip_strerror(zip.get()));
+    if (!succeeded) fail("cannot write it: ", zip_strerror(zip.get()));
   };
 
   std::uint64_t position = 0;
   for (const ZipEntry& entry : entries) {
-    zip_source_t* source =
-        zip_source_function(zip.get(), EntrySource::serve, &sources.emplace_back(entry, failure));
+    zip_source_t* source = sources.emplace_back(entry, failure).create();
     check(source != nullptr);
     const zip_int64_t index = zip_file_add(zip.get(), entry.name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);

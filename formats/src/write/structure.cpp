@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <set>
 
 #include "pickle/array.hpp"
@@ -54,7 +55,7 @@ class Copier {
 
   std::string finish(Losses& losses) && {
     for (const std::string& name : flattened_) {
-      losses.add("Objects became plain dicts, lists, tuples or numbers", name);
+      losses.add("Objects became plain containers or values", name);
     }
     for (const std::string& name : dropped_) losses.add("Replaced with None", name);
     if (dropped_attributes_) losses.add("Tensors lost their subclass and any attributes");
@@ -64,7 +65,7 @@ class Copier {
  private:
   void copy(const Node& node) {
     if (is_written_[node.number]) return out_.add(Opcode::long_binget, memo_key(node));
-    if (++depth_ > 2 * limits::nesting || ++steps_ > limits::walk_steps) fail("it is too tangled");
+    if (++depth_ > 2 * limits::nesting || ++steps_ > limits::copy_steps) fail("it is too tangled");
     write(node);
     if (node.kind > Kind::real) remember(node);
     --depth_;
@@ -143,7 +144,7 @@ class Copier {
 
   /// Whether its copy can be hashed, and differs from the copy of any other key.
   bool is_key(const Node& node, int depth = 0) {
-    if (++steps_ > limits::walk_steps || depth > 8) return false;
+    if (++steps_ > limits::copy_steps || depth > 8) return false;
     if (node.kind == Kind::sequence)
       return !is_list(node) && !is_set(node) && are_keys(node, depth + 1);
     if (node.kind == Kind::global) return node.callable->text == "torch" && parse_dtype(node.text);
@@ -190,7 +191,7 @@ class Copier {
       }
       return tensor ? archive_.pickle_tensor(out_, *tensor) : out_.add(Opcode::none);
     }
-    if (const std::optional<Number> scalar = read_pickled_scalar(call))
+    if (const std::optional<Scalar> scalar = read_pickled_scalar(call))
       return write_scalar(*scalar);
     if (call.calls("__builtin__", "bytes") && call.arguments->items.empty()) return write_bytes("");
     if (is_plain_call(call)) {
@@ -208,8 +209,11 @@ class Copier {
     out_.add(Opcode::build);
   }
 
-  void write_scalar(const Number& number) {
+  void write_scalar(const Scalar& scalar) {
     flattened_.insert("NumPy's scalars");
+    if (const bool* flag = std::get_if<bool>(&scalar)) return out_.boolean(*flag);
+    if (const auto* text = std::get_if<std::string>(&scalar)) return out_.text(*text);
+    const auto& number = std::get<Number>(scalar);
     if (const double* real = std::get_if<double>(&number)) return out_.real(*real);
     if (const auto* integer = std::get_if<std::int64_t>(&number)) return out_.integer(*integer);
     out_.big_integer(little_endian_bytes(std::get<std::uint64_t>(number), 9));
@@ -226,7 +230,23 @@ class Copier {
     flattened_.insert(dotted_name(*call.callable));
     if (has_keys) return write_dict(call, dicts);
     if (!call.items.empty()) return write_list(call, true);
-    copy(call.state != nullptr ? *call.state : *call.arguments);
+    if (call.state != nullptr) return copy(*call.state);
+    write_arguments(call);
+  }
+
+  /// Of an object that is nothing else, as a path, a frozenset and a member of an Enum are.
+  void write_arguments(const Node& call) {
+    const std::vector<const Node*>& arguments = call.arguments->items;
+    if (dotted_name(*call.callable).starts_with("pathlib.")) {
+      std::filesystem::path path;
+      for (const Node* part : arguments) path /= part->text;
+      return out_.text(path.string());
+    }
+    const bool is_value = call.made_by == Opcode::reduce && arguments.size() == 1;
+    if (is_value && call.callable->text == "frozenset" && are_keys(*arguments.front())) {
+      return out_.call("builtins", "set", [&] { write_list(*arguments.front(), false); });
+    }
+    copy(is_value && arguments.front()->kind <= Kind::bytes ? *arguments.front() : *call.arguments);
   }
 
   const TorchArchive& archive_;

@@ -81,6 +81,7 @@ void TorchArchive::pickle_tensor(PickleWriter& out, const DumpTensor& tensor) co
         out.tuple([&] {
           parts();
           out.dims(tensor.shape);
+          if (tensor.coalesced) out.boolean(true);
         });
       });
     case DumpTensor::Kind::meta:
