@@ -9,16 +9,20 @@
 namespace strideguard::detail {
 namespace {
 
-/// Builds nothing, and calls value() for each value.
+[[noreturn]] void fail_as_too_deep() {
+  fail("its JSON is nested more than ", limits::nesting, " deep");
+}
+
+/// Reads JSON, and builds nothing.
 class Skim : public Json::json_sax_t {
  public:
-  bool null() override { return value(); }
-  bool boolean(bool) override { return value(); }
-  bool number_integer(std::int64_t) override { return value(); }
-  bool number_unsigned(std::uint64_t) override { return value(); }
-  bool number_float(double, const std::string&) override { return value(); }
-  bool string(std::string&) override { return value(); }
-  bool binary(Json::binary_t&) override { return value(); }
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(std::int64_t) override { return true; }
+  bool number_unsigned(std::uint64_t) override { return true; }
+  bool number_float(double, const std::string&) override { return true; }
+  bool string(std::string&) override { return true; }
+  bool binary(Json::binary_t&) override { return true; }
   bool start_object(std::size_t) override { return enter(); }
   bool start_array(std::size_t) override { return enter(); }
   bool end_object() override { return leave(); }
@@ -32,53 +36,59 @@ class Skim : public Json::json_sax_t {
   }
 
  protected:
-  virtual bool value() { return true; }
-  virtual bool enter() {
-    if (depth == limits::nesting) fail("its JSON is nested more than ", limits::nesting, " deep");
-    ++depth;
+  int depth = 0;
+
+ private:
+  bool enter() {
+    if (depth++ == limits::nesting) fail_as_too_deep();
     return true;
   }
-  virtual bool leave() { return depth-- > 0; }
-
-  int depth = 0;
+  bool leave() { return depth-- > 0; }
 };
 
-/// For what the parser lets by: it would keep the last of two equal keys, and build a tree of any
-/// size. (Its own callback could do this, but takes quadratic time.)
-class FirstPass : public Skim {
+/// By brackets and commas alone, so that text past a limit is refused far sooner than it is parsed.
+void require_modest(std::string_view text) {
+  std::vector<std::size_t> items;  // Of each list or object that is open.
+  std::size_t values = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') {
+      for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
+    } else if (c == '[' || c == '{') {
+      if (items.size() == limits::nesting) fail_as_too_deep();
+      items.push_back(0);
+    }
+    if (items.empty()) continue;
+    if (c == ']' || c == '}') items.pop_back();
+    if (c != '[' && c != '{' && c != ',') continue;
+    if (++values > limits::objects) fail("its JSON has more than ", limits::objects, " values");
+    if (++items.back() > limits::tensors) {
+      fail("a list or object in its JSON has more than ", limits::tensors, " items");
+    }
+  }
+}
+
+/// The parser would keep the last of two equal keys. (Its own callback could refuse them, but takes
+/// quadratic time.)
+class KeyCheck : public Skim {
  public:
   bool key(std::string& name) override {
-    if (!open_.back().keys.insert(name).second) {
+    if (!open_.back().insert(name).second) {
       fail("the key ", excerpt(name), " appears twice in one object");
     }
     return true;
   }
+  bool start_object(std::size_t size) override {
+    open_.emplace_back();
+    return Skim::start_object(size);
+  }
+  bool end_object() override {
+    open_.pop_back();
+    return Skim::end_object();
+  }
 
  private:
-  struct Open {
-    std::unordered_set<std::string> keys;
-    std::size_t items = 0;
-  };
-
-  bool value() override {
-    if (++values_ > limits::objects) fail("its JSON has more than ", limits::objects, " values");
-    if (!open_.empty() && ++open_.back().items > limits::tensors) {
-      fail("a list or object in its JSON has more than ", limits::tensors, " items");
-    }
-    return true;
-  }
-  bool enter() override {
-    value();
-    open_.emplace_back();
-    return Skim::enter();
-  }
-  bool leave() override {
-    open_.pop_back();
-    return Skim::leave();
-  }
-
-  std::vector<Open> open_;
-  std::size_t values_ = 0;
+  std::vector<std::unordered_set<std::string>> open_;
 };
 
 struct KeySearch : Skim {
@@ -97,8 +107,9 @@ struct KeySearch : Skim {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  FirstPass first_pass;
-  Json::sax_parse(text, &first_pass);
+  require_modest(text);
+  KeyCheck keys;
+  Json::sax_parse(text, &keys);
   return Json::parse(text);
 }
 

@@ -38,3 +38,10 @@ def test_a_file_cut_anywhere_is_called_truncated(run, audit, tmp_path, name):
     assert (result.status, len(result.files)) == (2, len(paths))
     for file in result.files:
         assert "truncated" in file["error"], file
+
+
+@pytest.mark.parametrize("name", ["expanded.pt", "legacy.pt", "pickle", "npy"])
+def test_a_cut_in_the_second_save_is_not_passed_over(rejection, name):
+    contents = FORMATS[name]
+    for length in [1, 3, *range(4, len(contents), 41), len(contents) - 1]:
+        assert "truncated" in rejection(contents + contents[:length]), length

@@ -33,6 +33,13 @@ def test_however_it_was_saved(audit, encoding):
     assert audit(saved).tensors == audit(clean).tensors != []
 
 
+def test_brackets_in_a_name_are_no_nesting(audit):
+    name = '\\"' + "[" * 300 + "\\"
+    assert [t["name"] for t in audit(layout(*[{**GRADIENT, "name": name}] * 2)).tensors] == [
+        name
+    ] * 2
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

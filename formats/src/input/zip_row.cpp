@@ -24,9 +24,23 @@ std::uint64_t last_length(std::string_view bytes) {
   return little_endian(fields, width) + little_endian(fields.substr(width), width) + records;
 }
 
+/// libzip searches backwards for an end record, and would take an earlier archive for the whole.
+void require_last_to_be_whole(std::string_view bytes) {
+  constexpr std::size_t searched = 65536 + end_record_bytes;
+  const std::string_view tail = bytes.substr(bytes.size() - std::min(bytes.size(), searched));
+  const std::size_t end = tail.rfind("PK\5\6", tail.size() - end_record_bytes);
+  if (end == std::string_view::npos || tail.size() - end <= end_record_bytes) return;
+  const bool has_comment = little_endian(tail.substr(end + end_record_bytes - 2), 2) != 0;
+  const std::string_view next = tail.substr(end + end_record_bytes, 4);
+  if (!has_comment && std::string_view("PK\3\4").starts_with(next)) {
+    fail("the zip archive is truncated: the directory at its end is missing");
+  }
+}
+
 }  // namespace
 
 std::vector<Bytes> split_zips(const Bytes& contents) {
+  require_last_to_be_whole(contents.view);
   std::vector<Bytes> archives;
   std::string_view rest = contents.view;
   for (std::uint64_t length = last_length(rest); length >= end_record_bytes && length < rest.size();
