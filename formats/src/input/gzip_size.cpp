@@ -88,7 +88,8 @@ class Counter {
     while (skip_header()) {
       for (bool is_last = false; !is_last;) {
         is_last = bits_.take(1) != 0;
-        if (!count_block(bits_.take(2)) || (steps_left_ -= 8) < 0) return bytes_;
+        steps_left_ -= 8;
+        if (!count_block(bits_.take(2)) || steps_left_ < 0) return bytes_;
       }
       bits_.skip_to_byte();
       bits_.skip(64);
@@ -117,16 +118,18 @@ class Counter {
       const std::size_t size = bits_.take(16);
       if ((size ^ bits_.take(16)) != 0xFFFF || size > bits_.bytes_left()) return false;
       bits_.skip(8 * size);
-      return (bytes_ += size) <= enough_;
+      bytes_ += size;
+      return bytes_ <= enough_;
     }
     std::vector<std::uint8_t> lengths;
-    std::size_t literals = 288;
-    if (type == 1) {
+    const bool has_fixed_codes = type == 1;
+    const std::size_t literals = has_fixed_codes ? 288 : 257 + bits_.take(5);
+    if (has_fixed_codes) {
       for (const auto& [end, length] :
            {std::pair(144, 8), {256, 9}, {280, 7}, {288, 8}, {320, 5}}) {
         lengths.resize(end, static_cast<std::uint8_t>(length));
       }
-    } else if (literals = 257 + bits_.take(5); type != 2 || !read_lengths(literals, lengths)) {
+    } else if (type != 2 || !read_lengths(literals, lengths)) {
       return false;
     }
     return count_codes(Code(std::span(lengths).first(literals)),
