@@ -17,10 +17,14 @@ void add_finding(TensorReport& report, Finding finding) {
   report.findings.insert(place, std::move(finding));
 }
 
+std::size_t count_findings(const TensorReport& tensor, Severity severity) {
+  return std::ranges::count(tensor.findings, severity, &Finding::severity);
+}
+
 std::size_t count_findings(const FileReport& file, Severity severity) {
   std::size_t count = std::ranges::count(file.findings, severity, &Finding::severity);
   for (const TensorReport& tensor : file.tensors) {
-    count += std::ranges::count(tensor.findings, severity, &Finding::severity);
+    count += count_findings(tensor, severity);
   }
   return count;
 }

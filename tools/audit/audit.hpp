@@ -25,6 +25,7 @@ void hold_to_contiguous(AuditedFile& file);
 /// Names the tensor in the finding, and keeps the findings in the order of their rules.
 void add_finding(TensorReport& report, Finding finding);
 
+std::size_t count_findings(const TensorReport& tensor, Severity severity);
 std::size_t count_findings(const FileReport& file, Severity severity);
 
 /// The dtype's name, or failing that NumPy's.

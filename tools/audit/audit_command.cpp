@@ -73,7 +73,7 @@ class Audit {
     for (const std::string& path : options_.paths) {
       find_dumps(path, [&](FoundDump found) { take(std::move(found)); });
     }
-    judge_bare_tensors();
+    if (!bare_.empty()) judge_launch(bare_);
     std::vector<std::string> complaints;
     if (dumps_ > 0) complaints = selection_.complaints();
     if (options_.fix && complaints.empty()) {
@@ -133,17 +133,14 @@ class Audit {
     if (!takes_one && file.dump.tensors.size() == 1 && file.dump.tensors.front().name.empty()) {
       return bare_.push_back(&file);
     }
-    judge_launch(std::array{&file}, *contract_);
+    judge_launch(std::array{&file});
     if (!options_.fix) file.dump = {};
   }
 
-  void judge_bare_tensors() {
-    if (contract_ && !bare_.empty()) judge_launch(bare_, *contract_);
-  }
-
-  void judge_launch(std::span<AuditedFile* const> launch, const Contract& contract) const {
+  void judge_launch(std::span<AuditedFile* const> launch) const {
     FileReport& last = launch.back()->report;
-    last.error = failure_of([&] { last.findings = hold_to_contract(launch, contract, scalars_); });
+    last.error =
+        failure_of([&] { last.findings = hold_to_contract(launch, *contract_, scalars_); });
   }
 
   void print_files() {

@@ -55,7 +55,7 @@ void write_summary(std::ostream& out, const FileReport& file) {
                                : concat(tensor.kind)];
     if (tensor.storage && report.storage_bytes) storages[*tensor.storage] = *report.storage_bytes;
     has_values |= report.statistics.has_value();
-    if (std::ranges::count(report.findings, Severity::error, &Finding::severity) > 0) {
+    if (count_findings(report, Severity::error) > 0) {
       errors.add(tensor.name);
     }
     if (std::ranges::count(report.findings, Rule::values, &Finding::rule) > 0) {

@@ -58,7 +58,7 @@ void write_findings(std::ostream& out, const FileReport& file, Tensors tensors, 
 void keep_the_worst(std::vector<const TensorReport*>& tensors) {
   std::erase_if(tensors, [](const TensorReport* tensor) { return tensor->findings.empty(); });
   std::ranges::stable_partition(tensors, [](const TensorReport* tensor) {
-    return std::ranges::count(tensor->findings, Severity::error, &Finding::severity) > 0;
+    return count_findings(*tensor, Severity::error) > 0;
   });
   tensors.resize(std::min(tensors.size(), screenful));
 }

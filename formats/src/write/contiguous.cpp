@@ -82,9 +82,10 @@ std::vector<std::string> write_contiguous(const std::filesystem::path& path, con
     throw InvalidArgument("a chosen tensor is not in the dump");
   }
   detail::ContiguousCopy copy{path, dump, chosen};
-  detail::choose_writer(path, dump, chosen.size())(copy);
+  const detail::Writer write = detail::choose_writer(path, dump, chosen.size());
+  write(copy);
 
-  const bool is_torch = detail::choose_writer(path, dump, chosen.size()) == detail::write_as_torch;
+  const bool is_torch = write == detail::write_as_torch;
   std::map<std::size_t, const DumpTensor*> first_users;
   for (const std::size_t i : chosen) {
     const DumpTensor& tensor = dump.tensors[i];
