@@ -82,8 +82,8 @@ using DtypeUses = std::map<std::string, int>;
 
 class ArgumentReader {
  public:
-  ArgumentReader(const Json& object, std::size_t index, const DtypeUses& uses)
-      : entry_(object, concat("args[", index, "]"), key_names()), uses_(uses) {}
+  ArgumentReader(const Json& object, std::string place, const DtypeUses& uses)
+      : entry_(object, std::move(place), key_names()), uses_(uses) {}
 
   Parameter read() && {
     parameter_.name = entry_.text("name").value_or("");
@@ -202,7 +202,8 @@ class ArgumentReader {
   /// A misspelt dtype must not pass for a variable, which would accept anything.
   bool is_variable(const std::string& name) const {
     return !name.empty() && !is_near_a_dtype(name) &&
-           (lower_case(name.front()) != name.front() || uses_.at(name) > 1);
+           (lower_case(name.front()) != name.front() ||
+            (uses_.contains(name) && uses_.at(name) > 1));
   }
 
   static std::string near_dtype(std::string name) {
@@ -278,7 +279,8 @@ Contract contract_of(const Json& root) {
   }
   std::vector<Parameter> parameters;
   for (const Json& argument : *arguments) {
-    parameters.push_back(ArgumentReader(argument, parameters.size(), uses).read());
+    parameters.push_back(
+        ArgumentReader(argument, concat("args[", parameters.size(), "]"), uses).read());
   }
   return {top.text("kernel").value_or("kernel"), std::move(parameters)};
 }
@@ -290,6 +292,11 @@ void require_size(std::string_view json) {
 }
 
 }  // namespace
+
+Parameter parse_parameter(std::string_view json, std::string place) {
+  return ArgumentReader(parse_json(json), std::move(place), {}).read();
+}
+
 }  // namespace detail
 
 Contract parse_contract(std::string_view json) try {

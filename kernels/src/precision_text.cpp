@@ -59,6 +59,11 @@ std::string detail::alternative_text(const Comparison& comparison) {
                 products ? "products" : "accumulator", "` option.");
 }
 
+std::string detail::most_ulps_text(const Comparison& comparison) {
+  return concat("worst element is ", comparison.most_ulps.explanation, ":\n",
+                element_text(comparison.most_ulps, comparison), alternative_text(comparison));
+}
+
 std::string to_string(const Comparison& comparison) {
   const Explanation explanation = comparison.explanation();
   if (comparison.elements == 0) return concat(explanation, ": there are no elements");

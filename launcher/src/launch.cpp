@@ -52,6 +52,7 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
     const void* copy = stage.copy.data();
     for (const std::size_t position : stage.positions) {
       std::memcpy(values.by_argument[position], static_cast<const void*>(&copy), sizeof(copy));
+      function.backend->replace(position, stage.copy);
     }
   }
   config.programmatic = false;  // It would let the kernel start before its copies are done.
@@ -69,7 +70,8 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
       .launch_policy = config.policy ? *config.policy : default_policy(),
       .max_copy_bytes = config.max_copy_bytes,
       .allocator = config.allocator != nullptr ? *config.allocator : current_allocator(),
-      .capturing = function.backend->is_capturing(config.stream)};
+      .capturing = function.backend->is_capturing(config.stream),
+      .wording = function.backend->wording()};
   RepairPlan plan = plan_repair(faulty, values.by_argument);
   if (must_refuse(faulty, plan)) throw make_refusal(function, config, faulty);
   if (config.grid.empty()) return;
@@ -99,6 +101,11 @@ void launch(const Function& function, const Call& call, const LaunchConfig& conf
     return function.backend->run(function, device, config, values.by_parameter);
   }
   launch_unusual(function, call, config, values, device);
+}
+
+bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,
+              void* const* values) {
+  return all_errors(function, call, config, function.backend->device(), values).empty();
 }
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config) {

@@ -13,18 +13,19 @@ std::int64_t bytes_moved(const Stage& stage) {
   return (stage.copy_in ? stage.copy.bytes() : 0) + (stage.write_back ? stage.original.bytes() : 0);
 }
 
-void explain_obstacle(const Obstacle& obstacle, std::vector<Finding>& findings) {
+void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
+                      std::vector<Finding>& findings) {
   auto blocked = std::ranges::find_if(findings, [&](const Finding& finding) {
     return finding.repairable && finding.argument == obstacle.position;
   });
   // A tensor that is staged only for another's sake has no finding of its own.
   if (blocked == findings.end()) blocked = std::ranges::find_if(findings, &Finding::repairable);
   if (blocked == findings.end() || obstacle.reason.empty()) return;
-  blocked->message += concat(" Policy::copy cannot repair it: ", obstacle.reason, ".");
+  blocked->message += concat(" ", wording.copy_policy, " cannot repair it: ", obstacle.reason, ".");
   if (!obstacle.advice.empty()) blocked->fix += concat(", or ", obstacle.advice);
 }
 
-void offer_copy(const RepairPlan& plan, std::vector<Finding>& findings) {
+void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings) {
   std::int64_t total = 0;
   for (const Stage& stage : plan.stages) total += bytes_moved(stage);
   for (Finding& finding : findings) {
@@ -32,7 +33,8 @@ void offer_copy(const RepairPlan& plan, std::vector<Finding>& findings) {
       return remaining.argument == finding.argument && remaining.rule == finding.rule;
     });
     if (!finding.repairable || stays) continue;
-    finding.fix += concat(", or launch with Policy::copy (copies ", bytes_text(total), ")");
+    finding.fix +=
+        concat(", or launch with ", wording.copy_policy, " (copies ", bytes_text(total), ")");
   }
 }
 
@@ -85,9 +87,9 @@ Refusal make_refusal(const Function& function, const LaunchConfig& config,
 
   std::vector<Finding> findings(faulty.findings.begin(), faulty.findings.end());
   if (plan.obstacle) {
-    explain_obstacle(*plan.obstacle, findings);
+    explain_obstacle(*plan.obstacle, faulty.wording, findings);
   } else if (faulty.launch_policy != Policy::copy) {
-    offer_copy(plan, findings);
+    offer_copy(plan, faulty.wording, findings);
   }
   const std::string remark = tell_refusal_handler(function, config.stream, faulty, findings);
   return {concat(headline(function, config, "launch refused"), remark.empty() ? "" : "; ", remark),

@@ -44,9 +44,10 @@ class Obstacles {
 
   std::optional<Obstacle> self_overlapping() const {
     if (!parameter_.is_written() || self_overlap(view_) == Overlap::no) return std::nullopt;
-    return because(
-        concat(name_, " is written, and several of its indices may reach one element"),
-        parameter_.inferred ? "make the parameter const if the kernel only reads it" : "");
+    return because(concat(name_, " is written, and several of its indices may reach one element"),
+                   parameter_.inferred
+                       ? concat(faulty_.wording.mark_as_input, " if the kernel only reads it")
+                       : "");
   }
 
   /// The copy itself would read out of bounds, say.
@@ -189,9 +190,9 @@ class Obstacles {
     const Argument& argument = call_.arguments[position];
     const auto suspect = [&](std::string_view relation, std::string_view remedy) {
       const std::string name = call_.name(position);
-      return because(
-          concat(name, relation, changed),
-          concat("declare ", name, " in a Kernel: with scalar() if it has no stride", remedy));
+      return because(concat(name, relation, changed),
+                     concat("declare ", name, " in ", faulty_.wording.declarations,
+                            ": with scalar() if it has no stride", remedy));
     };
     if (argument.kind == Argument::Kind::opaque) return suspect(" could hold ", "");
     if (argument.kind != Argument::Kind::integer) return std::nullopt;
@@ -204,7 +205,8 @@ class Obstacles {
     // The size of an element is more often a count than a stride, unless that size changes.
     const bool may_count_bytes = stride != 1 || element != stage_.copy.element_size();
     if (may_count_bytes && is(stride * element)) {
-      return suspect(" equals, in bytes, ", concat(", else with stride_of().scale(", element, ")"));
+      return suspect(" equals, in bytes, ",
+                     concat(", else with ", faulty_.wording.scaled_stride, element, ")"));
     }
     const std::int64_t widest = std::max(parameter_.align, parameter_.layout.pitch_align) / element;
     for (std::int64_t lanes = 2; moves && lanes <= widest && stride % lanes == 0; lanes *= 2) {

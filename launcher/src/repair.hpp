@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <strideguard/detail/backend.hpp>
 #include <strideguard/launch_config.hpp>
 #include <strideguard/validate.hpp>
 
@@ -23,6 +24,7 @@ struct FaultyCall {
   std::optional<std::int64_t> max_copy_bytes;
   Allocator& allocator;
   bool capturing;
+  Wording wording;
 
   Policy policy_at(std::optional<std::size_t> position) const {
     return position ? call.parameters[*position].policy.value_or(launch_policy) : launch_policy;

@@ -10,18 +10,8 @@
 #include <strideguard/layout_variants.hpp>
 #include <strideguard/precision.hpp>
 
-namespace strideguard::matchers {
+namespace strideguard::detail {
 namespace {
-
-using detail::concat;
-
-constexpr std::uint8_t poison = 0xFF;
-
-struct OddLayout {
-  std::string name;
-  Dims strides;
-  std::int64_t offset = 0;
-};
 
 /// Dense, with the axes in this order from slowest to fastest.
 Dims strides_in_order(const Dims& shape, const std::vector<std::size_t>& order) {
@@ -33,6 +23,13 @@ Dims strides_in_order(const Dims& shape, const std::vector<std::size_t>& order) 
   return strides;
 }
 
+}  // namespace
+
+std::int64_t OddLayout::bytes_for(const View& model) const {
+  const View paper(model.data(), model.dtype(), model.shape(), strides, model.device());
+  return std::max(paper.byte_range().end, model.bytes()) + offset * model.element_size();
+}
+
 std::vector<OddLayout> odd_layouts(const View& input) {
   const Dims& shape = input.shape();
   const std::size_t rank = shape.size();
@@ -40,7 +37,7 @@ std::vector<OddLayout> odd_layouts(const View& input) {
   const auto add = [&](std::string name, const Dims& strides) {
     const bool is_new = std::ranges::count(layouts, strides, &OddLayout::strides) == 0;
     const View paper(input.data(), input.dtype(), shape, strides, input.device());
-    if (is_new && !paper.is_contiguous() && !detail::moves_packed_axis(input, strides)) {
+    if (is_new && !paper.is_contiguous() && !moves_packed_axis(input, strides)) {
       layouts.push_back({std::move(name), strides});
     }
   };
@@ -72,6 +69,16 @@ std::vector<OddLayout> odd_layouts(const View& input) {
   return layouts;
 }
 
+}  // namespace strideguard::detail
+
+namespace strideguard::matchers {
+namespace {
+
+using detail::concat;
+using detail::OddLayout;
+
+constexpr std::uint8_t poison = 0xFF;
+
 /// A copy that is done when this returns.
 void assign(const View& destination, const View& source, Stream stream) {
   copy(destination, source, stream);
@@ -85,9 +92,7 @@ class Copies {
 
   /// Like `model` but for its layout, and poisoned.
   View blank(const View& model, const OddLayout& layout) {
-    const View paper(model.data(), model.dtype(), model.shape(), layout.strides, model.device());
-    const std::int64_t bytes =
-        std::max(paper.byte_range().end, model.bytes()) + layout.offset * model.element_size();
+    const std::int64_t bytes = layout.bytes_for(model);
     const Device device = model.device() == Device::host() ? Device::host() : current_gpu();
     const Buffer& buffer = buffers_.emplace_back(bytes, device, stream_);
     const std::vector<std::uint8_t> filling(bytes, poison);
@@ -157,7 +162,7 @@ std::string difference(const Bytes& a, const Bytes& b, const View& output) {
 void for_each_layout(const std::vector<View>& inputs,
                      const std::function<void(const LayoutVariant&)>& visit, Stream stream) {
   for (std::size_t argument = 0; argument < inputs.size(); ++argument) {
-    for (const OddLayout& layout : odd_layouts(inputs[argument])) {
+    for (const OddLayout& layout : detail::odd_layouts(inputs[argument])) {
       Copies copies(stream);
       const View odd = copies.of(inputs[argument], layout);
       const std::string name =

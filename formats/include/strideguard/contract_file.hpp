@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include <strideguard/contract.hpp>
@@ -13,4 +14,10 @@ namespace strideguard {
 Contract parse_contract(std::string_view json);
 Contract read_contract(const std::filesystem::path& path);
 
+namespace detail {
+
+/// One entry of "args" on its own, which messages call `place`. Its references are not followed.
+Parameter parse_parameter(std::string_view json, std::string place);
+
+}  // namespace detail
 }  // namespace strideguard

@@ -100,6 +100,9 @@ std::string element_text(const ElementError& element, const Comparison& comparis
 /// The line about the alternative; empty if there is none.
 std::string alternative_text(const Comparison& comparison);
 
+/// "worst element is ...", and the lines about the one that is most ulps off.
+std::string most_ulps_text(const Comparison& comparison);
+
 /// The shape of the sums, and the terms of each. It checks the inputs.
 struct SumShape {
   Dims shape;

@@ -1,12 +1,29 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include <strideguard/gpu.hpp>
 #include <strideguard/view.hpp>
+
+namespace strideguard::detail {
+
+struct OddLayout {
+  /// To allocate for a tensor like `model`, so that a flat read of it stays in bounds too.
+  std::int64_t bytes_for(const View& model) const;
+
+  std::string name;
+  Dims strides;
+  std::int64_t offset = 0;
+};
+
+/// The layouts that for_each_layout() gives this input.
+std::vector<OddLayout> odd_layouts(const View& input);
+
+}  // namespace strideguard::detail
 
 namespace strideguard::matchers {
 

@@ -37,8 +37,7 @@ class PrecisionMatcher final : public ::testing::MatcherInterface<const View&> {
       *listener << to_string(comparison);
       return comparison.explanation() == Explanation::rounding_only;
     }
-    *listener << "whose worst element is " << to_string(comparison.most_ulps.explanation) << ":\n"
-              << element_text(comparison.most_ulps, comparison) << alternative_text(comparison);
+    *listener << "whose " << most_ulps_text(comparison);
     return comparison.most_ulps.ulps <= static_cast<double>(*ulps_);
   }
 

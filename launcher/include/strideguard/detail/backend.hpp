@@ -36,6 +36,16 @@ struct LaunchLimits {
   std::int64_t blocks_per_program = 1;
 };
 
+/// How messages spell what the user can do, in the language that the kernel is launched from.
+struct Wording {
+  std::string_view copy_policy = "Policy::copy";
+  std::string_view declarations = "a Kernel";
+  std::string_view scaled_stride = "stride_of().scale(";
+  std::string_view mark_as_input = "make the parameter const";
+};
+
+inline constexpr Wording cpp_wording;
+
 /// Where kernels run. Staging follows from the device.
 class Backend {
  public:
@@ -49,6 +59,9 @@ class Backend {
   /// A copy into or out of staging, converting if the dtypes differ.
   virtual void copy(Device device, const View& destination, const View& source,
                     Stream stream) const;
+  /// Told of each copy before run(), for a kernel that is handed more of a tensor than its pointer.
+  virtual void replace(std::size_t /*position*/, const View& /*copy*/) const {}
+  virtual const Wording& wording() const { return cpp_wording; }
 
  protected:
   ~Backend() = default;  // Trivial, so that a static destructor can still launch.
@@ -94,6 +107,10 @@ struct Values {
 
 /// Validates, repairs, launches and writes back.
 void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values);
+
+/// Whether launch() would only run the function. It stores the same strides and sizes.
+bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,
+              void* const* values);
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config);
 
