@@ -1,0 +1,39 @@
+if(NOT STRIDEGUARD_TOOLS)
+  message(FATAL_ERROR "STRIDEGUARD_PYTHON needs STRIDEGUARD_TOOLS, for the contract reader")
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
+  src/arguments.cpp
+  src/contracts.cpp
+  src/dlpack.cpp
+  src/launch.cpp
+  src/module.cpp
+  src/operations.cpp
+  src/screen.cpp
+  src/testing.cpp
+  src/views.cpp)
+strideguard_set_defaults(_core)
+target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE strideguard::launcher strideguard::matchers strideguard::formats)
+# An extension beside this one may link another strideguard, or another CUDA runtime.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION .)
+  return()
+endif()
+
+# With links to the sources beside it, build/python is a folder for PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/strideguard)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/strideguard strideguard/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/strideguard/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <strideguard/contract.hpp>
+#include <strideguard/validate.hpp>
+
+#include "binding.hpp"
+
+namespace strideguard::python {
+
+/// What stands for a value that is neither a tensor nor a number.
+enum class Other : std::uint8_t { plain, opaque, omitted, traced };
+
+/// Python values as the validator's arguments, with tuples laid flat. A usual call needs no heap.
+class Arguments {
+ public:
+  /// describe(value) gives what stands for a value of a type that is not known here.
+  explicit Arguments(nb::handle describe = {});
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+
+  /// False if some part of it is Other::traced, and so has no memory to check.
+  bool add(nb::handle value);
+  void add_all(const nb::list& values);
+
+  std::size_t size() const { return arguments_.size(); }
+  /// A letter for the kind of each value, with brackets for tuples. One contract serves each form.
+  std::string_view form() const { return form_; }
+
+  // Once all are added:
+
+  std::span<const Argument> arguments();
+  /// Throws InvalidArgument unless the contract has a parameter for each.
+  detail::Call call(const Contract& contract);
+  /// Where the launcher stores strides, sizes and the pointers of copies.
+  void** slots();
+  /// The stride or size that it stored at a position, if the caller gave none or another.
+  std::optional<std::int64_t> replaced(const Contract& contract, std::size_t position) const;
+  /// The first GPU that holds a tensor, or else the host.
+  Device likely_device() const;
+
+ private:
+  bool push(char letter, Argument argument);
+  bool push(View&& view);
+  bool add_integer(nb::handle value);
+  bool add_other(Other other);
+
+  static constexpr std::size_t usual_tensors = 16;
+  static constexpr std::size_t usual_values = 64;
+
+  nb::handle describe_;
+  std::array<std::byte, 12288> stack_;
+  std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
+  std::pmr::vector<View> views_{&memory_};
+  std::pmr::vector<Argument> arguments_{&memory_};
+  std::pmr::vector<std::int64_t> values_{&memory_};
+  std::pmr::vector<void*> slots_{&memory_};
+  std::pmr::string form_{&memory_};
+};
+
+}  // namespace strideguard::python

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <strideguard/finding.hpp>
+#include <strideguard/gpu.hpp>
+#include <strideguard/policy.hpp>
+#include <strideguard/view.hpp>
+
+// strideguard._core. Its stub, _core.pyi, says what each name is for.
+
+namespace strideguard::python {
+
+namespace nb = nanobind;
+
+using Sizes = std::vector<std::int64_t>;
+
+/// A view, and what keeps its memory alive if the caller does not.
+struct HeldView {
+  View view;
+  nb::object owner{};
+};
+
+/// In Python a device is a GPU's ordinal, or one of these.
+inline constexpr int host_number = -1;
+inline constexpr int managed_number = -2;
+
+inline Device device_of(int number) {
+  if (number >= 0) return Device::cuda(number);
+  return number == host_number ? Device::host() : Device::managed();
+}
+
+inline int number_of(Device device) {
+  if (device.kind == Device::Kind::cuda) return device.index;
+  return device == Device::host() ? host_number : managed_number;
+}
+
+inline Stream stream_of(std::uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
+
+/// Each throws InvalidArgument for a name that it does not know.
+Dtype dtype_named(std::string_view name);
+Policy policy_named(std::string_view name);
+
+nb::tuple to_python(const Dims& dims);
+nb::list to_python(std::span<const Finding> findings);
+
+void bind_arguments(nb::module_& module);
+void bind_contracts(nb::module_& module);
+void bind_dlpack(nb::module_& module);
+void bind_launch(nb::module_& module);
+void bind_operations(nb::module_& module);
+void bind_screen(nb::module_& module);
+void bind_testing(nb::module_& module);
+void bind_views(nb::module_& module);
+
+}  // namespace strideguard::python

@@ -1,0 +1,80 @@
+#include <strideguard/accumulator.hpp>
+#include <strideguard/copy.hpp>
+#include <strideguard/detail/text.hpp>
+#include <strideguard/overlap.hpp>
+
+#include "allocator.hpp"
+#include "sums.hpp"
+
+namespace strideguard::python {
+namespace {
+
+Method method_named(std::string_view name) {
+  for (const Method method : {Method::exact, Method::kahan, Method::pairwise}) {
+    if (name == to_string(method)) return method;
+  }
+  throw InvalidArgument(
+      detail::concat("a method is exact, kahan or pairwise, not ", detail::excerpt(name)));
+}
+
+void reduce_into(const HeldView& values, const HeldView* bounds, const Sums& sums,
+                 std::string_view method, nb::handle allocate) {
+  Results results{values.view};
+  if (bounds != nullptr) results.bounds = bounds->view;
+  LibraryAllocator allocator(allocate);
+  const auto& [x, y, axes, stream] = sums.exact;
+  const ReduceOptions options{
+      .method = method_named(method), .stream = stream, .allocator = &allocator};
+  const nb::gil_scoped_release others_may_run;
+  y ? dot_into(results, x, *y, axes, options) : sum_into(results, x, axes, options);
+}
+
+void accumulate_into(const HeldView& state, const Sums& sums) {
+  const auto& [x, y, axes, stream] = sums.exact;
+  y ? accumulate(state.view, x, *y, {.stream = stream})
+    : accumulate(state.view, x, {.stream = stream});
+}
+
+void construct(Sums* self, const HeldView& x, const HeldView* y, const std::optional<Sizes>& axes,
+               std::uintptr_t stream) {
+  const ExactSums exact{x.view, y != nullptr ? std::optional(y->view) : std::nullopt,
+                        axes ? ReducedAxes(*axes) : ReducedAxes(), stream_of(stream)};
+  new (self) Sums{exact, detail::shape_of(exact)};
+}
+
+}  // namespace
+
+void bind_operations(nb::module_& module) {
+  using nb::arg;
+  using Held = const HeldView&;
+  const nb::call_guard<nb::gil_scoped_release> others_may_run;
+  module.def("has_gpu", has_gpu);
+  module.def(
+      "synchronize", [](std::uintptr_t stream) { synchronize(stream_of(stream)); }, others_may_run);
+  module.def("overlaps", [](Held a, Held b) { return overlap(a.view, b.view) != Overlap::no; });
+  module.def(
+      "copy",
+      [](Held destination, Held source, std::uintptr_t stream) {
+        copy(destination.view, source.view, stream_of(stream));
+      },
+      others_may_run);
+
+  nb::class_<Sums>(module, "Sums")
+      .def("__init__", construct, arg("x"), arg("y").none(), arg("axes").none(), arg("stream"),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def_prop_ro("shape", [](const Sums& self) { return to_python(self.result.shape); })
+      .def_prop_ro("dtype", [](const Sums& self) { return to_string(self.result.dtype); });
+  module.def("reduce_into", reduce_into, arg("values"), arg("bounds").none(), arg("sums"),
+             arg("method"), arg("allocate"));
+  module.def("reducible", [](std::string_view dtype) {
+    return to_string(detail::require_reducible(dtype_named(dtype)));
+  });
+
+  module.attr("STATE_WORDS") = Accumulator::words;
+  module.def("accumulate", accumulate_into, others_may_run);
+  module.def("round_into", [](Held value, Held state, std::uintptr_t stream) {
+    round_into(value.view, state.view, stream_of(stream));
+  });
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,122 @@
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "arguments.hpp"
+#include "backend.hpp"
+
+// The whole cost of a valid launch. It binds the call, reads its tensors and validates them.
+
+namespace strideguard::python {
+namespace {
+
+class Screen {
+ public:
+  Screen(nb::tuple names, nb::tuple defaults, nb::object describe)
+      : names_(std::move(names)), defaults_(std::move(defaults)), describe_(std::move(describe)) {}
+
+  nb::object pass(const nb::tuple& args, const nb::dict& kwargs, nb::handle grid,
+                  nb::handle block) const {
+    Arguments arguments(describe_);
+    if (!bind(args, kwargs, arguments)) return nb::none();
+    const auto found = forms_.find(arguments.form());
+    if (found == forms_.end()) return nb::none();
+    const Form& form = found->second;
+
+    const Backend backend(device(arguments));
+    const LaunchConfig config{.grid = extents_of(grid), .block = extents_of(block)};
+    void* const* slots = form.derived.empty() ? nullptr : arguments.slots();
+    if (!detail::is_valid({&backend}, arguments.call(*form.contract), config, slots)) {
+      return nb::none();
+    }
+    return fill_in(form, arguments, args, kwargs);
+  }
+
+  /// Whether the form is new.
+  bool learn(const nb::tuple& args, const nb::dict& kwargs,
+             std::shared_ptr<const Contract> contract, const std::vector<int>& parameters,
+             nb::handle device) {
+    Arguments arguments(describe_);
+    if (!bind(args, kwargs, arguments) || arguments.size() != parameters.size()) return false;
+    if (forms_.size() >= most_forms || forms_.contains(arguments.form())) return false;
+    Form form{std::move(contract), {}};
+    const detail::Call call = arguments.call(*form.contract);
+    for (std::size_t position = 0; position < call.size(); ++position) {
+      if (call.parameters[position].is_derived()) {
+        form.derived.push_back({position, parameters[position]});
+      }
+    }
+    device_ = nb::borrow(device);
+    return forms_.try_emplace(std::string(arguments.form()), std::move(form)).second;
+  }
+
+ private:
+  struct Derived {
+    std::size_t position;
+    int parameter;  ///< Of the Python function, or -1 for a member of a tuple.
+  };
+  struct Form {
+    std::shared_ptr<const Contract> contract;
+    std::vector<Derived> derived;
+  };
+
+  /// None is ever dropped, since another thread may be using it.
+  static constexpr std::size_t most_forms = 1024;
+
+  bool bind(const nb::tuple& args, const nb::dict& kwargs, Arguments& arguments) const {
+    const std::size_t given = args.size();
+    if (given > names_.size()) return false;
+    for (std::size_t index = 0; index < names_.size(); ++index) {
+      const auto at = [index](const nb::tuple& tuple) {
+        return PyTuple_GET_ITEM(tuple.ptr(), index);
+      };
+      PyObject* value = index < given ? at(args) : PyDict_GetItem(kwargs.ptr(), at(names_));
+      if (!arguments.add(value != nullptr ? value : at(defaults_))) return false;
+    }
+    return true;
+  }
+
+  Device device(const Arguments& arguments) const {
+    if (device_.is_none()) return arguments.likely_device();
+    return device_of(nb::cast<int>(PyLong_Check(device_.ptr()) ? device_ : device_()));
+  }
+
+  /// Only once it is known that all of them can be, so that a call that fails is left as it came.
+  nb::object fill_in(const Form& form, const Arguments& arguments, const nb::tuple& args,
+                     const nb::dict& kwargs) const {
+    std::vector<std::pair<std::size_t, std::int64_t>> changes;
+    for (const auto& [position, parameter] : form.derived) {
+      const std::optional<std::int64_t> value = arguments.replaced(*form.contract, position);
+      if (value && parameter < 0) return nb::none();
+      if (value) changes.emplace_back(parameter, *value);
+    }
+    if (changes.empty()) return args;
+    const nb::list changed(args);
+    for (const auto& [index, value] : changes) {
+      if (index < args.size()) {
+        changed[index] = value;
+      } else {
+        kwargs[names_[index]] = value;
+      }
+    }
+    return nb::tuple(changed);
+  }
+
+  nb::tuple names_;
+  nb::tuple defaults_;
+  nb::object describe_;
+  nb::object device_ = nb::none();
+  std::map<std::string, Form, std::less<>> forms_;
+};
+
+}  // namespace
+
+void bind_screen(nb::module_& module) {
+  using nb::arg;
+  nb::class_<Screen>(module, "Screen")
+      .def(nb::init<nb::tuple, nb::tuple, nb::object>())
+      .def("passed", &Screen::pass, arg(), arg(), arg().none(), arg().none())
+      .def("learn", &Screen::learn, arg(), arg(), arg(), arg(), arg().none());
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,216 @@
+"""The C++ library. A device is a GPU's ordinal, HOST or MANAGED, and a stream is a cudaStream_t."""
+
+import enum
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, type_check_only
+
+from ._errors import Finding
+
+__version__: str
+HOST: int
+MANAGED: int
+STATE_WORDS: int
+
+# Views.
+
+class View:
+    """Strides count elements. `storage` is an address and a size in bytes."""
+
+    def __init__(
+        self,
+        address: int,
+        dtype: str,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        device: int,
+        *,
+        storage: tuple[int, int] | None = None,
+        read_only: bool = False,
+        conj: bool = False,
+        neg: bool = False,
+        owner: object = None,
+    ) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def itemsize(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def device(self) -> int: ...
+    @property
+    def is_contiguous(self) -> bool: ...
+    @property
+    def is_lazy(self) -> bool:
+        """Whether its conj or neg bit is set."""
+    def as_strided(self, shape: Sequence[int], strides: Sequence[int], /) -> View: ...
+
+def allocate(size: int, device: int, /) -> View: ...
+def itemsize(dtype: str, /) -> int: ...
+def contiguous_strides(shape: Sequence[int], /) -> tuple[int, ...]: ...
+def read_torch(tensor_type: type, parameter_type: type, /) -> None:
+    """From now on, objects of just these types are read without any Python code."""
+
+def torch_view(tensor: Any, /) -> View | None:
+    """None if the DLPack exchange API cannot describe it."""
+
+def exchanged_view(array: Any, /) -> View | None:
+    """None if its type has no DLPack exchange API."""
+
+def capsule_view(capsule: Any, /) -> View: ...
+def to_dlpack(view: View, /) -> Any: ...
+
+# Contracts.
+
+class Other(enum.Enum):
+    """What stands for a value that is neither a tensor nor a number."""
+
+    PLAIN = 0  # It cannot be a stride.
+    OPAQUE = 1  # It could hold anything.
+    OMITTED = 2
+    TRACED = 3  # It stands for a tensor or a number in a graph.
+
+class Role(enum.Enum):
+    IN = 0
+    OUT = 1
+    INOUT = 2
+    SCALAR = 3
+    STRIDE = 4
+    SIZE = 5
+    UNDECLARED = 6
+
+class Parameter:
+    name: str
+    role: Role
+    is_list: bool
+    of: list[str]
+    is_tensor: bool
+    is_derived: bool
+    has_dtypes: bool
+    shape_names: list[str]
+    named_tensors: list[str]
+    def replace(
+        self,
+        *,
+        name: str | None = None,
+        role: Role | None = None,
+        is_list: bool | None = None,
+        optional: bool | None = None,
+        inferred: bool | None = None,
+        axis: int | None = None,
+        dtype: str | None = None,
+        value_type: str | None = None,
+    ) -> Parameter: ...
+
+class Contract:
+    kernel: str
+    parameters: list[Parameter]
+    def __init__(
+        self, kernel: str, parameters: Sequence[Parameter], list_length: int, /
+    ) -> None: ...
+
+def parse_parameter(json: str, place: str, /) -> Parameter: ...
+def parse_contract(json: str, /) -> Contract: ...
+def read_contract(path: str | os.PathLike[str], /) -> Contract: ...
+def check(contract: Contract, facts: list[Any], /) -> list[Finding]: ...
+def likely_device(facts: list[Any], /) -> int: ...
+def result_type(facts: list[Any], /) -> str | None: ...
+def did_you_mean(word: str, known: Sequence[str], /) -> str: ...
+
+# Launches.
+
+class Screen:
+    """Passes the valid calls of the forms that it has learnt."""
+
+    def __init__(
+        self, names: tuple[Any, ...], defaults: tuple[Any, ...], describe: Callable[[Any], Any], /
+    ) -> None: ...
+    def passed(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, block: Any, /
+    ) -> tuple[Any, ...] | None:
+        """The positional arguments to launch with. Strides are filled in there and in `kwargs`."""
+    def learn(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        contract: Contract,
+        owners: Sequence[int],
+        device: int | Callable[[], int] | None,
+        /,
+    ) -> bool:
+        """Whether the form is new. `owners` has each leaf's parameter, or -1 inside a tuple."""
+
+@type_check_only
+class Site(Protocol):
+    device: int
+    stream: int
+    def is_capturing(self) -> bool: ...
+    def allocate(self, size: int) -> int: ...
+    def copy(self, destination: View, source: View) -> None: ...
+    def run(self, changes: dict[int, View | int]) -> None: ...
+
+def launch(
+    contract: Contract,
+    values: list[Any],
+    site: Site,
+    *,
+    identity: int,
+    grid: Any,
+    block: Any,
+    policy: str | None,
+    max_copy_bytes: int | None,
+    where: tuple[bytes, int],
+) -> None: ...
+def require_policy(name: str, /) -> None: ...
+def copy_stats() -> dict[str, list[int]]:
+    """Launches, copies and bytes; and then the same under capture."""
+
+def reset_copy_stats() -> None: ...
+
+# Copies and reductions.
+
+class Sums:
+    """The checked inputs of a reduction, with the shape and dtype of its result."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    def __init__(
+        self, x: View, y: View | None, axes: Sequence[int] | None, stream: int
+    ) -> None: ...
+
+def has_gpu() -> bool: ...
+def synchronize(stream: int, /) -> None: ...
+def overlaps(a: View, b: View, /) -> bool: ...
+def copy(destination: View, source: View, stream: int, /) -> None: ...
+def reducible(dtype: str, /) -> str:
+    """Its usual name. Raises InvalidArgument unless a sum can be rounded to it."""
+
+def reduce_into(
+    values: View, bounds: View | None, sums: Sums, method: str, allocate: Callable[[int], int]
+) -> None: ...
+def accumulate(state: View, sums: Sums, /) -> None: ...
+def round_into(value: View, state: View, stream: int, /) -> None: ...
+
+# For tests.
+
+class Comparison:
+    """str() of it gives the verdict, and the element that decides it."""
+
+    explanation: str  # "rounding only", "inconclusive" or "not explained by rounding"
+    elements: int
+    inconclusive: int
+    not_explained: int
+    most_ulps: float
+    most_ulps_text: str
+
+def odd_layouts(model: View, /) -> list[tuple[str, tuple[int, ...], int, int]]: ...
+def compare(
+    result: View, sums: Sums, accumulator: str | None, depth: int | None, products: str | None
+) -> Comparison: ...
+def condition_numbers(sums: Sums, /) -> list[float]: ...
+def fill_ill_conditioned(x: View, y: View | None, condition: float, seed: int) -> float: ...

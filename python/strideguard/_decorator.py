@@ -1,0 +1,94 @@
+"""guard() and check(), which choose by the kind of kernel."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar, overload
+
+from . import _core
+from ._call import Call, Formal
+from ._contract import Contract, ContractLike, Declared, as_contract
+from ._errors import Finding
+from ._guard import Guard
+from ._libraries import describe
+from ._policy import Settings
+from ._resolve import Resolver
+
+Kernel = TypeVar("Kernel")
+Keyword: TypeAlias = "Declared | str | int | None"
+
+
+@overload
+def guard(
+    contract: ContractLike | None = None, /, **keywords: Keyword
+) -> Callable[[Kernel], Kernel]: ...
+@overload
+def guard(
+    kernel: Kernel, contract: ContractLike | None = None, /, **keywords: Keyword
+) -> Kernel: ...
+def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
+    """Checks each launch of a Triton kernel or a CuPy RawKernel, and refuses or repairs it.
+
+        @sg.guard                         # every tensor is contiguous
+        @sg.guard(x=sg.in_(layout="rows"), pitch=sg.stride_of("x", -2), policy="copy")
+        @sg.guard("rms_norm.json")
+
+    Keywords declare parameters by name, and add to a contract. Two more, `policy` and
+    `max_copy_bytes`, beat those of an sg.policy() block.
+    """
+    is_contract = first is None or isinstance(first, Contract | Mapping | str | os.PathLike)
+    if is_contract and contract is not None:
+        raise TypeError("guard() takes one contract")
+    given = first if is_contract else contract
+    # A kernel may have a parameter of either name, which a declaration would be about.
+    settings = Settings(
+        *(
+            keywords.pop(key, None) if isinstance(keywords.get(key), kind | None) else None
+            for key, kind in (("policy", str), ("max_copy_bytes", int))
+        )
+    )
+    settings.require_valid()
+    from_contract = {} if given is None else as_contract(given).declarations
+    declared = Contract(**{**from_contract, **keywords})
+
+    def decorate(kernel: Any) -> Guard:
+        return _guard_class(kernel)(kernel, declared, settings)
+
+    return decorate if is_contract else decorate(first)
+
+
+def _guard_class(kernel: object) -> Callable[[Any, Contract, Settings], Guard]:
+    if isinstance(kernel, Guard):
+        raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
+    packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
+    if "triton" in packages and hasattr(kernel, "run"):
+        from ._triton.guard import TritonGuard
+
+        return TritonGuard
+    if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
+        from ._raw_kernel import RawKernelGuard
+
+        return RawKernelGuard
+    raise TypeError(
+        f"sg.guard takes a Triton kernel or a CuPy RawKernel, not {type(kernel).__name__}. "
+        "It goes above @triton.jit, @triton.autotune and @triton.heuristics."
+    )
+
+
+def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Finding]:
+    """Every way in which the arguments break a contract, or a guarded kernel's, and any notes.
+
+    Nothing is launched or refused. Scalars, strides and sizes may be left out.
+    """
+    if isinstance(contract, Guard):
+        return contract._findings(args, kwargs)
+    contract = as_contract(contract)
+    names = list(contract.declarations)
+    for name in kwargs.keys() - names:
+        raise TypeError(
+            f"{contract.kernel} has no parameter {name!r}{_core.did_you_mean(name, names)}"
+        )
+    formals = [Formal(name) for name in names]
+    resolver = Resolver(contract.kernel, formals, contract, none_is_safe=False)
+    call = Call(contract.kernel, formals, args, kwargs, describe)
+    resolver.make_room(call)
+    return _core.check(resolver.resolve(call), call.facts())

@@ -1,0 +1,137 @@
+"""A guarded launch as one operator of a graph, for torch.compile.
+
+The compiler is told only which tensors are written. The operator calls the guard when the graph
+runs, with the real tensors and under the policy of that moment, so no layout can slip past it.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from .. import _policy
+from .._errors import Error
+from .layers import additions
+from .values import SYMBOLS
+
+if TYPE_CHECKING:
+    from .guard import TritonGuard
+
+
+class _Site(NamedTuple):
+    """The part of a launch that no graph can hold."""
+
+    guard: "TritonGuard"
+    outline: Any  # From _take_apart().
+
+
+_sites: list[_Site] = []
+
+
+def _take_apart(value: Any, operands: list[Any]) -> Any:
+    """Moves tensors and numbers to `operands`, and returns an outline of the rest."""
+    if isinstance(value, (torch.Tensor, bool, int, float, *SYMBOLS)):
+        operands.append(value)
+        return ("operand",)
+    if isinstance(value, (tuple, list)):
+        kind = type(value) if hasattr(value, "_fields") else None
+        return ("tuple", kind, tuple([_take_apart(member, operands) for member in value]))
+    if hasattr(value, "block_shape"):
+        fields = tuple(value.__dataclass_fields__)
+        members = [_take_apart(getattr(value, field), operands) for field in fields]
+        return ("descriptor", type(value), tuple(members))
+    return ("constant", value)
+
+
+def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
+    if outline[0] == "operand":
+        return next(operands)
+    if outline[0] == "constant":
+        return outline[1]
+    tag, kind, outlines = outline
+    members = [_put_together(each, operands) for each in outlines]
+    if tag == "descriptor":
+        return kind(*(list(each) if isinstance(each, tuple) else each for each in members))
+    return tuple(members) if kind is None else kind(*members)
+
+
+@torch.compiler.assume_constant_result
+def _site_number(guard: "TritonGuard", outline: Any) -> int:
+    _sites.append(_Site(guard, outline))
+    return len(_sites) - 1
+
+
+def record(guard: "TritonGuard", grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Dynamo traces this, and so follows the user's grid function and what it closes over."""
+    grids: list[tuple[Any, Any]] = [((), grid)]
+    if callable(grid):
+        defaults = {each.name: each.default for each in guard._formals}
+        named = {**defaults, **dict(zip(defaults, args, strict=False)), **kwargs}
+        tuned = [name for layer in guard._layers for config in layer.configs for name in config]
+        grids = []
+        for added in additions(guard._layers, named):
+            config = tuple(
+                (name, added[name]) for name in added if name in tuned and name in defaults
+            )
+            grids.append((config, grid({**named, **added})))
+    operands: list[Any] = []
+    blocks = [tuple(each) for each in _policy.traced.blocks]
+    outline = _take_apart((args, list(kwargs.items()), grids, blocks), operands)
+    _add_to_graph(_site_number(guard, outline), operands)
+
+
+@torch.compiler.allow_in_graph
+def _add_to_graph(site: int, operands: list[Any]) -> None:
+    guard, outline = _sites[site]
+    args, kwargs, _, _ = _put_together(outline, iter(operands))
+    writes = guard._tensors_written(args, dict(kwargs))
+    written: list[torch.Tensor] = []
+    read: list[torch.Tensor] = []
+    integers = []
+    plan: list[str | float] = []
+    for operand in operands:
+        if isinstance(operand, torch.Tensor):
+            is_written = any(operand is each for each in writes)
+            (written if is_written else read).append(operand)
+            plan.append("written" if is_written else "read")
+        elif isinstance(operand, torch.SymInt):
+            integers.append(operand)
+            plan.append("integer")
+        elif isinstance(operand, SYMBOLS):
+            plan.append(bool(operand) if isinstance(operand, torch.SymBool) else float(operand))
+        else:
+            plan.append(operand)
+    torch.ops.strideguard.launch(written, read, integers, site, json.dumps(plan))
+
+
+def _launch(
+    written: list[torch.Tensor], read: list[torch.Tensor], integers: list[int], site: int, plan: str
+) -> None:
+    guard, outline = _sites[site]
+    lists = {"written": iter(written), "read": iter(read), "integer": iter(integers)}
+    operands = (next(lists[each]) if isinstance(each, str) else each for each in json.loads(plan))
+    args, kwargs, grids, blocks = _put_together(outline, operands)
+
+    def grid(meta: dict[str, Any]) -> Any:
+        for config, extents in grids:
+            if all(meta[name] == value for name, value in config):
+                return extents
+        raise Error(f"{guard._name} runs with a config that torch.compile did not see")
+
+    with ExitStack() as stack:
+        for name, limit in reversed(blocks):
+            stack.enter_context(_policy.policy(name, max_copy_bytes=limit))
+        guard[grid if len(grids) > 1 else grids[0][1]](*args, **dict(kwargs))
+
+
+_library = torch.library.Library("strideguard", "FRAGMENT")
+_library.define(
+    "launch(Tensor(a!)[] written, Tensor[] read, SymInt[] integers, int site, str plan) -> ()",
+    tags=[torch.Tag.needs_exact_strides],
+)
+_library.impl("launch", _launch, "CompositeExplicitAutograd")
+# Autograd does not see a bare Triton launch either.
+_library.impl("launch", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("strideguard::launch", lambda *arguments: None, lib=_library)

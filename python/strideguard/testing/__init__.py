@@ -1,0 +1,27 @@
+"""Assertions for the tests of kernels: that layout changes nothing, and that sums are precise."""
+
+from ._layouts import assert_layout_invariant
+from ._precision import (
+    ExactSums,
+    assert_explained_by_rounding,
+    assert_within_ulps,
+    compare,
+    condition_numbers,
+    exact_dot,
+    exact_sum,
+    ill_conditioned_dot,
+    ill_conditioned_sum,
+)
+
+__all__ = [
+    "ExactSums",
+    "assert_explained_by_rounding",
+    "assert_layout_invariant",
+    "assert_within_ulps",
+    "compare",
+    "condition_numbers",
+    "exact_dot",
+    "exact_sum",
+    "ill_conditioned_dot",
+    "ill_conditioned_sum",
+]

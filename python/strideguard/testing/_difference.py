@@ -1,0 +1,61 @@
+"""How two results differ."""
+
+from typing import Any
+
+import numpy as np
+
+from .._libraries import dtype_name
+
+# A kernel may add in another order for another layout or alignment. Narrow types are summed in
+# float32, and so differ only by their last rounding.
+_WIDE_ULPS, _NARROW_ULPS = 32, 2
+
+
+def _on_host(array: Any) -> tuple[Any, float]:
+    """As a NumPy array, with the step of its own dtype at 1, or 0 for integers."""
+    if type(array).__module__.partition(".")[0] == "cupy":
+        array = array.get()
+    elif hasattr(array, "detach"):
+        import torch
+
+        array = array.detach().cpu().resolve_conj().resolve_neg()
+        if array.is_floating_point() or array.is_complex():
+            wide = array.to(torch.complex128 if array.is_complex() else torch.float64)
+            return wide.numpy(), torch.finfo(array.dtype).eps
+    array = np.asarray(array)
+    if dtype_name(array.dtype) == "bfloat16":
+        return array.astype(np.float64), 2.0**-7
+    if array.dtype.kind not in "fc":
+        return array, 0.0
+    return array.astype(np.result_type(array, np.float64)), float(np.finfo(array.dtype).eps)
+
+
+def is_all_nan(array: Any) -> bool:
+    values, step = _on_host(array)
+    return bool(step and np.isnan(values).all())
+
+
+def difference(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str | None:
+    """The end of a sentence that starts "it changes the result"."""
+    if actual is None or expected is None:
+        return None if actual is expected else "to or from None"
+    kinds = [f"{getattr(each, 'dtype', '')} {list(np.shape(each))}" for each in (actual, expected)]
+    if kinds[0] != kinds[1]:
+        return f"from {kinds[1]} to {kinds[0]}"
+    (new, step), (old, _) = _on_host(actual), _on_host(expected)
+    same = np.asarray(new == old)
+    if step:
+        sizes = np.where(np.isfinite(old), np.abs(old), 0)
+        if rtol is None and atol is None:
+            ulps = _WIDE_ULPS if step < 2**-20 else _NARROW_ULPS
+            atol = ulps * step * float(sizes.max(initial=0))
+        with np.errstate(invalid="ignore", over="ignore"):
+            same = same | (np.abs(new - old) <= (atol or 0) + (rtol or 0) * sizes)
+        same = same | (np.isnan(new) & np.isnan(old))
+    if same.all():
+        return None
+    first = np.unravel_index(np.argmin(same), same.shape)
+    return (
+        f"in {same.size - np.count_nonzero(same)} of {same.size} elements; "
+        f"{list(map(int, first))} is {new[first]:.9g} and was {old[first]:.9g}"
+    )

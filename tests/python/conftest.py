@@ -1,0 +1,25 @@
+"""Kernels run on the GPU if there is one, and otherwise in Triton's interpreter on CPU tensors."""
+
+import os
+
+import pytest
+import torch
+
+os.environ.setdefault("TRITON_INTERPRET", "0" if torch.cuda.is_available() else "1")
+
+import strideguard as sg
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: skipped without a GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start():
+    torch.manual_seed(0)
+    sg.reset_stats()
