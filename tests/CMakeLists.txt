@@ -180,6 +180,10 @@ if(STRIDEGUARD_TOOLS)
   set_tests_properties(Dumper.Pytest StrideAudit.Pytest PROPERTIES
     ENVIRONMENT "STRIDE_AUDIT=$<TARGET_FILE:stride-audit>;WRITE_VIEWS=$<TARGET_FILE:write_views>")
 
+  if(STRIDEGUARD_PYTHON)
+    add_subdirectory(python)
+  endif()
+
   # Always compiled, so that it stays current. `./dev fuzz` has clang link it with libFuzzer.
   add_library(fuzz_targets OBJECT fuzz/fuzz.cpp)
   strideguard_set_defaults(fuzz_targets)

@@ -113,8 +113,9 @@ void bind_contracts(nb::module_& module) {
   module.def("read_contract", read_contract);
   module.def("check", check);
   module.def("result_type", promoted);
+  module.def("printable", detail::printable);
   module.def("did_you_mean", [](std::string_view word, const std::vector<std::string_view>& known) {
-    return detail::did_you_mean(word, known);
+    return detail::printable(detail::did_you_mean(word, known));
   });
 }
 

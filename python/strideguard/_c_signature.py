@@ -16,6 +16,7 @@ _NAMED = {
     "ptrdiff_t": "int64",
 }
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__"}
+_RESERVED = {*_INTEGERS, *_QUALIFIERS, "signed", "unsigned", "double"}
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _PARAMETER = re.compile(r"([^*]*?)\s*((?:\*[\w\s]*?)*)\s*\b(\w+)\s*(\[\s*\d*\s*\])?", re.DOTALL)
 
@@ -37,7 +38,8 @@ def _dtype(words: list[str]) -> str | None:
 
 def _parameter(text: str) -> CParameter | None:
     match = _PARAMETER.fullmatch(text.partition("=")[0].strip())
-    if match is None or not match[1]:
+    # A parameter that has no name may end in a word of its type.
+    if match is None or not set(match[1].split()) - _QUALIFIERS or match[3] in _RESERVED:
         return None
     words, name = match[1].split(), match[3]
     depth = match[2].count("*") + bool(match[4])

@@ -82,13 +82,11 @@ def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Fi
     if isinstance(contract, Guard):
         return contract._findings(args, kwargs)
     contract = as_contract(contract)
-    names = list(contract.declarations)
+    kernel, names = _core.printable(contract.kernel), list(contract.declarations)
     for name in kwargs.keys() - names:
-        raise TypeError(
-            f"{contract.kernel} has no parameter {name!r}{_core.did_you_mean(name, names)}"
-        )
+        raise TypeError(f"{kernel} has no parameter {name!r}{_core.did_you_mean(name, names)}")
     formals = [Formal(name) for name in names]
-    resolver = Resolver(contract.kernel, formals, contract, none_is_safe=False)
-    call = Call(contract.kernel, formals, args, kwargs, describe)
+    resolver = Resolver(kernel, formals, contract, none_is_safe=False)
+    call = Call(kernel, formals, args, kwargs, describe)
     resolver.make_room(call)
     return _core.check(resolver.resolve(call), call.facts())

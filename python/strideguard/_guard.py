@@ -26,7 +26,8 @@ _MOST_CONTRACTS = 1024
 def callers_line() -> tuple[str, int]:
     """The innermost line of the user's, or failing that, the outermost line."""
     for frame in _policy.frames_from(sys._getframe()):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        # Code that a compiler has generated has no module, or no file.
+        package = str(frame.f_globals.get("__name__", "torch")).partition(".")[0]
         if package not in _MACHINERY and not frame.f_code.co_filename.startswith("<eval_with_key>"):
             break
     return frame.f_code.co_filename, frame.f_lineno or 0

@@ -36,7 +36,8 @@ def merged(*innermost_first: Settings) -> Settings:
 class _Traced(threading.local):
     """The blocks that torch.compile has entered. It can follow nothing more than an attribute."""
 
-    blocks: tuple[Settings, ...] = ()
+    def __init__(self) -> None:
+        self.blocks: tuple[Settings, ...] = ()
 
 
 traced = _Traced()

@@ -78,7 +78,7 @@ class Resolver:
 
     def _misfit(self, node: Node, declared_as: str) -> InvalidArgument:
         return InvalidArgument(
-            f"{self._kernel}: {node.name} is declared as {declared_as}, "
+            f"{self._kernel}: {_core.printable(node.name)} is declared as {declared_as}, "
             f"and is {type(node.value).__name__}"
         )
 

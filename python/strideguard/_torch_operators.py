@@ -1,17 +1,12 @@
 """The copy and the reductions as PyTorch operators, for autograd and torch.compile."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from . import _core, _operations
-
-
-def _require_no_tangent(*tensors: torch.Tensor) -> None:
-    """An operator would drop it without a word."""
-    if any(torch.autograd.forward_ad.unpack_dual(each).tangent is not None for each in tensors):
-        raise NotImplementedError("strideguard has no forward-mode derivatives")
+from ._errors import InvalidArgument
 
 
 def _copy_now(x: torch.Tensor) -> torch.Tensor:
@@ -22,16 +17,30 @@ def _copy_now(x: torch.Tensor) -> torch.Tensor:
 
 _copy = torch.library.custom_op("strideguard::contiguous", _copy_now, mutates_args=())
 _copy.register_fake(lambda x: x.new_empty(x.shape))
-_copy.register_autograd(lambda context, gradient: gradient)
+_copy.register_vmap(lambda _, batch_axes, x: (_copy(x.movedim(batch_axes[0], 0)), 0))
+
+
+# Derivatives that are registered with an operator do not reach torch.func. A Function's do.
+class _Copy(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: torch.Tensor) -> Any:
+        return _copy(x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        """There is nothing to save."""
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient
 
 
 def contiguous(x: torch.Tensor) -> Any:
     if torch.compiler.is_dynamo_compiling():
         return x.contiguous()  # The compiler can fuse this, and applies lazy bits itself.
-    if x.is_contiguous() and not x.is_conj() and not x.is_neg():
-        return x
-    _require_no_tangent(x)
-    return _copy(x)
+    return x if x.is_contiguous() and not x.is_conj() and not x.is_neg() else _Copy.apply(x)
 
 
 def _reduce_now(
@@ -47,7 +56,10 @@ def _reduce_now(
 def _reduced(axes: Sequence[int] | None, rank: int) -> list[int]:
     if axes is None:
         return list(range(rank))
-    return [axis + rank if axis < 0 else axis for axis in axes]
+    for axis in axes:
+        if not -rank <= axis < rank:
+            raise InvalidArgument(f"terms of rank {rank} have no axis {axis}")
+    return [axis % rank for axis in axes]
 
 
 def _reduce_on_paper(
@@ -66,6 +78,27 @@ def _reduce_on_paper(
     return [x.new_empty(shape, dtype=each) for each in dtypes[: 1 + with_bound]]
 
 
+def _reduce_batch(
+    _: Any,
+    batch_axes: Sequence[Any],
+    tensors: list[torch.Tensor],
+    axes: list[int] | None,
+    *options: Any,
+) -> tuple[Any, int]:
+    batches = [
+        x.unsqueeze(0) if axis is None else x.movedim(axis, 0)
+        for x, axis in zip(tensors, batch_axes[0], strict=True)
+    ]
+    rank = max(x.ndim for x in batches) - 1
+    aligned = [x[(slice(None), *[None] * (rank + 1 - x.ndim))] for x in batches]
+    return _reduce(aligned, [axis + 1 for axis in _reduced(axes, rank)], *options), 0
+
+
+_reduce = torch.library.custom_op("strideguard::reduce", _reduce_now, mutates_args=())
+_reduce.register_fake(_reduce_on_paper)
+_reduce.register_vmap(_reduce_batch)
+
+
 def gradients(
     tensors: Sequence[torch.Tensor], wanted: Sequence[bool], gradient: torch.Tensor
 ) -> list[Any]:
@@ -79,26 +112,33 @@ def gradients(
         own = (1,) * (len(shape) - x.ndim) + tuple(x.shape)
         repeated = [axis for axis, size in enumerate(shape) if own[axis] != size]
         if repeated or any(each.dtype != x.dtype for each in factors):
-            results[index] = _reduce(factors, repeated, "exact", str(x.dtype), False)[0]
+            results[index] = _differentiably(factors, repeated, "exact", str(x.dtype), False)[0]
         else:
             results[index] = factors[0] * factors[1] if len(factors) > 1 else factors[0]
         results[index] = results[index].reshape(x.shape)
     return results
 
 
-def _save(ctx: Any, inputs: Sequence[Any], output: list[torch.Tensor]) -> None:
-    ctx.save_for_backward(*inputs[0])
-    ctx.wanted = [each.requires_grad for each in inputs[0]]
-    ctx.mark_non_differentiable(*output[1:])
+class _Reduce(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(reduce: Callable[..., Any], *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(reduce(list(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[torch.Tensor]) -> None:
+        ctx.save_for_backward(*inputs[1:])
+        ctx.mark_non_differentiable(*output[1:])
+
+    @staticmethod
+    def backward(ctx: Any, *given: torch.Tensor) -> tuple[Any, ...]:
+        return None, *gradients(ctx.saved_tensors, ctx.needs_input_grad[1:], given[0])
 
 
-def _backward(ctx: Any, given: list[torch.Tensor]) -> tuple[Any, ...]:
-    return gradients(ctx.saved_tensors, ctx.wanted, given[0]), None, None, None, None
-
-
-_reduce = torch.library.custom_op("strideguard::reduce", _reduce_now, mutates_args=())
-_reduce.register_fake(_reduce_on_paper)
-_reduce.register_autograd(_backward, setup_context=_save)
+@torch.compiler.allow_in_graph  # Dynamo cannot trace a Function that gets one tensor twice.
+def _differentiably(tensors: Sequence[torch.Tensor], *options: Any) -> Any:
+    return _Reduce.apply(lambda tensors: _reduce(tensors, *options), *tensors)
 
 
 def reduce(
@@ -109,9 +149,7 @@ def reduce(
     keepdims: bool,
     with_bound: bool,
 ) -> list[Any]:
-    if not torch.compiler.is_dynamo_compiling():
-        _require_no_tangent(*arrays)
-    results = _reduce(list(arrays), axes, method, dtype, with_bound)
+    results = _differentiably(list(arrays), axes, method, dtype, with_bound)
     if keepdims:
         return list(results)
     return [each.squeeze(_reduced(axes, each.ndim)) for each in results]

@@ -4,41 +4,60 @@ The compiler is told only which tensors are written. The operator calls the guar
 runs, with the real tensors and under the policy of that moment, so no layout can slip past it.
 """
 
+import enum
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+import triton.language as tl
 
 from .. import _policy
 from .._errors import Error
+from .guard import TritonGuard, guards_by_key
 from .layers import additions
 from .values import SYMBOLS
-
-if TYPE_CHECKING:
-    from .guard import TritonGuard
 
 
 class _Site(NamedTuple):
     """The part of a launch that no graph can hold."""
 
-    guard: "TritonGuard"
+    guard: TritonGuard
     outline: Any  # From _take_apart().
 
 
 _sites: list[_Site] = []
 
 
+_OPERANDS = (torch.Tensor, bool, int, float, *SYMBOLS)
+_CONSTANTS = (str, type(None), tl.dtype, torch.dtype, enum.Enum)
+
+
+def _fits_a_graph(value: Any) -> bool:
+    if isinstance(value, (tuple, list)):
+        return all(_fits_a_graph(member) for member in value)
+    return isinstance(value, (*_OPERANDS, *_CONSTANTS, tl.constexpr)) or hasattr(
+        value, "block_shape"
+    )
+
+
+@torch.compiler.disable(reason="this launch has an argument that a graph cannot hold")
+def _launch_outside(guard: TritonGuard, grid: Any, args: Any, kwargs: Any) -> None:
+    guard[grid](*args, **kwargs)
+
+
 def _take_apart(value: Any, operands: list[Any]) -> Any:
     """Moves tensors and numbers to `operands`, and returns an outline of the rest."""
-    if isinstance(value, (torch.Tensor, bool, int, float, *SYMBOLS)):
+    if isinstance(value, _OPERANDS):
         operands.append(value)
         return ("operand",)
     if isinstance(value, (tuple, list)):
         kind = type(value) if hasattr(value, "_fields") else None
         return ("tuple", kind, tuple([_take_apart(member, operands) for member in value]))
-    if hasattr(value, "block_shape"):
+    if isinstance(value, tl.constexpr):
+        return ("tuple", tl.constexpr, (_take_apart(value.value, operands),))
+    if not isinstance(value, _CONSTANTS):
         fields = tuple(value.__dataclass_fields__)
         members = [_take_apart(getattr(value, field), operands) for field in fields]
         return ("descriptor", type(value), tuple(members))
@@ -58,13 +77,16 @@ def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
 
 
 @torch.compiler.assume_constant_result
-def _site_number(guard: "TritonGuard", outline: Any) -> int:
-    _sites.append(_Site(guard, outline))
+def _site_number(guard_key: str, outline: Any) -> int:
+    _sites.append(_Site(guards_by_key[guard_key], outline))
     return len(_sites) - 1
 
 
-def record(guard: "TritonGuard", grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def record(guard: TritonGuard, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Dynamo traces this, and so follows the user's grid function and what it closes over."""
+    if not _fits_a_graph((args, list(kwargs.values()))):
+        _launch_outside(guard, grid, args, kwargs)
+        return
     grids: list[tuple[Any, Any]] = [((), grid)]
     if callable(grid):
         defaults = {each.name: each.default for each in guard._formals}
@@ -79,11 +101,16 @@ def record(guard: "TritonGuard", grid: Any, args: tuple[Any, ...], kwargs: dict[
     operands: list[Any] = []
     blocks = [tuple(each) for each in _policy.traced.blocks]
     outline = _take_apart((args, list(kwargs.items()), grids, blocks), operands)
-    _add_to_graph(_site_number(guard, outline), operands)
+    _add_to_graph(_site_number(guard._key, outline), operands)
 
 
 @torch.compiler.allow_in_graph
 def _add_to_graph(site: int, operands: list[Any]) -> None:
+    _call_operator(site, operands)
+
+
+@torch.compiler.disable  # After a graph break, Dynamo would trace what an allowed function calls.
+def _call_operator(site: int, operands: list[Any]) -> None:
     guard, outline = _sites[site]
     args, kwargs, _, _ = _put_together(outline, iter(operands))
     writes = guard._tensors_written(args, dict(kwargs))
@@ -106,6 +133,7 @@ def _add_to_graph(site: int, operands: list[Any]) -> None:
     torch.ops.strideguard.launch(written, read, integers, site, json.dumps(plan))
 
 
+@torch.compiler.disable
 def _launch(
     written: list[torch.Tensor], read: list[torch.Tensor], integers: list[int], site: int, plan: str
 ) -> None:

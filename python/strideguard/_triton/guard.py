@@ -4,9 +4,9 @@ import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
-from torch.compiler import is_dynamo_compiling
 from triton.runtime.jit import JITFunction
 
 from .._call import Call, Formal
@@ -18,6 +18,9 @@ from .._policy import Settings
 from . import values
 from .layers import unwrap
 from .writes import Writes
+
+# Dynamo can take a string for a constant, and not a guard.
+guards_by_key: "WeakValueDictionary[str, TritonGuard]" = WeakValueDictionary()
 
 
 def _formal(parameter: inspect.Parameter) -> Formal:
@@ -47,6 +50,8 @@ class TritonGuard(Guard):
             describe=values.describe,
             none_is_safe=True,
         )
+        self._key = str(self._identity)
+        guards_by_key[self._key] = self
         self._layers = unwrapped.layers
         self._is_interpreted = not isinstance(unwrapped.kernel, JITFunction)
         self._writes = Writes(unwrapped)
@@ -70,7 +75,9 @@ class TritonGuard(Guard):
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         def launch(*args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling():
+            # Spelt out: Dynamo skips a frame that has no tensor and does not name torch, and would
+            # then trace the checks and Triton's launcher.
+            if torch.compiler.is_dynamo_compiling():
                 return self._record(grid, args, kwargs)
             passed = self._passed(args, kwargs, grid, None)
             if passed is None:

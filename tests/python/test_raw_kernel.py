@@ -1,0 +1,130 @@
+"""The guard of CuPy's RawKernel."""
+
+import numpy as np
+import pytest
+import strideguard as sg
+from strideguard._c_signature import CParameter, read_signature
+
+from kernels import refused
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("const float* x", ("float32", True, True)),
+        ("float const *__restrict__ x", ("float32", True, True)),
+        ("float* const x", ("float32", True, False)),
+        ("const double x[]", ("float64", True, True)),
+        ("unsigned long long x", ("uint64", False, False)),
+        ("long int x", ("int64", False, False)),
+        ("const unsigned x /* , y */", ("uint32", False, False)),
+        ("std::int16_t x = 3", ("int16", False, False)),
+        ("const complex<float>* x", ("complex64", True, True)),
+        ("const char* x", (None, True, True)),
+        ("const float** x", (None, True, False)),
+        ("Pair<int, float> x", (None, False, False)),
+    ],
+)
+def test_a_parameter_is_read_from_source(text, expected):
+    source = f'__global__ void other(int) {{}}\nextern "C" __global__ __launch_bounds__(64) void k(\n{text}) {{}}'
+    assert read_signature(source, "k") == [CParameter("x", *expected)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "__global__ void k(PARAMETERS) {}",
+        "__global__ void k(float* x) {} __global__ void k(int* x) {}",
+        "__global__ void k(float* x\n#if A\n, int n\n#endif\n) {}",
+        "__global__ void k(float*, unsigned int) {}",
+        "__global__ void k(float* x, unsigned int) {}",
+        "__global__ void k(const float, int n) {}",
+        "// __global__ void k(float* x) {}",
+    ],
+)
+def test_a_signature_that_is_not_plain_is_not_guessed(source):
+    assert read_signature(source, "k") is None
+
+
+def test_a_macro_may_change_what_a_type_means():
+    source = "#define float double\n__global__ void k(const float* x, int n) {}"
+    assert [each.dtype for each in read_signature(source, "k")] == [None, "int32"]
+
+
+SOURCE = """
+extern "C" __global__ void scale(const float* x, float* out, float factor, int cols, long long pitch) {
+  if (threadIdx.x < cols) out[blockIdx.x * cols + threadIdx.x] = factor * x[blockIdx.x * pitch + threadIdx.x];
+}"""
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+def scale(cupy, **keywords):
+    rows = {"x": sg.in_(layout="rows"), "cols": sg.size_of("x", 1), "pitch": sg.stride_of("x", 0)}
+    return sg.guard(cupy.RawKernel(SOURCE, "scale"), **rows, **keywords)
+
+
+@pytest.mark.gpu
+def test_the_signature_is_the_contract(cupy):
+    kernel = sg.guard(cupy.RawKernel(SOURCE, "scale"))
+    x, out = cupy.random.rand(5, 9, dtype="f4"), cupy.zeros((5, 9), "f4")
+    for factor in (2.0, 4, np.float64(8)):  # Bare, each of these would be misread.
+        kernel((5,), (32,), (x, out, factor, 9, 9))
+        assert (out == np.float32(factor) * x).all()
+    assert refused(lambda: kernel((5,), (32,), (x.astype("f8"), out, 1.0, 9, 9))) == [
+        ("x", "dtype")
+    ]
+    assert refused(lambda: kernel((5,), (32,), (x, out, 1.0, 2**31, 9))) == [
+        ("cols", "scalar_range")
+    ]
+    assert refused(lambda: kernel((5,), (2048,), (x, out, 1.0, 9, 9))) == [("", "launch_config")]
+    with pytest.raises(TypeError, match="cols as int32"):
+        kernel((5,), (32,), (x, out, 1.0, 9.5, 9))
+    kernel.max_dynamic_shared_size_bytes = 60000
+    assert kernel.attributes["max_dynamic_shared_size_bytes"] == 60000
+
+
+@pytest.mark.gpu
+def test_repair_replaces_or_fills_in_strides_and_writes_back(cupy):
+    x = cupy.random.rand(9, 5, dtype="f4").T
+    for strides in ((), (9, np.int64(1))):
+        out = cupy.zeros((9, 5), "f4").T
+        assert refused(lambda out=out: scale(cupy)((5,), (32,), (x, out, 2.0))) == [
+            ("x", "layout"),
+            ("out", "layout"),
+        ]
+        scale(cupy, policy="copy")((5,), (32,), (x, out, 2.0, *strides))
+        assert (out == 2 * x).all()
+
+
+@pytest.mark.gpu
+def test_a_repair_is_captured_on_the_given_stream(cupy):
+    kernel, stream = scale(cupy, policy="copy"), cupy.cuda.Stream(non_blocking=True)
+    x, out = cupy.ones((5, 1), "f4"), cupy.zeros((5, 9), "f4")
+    arguments = (cupy.broadcast_to(x, (5, 9)), out, 2.0)
+    cupy.cuda.Device().synchronize()
+    kernel((5,), (32,), arguments, stream=stream)
+    with stream:
+        stream.begin_capture()
+        kernel((5,), (32,), arguments)
+        graph = stream.end_capture()
+        bystanders = [cupy.zeros((5, 9), "f4") for _ in range(8)]
+        x += 1
+        graph.launch()
+        assert (out == 4).all()
+        assert not any(each.any() for each in bystanders)
+
+
+@pytest.mark.gpu
+def test_a_function_of_a_module_needs_every_parameter_declared(cupy):
+    function = cupy.RawModule(code=SOURCE).get_function("scale")
+    with pytest.raises(sg.InvalidArgument, match="declare each"):
+        sg.guard(function)
+    scalars = dict.fromkeys(["factor", "cols", "pitch"], sg.scalar())
+    kernel = sg.guard(function, x=sg.in_(), out=sg.out(), **scalars, policy="copy")
+    x, out = cupy.random.rand(9, 5, dtype="f4").T, cupy.zeros((5, 9), "f4")
+    kernel((5,), (32,), (x, out, np.float32(2), np.int32(9), 9))
+    assert (out == 2 * x).all()
