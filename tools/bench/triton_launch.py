@@ -1,0 +1,85 @@
+"""Times the host's side of a guarded Triton launch of three tensors, beside the bare launch."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import strideguard as sg
+import torch
+import triton
+import triton.language as tl
+
+TARGET_US = 2.0
+ROUNDS, WARM_UP_ROUNDS, BURST = 1001, 20, 50
+ROWS, COLS = 16, 1024
+
+
+@triton.jit
+def add(x: Any, y: Any, out: Any, pitch: Any, cols: Any, BLOCK: tl.constexpr) -> None:
+    row, offsets = tl.program_id(0), tl.arange(0, BLOCK)
+    mask, dense = offsets < cols, row * cols + offsets
+    total = tl.load(x + row * pitch + offsets, mask) + tl.load(y + dense, mask)
+    tl.store(out + dense, total, mask)
+
+
+class MadeContiguous:
+    """What people use in place of a guard."""
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            dense = [each.contiguous() if isinstance(each, torch.Tensor) else each for each in args]
+            return add[grid](*dense, **kwargs)
+
+        return launch
+
+
+def microseconds(kernel: Any, x: Any, y: Any, out: Any) -> float:
+    pitch = x.stride(0)
+    torch.cuda.synchronize()  # So that no launch waits for room in the queue.
+    start = time.perf_counter()
+    for _ in range(BURST):
+        kernel[(ROWS,)](x, y, out, pitch, COLS, BLOCK=COLS)
+    return (time.perf_counter() - start) * 1e6 / BURST
+
+
+def print_row(name: str, kernel: Any, x: Any, has_target: bool = False) -> None:
+    dense, y, out = x.contiguous(), torch.randn_like(x).contiguous(), x.new_zeros(x.shape)
+    microseconds(kernel, x, y, out)
+    torch.testing.assert_close(out, x + y, rtol=0, atol=0)
+    rounds = [
+        (microseconds(add, dense, y, out), microseconds(kernel, x, y, out))
+        for _ in range(WARM_UP_ROUNDS + ROUNDS)
+    ][WARM_UP_ROUNDS:]
+    bare = statistics.median(before for before, _ in rounds)
+    low, median, high = statistics.quantiles(ours - before for before, ours in rounds)
+    verdict = f"<= {TARGET_US} {'met' if median <= TARGET_US else 'MISSED'}" if has_target else ""
+    print(f"{name:62} {bare:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
+
+
+def main() -> None:
+    if not torch.cuda.is_available():
+        print(f"\nSkipped Triton launches: {sys.executable} has no PyTorch that can use a GPU.")
+        return
+    heading = f"{torch.cuda.get_device_name()}, Triton {triton.__version__}, in us"
+    print(f"\n{heading:62}   bare    over         quartiles  target")
+    keys = {"dtype": "T", "shape": ("rows", "cols"), "align": 16, "index_bits": 32}
+    declared = sg.Contract(
+        x=sg.in_(layout="rows", **keys),
+        y=sg.in_(**keys),
+        out=sg.out(**keys),
+        pitch=sg.stride_of("x", 0),
+        cols=sg.size_of("x", 1),
+    )
+    x = torch.randn(ROWS, COLS, device="cuda")
+    print_row("bare again", add, x)
+    print_row("@sg.guard", sg.guard(add), x, has_target=True)
+    print_row("@sg.guard with a full contract", sg.guard(add, declared), x, has_target=True)
+    print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
+    repairing = sg.guard(add, declared, policy="copy")
+    print_row("@sg.guard, repaired by a copy of 64 KiB", repairing, x.t().contiguous().t())
+
+
+if __name__ == "__main__":
+    main()
