@@ -147,7 +147,7 @@ class Screen:
         """Whether the form is new. `owners` has each leaf's parameter, or -1 inside a tuple."""
 
 @type_check_only
-class Site(Protocol):
+class _Site(Protocol):
     device: int
     stream: int
     def is_capturing(self) -> bool: ...
@@ -158,7 +158,7 @@ class Site(Protocol):
 def launch(
     contract: Contract,
     values: list[Any],
-    site: Site,
+    site: _Site,
     *,
     identity: int,
     grid: Any,

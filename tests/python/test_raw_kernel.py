@@ -26,7 +26,10 @@ from kernels import refused
     ],
 )
 def test_a_parameter_is_read_from_source(text, expected):
-    source = f'__global__ void other(int) {{}}\nextern "C" __global__ __launch_bounds__(64) void k(\n{text}) {{}}'
+    source = f"""
+__global__ void other(int) {{}}
+extern "C" __global__ __launch_bounds__(64) void k(
+{text}) {{}}"""
     assert read_signature(source, "k") == [CParameter("x", *expected)]
 
 
@@ -52,8 +55,10 @@ def test_a_macro_may_change_what_a_type_means():
 
 
 SOURCE = """
-extern "C" __global__ void scale(const float* x, float* out, float factor, int cols, long long pitch) {
-  if (threadIdx.x < cols) out[blockIdx.x * cols + threadIdx.x] = factor * x[blockIdx.x * pitch + threadIdx.x];
+extern "C" __global__ void scale(const float* x, float* out, float factor, int cols,
+                                 long long pitch) {
+  const int row = blockIdx.x, col = threadIdx.x;
+  if (col < cols) out[row * cols + col] = factor * x[row * pitch + col];
 }"""
 
 

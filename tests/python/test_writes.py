@@ -101,8 +101,9 @@ def lets_a_pointer_escape(a, b, n):
 
 @triton.jit
 def uses_assembly(a, b, n):
+    operands = b.to(tl.int64), tl.load(a)
     tl.inline_asm_elementwise(
-        "st.global.f32 [$1], $2; mov.b32 $0, 0;", "=r,l,f", [b, tl.load(a)], tl.int32, False, 1
+        "st.global.f32 [$1], $2; mov.b32 $0, 0;", "=r,l,f", operands, tl.int32, False, 1
     )
 
 

@@ -20,6 +20,7 @@ _LANGUAGE = [
     (module, {name: each for name, each in vars(module).items() if callable(each)})
     for module in (tl, tl.core, tl.math)
 ]
+_call_jit_function = CodeGenerator.call_JitFunction
 
 
 @cache
@@ -30,7 +31,13 @@ def twin(function: InterpretedFunction) -> JITFunction:
 def _compile_call(function: InterpretedFunction, *args: Any, **kwargs: Any) -> Any:
     selves = (frame.f_locals.get("self") for frame in frames_from(sys._getframe()))
     generator = next(each for each in selves if isinstance(each, CodeGenerator))
-    return generator.call_JitFunction(twin(function), list(args), kwargs)
+    return generator.call_JitFunction(function, list(args), kwargs)
+
+
+def _call_twin(generator: CodeGenerator, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Builtins such as tl.reduce come here with the function that they were given."""
+    compiled = twin(function) if isinstance(function, InterpretedFunction) else function
+    return _call_jit_function(generator, compiled, *args, **kwargs)
 
 
 @contextmanager
@@ -46,6 +53,7 @@ def compiling() -> Iterator[None]:
     }
     with ExitStack() as patches:
         patches.enter_context(mock.patch.multiple(InterpretedFunction, create=True, **as_compiled))
+        patches.enter_context(mock.patch.object(CodeGenerator, "call_JitFunction", _call_twin))
         for module, builtins in _LANGUAGE:
             patches.enter_context(mock.patch.multiple(module, **builtins))
         yield
