@@ -117,15 +117,34 @@ def test_a_repair_is_captured_on_the_given_stream(cupy):
         kernel((5,), (32,), arguments)
         graph = stream.end_capture()
         bystanders = [cupy.zeros((5, 9), "f4") for _ in range(8)]
-        x += 1
-        graph.launch()
-        assert (out == 4).all()
+        for expected in (4, 6):
+            x += 1
+            graph.launch()
+            assert (out == expected).all()
         assert not any(each.any() for each in bystanders)
 
 
 @pytest.mark.gpu
-def test_a_function_of_a_module_needs_every_parameter_declared(cupy):
-    function = cupy.RawModule(code=SOURCE).get_function("scale")
+def test_a_captured_reduction_keeps_its_scratch(cupy):
+    x, stream = cupy.ones(1 << 22, "f4"), cupy.cuda.Stream(non_blocking=True)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        sg.sum(x)
+        stream.begin_capture()
+        total = sg.sum(x)
+        graph = stream.end_capture()
+        bystanders = [cupy.zeros(1 << size, "u1") for size in range(6, 22) for _ in range(4)]
+        for value in (2, 3):
+            x += 1
+            graph.launch()
+            assert total == value << 22
+        assert not any(each.any() for each in bystanders)
+
+
+@pytest.mark.gpu
+def test_a_signature_out_of_sight_needs_every_parameter_declared(cupy):
+    renamed = "#define NAME scale" + SOURCE.replace("scale", "NAME")
+    function = cupy.RawModule(code=renamed).get_function("scale")
     with pytest.raises(sg.InvalidArgument, match="declare each"):
         sg.guard(function)
     scalars = dict.fromkeys(["factor", "cols", "pitch"], sg.scalar())

@@ -23,6 +23,10 @@ class Library(ABC):
     def over(self, memory: Any, view: View) -> Any:
         """The array that a view describes, given the array of bytes that it lies in."""
 
+    def scratch(self, size: int, device: int) -> Any:
+        """Bytes that nobody keeps after the call. A graph that is being captured must keep them."""
+        return self.empty([size], "uint8", device)
+
     def readable(self, array: Any) -> Any:
         """The array, or a copy if a reduction could not read it as it is."""
         return array

@@ -26,6 +26,12 @@ class Cupy(Library):
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> Any:
         return cupy.empty(tuple(shape), dtype)
 
+    def scratch(self, size: int, device: int) -> Any:
+        if not self.is_capturing(device):
+            return super().scratch(size, device)
+        # CuPy's pool would hand them out again while the graph lives. These are the graph's own.
+        return cupy.ndarray((size,), "uint8", cupy.cuda.malloc_async(size))
+
     def over(self, memory: Any, view: View) -> Any:
         pointer = memory.data + (view.address - memory.data.ptr)
         return cupy.ndarray(view.shape, view.dtype, pointer, byte_strides(view))

@@ -17,7 +17,7 @@ class Scratch:
     def allocate(self, size: int) -> int:
         """The address of new memory."""
         size += _ALIGNMENT if self.device == HOST else 0  # A GPU's memory comes aligned.
-        memory = self.library.empty([size], "uint8", self.device)
+        memory = self.library.scratch(size, self.device)
         address = self.library.view(memory).address
         self._blocks.append((range(address, address + size), memory))
         return address + -address % _ALIGNMENT
