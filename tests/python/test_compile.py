@@ -218,6 +218,8 @@ def test_a_guard_below_an_autotuner_does_not_vanish():
     torch.compiler.reset()
     with pytest.raises(Exception, match=r"launch refused|without its guard"):
         torch.compile(lambda x: kernel[(5,)](x, 630), fullgraph=True)(transposed(90, 7))
+    x = randn(90, 7)
+    assert torch.equal(torch.compile(lambda x: 2 * x)(x), 2 * x)
 
 
 def test_reductions_and_copies_compile(compiled):

@@ -62,7 +62,8 @@ class TritonGuard(Guard):
 
     def __getattr__(self, name: str) -> Any:
         if name == "src":
-            raise RuntimeError(
+            # Inductor's later compilations probe the kernel again, and pass over only this type.
+            raise AttributeError(
                 f"a compiler is about to use {self._name} without its guard. Put @sg.guard above "
                 "@triton.autotune and @triton.heuristics, and guard no function that kernels call."
             )
