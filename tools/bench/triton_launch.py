@@ -17,7 +17,14 @@ ROWS, COLS = 16, 1024
 
 
 @triton.jit
-def add(x: Any, y: Any, out: Any, pitch: Any, cols: Any, BLOCK: tl.constexpr) -> None:
+def add(
+    x: tl.tensor,
+    y: tl.tensor,
+    out: tl.tensor,
+    pitch: tl.tensor,
+    cols: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     row, offsets = tl.program_id(0), tl.arange(0, BLOCK)
     mask, dense = offsets < cols, row * cols + offsets
     total = tl.load(x + row * pitch + offsets, mask) + tl.load(y + dense, mask)
