@@ -93,7 +93,7 @@ class RandomCall {
     for (std::int64_t i = random_.between(1, 2); i > 0; --i) {
       derived.of.push_back(detail::concat("t", random_.between(0, tensors - 1)));
     }
-    if (rarely()) derived.name = "n1";
+    if (random_.one_in(4)) derived.name = "n1";
     parameters.push_back(derived);
     arguments.push_back(random_.one_in(5) ? Argument(random_.pick({1, 4})) : Argument());
   }

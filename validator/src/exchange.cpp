@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include <strideguard/detail/exchange.hpp>
@@ -8,13 +9,24 @@
 namespace strideguard::detail {
 namespace {
 
-Dtype dlpack_dtype(const DlpackFields& tensor) {
+/// By DLPack's type code, and then by the size in bytes. A guarded launch looks up each tensor's.
+constexpr auto dtypes_by_code = [] {
+  constexpr int highest_code =
+      std::ranges::max(dtype_table, {}, &DtypeInfo::dlpack_code).dlpack_code;
+  constexpr std::int64_t widest = std::ranges::max(dtype_table, {}, &DtypeInfo::size).size;
+  std::array<std::array<std::optional<Dtype>, widest + 1>, highest_code + 1> table{};
   for (const DtypeInfo& row : dtype_table) {
-    const int lanes = row.dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1;
-    if (row.dlpack_code == tensor.code && tensor.lanes == lanes &&
-        std::int64_t{tensor.bits} * lanes == 8 * row.size) {
-      return row.dtype;
-    }
+    if (row.dlpack_code >= 0) table[row.dlpack_code][row.size] = row.dtype;
+  }
+  return table;
+}();
+
+Dtype dlpack_dtype(const DlpackFields& tensor) {
+  const auto code = static_cast<std::size_t>(tensor.code);
+  const auto bits = static_cast<std::size_t>(tensor.bits) * static_cast<std::size_t>(tensor.lanes);
+  if (code < dtypes_by_code.size() && bits % 8 == 0 && bits / 8 < dtypes_by_code[code].size()) {
+    const std::optional<Dtype> dtype = dtypes_by_code[code][bits / 8];
+    if (dtype && tensor.lanes == dlpack_lanes(*dtype)) return *dtype;
   }
   throw InvalidArgument(concat("no dtype has DLPack's type code ", tensor.code, " with ",
                                tensor.bits, " bits and ", tensor.lanes,
@@ -37,7 +49,7 @@ View dlpack_view(const DlpackFields& tensor) {
     throw InvalidArgument(concat("a DLPack tensor of rank ", tensor.rank, " has no shape"));
   }
   const auto rank = static_cast<std::size_t>(tensor.rank);
-  const Dims shape = std::span(tensor.shape, rank);
+  const std::span shape(tensor.shape, rank);
   const auto base = reinterpret_cast<std::uintptr_t>(tensor.data);
   return {
       reinterpret_cast<void*>(base == 0 ? 0 : base + tensor.byte_offset), dlpack_dtype(tensor),

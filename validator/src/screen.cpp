@@ -137,6 +137,17 @@ bool have_one_shape(const Parameter& a, const Parameter& b) {
   return a.shape && b.shape && std::ranges::equal(*a.shape, *b.shape, same);
 }
 
+/// For a size that a shape names. Only a tensor's own shape can promise that it has the axis.
+void tie_to_sources(Screen& screen, Parameters parameters, const Parameter& size,
+                    Screen::Axis named) {
+  for (const std::size_t source : size.sources) {
+    const Parameter& tensor = parameters[source];
+    if (!tensor.shape || !find_axis(size.axis, tensor.listed_axes)) screen.covers_shapes = false;
+    const Screen::Axis own{static_cast<std::uint32_t>(source), size.axis};
+    screen.equal_sizes.push_back({named, own, 0, TieKind::axis});
+  }
+}
+
 // Where every axis is just what its shape says, none is broadcast.
 void tie_sizes(Screen& screen, Parameters parameters) {
   std::map<int, Screen::Axis> first_with_name;
@@ -172,8 +183,10 @@ void tie_sizes(Screen& screen, Parameters parameters) {
     const Parameter& parameter = parameters[position];
     if (parameter.slot < 0) continue;
     const auto first = first_with_name.find(parameter.slot);
-    if (first == first_with_name.end() || parameter.is_derived()) {
+    if (first == first_with_name.end()) {
       screen.covers_shapes = false;
+    } else if (parameter.is_derived()) {
+      tie_to_sources(screen, parameters, parameter, first->second);
     } else {
       screen.equal_sizes.push_back({first->second, {position, 0}, 0, TieKind::scalar});
     }

@@ -25,6 +25,9 @@ struct DlpackFields {
 
 View dlpack_view(const DlpackFields& tensor);
 
+/// How many of DLPack's values one element holds.
+constexpr int dlpack_lanes(Dtype dtype) { return dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1; }
+
 /// Throws InvalidArgument unless it is 1.
 void require_dlpack_version(std::uint32_t major);
 
