@@ -2,7 +2,7 @@
 
 #include <strideguard/detail/text.hpp>
 
-#include "dlpack.hpp"
+#include "torch.hpp"
 
 namespace strideguard::python {
 
@@ -19,15 +19,16 @@ bool Arguments::push(char letter, Argument argument) {
   return true;
 }
 
-bool Arguments::push(View&& view) {
-  views_.push_back(std::move(view));
+template <class Tensor>
+bool Arguments::push_view(const Tensor& tensor) {
+  views_.emplace_back(tensor);
   return push('t', Argument(Kind::tensor));  // Views may yet move, so arguments() links them.
 }
 
 bool Arguments::add(nb::handle value) {
   PyObject* const object = value.ptr();
   if (is_plain_torch_tensor(value)) {
-    if (std::optional<View> view = torch_view(value)) return push(std::move(*view));
+    if (const std::optional<TorchTensor> tensor = read_tensor(value)) return push_view(*tensor);
   }
   if (PyBool_Check(object)) return push('b', object == Py_True);
   if (PyLong_Check(object)) return add_integer(value);
@@ -42,7 +43,7 @@ bool Arguments::add(nb::handle value) {
     form_ += ')';
     return true;
   }
-  if (nb::isinstance<HeldView>(value)) return push(View(nb::cast<const HeldView&>(value).view));
+  if (nb::isinstance<HeldView>(value)) return push_view(nb::cast<const HeldView&>(value).view);
   if (Other other{}; nb::try_cast(value, other, /*convert=*/false)) return add_other(other);
   if (!describe_.is_valid()) throw nb::type_error("an argument is neither a view nor a number");
   form_ += '*';

@@ -48,7 +48,8 @@ class Arguments {
 
  private:
   bool push(char letter, Argument argument);
-  bool push(View&& view);
+  template <class Tensor>
+  bool push_view(const Tensor& tensor);
   bool add_integer(nb::handle value);
   bool add_other(Other other);
 

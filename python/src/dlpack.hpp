@@ -1,15 +1,45 @@
 #pragma once
 
-#include <optional>
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
 
 #include "binding.hpp"
 
 namespace strideguard::python {
 
-/// Whether it is of a type that read_torch() was told needs no care: not a fake tensor, say.
-bool is_plain_torch_tensor(nb::handle object);
+using DlTensor = nb::dlpack::dltensor;
 
-/// A tensor of PyTorch's, with its lazy bits and its storage. Nothing if DLPack cannot describe it.
-std::optional<View> torch_view(nb::handle tensor);
+// The parts of DLPack 1's ABI that nanobind does not declare.
+
+struct DlVersion {
+  std::uint32_t major;
+  std::uint32_t minor;
+};
+
+struct DlVersionedTensor {
+  static constexpr std::uint64_t read_only_or_copied = 3;
+
+  DlVersion version;
+  void* context;
+  void (*release)(DlVersionedTensor*);
+  std::uint64_t flags;
+  DlTensor tensor;
+};
+
+struct DlExchangeApi {
+  DlVersion version;
+  const DlExchangeApi* older;
+  void* allocate;
+  int (*lend)(void* object, DlVersionedTensor** out);
+  void* adopt;
+  int (*describe)(void* object, DlTensor* out);  ///< May be null.
+  void* current_stream;
+};
+
+View view_of(const DlTensor& tensor);
+
+/// Null if the type has none of version 1.
+const DlExchangeApi* exchange_api(nb::handle type);
 
 }  // namespace strideguard::python

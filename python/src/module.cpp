@@ -66,8 +66,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   strideguard::set_log_handler(log_to_python);
   module.attr("__version__") = STRIDEGUARD_VERSION;
-  for (const auto bind : {bind_views, bind_dlpack, bind_arguments, bind_contracts, bind_screen,
-                          bind_launch, bind_operations, bind_testing}) {
+  for (const auto bind : {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts,
+                          bind_screen, bind_launch, bind_operations, bind_testing}) {
     bind(module);
   }
 }

@@ -54,10 +54,10 @@ def allocate(size: int, device: int, /) -> View: ...
 def itemsize(dtype: str, /) -> int: ...
 def contiguous_strides(shape: Sequence[int], /) -> tuple[int, ...]: ...
 def read_torch(tensor_type: type, parameter_type: type, /) -> None:
-    """From now on, objects of just these types are read without any Python code."""
+    """From now on, objects of just these types are read without any Python code, if they can be."""
 
 def torch_view(tensor: Any, /) -> View | None:
-    """None if the DLPack exchange API cannot describe it."""
+    """None if it cannot be read that way."""
 
 def exchanged_view(array: Any, /) -> View | None:
     """None if its type has no DLPack exchange API."""

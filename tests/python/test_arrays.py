@@ -162,3 +162,18 @@ def test_a_dtype_that_dlpack_lacks_is_still_seen():
     assert [each.subject for each in sg.check(sg.Contract(x=sg.in_()), bits)] == [
         "bits16 [4, 3], strides (1, 4)"
     ]
+
+
+def odd_tensors():
+    z, shrunk = torch.zeros(4, 6, dtype=torch.complex64), torch.zeros(9)[2:]
+    shrunk.untyped_storage().resize_(35)
+    return [z, z.t()[1:], z.conj(), z.conj().imag, torch.nn.Parameter(z.real)[1, 2], z[:0], shrunk]
+
+
+def test_pytorch_is_read_alike_natively_and_through_python(monkeypatch):
+    contract, tensors = sg.Contract(x=sg.out(align=16)), odd_tensors()
+    native = [sg.check(contract, each) for each in tensors]
+    assert all(sg._core.torch_view(each) is not None for each in tensors)
+    assert {finding.rule for each in native for finding in each} >= {"lazy_flag", "out_of_bounds"}
+    monkeypatch.setattr(sg._core, "torch_view", lambda tensor: None)
+    assert [sg.check(contract, each) for each in tensors] == native

@@ -35,7 +35,7 @@ class Torch(Library):
             _require_memory(array)
         if (view := _core.torch_view(array)) is not None:
             return view
-        # The dtype is not one of DLPack's, or this PyTorch predates the exchange API.
+        # The dtype is not one of DLPack's, or this PyTorch cannot be read natively.
         _require_memory(array)
         storage = array.untyped_storage()
         return View(

@@ -1,0 +1,105 @@
+#include "torch.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+// DLPack leaves out a tensor's lazy bits and its storage, and asking Python for them would cost
+// more than the rest of a guarded launch. So they come from the libtorch that the process has
+// loaded. If that is not as expected here, nothing is read, and _libraries/torch.py asks Python.
+
+namespace strideguard::python {
+namespace {
+
+/// How a torch.Tensor begins. What follows the head is an at::Tensor, which is one pointer.
+struct TensorObject {
+  PyObject head;
+  const void* tensor;
+};
+
+using ReadBit = bool (*)(const void* tensor);
+using ReadInteger = std::int32_t (*)(const void* tensor, std::int64_t* out);  ///< 0 if it did.
+
+struct Torch {
+  std::array<nb::handle, 2> plain_types;
+  const DlExchangeApi* api = nullptr;
+  ReadBit is_neg = nullptr;
+  ReadBit is_conj = nullptr;
+  ReadInteger storage_offset = nullptr;
+  ReadInteger storage_bytes = nullptr;
+  bool is_layout_proved = false;
+};
+
+std::optional<Torch> torch;
+
+template <class Function>
+bool look_up(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
+
+void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
+  Torch found{.plain_types = {tensor_type.inc_ref(), parameter_type.inc_ref()},
+              .api = exchange_api(tensor_type)};
+  void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (found.api != nullptr && found.api->describe != nullptr && library != nullptr &&
+      look_up(library, "_ZN2at6native6is_negERKNS_6TensorE", found.is_neg) &&
+      look_up(library, "_ZN2at6native7is_conjERKNS_6TensorE", found.is_conj) &&
+      look_up(library, "aoti_torch_get_storage_offset", found.storage_offset) &&
+      look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
+    torch = found;
+  }
+}
+
+/// The address of a tensor's at::Tensor, or null. The first tensor proves where it is.
+const void* at_tensor(nb::handle object) {
+  const auto& inner = reinterpret_cast<const TensorObject*>(object.ptr())->tensor;
+  if (!torch->is_layout_proved) {
+    if (inner != PyLong_AsVoidPtr(nb::getattr(object, "_cdata").ptr())) return nullptr;
+    torch->is_layout_proved = true;
+  }
+  return static_cast<const void*>(&inner);
+}
+
+}  // namespace
+
+bool is_plain_torch_tensor(nb::handle object) {
+  const auto is_its_type = [&](nb::handle type) { return type.is(object.type()); };
+  return torch && std::ranges::any_of(torch->plain_types, is_its_type);
+}
+
+std::optional<TorchTensor> read_tensor(nb::handle tensor) {
+  if (!torch) return std::nullopt;
+  TorchTensor read;
+  if (torch->api->describe(tensor.ptr(), &read.described) != 0) {
+    PyErr_Clear();  // It holds a C++ stack trace. The caller's slower way names the cause.
+    return std::nullopt;
+  }
+  const void* const inner = at_tensor(tensor);
+  if (inner == nullptr || torch->storage_offset(inner, &read.storage_offset) != 0 ||
+      torch->storage_bytes(inner, &read.storage_bytes) != 0) {
+    return std::nullopt;
+  }
+  read.is_neg = torch->is_neg(inner);
+  read.is_conj = torch->is_conj(inner);
+  return read;
+}
+
+TorchTensor::operator View() const {
+  View view = view_of(described);
+  if (is_neg) view = view.negated();
+  if (is_conj) view = view.conjugated();
+  const std::uintptr_t begin = view.address() - storage_offset * view.element_size();
+  return std::move(view).within({reinterpret_cast<void*>(begin), storage_bytes});
+}
+
+void bind_torch(nb::module_& module) {
+  module.def("read_torch", read_torch);
+  module.def("torch_view", [](nb::handle tensor) -> std::optional<HeldView> {
+    if (const std::optional<TorchTensor> read = read_tensor(tensor)) return HeldView{View(*read)};
+    return std::nullopt;
+  });
+}
+
+}  // namespace strideguard::python
