@@ -56,7 +56,7 @@ nb::ndarray<nb::array_api> to_dlpack(nb::handle held) {
 
 }  // namespace
 
-View view_of(const DlTensor& tensor) {
+View view_of(const DlTensor& tensor, std::optional<Storage> storage) {
   return detail::dlpack_view({.data = tensor.data,
                               .device_type = tensor.device.device_type,
                               .device_id = tensor.device.device_id,
@@ -66,7 +66,8 @@ View view_of(const DlTensor& tensor) {
                               .lanes = tensor.dtype.lanes,
                               .shape = tensor.shape,
                               .strides = tensor.strides,
-                              .byte_offset = tensor.byte_offset});
+                              .byte_offset = tensor.byte_offset,
+                              .storage = storage});
 }
 
 const DlExchangeApi* exchange_api(nb::handle type) {

@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "binding.hpp"
 
@@ -37,7 +38,7 @@ struct DlExchangeApi {
   void* current_stream;
 };
 
-View view_of(const DlTensor& tensor);
+View view_of(const DlTensor& tensor, std::optional<Storage> storage = {});
 
 /// Null if the type has none of version 1.
 const DlExchangeApi* exchange_api(nb::handle type);

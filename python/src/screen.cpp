@@ -1,6 +1,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "arguments.hpp"
 #include "backend.hpp"
@@ -9,6 +10,33 @@
 
 namespace strideguard::python {
 namespace {
+
+/// kernel.run(*args, grid=grid, warmup=False, **kwargs), without the dicts that Python would make.
+nb::object call_run(nb::handle kernel, const nb::tuple& args, const nb::dict& kwargs,
+                    nb::handle grid) {
+  static PyObject* const run = PyUnicode_InternFromString("run");
+  static PyObject* const grid_keyword = PyUnicode_InternFromString("grid");
+  static PyObject* const warmup_keyword = PyUnicode_InternFromString("warmup");
+
+  const auto keywords = nb::steal(PyTuple_New(PyDict_GET_SIZE(kwargs.ptr()) + 2));
+  if (!keywords.is_valid()) throw nb::python_error();
+  std::vector<PyObject*> values;
+  values.reserve(1 + args.size() + kwargs.size() + 2);
+  values.push_back(kernel.ptr());
+  for (const nb::handle value : args) values.push_back(value.ptr());
+  const std::size_t positional = values.size();
+  const auto add = [&](PyObject* keyword, PyObject* value) {
+    PyTuple_SET_ITEM(keywords.ptr(), values.size() - positional, Py_NewRef(keyword));
+    values.push_back(value);
+  };
+  add(grid_keyword, grid.ptr());
+  add(warmup_keyword, Py_False);
+  for (const auto [keyword, value] : kwargs) add(keyword.ptr(), value.ptr());
+
+  PyObject* result = PyObject_VectorcallMethod(run, values.data(), positional, keywords.ptr());
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
 
 class Screen {
  public:
@@ -30,6 +58,14 @@ class Screen {
       return nb::none();
     }
     return fill_in(form, arguments, args, kwargs);
+  }
+
+  /// kernel.run(...) if the call passes, and otherwise NotImplemented.
+  nb::object run_triton(nb::handle kernel, const nb::tuple& args, const nb::dict& kwargs,
+                        nb::handle grid) const {
+    const nb::object passed = pass(args, kwargs, grid, nb::none());
+    if (passed.is_none()) return nb::not_implemented();
+    return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs, grid);
   }
 
   /// Whether the form is new.
@@ -116,6 +152,7 @@ void bind_screen(nb::module_& module) {
   nb::class_<Screen>(module, "Screen")
       .def(nb::init<nb::tuple, nb::tuple, nb::object>())
       .def("passed", &Screen::pass, arg(), arg(), arg().none(), arg().none())
+      .def("run_triton", &Screen::run_triton, arg(), arg(), arg(), arg().none())
       .def("learn", &Screen::learn, arg(), arg(), arg(), arg(), arg().none());
 }
 

@@ -87,11 +87,14 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
 }
 
 TorchTensor::operator View() const {
-  View view = view_of(described);
-  if (is_neg) view = view.negated();
-  if (is_conj) view = view.conjugated();
-  const std::uintptr_t begin = view.address() - storage_offset * view.element_size();
-  return std::move(view).within({reinterpret_cast<void*>(begin), storage_bytes});
+  const std::int64_t element_size = described.dtype.bits * described.dtype.lanes / 8;
+  const std::uintptr_t begin = reinterpret_cast<std::uintptr_t>(described.data) +
+                               described.byte_offset - storage_offset * element_size;
+  const Storage storage{reinterpret_cast<void*>(begin), storage_bytes};
+  if (!is_neg && !is_conj) return view_of(described, storage);
+  const View view = view_of(described, storage);
+  const View signed_view = is_neg ? view.negated() : view;
+  return is_conj ? signed_view.conjugated() : signed_view;
 }
 
 void bind_torch(nb::module_& module) {

@@ -135,6 +135,10 @@ class Screen:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, block: Any, /
     ) -> tuple[Any, ...] | None:
         """The positional arguments to launch with. Strides are filled in there and in `kwargs`."""
+    def run_triton(
+        self, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, /
+    ) -> Any:
+        """What kernel.run() returns, or NotImplemented if the call does not pass."""
     def learn(
         self,
         args: tuple[Any, ...],

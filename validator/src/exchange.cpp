@@ -51,11 +51,11 @@ View dlpack_view(const DlpackFields& tensor) {
   const auto rank = static_cast<std::size_t>(tensor.rank);
   const std::span shape(tensor.shape, rank);
   const auto base = reinterpret_cast<std::uintptr_t>(tensor.data);
-  return {
-      reinterpret_cast<void*>(base == 0 ? 0 : base + tensor.byte_offset), dlpack_dtype(tensor),
-      shape,
-      tensor.strides != nullptr ? Dims(std::span(tensor.strides, rank)) : contiguous_strides(shape),
-      dlpack_device(tensor)};
+  const auto with = [&](std::span<const std::int64_t> strides) {
+    return View(reinterpret_cast<void*>(base == 0 ? 0 : base + tensor.byte_offset),
+                dlpack_dtype(tensor), shape, strides, dlpack_device(tensor), tensor.storage);
+  };
+  return tensor.strides != nullptr ? with({tensor.strides, rank}) : with(contiguous_strides(shape));
 }
 
 void require_dlpack_version(std::uint32_t major) {

@@ -48,6 +48,18 @@ View::View(const void* data, Dtype dtype, Dims shape, Dims strides, Device devic
   judge_placement();
 }
 
+View::View(void* data, Dtype dtype, std::span<const std::int64_t> shape,
+           std::span<const std::int64_t> strides, Device device,
+           const std::optional<Storage>& storage)
+    : data_(data),
+      dtype_(dtype),
+      device_(device),
+      shape_(shape),
+      strides_(strides),
+      storage_(storage) {
+  measure();
+}
+
 // Done once here, so that a launch only compares the results.
 void View::measure() {
   const auto invalid = [this](std::string_view why) {

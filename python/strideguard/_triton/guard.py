@@ -55,7 +55,7 @@ class TritonGuard(Guard):
         self._layers = unwrapped.layers
         self._is_interpreted = not isinstance(unwrapped.kernel, JITFunction)
         self._writes = Writes(unwrapped)
-        self._passed = self._screen.passed
+        self._run_if_valid = self._screen.run_triton
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         if self._is_interpreted:
             from . import interpreter  # noqa: F401  It must see the language before any launch.
@@ -80,10 +80,8 @@ class TritonGuard(Guard):
             # then trace the checks and Triton's launcher.
             if torch.compiler.is_dynamo_compiling():
                 return self._record(grid, args, kwargs)
-            passed = self._passed(args, kwargs, grid, None)
-            if passed is None:
-                return self._run_unusual(grid, args, kwargs)
-            return self._kernel.run(*passed, grid=grid, warmup=False, **kwargs)
+            result = self._run_if_valid(self._kernel, args, kwargs, grid)
+            return self._run_unusual(grid, args, kwargs) if result is NotImplemented else result
 
         return launch
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -13,6 +14,8 @@
 #include <strideguard/dtype_of.hpp>
 
 namespace strideguard {
+
+class View;
 
 /// The allocation that a view lies in.
 struct Storage {
@@ -52,6 +55,9 @@ struct Traits {
   std::uint32_t bits = 0;
   std::uint64_t pitches = 0;  ///< The bitwise or of every stride but the last, in bytes.
 };
+
+struct DlpackFields;
+View dlpack_view(const DlpackFields& tensor);
 
 }  // namespace detail
 
@@ -126,6 +132,11 @@ class View {
   [[nodiscard]] View expanded(const Dims& shape) const;
 
  private:
+  /// It moves nothing, since a guarded Python launch builds a view of each tensor.
+  View(void* data, Dtype dtype, std::span<const std::int64_t> shape,
+       std::span<const std::int64_t> strides, Device device, const std::optional<Storage>& storage);
+  friend View detail::dlpack_view(const detail::DlpackFields& tensor);
+
   void measure();
   void judge_placement();
 

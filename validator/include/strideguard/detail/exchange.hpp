@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include <strideguard/view.hpp>
@@ -9,7 +10,7 @@
 
 namespace strideguard::detail {
 
-/// The fields of a DLTensor.
+/// What dlpack_view() takes: the fields of a DLTensor, and its storage if that is known.
 struct DlpackFields {
   void* data;
   int device_type;
@@ -21,9 +22,8 @@ struct DlpackFields {
   const std::int64_t* shape;
   const std::int64_t* strides;
   std::uint64_t byte_offset;
+  std::optional<Storage> storage{};
 };
-
-View dlpack_view(const DlpackFields& tensor);
 
 /// How many of DLPack's values one element holds.
 constexpr int dlpack_lanes(Dtype dtype) { return dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1; }
