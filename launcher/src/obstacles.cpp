@@ -31,7 +31,7 @@ class Obstacles {
     for (const auto test :
          {&Obstacles::self_overlapping, &Obstacles::other_fault, &Obstacles::forbidden,
           &Obstacles::unsafe_conversion, &Obstacles::overlapping, &Obstacles::still_wrong,
-          &Obstacles::stale_stride}) {
+          &Obstacles::stale_stride, &Obstacles::borrowed_stride}) {
       if (std::optional<Obstacle> obstacle = (this->*test)()) return obstacle;
     }
     return std::nullopt;
@@ -152,24 +152,46 @@ class Obstacles {
     for (int axis = 0; axis < view_.rank(); ++axis) {
       if (!stride_matters(view_, axis)) continue;
       const std::int64_t copied = stage_.copy.strides()[axis];
-      const auto changed = [&] {
-        return concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
-      };
       for (const std::int64_t stride : strides_known_to_caller(axis)) {
         if (stride == copied && view_.element_size() == stage_.copy.element_size()) continue;
         for (std::size_t position = 0; position < call_.size(); ++position) {
           if (call_.parameters[position].role != Role::undeclared) continue;
-          if (auto obstacle = carried_by(position, stride, stride != copied, changed()))
+          if (auto obstacle = carried_by(position, stride, stride != copied, changing_stride(axis)))
             return obstacle;
         }
       }
       if (view_.strides()[axis] != copied && is_free_axis(view_, layout_, axis) &&
           !can_learn(axis)) {
-        return because(concat("the kernel has no declared way to learn ", changed()),
+        return because(concat("the kernel has no declared way to learn ", changing_stride(axis)),
                        "declare the parameter that carries it with stride_of()");
       }
     }
     return std::nullopt;
+  }
+
+  /// A kernel may walk two tensors with one stride, and nobody has said that this one does not.
+  std::optional<Obstacle> borrowed_stride() const {
+    if (!parameter_.inferred) return std::nullopt;
+    for (std::size_t position = 0; position < call_.size(); ++position) {
+      const Parameter& stride = call_.parameters[position];
+      if (stride.role != Role::stride || takes_my_stride(position)) continue;
+      const std::optional<int> axis = find_axis(stride.axis, view_.rank());
+      if (!axis || !stride_matters(view_, *axis) || is_told(*axis)) continue;
+      const auto suits = [&](const Call& call, const View& view) {
+        const std::int64_t value = derive(call, position).value;
+        return value % stride.scale == 0 && value / stride.scale == view.strides()[*axis];
+      };
+      if (suits(call_, view_) && !suits(call_.with(plan_.arguments), stage_.copy)) {
+        return because(concat(call_.name(position), " equals ", changing_stride(*axis)),
+                       concat("name ", name_, " in its stride_of() too, or declare the role of ",
+                              name_, " if the kernel does not use it there"));
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::string changing_stride(int axis) const {
+    return concat("the stride of axis ", axis, " of ", name_, ", which a copy changes");
   }
 
   /// An axis that is being expanded has 0, and the stride that it had at size 1 if that is sane.
@@ -221,10 +243,15 @@ class Obstacles {
   bool can_learn(int axis) const {
     // Told nothing of an axis that is broadcast, a kernel can only take the tensor to be dense.
     if (call_.tensor(position_)->shape()[axis] == 1 && is_dense(stage_.copy)) return true;
+    return is_told(axis) ||
+           (follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis));
+  }
+
+  bool is_told(int axis) const {
     for (std::size_t stride = 0; stride < call_.size(); ++stride) {
       if (tells_stride(call_, stride, position_, axis)) return true;
     }
-    return follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis);
+    return false;
   }
 
   /// Whether a stride is what row-major order makes of the next, as when batch and sequence are
