@@ -1,6 +1,7 @@
 """strideguard.testing"""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -67,6 +68,73 @@ def test_a_write_that_a_silent_copy_loses_is_found():
     assert torch.equal(x, before)
 
 
+def test_a_result_in_a_buffer_that_is_used_again_is_compared():
+    out = randn(33, 7)
+    assert named_faults(lambda x: add_into(add, x, x, out), randn(33, 7)) == [
+        f"argument 0 (x) {layout}" for layout in STRIDED
+    ]
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: object
+    second: object
+
+
+def test_containers_are_looked_into():
+    def function(given):
+        x, pair = given["tensors"]
+        x += 1
+        return Pair(None, adder(add)(pair.second, pair.second))
+
+    x = torch.zeros(3)
+    assert named_faults(function, {"tensors": [x, Pair("text", randn(33, 7))]}) == [
+        f"argument 0 (given)['tensors'][1].second {layout}" for layout in STRIDED
+    ]
+    assert not x.any()
+
+
+def test_the_backward_pass_is_found_beside_what_has_no_gradient():
+    double, weight = differentiable_double(add), randn(33, 7, requires_grad=True)
+    faults = [f"the gradient of the result {layout}" for layout in STRIDED]
+
+    def beside_statistics(x, mean, variance):
+        dense = (each.contiguous() for each in (x, mean, variance))
+        return double(torch.nn.functional.batch_norm(*dense))
+
+    assert named_faults(beside_statistics, randn(33, 7), randn(7), randn(7).abs()) == faults
+    assert named_faults(lambda ids: double(weight[ids]), torch.arange(33)) == faults
+    assert weight.grad is None
+
+
+def test_a_backward_pass_that_cannot_run_is_not_passed_over_in_silence():
+    def function(x):
+        return x.exp().mul_(2)
+
+    with pytest.warns(UserWarning, match="only the forward pass .* inplace") as caught:
+        assert_layout_invariant(function, randn(3, 4))
+    assert caught[0].filename == __file__
+    with pytest.raises(RuntimeError, match="inplace"):
+        assert_layout_invariant(function, randn(3, 4, requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (torch.nn.functional.scaled_dot_product_attention, 3 * [(2, 2, 8, 16)]),
+        (lambda x: torch.nn.functional.batch_norm(x, None, None, training=True), [(16, 8)]),
+        (lambda x: (x - x.mean(1, True)) / (x.var(1, keepdim=True) + 1e-5).sqrt(), [(33, 64)]),
+    ],
+    ids=["attention", "batch_norm", "layer_norm"],
+)
+def test_a_broadcast_that_cancels_is_no_fault(function, shapes):
+    assert_layout_invariant(function, *(randn(*shape) for shape in shapes))
+
+
+def test_a_broadcast_that_the_function_cannot_take_is_no_fault():
+    assert_layout_invariant(np.linalg.inv, np.array([[2.0, 1.0], [1.0, 4.0]]))
+
+
 def test_misalignment_is_tried_and_the_message_shows_an_element():
     def depends_on_address(x):
         return x + (x.data_ptr() % 16 != 0)
@@ -81,12 +149,13 @@ def test_misalignment_is_tried_and_the_message_shows_an_element():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_ordinary_pytorch_passes(dtype):
-    def model(x, weight, ids, scale):
-        hidden = torch.nn.functional.dropout(x @ weight, 0.5) * scale
-        return {"rows": hidden.softmax(-1)[ids], "more": (hidden.sum(0), None, x.mul_(2))}
+    def model(x, weight, bias, ids, scale):
+        hidden = torch.nn.functional.dropout(x @ weight + bias, 0.5) * scale
+        return {"rows": hidden.softmax(-1)[ids], "more": (hidden.sum(0), None, bias.mul_(2))}
 
     x, weight = randn(20, 300, dtype=dtype), randn(300, 5, dtype=dtype) / 20
-    assert_layout_invariant(model, x, weight, torch.tensor([3, 1], device=x.device), 0.5)
+    ids = torch.tensor([3, 1], device=x.device)
+    assert_layout_invariant(model, x, weight, randn(5, dtype=dtype), ids, 0.5)
 
 
 def test_the_default_tolerance_is_tight():

@@ -1,5 +1,6 @@
 """How two results differ."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._libraries import dtype_name
 # A kernel may add in another order for another layout or alignment. Narrow types are summed in
 # float32, and so differ only by their last rounding.
 _WIDE_ULPS, _NARROW_ULPS = 32, 2
+_NUDGES = 16
 
 
 def _on_host(array: Any) -> tuple[Any, float]:
@@ -35,8 +37,26 @@ def is_all_nan(array: Any) -> bool:
     return bool(step and np.isnan(values).all())
 
 
-def difference(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str | None:
-    """The end of a sentence that starts "it changes the result"."""
+def nudge(arrays: Iterable[Any]) -> None:
+    """Moves about half the floats of each contiguous array by one step or two."""
+    random = np.random.default_rng(0)
+    for array in arrays:
+        values, step = _on_host(array)
+        if step:
+            array.reshape(-1)[np.flatnonzero(random.integers(2, size=values.size))] *= 1 + step
+
+
+def _largest(values: Any) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def difference(
+    actual: Any, expected: Any, rtol: float | None, atol: float | None, nudged: Any = None
+) -> str | None:
+    """The end of a sentence that starts "it changes the result".
+
+    `nudged` is the result for inputs that were moved by a step, which shows what rounding can do.
+    """
     if actual is None or expected is None:
         return None if actual is expected else "to or from None"
     kinds = [f"{getattr(each, 'dtype', '')} {list(np.shape(each))}" for each in (actual, expected)]
@@ -48,7 +68,10 @@ def difference(actual: Any, expected: Any, rtol: float | None, atol: float | Non
         sizes = np.where(np.isfinite(old), np.abs(old), 0)
         if rtol is None and atol is None:
             ulps = _WIDE_ULPS if step < 2**-20 else _NARROW_ULPS
-            atol = ulps * step * float(sizes.max(initial=0))
+            atol = ulps * step * _largest(old)
+        if nudged is not None and np.shape(nudged) == old.shape:
+            with np.errstate(invalid="ignore"):
+                atol = (atol or 0) + _NUDGES * _largest(np.asarray(_on_host(nudged)[0] - old))
         with np.errstate(invalid="ignore", over="ignore"):
             same = same | (np.abs(new - old) <= (atol or 0) + (rtol or 0) * sizes)
         same = same | (np.isnan(new) & np.isnan(old))

@@ -1,6 +1,7 @@
 """Finds the argument and the layout that change a function's result."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from .._errors import InvalidArgument, Refusal
 from .._libraries import find_library, library_of
 from .._libraries.dlpack import Dlpack
+from ._containers import leaves, with_leaves
 from ._trial import Outcome, Trial, contents_of, is_tensor
 from ._twins import Layout, odd_layouts, twin
 
@@ -35,19 +37,38 @@ def _dense(values: Sequence[Any]) -> list[Any]:
     return [twin(each) if _is_array(each) else each for each in values]
 
 
-def _first_run(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Trial, Outcome]:
-    """If no argument requires a gradient, it tries whether all that could have one do."""
-    forward = Trial(function, _names(function, len(arguments)))
-    tensors = [(position, each) for position, each in enumerate(arguments) if is_tensor(each)]
-    if wanted := [position for position, each in tensors if each.requires_grad]:
-        trial = forward._replace(differentiated=wanted)
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: " + str(error).partition("\n")[0]
+
+
+def _can_want_gradient(forward: Trial, arguments: Sequence[Any], position: int) -> bool:
+    """Not so running statistics, say."""
+    tensor = arguments[position]
+    if not is_tensor(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
+        return False
+    try:
+        forward._replace(differentiated=[position]).run(_dense(arguments))
+    except RuntimeError:
+        return False
+    return True
+
+
+def _first_run(forward: Trial, arguments: Sequence[Any]) -> tuple[Trial, Outcome]:
+    """If no argument requires a gradient, all that can have one do."""
+    positions = range(len(arguments))
+    if wanted := [i for i in positions if getattr(arguments[i], "requires_grad", False)]:
+        trial = forward._replace(differentiated=wanted, backward=True)
         return trial, trial.run(_dense(arguments))
     outcome = forward.run(_dense(arguments))
-    able = [position for position, each in tensors if each.is_floating_point() or each.is_complex()]
-    trial = forward._replace(differentiated=able)
+    able = [i for i in positions if _can_want_gradient(forward, arguments, i)]
+    trial = forward._replace(differentiated=able, backward=True)
     try:
-        both = trial.run(_dense(arguments)) if able else outcome
-    except RuntimeError:
+        both = trial.run(_dense(arguments))
+    except RuntimeError as error:
+        warnings.warn(
+            f"only the forward pass is checked, since the backward raises {_first_line(error)}",
+            stacklevel=4,
+        )
         return forward, outcome
     return (trial, both) if both.gradients else (forward, outcome)
 
@@ -55,7 +76,7 @@ def _first_run(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[
 class _Search:
     def __init__(
         self,
-        function: Callable[..., Any],
+        forward: Trial,
         arguments: Sequence[Any],
         tolerance: tuple[float | None, float | None],
         allow_refusal: bool,
@@ -63,8 +84,9 @@ class _Search:
         from ._difference import difference, is_all_nan  # It needs NumPy.
 
         self._differs = partial(difference, rtol=tolerance[0], atol=tolerance[1])
+        self._has_default_tolerance = tolerance == (None, None)
         self._allow_refusal = allow_refusal
-        self._trial, first = _first_run(function, arguments)
+        self._trial, first = _first_run(forward, arguments)
         self._gradients = list(first.gradients)
         # The arguments, and then the gradients of the results.
         self._inputs = [*arguments, *first.gradients.values()]
@@ -91,24 +113,42 @@ class _Search:
         gradients = dict(zip(self._gradients, inputs[count:], strict=True))
         return self._trial.run(inputs[:count], gradients).values
 
-    def _change(self, new: dict[str, Any], old: dict[str, Any]) -> str | None:
+    def _change(
+        self, new: dict[str, Any], old: dict[str, Any], nudged: dict[str, Any] | None = None
+    ) -> str | None:
         for name, value in old.items():
-            if how := self._differs(new.get(name), value):
+            if how := self._differs(new.get(name), value, nudged=(nudged or {}).get(name)):
                 return f"changes {name} {how}"
         return None
+
+    def _run_nudged(self, inputs: list[Any]) -> dict[str, Any]:
+        from ._difference import nudge
+
+        dense = _dense(inputs)
+        nudge(filter(_is_array, dense))
+        return self._run(dense)
 
     def _fault(self, position: int, layout: Layout) -> str | None:
         odd = _dense(self._inputs)
         odd[position] = twin(self._inputs[position], layout)
         view = library_of(odd[position]).view(odd[position])
-        expected = self._run(_dense(odd))
+        # A broadcast has other values than the caller's. They may make a matrix singular, or
+        # cancel so that a result is nothing but rounding.
+        has_other_values = 0 in layout.strides
         try:
-            change = self._change(self._run(odd), expected)
+            expected = self._run(_dense(odd))
+            is_lenient = has_other_values and self._has_default_tolerance
+            nudged = self._run_nudged(odd) if is_lenient else None
+        except Exception:
+            if has_other_values:
+                return None
+            raise
+        try:
+            change = self._change(self._run(odd), expected, nudged)
         except Refusal:
             change = None if self._allow_refusal else "is refused"
         except Exception as error:
-            first_line = str(error).partition("\n")[0]
-            change = f"raises {type(error).__name__}: {first_line}"
+            change = f"raises {_first_line(error)}"
         return change and f"{self._names[position]} {layout.name}: {view}, {change}"
 
     def variants(self) -> Iterator[tuple[int, Layout]]:
@@ -136,7 +176,8 @@ def assert_layout_invariant(
     """Runs function(*arguments), forward and backward, with each array in each odd layout.
 
     Each argument, and each gradient that comes in, is transposed, padded, stepped, broadcast and
-    misaligned in turn. Results, gradients and what is left in the arguments must be as for
+    misaligned in turn. So is each array in a tuple, list, dict or dataclass. Results, gradients,
+    those of the function's own parameters too, and what is left in the arguments must be as for
     contiguous arrays of the same values. The caller's arrays are not touched.
 
     By default floats may differ by the rounding that another order of additions brings: 32 steps of
@@ -144,5 +185,8 @@ def assert_layout_invariant(
     Refusal is no wrong result, and passes unless `allow_refusal` is False.
     """
     __tracebackhide__ = True
-    if faults := _Search(function, arguments, (rtol, atol), allow_refusal).faults():
+    named = zip(_names(function, len(arguments)), arguments, strict=True)
+    flat = dict(leaf for name, argument in named for leaf in leaves(name, argument))
+    forward = Trial(lambda *each: function(*with_leaves(arguments, iter(each))), list(flat))
+    if faults := _Search(forward, list(flat.values()), (rtol, atol), allow_refusal).faults():
         raise AssertionError("\n  ".join(["the result depends on layout:", *faults]))

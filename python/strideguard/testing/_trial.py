@@ -1,22 +1,27 @@
 """One run of the function under test, forward and backward."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from .._libraries import find_library
+from .._libraries import dtype_name, find_library
+from ._containers import leaves
 
 
-def _results(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for key, member in value.items():
-            yield from _results(f"{name}[{key!r}]", member)
-    elif isinstance(value, tuple | list):
-        for index, member in enumerate(value):
-            yield from _results(f"{name}[{index}]", member)
-    elif isinstance(value, int | float | complex) or find_library(value) is not None:
-        yield name, value
+def _results(value: Any) -> dict[str, Any]:
+    return {
+        name: each
+        for name, each in leaves("the result", value)
+        if isinstance(each, int | float | complex) or find_library(each) is not None
+    }
+
+
+def _snapshot(value: Any) -> Any:
+    """A backward pass, or the next run, may write over a result."""
+    if is_tensor(value):
+        return value.detach().clone()
+    return value.copy() if hasattr(value, "copy") else value
 
 
 def is_tensor(value: Any) -> bool:
@@ -43,34 +48,39 @@ class Trial(NamedTuple):
     function: Callable[..., Any]
     names: Sequence[str]
     differentiated: Sequence[int] = ()  # The positions of the arguments that get a gradient.
+    backward: bool = False
 
     def run(self, arguments: Sequence[Any], gradients: Mapping[str, Any] | None = None) -> Outcome:
         """It takes the arguments and gradients over. With no gradients, it draws some."""
-        leaves = [arguments[position].requires_grad_() for position in self.differentiated]
-        given = list(arguments)
-        for position, leaf in zip(self.differentiated, leaves, strict=True):
-            given[position] = _alias(leaf)
+        given, sources = list(arguments), {}
+        for position in self.differentiated:
+            sources[self.names[position]] = arguments[position].requires_grad_()
+            given[position] = _alias(arguments[position])
         with _same_random_numbers(arguments):
-            values = dict(_results("the result", self.function(*given)))
+            first_step = _next_step()
+            results = _results(self.function(*given))
+            values = {name: _snapshot(each) for name, each in results.items()}
             live = {
-                name: each for name, each in values.items() if getattr(each, "requires_grad", False)
+                name: each
+                for name, each in results.items()
+                if self.backward and getattr(each, "requires_grad", False)
             }
-            # A backward pass may write over what the forward pass made.
-            values |= {name: each.detach().clone() for name, each in live.items()}
+            for index, each in enumerate(_parameters(live.values(), first_step)):
+                sources[f"parameter {index} ({dtype_name(each.dtype)} {list(each.shape)})"] = each
             if gradients is None:
-                gradients = _draw_gradients(live if leaves else {})
+                gradients = _draw_gradients(live if sources else {})
                 given_gradients = {name: each.clone() for name, each in gradients.items()}
             else:
                 given_gradients = dict(gradients)
             if given_gradients:
                 found = sys.modules["torch"].autograd.grad(
                     [live[name] for name in given_gradients],
-                    leaves,
+                    list(sources.values()),
                     list(given_gradients.values()),
                     allow_unused=True,
                 )
-                for position, gradient in zip(self.differentiated, found, strict=True):
-                    values[f"the gradient of {self.names[position]}"] = gradient
+                for name, gradient in zip(sources, found, strict=True):
+                    values[f"the gradient of {name}"] = _snapshot(gradient)
         for name, argument in zip(self.names, arguments, strict=True):
             if find_library(argument) is not None:
                 values[contents_of(name)] = argument
@@ -79,6 +89,26 @@ class Trial(NamedTuple):
 
 def contents_of(name: str) -> str:
     return f"what is left in {name}"
+
+
+def _next_step() -> int:
+    """Autograd numbers the steps that it records."""
+    torch = sys.modules.get("torch")
+    return 0 if torch is None else int(torch.autograd._get_sequence_nr())
+
+
+def _parameters(results: Iterable[Any], first_step: int) -> Iterator[Any]:
+    """The tensors that the function has of its own, such as a module's, and that want gradients."""
+    pending, seen = [each.grad_fn for each in results], set()
+    while pending:
+        step = pending.pop()
+        if step is None or step in seen:
+            continue
+        seen.add(step)
+        if hasattr(step, "variable"):
+            yield step.variable
+        elif step._sequence_nr() >= first_step:
+            pending += [earlier for earlier, _ in reversed(step.next_functions)]
 
 
 def _alias(leaf: Any) -> Any:
