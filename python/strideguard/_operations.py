@@ -32,6 +32,9 @@ def _needs_torch_operator(*arrays: Any) -> bool:
         return False
     if is_compiling() or torch._C._are_functorch_transforms_active():
         return True
+    # make_fx, and torch.jit.trace where it still exists.
+    if torch._C._len_torch_dispatch_stack() or getattr(torch._C, "_is_tracing", bool)():
+        return True
     return any(
         type(array) not in (torch.Tensor, torch.nn.Parameter)
         or (array.requires_grad and torch.is_grad_enabled())
@@ -166,7 +169,8 @@ def dot(
     """sum(x * y), over all axes unless some are given. `x` and `y` broadcast as in NumPy.
 
     With the method "exact" it is the true value rounded once, whatever the layout and machine.
-    The result is an array like `x`, of the inputs' promoted dtype unless another is given.
+    The result is an array like `x`. Unless `dtype` is given, its dtype is torch.promote_types of
+    the inputs'.
     """
     return _reduce_any((x, y), axis, method, dtype, keepdims, return_bound)
 

@@ -39,7 +39,7 @@ class _Copy(torch.autograd.Function):
 
 def contiguous(x: torch.Tensor) -> Any:
     if torch.compiler.is_dynamo_compiling():
-        return x.contiguous()  # The compiler can fuse this, and applies lazy bits itself.
+        return x.resolve_conj().resolve_neg().contiguous()  # The compiler can fuse this.
     return x if x.is_contiguous() and not x.is_conj() and not x.is_neg() else _Copy.apply(x)
 
 
@@ -99,6 +99,11 @@ _reduce.register_fake(_reduce_on_paper)
 _reduce.register_vmap(_reduce_batch)
 
 
+def needed_for_gradients(tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """A sum needs only the shape of its input, which may then be changed or freed."""
+    return [tensors[0].new_empty(()).expand(tensors[0].shape)] if len(tensors) == 1 else tensors
+
+
 def gradients(
     tensors: Sequence[torch.Tensor], wanted: Sequence[bool], gradient: torch.Tensor
 ) -> list[Any]:
@@ -128,7 +133,7 @@ class _Reduce(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[torch.Tensor]) -> None:
-        ctx.save_for_backward(*inputs[1:])
+        ctx.save_for_backward(*needed_for_gradients(inputs[1:]))
         ctx.mark_non_differentiable(*output[1:])
 
     @staticmethod

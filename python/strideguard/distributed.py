@@ -27,9 +27,11 @@ def sum(x: Any, *, group: Any = None, dtype: Any = None) -> Any:
 def _all_reduce(ctx: Any, group: Any, dtype: Any, *shards: Any) -> Any:
     import torch
 
+    from ._torch_operators import needed_for_gradients
+
     if not all(isinstance(shard, torch.Tensor) for shard in shards):
         raise TypeError("a shard is a tensor of PyTorch's")
-    ctx.save_for_backward(*shards)
+    ctx.save_for_backward(*needed_for_gradients(shards))
     with operands(*shards) as given:
         library, sums = given.library, given.sums(None)
         result = _core.reducible(sums.dtype if dtype is None else dtype_name(dtype))

@@ -4,6 +4,7 @@ import strideguard as sg
 import torch
 from exact import cancelling, exact_dot, rounded
 from libraries import Foreign, each_library, in_cupy, on_gpu, to_numpy
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from kernels import randn
 
@@ -44,6 +45,21 @@ def test_dtype_keepdims_and_empty_sums():
     assert sg.sum(np.zeros((3, 0)), 1).tolist() == [0, 0, 0]
     assert sg.sum(Foreign(np.zeros((0, 3))), 1).array.shape == (0,)
     assert sg.dot(np.float32(3), np.float32(5)) == 15
+
+
+def test_a_tracer_records_the_operations():
+    def function(x):
+        return sg.sum(sg.contiguous(x.t()), 0, dtype=float)
+
+    x = torch.arange(6.0).view(2, 3)
+    assert make_fx(function)(torch.ones(2, 3))(x).tolist() == [3, 12]
+
+
+def test_a_sum_keeps_no_input_for_its_gradient():
+    x = torch.ones(3, requires_grad=True)
+    total = sg.sum(doubled := 2 * x)
+    doubled += 1
+    assert torch.autograd.grad(total, x)[0].tolist() == [2, 2, 2]
 
 
 def test_mixed_dtypes_and_libraries():

@@ -82,6 +82,8 @@ def describe(value: Any) -> Any:
 
 def dtype_name(dtype: Any) -> str:
     """Of a dtype of any of the libraries, or of Triton's."""
+    if dtype is float:
+        return "float64"
     if isinstance(dtype, type):
         return dtype.__name__.rstrip("_")
     return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
