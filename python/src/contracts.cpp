@@ -85,6 +85,8 @@ void bind_parameter(nb::module_& module) {
       .def_ro("role", &Parameter::role)
       .def_ro("is_list", &Parameter::list)
       .def_ro("of", &Parameter::of)
+      .def_ro("axis", &Parameter::axis)
+      .def_ro("scale", &Parameter::scale)
       .def_prop_ro("is_tensor", &Parameter::is_tensor)
       .def_prop_ro("is_derived", &Parameter::is_derived)
       .def_prop_ro("has_dtypes", [](Self self) { return !self.dtypes.empty(); })

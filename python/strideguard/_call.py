@@ -26,10 +26,10 @@ class Formal(NamedTuple):
 
 
 class TensorDescriptor(NamedTuple):
-    """What stands for a tensor that carries its strides to the kernel. None: it is read flat."""
+    """What stands for a tensor that carries its strides to the kernel."""
 
     base: View
-    strides: tuple[int, ...] | None
+    strides: tuple[int, ...] | Other | None  # None if it is read flat, and opaque if it may be.
 
 
 def tuple_like(model: tuple[Any, ...], members: Sequence[Any]) -> tuple[Any, ...]:
@@ -118,7 +118,11 @@ class Call:
 
     def given(self) -> dict[str, Any]:
         """By name, with the keywords that are no parameters."""
-        present = (node for node in self.nodes if node.value is not Other.OMITTED)
+        present = (
+            node
+            for node in self.nodes
+            if not any(leaf.value is Other.OMITTED for leaf in node.leaves())
+        )
         return {**self._kwargs, **{node.name: node.value for node in present}}
 
     def form(self) -> tuple[object, ...]:

@@ -89,6 +89,8 @@ class Parameter:
     role: Role
     is_list: bool
     of: list[str]
+    axis: int
+    scale: int
     is_tensor: bool
     is_derived: bool
     has_dtypes: bool

@@ -92,6 +92,10 @@ class Guard(ABC):
     def __repr__(self) -> str:
         return f"<guarded kernel {self._name}>"
 
+    def __deepcopy__(self, memo: object) -> "Guard":
+        """As for a function, so that a module that holds one can be copied."""
+        return self
+
     @abstractmethod
     def _read_only(self, call: Call) -> frozenset[str]:
         """The tensors of this call that the kernel's own code proves it does not write."""

@@ -117,7 +117,8 @@ class Resolver:
                 align=_TMA_BYTES, layout="unit_stride", pitch_align=_TMA_BYTES
             )
         yield _with_role(parameter.replace(name=base.name), declared, read_only)
-        yield from self._parameters(strides, stride_of(node.name), read_only)
+        is_opaque = strides.stand_in is Other.OPAQUE
+        yield from self._parameters(strides, None if is_opaque else stride_of(node.name), read_only)
 
     def _leaf(
         self, node: Node, declared: Declaration | None, read_only: Collection[str]

@@ -1,5 +1,6 @@
 """Guarded launches and reductions inside torch.compile. Eager PyTorch is the oracle."""
 
+import sys
 from functools import partial
 
 import pytest
@@ -118,6 +119,41 @@ def test_an_autotuned_kernel_gets_the_grid_of_its_config(compiled):
         assert torch.equal(x, expected)
 
 
+@triton.jit
+def increment_runs(x, n, BLOCK: tl.constexpr, RUNS: tl.constexpr = 4):
+    for run in range(RUNS):
+        offsets = (tl.program_id(0) * RUNS + run) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(x + offsets, tl.load(x + offsets, offsets < n) + 1, offsets < n)
+
+
+def increment_all(kernel, x):
+    kernel[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"] * meta.get("RUNS")),)](x)
+
+
+def test_a_grid_sees_defaults_and_sizes_that_were_left_out(compiled):
+    configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 16, "RUNS": 1})]
+    times = iter([2.0, 1.0])
+    tuned = triton.autotune(configs, [], do_bench=lambda *_, **__: [next(times)] * 3)
+    kernel = sg.guard(tuned(increment_runs), n=sg.size_of("x", 0))
+    for size in (96, 130, 200):
+        x = randn(size)
+        expected = x + 1
+        compiled(increment_all)(kernel, x)
+        assert torch.equal(x, expected)
+
+
+def test_a_grid_is_never_used_for_values_that_it_was_not_made_from(compiled):
+    chosen = triton.heuristics({"BLOCK": lambda args: 16 * args["x"].stride(0)})(increment_runs)
+    kernel = sg.guard(chosen, n=sg.size_of("x", 0), policy="copy")
+    with pytest.raises(sg.Error, match="the grid of increment_runs depends on BLOCK"):
+        compiled(increment_all)(kernel, randn(400)[::2])
+
+    x = randn(400)[::2]
+    expected = x + 1
+    compiled(lambda x: kernel[lambda meta: (triton.cdiv(meta["n"], 64),)](x))(x)
+    assert torch.equal(x, expected)
+
+
 def test_heuristics_and_constexpr_strides(compiled):
     kernel = sg.guard(
         triton.heuristics({"COLS": lambda args: args["x"].shape[1]})(double_rows),
@@ -211,6 +247,13 @@ def test_a_triton_op_keeps_its_guard(compiled):
     with sg.policy("copy"):
         assert torch.equal(function(x, y), x + y + 1)
 
+    # As in a later process, which compiles something else first and then finds the graph on disk.
+    sys.modules["strideguard._triton.compiled"]._sites.clear()
+    torch.compiler.reset()
+    compiled(increment_all)(sg.guard(autotuned(increment_runs), n=sg.size_of("x", 0)), randn(8))
+    assert torch.equal(function(y, y), y + y + 1)
+    assert refused(lambda: function(x, y)) == [("x", "layout")]
+
 
 @pytest.mark.gpu
 def test_a_guard_below_an_autotuner_does_not_vanish():
@@ -230,6 +273,13 @@ def test_reductions_and_copies_compile(compiled):
     ours, eager = compiled(function)(x, y), function(x, y)
     assert all(map(torch.equal, ours, eager))
     assert torch.equal(torch.autograd.grad(ours[0].sum(), x)[0], y.t())
+
+
+def test_a_compiled_copy_has_no_lazy_bit(compiled):
+    z = randn(3, dtype=torch.complex64)
+    copy = compiled(lambda z: sg.contiguous(z.conj()))(z)
+    assert not copy.is_conj()
+    assert torch.equal(copy, z.conj())
 
 
 @pytest.mark.gpu

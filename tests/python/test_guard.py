@@ -1,5 +1,6 @@
 """Refusal and repair of Triton launches. PyTorch is the oracle."""
 
+import copy
 import inspect
 import json
 import pickle
@@ -287,6 +288,49 @@ def test_no_copy_leaves_an_undeclared_stride_stale(kernel, arguments, name):
         sg.guard(kernel, policy="copy")[(5,)](*arguments(randn(5, 32)[:, :16]))
 
 
+@triton.jit
+def double_with_one_pitch(x, out, pitch):
+    offsets = tl.program_id(0) * pitch + tl.arange(0, 16)
+    tl.store(out + offsets, 2 * tl.load(x + offsets))
+
+
+def test_a_stride_of_one_tensor_may_serve_an_undeclared_one():
+    x, out = randn(5, 32).chunk(2, 1)
+    rows = {"x": sg.in_(layout="rows"), "policy": "copy"}
+    guarded = sg.guard(double_with_one_pitch, pitch=sg.stride_of("x", 0), **rows)
+    with pytest.raises(sg.Refusal, match=r"pitch\s+equals[\w\s]+axis\s+0\s+of\s+out"):
+        guarded[(5,)](x, out, 32)
+    sg.guard(double_with_one_pitch, pitch=sg.stride_of(["x", "out"], 0), **rows)[(5,)](x, out, 32)
+    assert torch.equal(out, 2 * x)
+
+    x, out = transposed(5, 16), transposed(5, 16)  # The new pitch suits both copies.
+    guarded[(5,)](x, out, 1)
+    assert torch.equal(out, 2 * x)
+
+
+def test_a_declared_tensor_is_trusted_to_use_no_other_tensors_stride():
+    x, out = randn(5, 32).chunk(2, 1)
+    rows = {"x": sg.in_(layout="rows"), "PITCH": sg.stride_of("x", 0)}
+    sg.guard(double_rows, **rows, out=sg.out(), policy="copy")[(5,)](x, out, 32, 16)
+    assert torch.equal(out, 2 * x)
+
+
+def test_the_kernels_code_is_read_with_the_sizes_that_were_left_out():
+    x, out = randn(1).expand(16), randn(16)
+    sg.guard(add, BLOCK=sg.size_of("x", 0), policy="copy")[(1,)](x, x, out, 16)
+    assert torch.equal(out, x + x)
+    sized = triton.heuristics({"BLOCK": lambda args: triton.next_power_of_2(args["n"])})(add)
+    sg.guard(sized, n=sg.size_of("x", 0), policy="copy")[(1,)](x[:9], x[:9], out := randn(9))
+    assert torch.equal(out, x[:9] + x[:9])
+
+
+def test_attributes_are_the_kernels_and_a_copy_is_the_guard():
+    guarded = sg.guard(tuned := autotuned(increment))
+    guarded.configs = [triton.Config({"BLOCK": 32})]
+    assert [each.kwargs for each in tuned.configs] == [{"BLOCK": 32}]
+    assert copy.deepcopy([guarded]) == [guarded]
+
+
 def test_an_integer_that_only_looks_like_a_stride_can_be_declared():
     x, y, out = transposed(1024, 3), randn(1024, 3), randn(1024, 3)
     with pytest.raises(sg.Refusal, match=r"declare\s+BLOCK\s+in\s+sg.guard"):
@@ -394,6 +438,16 @@ def test_a_descriptor_written_by_hand_is_held_to_its_tensor():
     wide = transposed(16, 32)
     guarded[(2,)](flat(wide), flat(dense := randn(32, 16)))
     assert torch.equal(dense, 2 * wide.t())
+
+
+def test_a_descriptor_that_may_follow_its_tensors_memory_is_not_copied():
+    square, out = transposed(16, 16), randn(16, 16)
+    source = TensorDescriptor(square, [16, 16], [16, 1], [16, 16])
+    with pytest.raises(sg.Refusal, match=r"source.strides\s+could\s+hold"):
+        sg.guard(double_tiles, policy="copy")[(1,)](source, tiles(out))
+    as_declared = sg.guard(double_tiles, source=(sg.in_(), sg.scalar()), policy="copy")
+    as_declared[(1,)](source, tiles(out))
+    assert torch.equal(out, 2 * square)
 
 
 @triton.jit

@@ -4,19 +4,24 @@ The compiler is told only which tensors are written. The operator calls the guar
 runs, with the real tensors and under the policy of that moment, so no layout can slip past it.
 """
 
-import enum
+import hashlib
+import itertools
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
 
 from .. import _policy
+from .._core import Other
 from .._errors import Error
+from .grids import CONSTANTS, NUMBERS, Foreseen, foresee, recall
 from .guard import TritonGuard, guards_by_key
 from .layers import additions
+from .omitted import forecast
 from .values import SYMBOLS
 
 
@@ -27,17 +32,16 @@ class _Site(NamedTuple):
     outline: Any  # From _take_apart().
 
 
-_sites: list[_Site] = []
+_sites: dict[str, _Site] = {}
 
 
-_OPERANDS = (torch.Tensor, bool, int, float, *SYMBOLS)
-_CONSTANTS = (str, type(None), tl.dtype, torch.dtype, enum.Enum)
+_OPERANDS = (torch.Tensor, *NUMBERS)
 
 
 def _fits_a_graph(value: Any) -> bool:
     if isinstance(value, (tuple, list)):
         return all(_fits_a_graph(member) for member in value)
-    return isinstance(value, (*_OPERANDS, *_CONSTANTS, tl.constexpr)) or hasattr(
+    return isinstance(value, (*_OPERANDS, *CONSTANTS, tl.constexpr)) or hasattr(
         value, "block_shape"
     )
 
@@ -57,7 +61,7 @@ def _take_apart(value: Any, operands: list[Any]) -> Any:
         return ("tuple", kind, tuple([_take_apart(member, operands) for member in value]))
     if isinstance(value, tl.constexpr):
         return ("tuple", tl.constexpr, (_take_apart(value.value, operands),))
-    if not isinstance(value, _CONSTANTS):
+    if not isinstance(value, CONSTANTS):
         fields = tuple(value.__dataclass_fields__)
         members = [_take_apart(getattr(value, field), operands) for field in fields]
         return ("descriptor", type(value), tuple(members))
@@ -77,40 +81,43 @@ def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
 
 
 @torch.compiler.assume_constant_result
-def _site_number(guard_key: str, outline: Any) -> int:
-    _sites.append(_Site(guards_by_key[guard_key], outline))
-    return len(_sites) - 1
+def _site_name(guard_key: str, outline: Any) -> str:
+    """The same in every process, since PyTorch keeps the graph of a triton_op on disk."""
+    guard = guards_by_key[guard_key]
+    declared = [(name, getattr(each, "keys", None)) for name, each in guard._declared.items()]
+    described = repr((guard.__module__, guard._settings, declared, outline))
+    digest = hashlib.sha256(described.encode()).hexdigest()[:16]
+    names = (f"{guard._name}.{digest}.{number}" for number in itertools.count())
+    return next(
+        name for name in names if _sites.setdefault(name, _Site(guard, outline)).guard is guard
+    )
 
 
 def record(guard: TritonGuard, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Dynamo traces this, and so follows the user's grid function and what it closes over."""
-    if not _fits_a_graph((args, list(kwargs.values()))):
+    grids: list[Foreseen] = [((), grid)]
+    if callable(grid):
+        named = {each.name: each.default for each in guard._formals}
+        named = {**named, **dict(zip(named, args, strict=False)), **kwargs}
+        named = {name: each for name, each in named.items() if each is not Other.OMITTED}
+        named = {**named, **forecast(guard._sources, named)}
+        grids = [foresee(grid, {**named, **added}) for added in additions(guard._layers, named)]
+    if not _fits_a_graph((args, list(kwargs.values()), grids)):
         _launch_outside(guard, grid, args, kwargs)
         return
-    grids: list[tuple[Any, Any]] = [((), grid)]
-    if callable(grid):
-        defaults = {each.name: each.default for each in guard._formals}
-        named = {**defaults, **dict(zip(defaults, args, strict=False)), **kwargs}
-        tuned = [name for layer in guard._layers for config in layer.configs for name in config]
-        grids = []
-        for added in additions(guard._layers, named):
-            config = tuple(
-                (name, added[name]) for name in added if name in tuned and name in defaults
-            )
-            grids.append((config, grid({**named, **added})))
     operands: list[Any] = []
     blocks = [tuple(each) for each in _policy.traced.blocks]
     outline = _take_apart((args, list(kwargs.items()), grids, blocks), operands)
-    _add_to_graph(_site_number(guard._key, outline), operands)
+    _add_to_graph(_site_name(guard._key, outline), operands)
 
 
 @torch.compiler.allow_in_graph
-def _add_to_graph(site: int, operands: list[Any]) -> None:
+def _add_to_graph(site: str, operands: list[Any]) -> None:
     _call_operator(site, operands)
 
 
 @torch.compiler.disable  # After a graph break, Dynamo would trace what an allowed function calls.
-def _call_operator(site: int, operands: list[Any]) -> None:
+def _call_operator(site: str, operands: list[Any]) -> None:
     guard, outline = _sites[site]
     args, kwargs, _, _ = _put_together(outline, iter(operands))
     writes = guard._tensors_written(args, dict(kwargs))
@@ -135,28 +142,27 @@ def _call_operator(site: int, operands: list[Any]) -> None:
 
 @torch.compiler.disable
 def _launch(
-    written: list[torch.Tensor], read: list[torch.Tensor], integers: list[int], site: int, plan: str
+    written: list[torch.Tensor], read: list[torch.Tensor], integers: list[int], site: str, plan: str
 ) -> None:
+    if site not in _sites:
+        raise Error(
+            f"the launch of {site.partition('.')[0]} has changed since PyTorch cached this graph. "
+            "Empty that cache, or set TORCHINDUCTOR_AUTOGRAD_CACHE=0."
+        )
     guard, outline = _sites[site]
     lists = {"written": iter(written), "read": iter(read), "integer": iter(integers)}
     operands = (next(lists[each]) if isinstance(each, str) else each for each in json.loads(plan))
     args, kwargs, grids, blocks = _put_together(outline, operands)
-
-    def grid(meta: dict[str, Any]) -> Any:
-        for config, extents in grids:
-            if all(meta[name] == value for name, value in config):
-                return extents
-        raise Error(f"{guard._name} runs with a config that torch.compile did not see")
-
+    grid = partial(recall, guard._name, grids)
     with ExitStack() as stack:
         for name, limit in reversed(blocks):
             stack.enter_context(_policy.policy(name, max_copy_bytes=limit))
-        guard[grid if len(grids) > 1 else grids[0][1]](*args, **dict(kwargs))
+        guard[grid if grids[0][0] else grids[0][1]](*args, **dict(kwargs))
 
 
 _library = torch.library.Library("strideguard", "FRAGMENT")
 _library.define(
-    "launch(Tensor(a!)[] written, Tensor[] read, SymInt[] integers, int site, str plan) -> ()",
+    "launch(Tensor(a!)[] written, Tensor[] read, SymInt[] integers, str site, str plan) -> ()",
     tags=[torch.Tag.needs_exact_strides],
 )
 _library.impl("launch", _launch, "CompositeExplicitAutograd")

@@ -17,6 +17,7 @@ from .._libraries import library_named
 from .._policy import Settings
 from . import values
 from .layers import unwrap
+from .omitted import forecast, sources_in
 from .writes import Writes
 
 # Dynamo can take a string for a constant, and not a guard.
@@ -52,13 +53,27 @@ class TritonGuard(Guard):
         )
         self._key = str(self._identity)
         guards_by_key[self._key] = self
-        self._layers = unwrapped.layers
+        self._declared = contract.declarations
+        self._sources = sources_in(contract)
         self._is_interpreted = not isinstance(unwrapped.kernel, JITFunction)
-        self._writes = Writes(unwrapped)
+        self._read_layers()
         self._run_if_valid = self._screen.run_triton
         self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self.__module__ = function.__module__
         if self._is_interpreted:
             from . import interpreter  # noqa: F401  It must see the language before any launch.
+
+    def _read_layers(self) -> None:
+        unwrapped = unwrap(self._kernel)
+        self._layers, self._writes = unwrapped.layers, Writes(unwrapped)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Attributes such as an autotuner's configs are the kernel's."""
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._kernel, name, value)
+            self._read_layers()
 
     def __getattr__(self, name: str) -> Any:
         if name == "src":
@@ -114,7 +129,8 @@ class TritonGuard(Guard):
         return self._launch_unusual(call, grid, None, start)
 
     def _read_only(self, call: Call) -> frozenset[str]:
-        return self._writes.read_only(call.given())
+        named = call.given()
+        return self._writes.read_only(named | forecast(self._sources, named))
 
     def _rebuild(self, old: Any, new: Any) -> Any:
         return values.rebuild(old, new)

@@ -31,11 +31,13 @@ def _describe_descriptor(descriptor: Any) -> Any:
         return base
     strides = tuple(map(int, descriptor.strides))
     own = base.as_strided(descriptor.shape, strides)
-    # Row-major strides that were written by hand take the tensor to be contiguous.
     is_its_transpose = _axes(own) == _axes(base) and own.shape != base.shape
-    if own.is_contiguous and not base.is_contiguous and not is_its_transpose:
-        return TensorDescriptor(base, None)
-    return TensorDescriptor(own, strides)
+    if not own.is_contiguous or base.is_contiguous or is_its_transpose:
+        return TensorDescriptor(own, strides)
+    # Row-major strides that were written by hand take the tensor to be contiguous. But if its
+    # fastest axis is as long as their rows, they may be meant for its memory as it lies.
+    may_follow_memory = base.strides[-1] != 1 and (own.shape[-1], 1) in _axes(base)
+    return TensorDescriptor(base, Other.OPAQUE if may_follow_memory else None)
 
 
 def describe(value: Any) -> Any:
@@ -75,6 +77,6 @@ def rebuild(old: Any, new: Any) -> Any:
     descriptor = copy.copy(old)
     if not isinstance(new.base, View):
         descriptor.base = new.base
-    if new.strides is not None:
+    if isinstance(new.strides, tuple):
         descriptor.strides = list(new.strides)
     return descriptor
