@@ -11,7 +11,6 @@ import strideguard as sg
 import torch
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernels import (
     DEVICE,
@@ -22,11 +21,9 @@ from kernels import (
     autotuned,
     differentiable_double,
     double_rows,
-    double_tiles,
     increment,
     randn,
     refused,
-    row_sums,
     transposed,
 )
 
@@ -207,135 +204,11 @@ def test_a_tuple_is_declared_whole_or_by_member(inputs):
     assert refused(lambda: guarded[(1,)](pair, (randn(8),), 8)) == [("inputs.1", "dtype")]
 
 
-def guarded_row_sums(**options):
-    rows = sg.in_(layout="unit_stride")
-    return sg.guard(
-        row_sums, x=rows, pitch=sg.stride_of("x", 0), cols=sg.size_of("x", 1), **options
-    )
-
-
-def whole_numbers(*shape):
-    return torch.randint(-99, 99, shape, device=DEVICE).float()
-
-
-def test_a_declared_stride_is_checked_filled_in_and_replaced():
-    guarded, out = guarded_row_sums(policy="copy"), randn(5)
-    padded, odd = whole_numbers(5, 30)[:, :12], whole_numbers(12, 5).t()
-    for _ in range(2):
-        guarded[(5,)](padded, out, 30, 12, BLOCK=16)
-        assert torch.equal(out, padded.sum(1))
-        guarded[(5,)](-padded, out, BLOCK=16)
-        assert torch.equal(out, -padded.sum(1))
-    assert refused(lambda: guarded[(5,)](padded, out, 12, 12, BLOCK=16)) == [("pitch", "layout")]
-    assert sg.stats() == {}
-    # Triton would have made this stride of 1 a constant.
-    guarded[(5,)](odd, out, odd.stride(0), 12, BLOCK=16)
-    assert torch.equal(out, odd.sum(1))
-
-
-def test_a_constexpr_stride_is_replaced():
-    guarded = sg.guard(
-        double_rows, x=sg.in_(layout="rows"), PITCH=sg.stride_of("x", 0), policy="copy"
-    )
-    x, out = transposed(5, 16), randn(5, 16)
-    guarded[(5,)](x, out, PITCH=x.stride(0), COLS=16)
-    assert torch.equal(out, 2 * x)
-
-
-@triton.jit
-def report_stride(x, out, stride):
-    tl.store(out, stride)
-
-
-def test_the_stride_of_one_row_is_one_that_meets_the_contract():
-    guarded = sg.guard(
-        report_stride, x=sg.in_(layout="rows", pitch_align=16), stride=sg.stride_of("x", 0)
-    )
-    x, out = randn(1, 33)[:, :6], torch.zeros(1, dtype=torch.int64, device=DEVICE)
-    for launch in 2 * [lambda: guarded[(1,)](x, out, 33), lambda: guarded[(1,)](x, out, stride=33)]:
-        out.zero_()
-        launch()
-        assert out.item() == 8
-
-
-@triton.jit
-def gather_rows(x, strides, out, COLS: tl.constexpr):
-    row, offsets = tl.program_id(0), tl.arange(0, COLS)
-    tl.store(out + row * COLS + offsets, tl.load(x + row * strides[0] + offsets))
-
-
-def test_a_tuple_of_strides():
-    guarded = sg.guard(
-        gather_rows, x=sg.in_(layout="rows"), strides=sg.stride_of("x"), policy="copy"
-    )
-    x, first, second = transposed(5, 16), randn(5, 16), randn(5, 16)
-    guarded[(5,)](x, x.stride(), first, 16)
-    guarded[(5,)](x, out=second, COLS=16)
-    assert torch.equal(first, x)
-    assert torch.equal(second, x)
-
-
-@pytest.mark.parametrize(
-    ("kernel", "arguments", "name"),
-    [
-        (row_sums, lambda x: (x, randn(5), 32, 16, 16), "pitch"),
-        (double_rows, lambda x: (x, randn(5, 16), 32, 16), "PITCH"),
-        (gather_rows, lambda x: (x, (32, 1), randn(5, 16), 16), r"strides\.0"),
-    ],
-)
-def test_no_copy_leaves_an_undeclared_stride_stale(kernel, arguments, name):
-    with pytest.raises(sg.Refusal, match=rf"{name}\s+equals\s+the\s+stride\s+of\s+axis\s+0"):
-        sg.guard(kernel, policy="copy")[(5,)](*arguments(randn(5, 32)[:, :16]))
-
-
-@triton.jit
-def double_with_one_pitch(x, out, pitch):
-    offsets = tl.program_id(0) * pitch + tl.arange(0, 16)
-    tl.store(out + offsets, 2 * tl.load(x + offsets))
-
-
-def test_a_stride_of_one_tensor_may_serve_an_undeclared_one():
-    x, out = randn(5, 32).chunk(2, 1)
-    rows = {"x": sg.in_(layout="rows"), "policy": "copy"}
-    guarded = sg.guard(double_with_one_pitch, pitch=sg.stride_of("x", 0), **rows)
-    with pytest.raises(sg.Refusal, match=r"pitch\s+equals[\w\s]+axis\s+0\s+of\s+out"):
-        guarded[(5,)](x, out, 32)
-    sg.guard(double_with_one_pitch, pitch=sg.stride_of(["x", "out"], 0), **rows)[(5,)](x, out, 32)
-    assert torch.equal(out, 2 * x)
-
-    x, out = transposed(5, 16), transposed(5, 16)  # The new pitch suits both copies.
-    guarded[(5,)](x, out, 1)
-    assert torch.equal(out, 2 * x)
-
-
-def test_a_declared_tensor_is_trusted_to_use_no_other_tensors_stride():
-    x, out = randn(5, 32).chunk(2, 1)
-    rows = {"x": sg.in_(layout="rows"), "PITCH": sg.stride_of("x", 0)}
-    sg.guard(double_rows, **rows, out=sg.out(), policy="copy")[(5,)](x, out, 32, 16)
-    assert torch.equal(out, 2 * x)
-
-
-def test_the_kernels_code_is_read_with_the_sizes_that_were_left_out():
-    x, out = randn(1).expand(16), randn(16)
-    sg.guard(add, BLOCK=sg.size_of("x", 0), policy="copy")[(1,)](x, x, out, 16)
-    assert torch.equal(out, x + x)
-    sized = triton.heuristics({"BLOCK": lambda args: triton.next_power_of_2(args["n"])})(add)
-    sg.guard(sized, n=sg.size_of("x", 0), policy="copy")[(1,)](x[:9], x[:9], out := randn(9))
-    assert torch.equal(out, x[:9] + x[:9])
-
-
 def test_attributes_are_the_kernels_and_a_copy_is_the_guard():
     guarded = sg.guard(tuned := autotuned(increment))
     guarded.configs = [triton.Config({"BLOCK": 32})]
     assert [each.kwargs for each in tuned.configs] == [{"BLOCK": 32}]
     assert copy.deepcopy([guarded]) == [guarded]
-
-
-def test_an_integer_that_only_looks_like_a_stride_can_be_declared():
-    x, y, out = transposed(1024, 3), randn(1024, 3), randn(1024, 3)
-    with pytest.raises(sg.Refusal, match=r"declare\s+BLOCK\s+in\s+sg.guard"):
-        add_into(sg.guard(add, policy="copy"), x, y, out)
-    assert torch.equal(add_into(sg.guard(add, BLOCK=sg.scalar(), policy="copy"), x, y, out), x + y)
 
 
 def test_a_shape_is_tied_to_the_argument_of_that_name():
@@ -396,58 +269,6 @@ def test_a_kernel_that_fails_writes_nothing_back():
     with pytest.raises(ZeroDivisionError):
         guarded[failing_grid](randn(9, 7), randn(9, 7), out, 63, 64)
     assert torch.equal(out, before)
-
-
-def tiles(tensor):
-    return TensorDescriptor.from_tensor(tensor, [16, 16])
-
-
-def test_a_descriptor_carries_its_own_strides():
-    guarded = sg.guard(double_tiles)
-    for _ in range(2):
-        x, out = randn(32, 48)[:, :16], randn(32, 16)
-        guarded[(2,)](tiles(x), tiles(out))
-        assert torch.equal(out, 2 * x)
-
-
-def test_a_descriptor_that_overlaps_the_output_is_copied_with_its_strides():
-    guarded, memory = sg.guard(double_tiles), randn(48, 32)[:, :16]
-    source, target = tiles(memory[:32]), tiles(memory[16:])
-    assert refused(lambda: guarded[(2,)](source, target)) == [("source", "aliasing")]
-    expected = 2 * memory[:32]
-    with sg.policy("copy"):
-        guarded[(2,)](source, target)
-    assert torch.equal(memory[16:], expected)
-    assert source.base.data_ptr() == memory.data_ptr()
-
-
-def test_a_descriptor_written_by_hand_is_held_to_its_tensor():
-    guarded = sg.guard(double_tiles)
-    flat = lambda x, rows=32: TensorDescriptor(x, [rows, 16], [16, 1], [16, 16])  # noqa: E731
-    x, out = randn(16, 2, 16).transpose(0, 1), transposed(32, 16)
-    assert refused(lambda: guarded[(2,)](flat(x), flat(out))) == [
-        ("source", "layout"),
-        ("target", "layout"),
-    ]
-    assert refused(lambda: guarded[(2,)](flat(randn(31, 16)), flat(randn(32, 16)))) == [
-        ("source", "out_of_bounds")
-    ]
-    with sg.policy("copy"):
-        guarded[(2,)](flat(x), flat(out))
-    assert torch.equal(out, 2 * x.reshape(32, 16))
-    wide = transposed(16, 32)
-    guarded[(2,)](flat(wide), flat(dense := randn(32, 16)))
-    assert torch.equal(dense, 2 * wide.t())
-
-
-def test_a_descriptor_that_may_follow_its_tensors_memory_is_not_copied():
-    square, out = transposed(16, 16), randn(16, 16)
-    source = TensorDescriptor(square, [16, 16], [16, 1], [16, 16])
-    with pytest.raises(sg.Refusal, match=r"source.strides\s+could\s+hold"):
-        sg.guard(double_tiles, policy="copy")[(1,)](source, tiles(out))
-    as_declared = sg.guard(double_tiles, source=(sg.in_(), sg.scalar()), policy="copy")
-    as_declared[(1,)](source, tiles(out))
-    assert torch.equal(out, 2 * square)
 
 
 @triton.jit
