@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from . import _core
 from ._core import HOST, View
+from ._errors import CudaError
 from ._libraries import Library, library_of
 from ._libraries.dlpack import lend
 
@@ -18,6 +19,11 @@ class Operands(NamedTuple):
 
     def sums(self, axes: Sequence[int] | None) -> _core.Sums:
         """The checked reduction of one array, or of the product of two."""
+        if self.device != HOST and not _core.has_gpu():
+            raise CudaError(
+                "strideguard can reduce only host arrays here: it was built without the CUDA "
+                "Toolkit, or the driver is too old for CUDA 13"
+            )
         x, y, *_ = *self.views, None
         assert x is not None
         return _core.Sums(x, y, axes, self.stream)

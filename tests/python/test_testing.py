@@ -121,7 +121,7 @@ def test_a_backward_pass_that_cannot_run_is_not_passed_over_in_silence():
 @pytest.mark.parametrize(
     ("function", "shapes"),
     [
-        (torch.nn.functional.scaled_dot_product_attention, 3 * [(2, 2, 8, 16)]),
+        (lambda q, k, v: (q @ k.mT).softmax(-1) @ v, 3 * [(2, 2, 8, 16)]),
         (lambda x: torch.nn.functional.batch_norm(x, None, None, training=True), [(16, 8)]),
         (lambda x: (x - x.mean(1, True)) / (x.var(1, keepdim=True) + 1e-5).sqrt(), [(33, 64)]),
     ],
@@ -176,6 +176,21 @@ def test_numpy_and_cupy_functions(convert):
 def test_other_exceptions_are_named_with_their_layout():
     with pytest.raises(AssertionError, match=r"transposed: .*, raises RuntimeError: view size"):
         assert_layout_invariant(lambda x: x.view(-1), randn(3, 4))
+
+
+def test_the_layout_that_leaves_the_device_unusable_is_still_named():
+    faulted = []
+
+    def function(x, y):
+        faulted.append(not x.is_contiguous())
+        if any(faulted):
+            raise RuntimeError("misaligned address")
+        return x + y
+
+    assert named_faults(function, randn(3, 4), randn(3, 4)) == [
+        "argument 0 (x) transposed",
+        "after that, nothing more could be tried",
+    ]
 
 
 def test_a_check_that_could_not_fail_or_pass_is_refused():

@@ -162,7 +162,18 @@ class _Search:
         variants = list(self.variants())
         if not variants:
             raise InvalidArgument("there is no array among the arguments, or each is empty")
-        return [fault for variant in variants if (fault := self._fault(*variant))]
+        faults: list[str] = []
+        for variant in variants:
+            try:
+                fault = self._fault(*variant)
+            except Exception as error:
+                if not faults:
+                    raise
+                # A kernel that faults leaves the GPU unusable. Which layout did that must be told.
+                return [*faults, f"after that, nothing more could be tried: {_first_line(error)}"]
+            if fault:
+                faults.append(fault)
+        return faults
 
 
 def assert_layout_invariant(
