@@ -5,12 +5,6 @@
 namespace strideguard::python {
 namespace {
 
-View lent_view(const DlVersionedTensor& lent) {
-  detail::require_dlpack_version(lent.version.major);
-  const View view = view_of(lent.tensor);
-  return (lent.flags & DlVersionedTensor::read_only_or_copied) != 0 ? view.as_read_only() : view;
-}
-
 template <class T>
 const T* contents(nb::handle capsule, const char* name) {
   if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return nullptr;
@@ -26,16 +20,16 @@ std::optional<HeldView> exchanged_view(nb::handle array) {
     auto* tensor = static_cast<DlVersionedTensor*>(held);
     if (tensor->release != nullptr) tensor->release(tensor);
   });
-  return HeldView{lent_view(*lent), owner};
+  return HeldView{detail::view_of_versioned(*lent), owner};
 }
 
 /// The capsule is left unconsumed, so that its own destructor releases the tensor.
 HeldView capsule_view(nb::handle capsule) {
   if (const auto* lent = contents<DlVersionedTensor>(capsule, "dltensor_versioned")) {
-    return {lent_view(*lent), nb::borrow(capsule)};
+    return {detail::view_of_versioned(*lent), nb::borrow(capsule)};
   }
   if (const auto* tensor = contents<DlTensor>(capsule, "dltensor")) {
-    return {view_of(*tensor), nb::borrow(capsule)};
+    return {detail::view_of_dltensor(*tensor), nb::borrow(capsule)};
   }
   throw InvalidArgument("__dlpack__() returned no DLPack capsule");
 }
@@ -55,20 +49,6 @@ nb::ndarray<nb::array_api> to_dlpack(nb::handle held) {
 }
 
 }  // namespace
-
-View view_of(const DlTensor& tensor, std::optional<Storage> storage) {
-  return detail::dlpack_view({.data = tensor.data,
-                              .device_type = tensor.device.device_type,
-                              .device_id = tensor.device.device_id,
-                              .rank = tensor.ndim,
-                              .code = tensor.dtype.code,
-                              .bits = tensor.dtype.bits,
-                              .lanes = tensor.dtype.lanes,
-                              .shape = tensor.shape,
-                              .strides = tensor.strides,
-                              .byte_offset = tensor.byte_offset,
-                              .storage = storage});
-}
 
 const DlExchangeApi* exchange_api(nb::handle type) {
   const auto* api = contents<DlExchangeApi>(

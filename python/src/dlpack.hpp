@@ -3,7 +3,6 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
-#include <optional>
 
 #include "binding.hpp"
 
@@ -19,13 +18,11 @@ struct DlVersion {
 };
 
 struct DlVersionedTensor {
-  static constexpr std::uint64_t read_only_or_copied = 3;
-
   DlVersion version;
   void* context;
   void (*release)(DlVersionedTensor*);
   std::uint64_t flags;
-  DlTensor tensor;
+  DlTensor dl_tensor;
 };
 
 struct DlExchangeApi {
@@ -37,8 +34,6 @@ struct DlExchangeApi {
   int (*describe)(void* object, DlTensor* out);  ///< May be null.
   void* current_stream;
 };
-
-View view_of(const DlTensor& tensor, std::optional<Storage> storage = {});
 
 /// Null if the type has none of version 1.
 const DlExchangeApi* exchange_api(nb::handle type);

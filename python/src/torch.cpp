@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include <strideguard/detail/exchange.hpp>
+
 // DLPack leaves out a tensor's lazy bits and its storage, and asking Python for them would cost
 // more than the rest of a guarded launch. So they come from the libtorch that the process has
 // loaded. If that is not as expected here, nothing is read, and _libraries/torch.py asks Python.
@@ -91,8 +93,8 @@ TorchTensor::operator View() const {
   const std::uintptr_t begin = reinterpret_cast<std::uintptr_t>(described.data) +
                                described.byte_offset - storage_offset * element_size;
   const Storage storage{reinterpret_cast<void*>(begin), storage_bytes};
-  if (!is_neg && !is_conj) return view_of(described, storage);
-  const View view = view_of(described, storage);
+  if (!is_neg && !is_conj) return detail::view_of_dltensor(described, storage);
+  const View view = detail::view_of_dltensor(described, storage);
   const View signed_view = is_neg ? view.negated() : view;
   return is_conj ? signed_view.conjugated() : signed_view;
 }
