@@ -176,7 +176,7 @@ class Obstacles {
       const Parameter& stride = call_.parameters[position];
       if (stride.role != Role::stride || takes_my_stride(position)) continue;
       const std::optional<int> axis = find_axis(stride.axis, view_.rank());
-      if (!axis || !stride_matters(view_, *axis) || is_told(*axis)) continue;
+      if (!axis || !stride_matters(view_, *axis) || takes_stride(call_, position_, *axis)) continue;
       const auto suits = [&](const Call& call, const View& view) {
         const std::int64_t value = derive(call, position).value;
         return value % stride.scale == 0 && value / stride.scale == view.strides()[*axis];
@@ -243,15 +243,8 @@ class Obstacles {
   bool can_learn(int axis) const {
     // Told nothing of an axis that is broadcast, a kernel can only take the tensor to be dense.
     if (call_.tensor(position_)->shape()[axis] == 1 && is_dense(stage_.copy)) return true;
-    return is_told(axis) ||
+    return takes_stride(call_, position_, axis) ||
            (follows_faster_axis(view_, axis) && follows_faster_axis(stage_.copy, axis));
-  }
-
-  bool is_told(int axis) const {
-    for (std::size_t stride = 0; stride < call_.size(); ++stride) {
-      if (tells_stride(call_, stride, position_, axis)) return true;
-    }
-    return false;
   }
 
   /// Whether a stride is what row-major order makes of the next, as when batch and sequence are

@@ -79,6 +79,13 @@ bool tells_stride(const Call& call, std::size_t stride, std::size_t position, in
                                            is_leading_axis_of_rows(view, layout, *declared)));
 }
 
+bool takes_stride(const Call& call, std::size_t position, int axis) {
+  for (std::size_t stride = 0; stride < call.size(); ++stride) {
+    if (tells_stride(call, stride, position, axis)) return true;
+  }
+  return false;
+}
+
 bool takes_zero_stride(const Call& call, std::size_t position, int axis) {
   const View& view = *call.tensor(position);
   // One pitch cannot be 0 along some leading axes and step along others.
@@ -86,10 +93,7 @@ bool takes_zero_stride(const Call& call, std::size_t position, int axis) {
       view.count() > view.shape()[view.rank() - 1]) {
     return false;
   }
-  for (std::size_t stride = 0; stride < call.size(); ++stride) {
-    if (tells_stride(call, stride, position, axis)) return true;
-  }
-  return false;
+  return takes_stride(call, position, axis);
 }
 
 }  // namespace strideguard::detail

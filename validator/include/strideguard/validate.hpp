@@ -72,6 +72,8 @@ Dims broadcast_shape(const Call& call, std::size_t position);
 /// Whether the parameter at `stride` tells the kernel the stride of this axis of the tensor at
 /// `position`. The leading axes of `rows` have one pitch between them.
 bool tells_stride(const Call& call, std::size_t stride, std::size_t position, int axis);
+/// Whether any parameter does.
+bool takes_stride(const Call& call, std::size_t position, int axis);
 
 /// Whether a stride parameter of 0 is enough to broadcast this axis.
 bool takes_zero_stride(const Call& call, std::size_t position, int axis);
