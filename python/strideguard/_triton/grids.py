@@ -52,6 +52,7 @@ def foresee(grid: Callable[[Any], Any], named: dict[str, Any]) -> Foreseen:
 
 
 def _plain(value: Any) -> Any:
+    """As it would come back from a graph, which turns lists into tuples."""
     return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
 
 
@@ -59,7 +60,7 @@ def recall(kernel: str, grids: Sequence[Foreseen], meta: Mapping[str, Any]) -> A
     differing: list[str] = []
     for read, extents in grids:
         # Options such as num_warps are not among the kernel's arguments.
-        differing = [name for name, each in read if _plain(meta.get(name, each)) != _plain(each)]
+        differing = [name for name, each in read if _plain(meta.get(name, each)) != each]
         if not differing:
             return extents
     raise Error(
