@@ -1,0 +1,126 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+// The integer arithmetic of a kernel, exactly as the machine does it.
+
+namespace strideguard::ir {
+
+enum class Op : std::uint8_t {
+  // Leaves. `value` is the constant, or says which parameter, axis, loop or unknown.
+  constant,
+  scalar,
+  pointer,
+  thread,
+  block,
+  block_size,
+  grid_size,
+  counter,  ///< The iterations of a loop that are over.
+  runs,     ///< Whether the loop gets as far as its counter.
+  loaded,   ///< An integer from a tensor.
+  unknown,  ///< Any other value that cannot be followed.
+
+  zero_extend,
+  sign_extend,
+  truncate,
+
+  add,
+  subtract,
+  multiply,
+  shift_left,
+  shift_right,
+  signed_shift_right,
+  bit_and,
+  bit_or,
+  bit_xor,
+  divide,
+  signed_divide,
+  remainder,
+  signed_remainder,
+  min,
+  signed_min,
+  max,
+  signed_max,
+  equal,
+  less,
+  signed_less,
+
+  select,
+};
+
+constexpr int operand_count(Op op) {
+  return op < Op::zero_extend ? 0 : op < Op::add ? 1 : op < Op::select ? 2 : 3;
+}
+
+/// A node's place in its Expressions. Operands come before their users.
+using Id = std::uint32_t;
+
+struct Node {
+  Op op = Op::constant;
+  std::uint8_t bits = 0;
+  std::array<Id, 3> operands{};
+  std::int64_t value = 0;
+
+  friend bool operator==(const Node&, const Node&) = default;
+};
+
+/// Values are held sign-extended, whatever their width, so that true is -1.
+constexpr std::int64_t wrapped(std::uint64_t value, int bits) {
+  return static_cast<std::int64_t>(value << (64 - bits)) >> (64 - bits);
+}
+constexpr std::uint64_t as_unsigned(std::int64_t value, int bits) {
+  return static_cast<std::uint64_t>(value) << (64 - bits) >> (64 - bits);
+}
+
+/// Equal expressions are one node.
+class Expressions {
+ public:
+  const Node& operator[](Id id) const { return nodes_[id]; }
+  std::size_t size() const { return nodes_.size(); }
+  /// Whether a loaded or an unknown value is part of it.
+  bool is_open(Id id) const { return traits_[id].is_open; }
+  /// The longest chain of operands below it.
+  int depth(Id id) const { return traits_[id].depth; }
+  std::optional<std::int64_t> constant_in(Id id) const;
+
+  Id leaf(Op op, int bits, std::int64_t value);
+  /// A loaded or unknown value that is no other.
+  Id fresh(Op op, int bits);
+  Id constant(int bits, std::int64_t value);
+  /// Extends as `extension` says, or truncates.
+  Id resized(Op extension, Id operand, int bits);
+  Id binary(Op op, Id left, Id right);
+  Id select(Id condition, Id if_true, Id if_false);
+  Id negation(Id condition) { return binary(Op::bit_xor, condition, constant(1, 1)); }
+  Id both(Id left, Id right) { return binary(Op::bit_and, left, right); }
+  /// Loaded and unknown values become fresh ones, since they may depend on the leaf too.
+  Id substituted(Id root, Id old_leaf, Id replacement);
+
+  /// The result of a cast or a binary node. Nothing for a division by zero or too long a shift.
+  std::optional<std::int64_t> apply(const Node& node, std::int64_t left, std::int64_t right) const;
+  /// The nodes that these are made of, in order.
+  std::vector<Id> cone(std::vector<Id> roots) const;
+
+ private:
+  struct Hash {
+    std::size_t operator()(const Node& node) const;
+  };
+  struct Traits {
+    bool is_open = false;
+    int depth = 0;
+  };
+
+  Id intern(const Node& node);
+  std::optional<Id> simplified(Op op, Id left, Id right);
+
+  std::vector<Node> nodes_;
+  std::vector<Traits> traits_;
+  std::unordered_map<Node, Id, Hash> ids_;
+};
+
+}  // namespace strideguard::ir

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <strideguard/error.hpp>
+#include <strideguard/ir/expression.hpp>
+
+// What a kernel does with memory, for any launch. docs/inference.md says how it is read.
+
+namespace strideguard::ir {
+
+/// One parameter of the IR.
+struct Formal {
+  enum class Kind : std::uint8_t { pointer, integer, real, aggregate };
+
+  std::string name;  ///< Empty if the IR has none.
+  Kind kind = Kind::aggregate;
+  int bits = 0;
+
+  // Pointers.
+  bool is_read = false;
+  bool is_written = false;
+  bool is_shared = false;           ///< Written atomically, or through a loaded index.
+  bool is_gathered = false;         ///< Some offset uses a loaded value.
+  bool has_narrow_offsets = false;  ///< Some offset is computed in 32 bits.
+  std::int64_t align = 1;           ///< The most that any access needs.
+  std::string escape{};             ///< Where it goes that cannot be followed, if anywhere.
+
+  // Integers.
+  bool only_addresses = false;  ///< It reaches no comparison, division or stored value.
+  bool matters = false;         ///< It reaches an address or a guard.
+};
+
+/// A test that must hold for a loop to go round again: `first + step * counter` against `limit`.
+struct LoopTest {
+  enum class Relation : std::uint8_t { below, at_most, above, at_least, differs };
+
+  Relation relation = Relation::below;
+  bool is_signed = true;
+  Id first = 0;
+  Id step = 0;
+  Id limit = 0;
+};
+
+struct Loop {
+  std::vector<LoopTest> tests;
+  bool has_other_exits = false;
+};
+
+struct Access {
+  enum class Kind : std::uint8_t { load, store, atomic };
+
+  std::size_t pointer = 0;
+  Kind kind = Kind::load;
+  std::int64_t width = 0;  ///< In bytes, as are `align` and `offset`.
+  std::int64_t align = 1;
+  Id offset = 0;
+  Id guard = 0;
+  std::string line{};  ///< "norm.py:31", if the IR says.
+};
+
+/// A byte that is stored depends on a byte that is loaded.
+struct Dependence {
+  std::size_t store = 0;
+  std::int64_t stored_byte = 0;
+  std::size_t load = 0;
+  std::int64_t loaded_byte = 0;
+
+  friend auto operator<=>(const Dependence&, const Dependence&) = default;
+};
+
+/// An integer parameter by which an index is multiplied on its way into an address.
+struct Pitch {
+  std::size_t pointer = 0;
+  std::size_t scalar = 0;
+  std::int64_t unit = 0;         ///< The bytes that one unit of it stands for.
+  bool counts_elements = false;  ///< No step through that pointer is finer than `unit`.
+};
+
+struct Summary {
+  std::string kernel;
+  std::vector<Formal> parameters;       ///< Without Triton's trailing scratch pointers.
+  std::optional<std::int64_t> threads;  ///< In a block, if the IR fixes that.
+  Expressions expressions;
+  std::vector<Loop> loops;
+  std::vector<Access> accesses;
+  std::vector<Pitch> pitches;
+  /// Nothing if a stored value also depends on an index, another thread or an earlier iteration.
+  std::optional<std::vector<Dependence>> dependences;
+  bool may_lock = false;             ///< It looks at what an atomic operation returns.
+  bool has_hidden_pointers = false;  ///< It uses a pointer from a struct or from memory.
+};
+
+/// IR that cannot be parsed or is too large, or a build without LLVM.
+class UnreadableIr : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Whether this build has LLVM.
+bool can_read_ir();
+
+/// From IR as text. `kernel` is a symbol or a C++ name, and may be empty if there is one kernel.
+/// Throws UnreadableIr, or InvalidArgument if that does not name exactly one.
+Summary summarize(std::string_view ir, std::string_view kernel = {});
+
+}  // namespace strideguard::ir

@@ -1,0 +1,256 @@
+#include <cstdlib>
+
+#include <strideguard/detail/text.hpp>
+
+#include "limits.hpp"
+#include "trial.hpp"
+
+// Evidence that accesses disagree with the strides, though none is known to be outside.
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+/// In bytes, for those pitches of a pointer that can be nothing but strides.
+std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer) {
+  std::vector<Wide> values;
+  for (const Pitch& pitch : trial.summary.pitches) {
+    const Argument& given = trial.launch.arguments[pitch.scalar];
+    if (pitch.pointer == pointer && trial.summary.parameters[pitch.scalar].only_addresses &&
+        given.kind == Argument::Kind::integer) {
+      values.push_back(Wide{given.integer} * pitch.unit);
+    }
+  }
+  return values;
+}
+
+/// Whether two threads are found whose values of a form are this far apart.
+bool spreads(Trial& trial, const Lowered& access, const Form& form, std::int64_t distance) {
+  if (distance > 0 && form.high() - form.low() < distance) return false;
+  Search search = trial.search(access.access, Search::Doubt::passes);
+  const auto toward = [&](int sign) -> Search::Score {
+    return [&, sign]() -> std::optional<Wide> {
+      const std::optional<std::int64_t> value = trial.probe().value(trial.space(), form);
+      return value ? std::optional(Wide{sign} * *value) : std::nullopt;
+    };
+  };
+  const auto low = search.climb(toward(-1), -Wide{form.low()});
+  if (!low) return false;
+  const Wide far = distance - low->score;
+  return search.climb(toward(1), far)->score >= far;
+}
+
+/// The atoms that may be anything, or whose range a loaded value decides, with their index's step.
+IndexSteps open_steps(const Space& space, const Lowered& access) {
+  IndexSteps steps;
+  for (const Term& term : access.offset.terms) {
+    std::int64_t step = space[term.atom].kind == Atom::Kind::open ? 1 : 0;
+    for (const Form& limit : access.guard.open_limits()) {
+      const std::int64_t factor = std::abs(limit.factor_of(term.atom));
+      if (factor != 0) step = std::max(step, term.factor % factor == 0 ? factor : 1);
+    }
+    if (step != 0) steps.push_back({term.atom, step});
+  }
+  return steps;
+}
+
+std::string axis_text(const View& view, const Axes::Axis& axis) {
+  if (axis.source < 0)
+    return "it takes neighbouring elements to be adjacent in memory, and no axis has stride 1";
+  const std::int64_t size = axis.stride == 1 ? axis.size / view.element_size() : axis.size;
+  return concat("an index that moves by the stride of axis ", axis.source,
+                " goes past that axis's ", size, " entries");
+}
+
+bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64_t room,
+              const IndexSteps& open) {
+  std::vector<Term> known;
+  std::int64_t finest = 0;
+  for (const Term& term : index.terms) {
+    const auto found = std::ranges::find(open, term.atom, &Term::atom);
+    const std::int64_t step = found == open.end() ? 0 : std::abs(term.factor) / found->factor;
+    if (step == 0) known.push_back(term);
+    if (step != 0 && (finest == 0 || step < finest)) finest = step;
+  }
+  // An index that cannot be known is taken to have two values in a row.
+  return finest >= room ? spreads(trial, access, {}, 0)
+                        : spreads(trial, access, trial.space().from_terms(known, 0), room);
+}
+
+/// The byte steps by which accesses move. Bits of a thread's id that double make one step.
+std::vector<std::int64_t> walked_steps(Trial& trial, std::size_t pointer) {
+  const Space& space = trial.space();
+  const std::int64_t element = trial.view(pointer)->element_size();
+  std::vector<std::int64_t> steps;
+  for (const Lowered& each : trial.accesses(pointer)) {
+    if (each.access.width > element) steps.push_back(element);
+    for (const Term& term : each.offset.terms) {
+      const Atom& atom = space[term.atom];
+      const bool is_bit = atom.kind == Atom::Kind::thread_bit;
+      const bool goes_on =
+          is_bit &&
+          (atom.bit > 0 ? 2 * each.offset.factor_of(term.atom - 1) == term.factor
+                        : each.access.width > element && term.factor == each.access.width);
+      if (!goes_on) steps.push_back(std::abs(term.factor));
+    }
+  }
+  return steps;
+}
+
+/// Whether a contiguous tensor of the same shape is walked at the very same offsets.
+bool shares_walk(Trial& trial, std::size_t pointer) {
+  const View& view = *trial.view(pointer);
+  const Space& space = trial.space();
+  for (std::size_t other = 0; other < trial.summary.parameters.size(); ++other) {
+    const View* twin = trial.view(other);
+    if (twin == nullptr || !twin->is_contiguous() || twin->shape() != view.shape() ||
+        trial.accesses(other).empty())
+      continue;
+    const Form& first = trial.accesses(pointer).front().offset;
+    const Form mine = space.times(first, twin->element_size());
+    const auto is_same = [&](const Lowered& each) {
+      return space.times(each.offset, view.element_size()) == mine;
+    };
+    if (!first.is_constant() && std::ranges::any_of(trial.accesses(other), is_same)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_permuted(const View& view) {
+  const Axes axes(view, true);
+  const auto is_inverted = [](const Axes::Axis& outer, const Axes::Axis& inner) {
+    return inner.source >= 0 && inner.source < outer.source;
+  };
+  return std::ranges::adjacent_find(axes.all(), is_inverted) != axes.all().end();
+}
+
+bool knows_strides(const Trial& trial, std::size_t pointer) {
+  const View& view = *trial.view(pointer);
+  const std::vector<Wide> pitches = pitches_of(trial, pointer);
+  bool has_pitch = false;
+  bool needs_unit = false;
+  std::int64_t dense = 1;
+  for (int axis = view.rank() - 1; axis >= 0; --axis) {
+    if (view.shape()[axis] == 1) continue;
+    const std::int64_t stride = view.strides()[axis];
+    const bool is_pitch = std::ranges::count(pitches, Wide{stride} * view.element_size()) > 0;
+    const bool is_known =
+        stride == dense || is_pitch || std::ranges::count(trial.launch.constants, stride) > 0;
+    if (!is_known && stride != 1) return false;
+    has_pitch |= is_pitch;
+    needs_unit |= !is_known;
+    dense = stride * view.shape()[axis];
+  }
+  return has_pitch || !needs_unit;  // Triton compiles a stride of 1 in.
+}
+
+IndexSteps masked_steps(Trial& trial, const Lowered& access) {
+  IndexSteps steps;
+  const Expressions& expressions = trial.summary.expressions;
+  for (const Id id : access.guard.comparisons()) {
+    if (operand_count(expressions[id].op) != 2) continue;
+    for (const Id side : std::span(expressions[id].operands).first(2)) {
+      const Form whole = trial.lowering().value(side);
+      if (whole.is_constant()) continue;
+      const Form index = trial.space().shrunk(whole, whole.step());
+      const std::int64_t ratio =
+          access.offset.factor_of(index.terms[0].atom) / index.terms[0].factor;
+      const auto is_in_ratio = [&](const Term& term) {
+        return access.offset.factor_of(term.atom) == Wide{ratio} * term.factor;
+      };
+      if (ratio == 0 || !std::ranges::all_of(index.terms, is_in_ratio)) continue;
+      for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
+    }
+  }
+  return steps;
+}
+
+std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Axes& axes,
+                                   const IndexSteps& masked) {
+  const Space& space = trial.space();
+  const auto is_select = [&](const Term& term) {
+    return space[term.atom].kind == Atom::Kind::select;
+  };
+  if (!axes.is_nested() || std::ranges::any_of(access.offset.terms, is_select)) return std::nullopt;
+  const IndexSteps open = open_steps(space, access);
+  IndexSteps steps = open;
+  steps.insert(steps.end(), masked.begin(), masked.end());
+
+  const auto overrun_axis = [&](const Form& offset) -> const Axes::Axis* {
+    const std::vector<Form> indices = axes.indices(space, offset, steps);
+    for (std::size_t i = indices.size(); i-- > 0;) {
+      const Axes::Axis& axis = axes.all()[i];
+      const std::int64_t room = axis.size - (i + 1 == indices.size() ? access.access.width - 1 : 0);
+      if (outgrows(trial, access, indices[i], room, open)) return &axis;
+    }
+    return nullptr;
+  };
+  const Axes::Axis* axis = overrun_axis(access.offset);
+  if (axis == nullptr) return std::nullopt;
+  const Form digits = in_digits(space, Facts(space), access.offset);
+  if (digits != access.offset && overrun_axis(digits) == nullptr) return std::nullopt;
+  return ruling_on(access.access, Verdict::suspect, Rule::layout,
+                   concat("the kernel ", verb_for(access.access), " it against its strides: ",
+                          axis_text(*trial.view(access.access.pointer), *axis)));
+}
+
+std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
+  const View& view = *trial.view(pointer);
+  if (view.rank() < 2) return std::nullopt;
+  int searches = limits::searches;
+  for (const Wide bytes : pitches_of(trial, pointer)) {
+    if (bytes <= 0 || bytes >= view.bytes()) continue;
+    const auto pitch = static_cast<std::int64_t>(bytes);
+    for (const Lowered& each : trial.accesses(pointer)) {
+      const IndexSteps open = open_steps(trial.space(), each);
+      std::vector<Term> within;
+      std::ranges::copy_if(each.offset.terms, std::back_inserter(within), [&](const Term& term) {
+        return std::abs(term.factor) < pitch &&
+               std::ranges::count(open, term.atom, &Term::atom) == 0;
+      });
+      const Form row = trial.space().from_terms(within, 0);
+      const std::int64_t room = pitch - each.access.width;
+      if (each.guard.facts().highest(row, row.low() + room) <= row.low() + room) continue;
+      if (--searches < 0) return std::nullopt;
+      if (!spreads(trial, each, row, room + 1)) continue;
+      const Axes axes(view, true);
+      if (!find_overrun(trial, each, axes, {}) ||
+          !find_overrun(trial, each, axes, masked_steps(trial, each)))
+        continue;
+      return ruling_on(
+          each.access, Verdict::suspect, Rule::layout,
+          concat("the kernel ", verb_for(each.access), " rows that are longer than the pitch of ",
+                 pitch / view.element_size(), " elements that it was given"));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer) {
+  const View& view = *trial.view(pointer);
+  const std::vector<std::int64_t> steps = walked_steps(trial, pointer);
+  const auto axes_walked = [&](const Dims& strides) {
+    int count = 0;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      count += view.shape()[axis] > 1 &&
+               std::ranges::count(steps, std::abs(strides[axis]) * view.element_size()) > 0;
+    }
+    return count;
+  };
+  const int as_contiguous = axes_walked(contiguous_strides(view.shape()));
+  const int as_it_is = axes_walked(view.strides());
+  const bool is_tie = as_contiguous == as_it_is && as_it_is > 0;
+  if (as_contiguous <= as_it_is && !(is_permuted(view) && (is_tie || shares_walk(trial, pointer))))
+    return std::nullopt;
+  const Access& access = trial.accesses(pointer).front().access;
+  Ruling ruling = ruling_on(access, Verdict::suspect, Rule::layout,
+                            concat("the kernel is not given its strides, and ", verb_for(access),
+                                   " it as it would a contiguous tensor"));
+  ruling.is_ambiguous = true;
+  return ruling;
+}
+
+}  // namespace strideguard::ir

@@ -1,0 +1,68 @@
+#include <array>
+#include <charconv>
+
+#include <strideguard/detail/text.hpp>
+#include <strideguard/ir/judge.hpp>
+#include <strideguard/layout.hpp>
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+std::string hex_text(std::uintptr_t address) {
+  std::array<char, 16> digits{};
+  return concat("0x", std::string(digits.data(),
+                                  std::to_chars(digits.begin(), digits.end(), address, 16).ptr));
+}
+
+std::string_view fix_for(const Ruling& ruling, const View* view) {
+  if (!ruling.is_error()) return "declare a contract to have it checked";
+  switch (ruling.rule) {
+    case Rule::null:
+      return "pass a tensor";
+    case Rule::index_overflow:
+      return "compute the offset in 64 bits";
+    case Rule::alignment:
+      return "pass an aligned copy, or use narrower accesses";
+    case Rule::aliasing:
+      return "use an atomic operation, or give each block elements of its own";
+    default:
+      break;
+  }
+  return view->is_contiguous()
+             ? "check the grid, the masks, and the sizes and strides that are passed"
+             : "pass a contiguous copy, or hand the kernel this tensor's strides";
+}
+
+}  // namespace
+
+std::string_view to_string(Verdict verdict) {
+  constexpr std::array names{"safe", "undecided", "suspect", "wrong"};
+  return names[static_cast<std::size_t>(verdict)];
+}
+
+Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name) {
+  const Argument& argument = launch.arguments[ruling.argument];
+  const View* view = argument.view;
+  std::string address;
+  if (ruling.witness && view != nullptr)
+    address = concat(" The address is ", hex_text(view->address() + ruling.witness->offset), ".");
+  Finding finding{.rule = ruling.rule,
+                  .severity = ruling.is_error() ? Severity::error : Severity::note,
+                  .message = concat(ruling.verdict, ruling.line.empty() ? "" : " at ", ruling.line,
+                                    ": ", ruling.reason, ".", address),
+                  .fix = std::string(fix_for(ruling, view)),
+                  .argument = ruling.argument,
+                  .name = std::move(name),
+                  .subject = to_string(argument)};
+  if (ruling.is_error() && view != nullptr) {
+    if (const auto fault = detail::find_layout_fault(*view, Layout{});
+        fault && ruling.rule == Rule::layout)
+      finding.cause = fault->cause;
+    finding.repairable = finding.cause || ruling.rule == Rule::alignment;
+  }
+  return finding;
+}
+
+}  // namespace strideguard::ir

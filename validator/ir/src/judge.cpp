@@ -1,0 +1,228 @@
+#include <strideguard/detail/text.hpp>
+
+#include "limits.hpp"
+#include "trial.hpp"
+
+// prove each access -> else look for a fault -> else for a disagreement -> weigh the pointer whole
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+void keep_worse(Ruling& ruling, std::optional<Ruling> other) {
+  if (!other) return;
+  const bool agrees = ruling.agrees && other->agrees;
+  if (other->verdict > ruling.verdict) ruling = std::move(*other);
+  ruling.agrees = agrees;
+}
+
+class PointerJudge {
+ public:
+  /// With `in_any_order`, a dense view counts as contiguous.
+  PointerJudge(Trial& trial, std::size_t pointer, bool in_any_order)
+      : trial_(trial), pointer_(pointer), view_(trial.view(pointer)) {
+    if (view_ == nullptr || view_->empty()) return;
+    is_flat_ = in_any_order || view_->is_contiguous();
+    axes_.emplace(in_any_order ? view_->as_strided({view_->count()}, {1}) : *view_);
+    knows_strides_ = is_flat_ || knows_strides(trial, pointer);
+    // The terms of a flat index can happen to fit the axes of a permuted tensor one by one.
+    must_follow_masks_ = !knows_strides_ && is_permuted(*view_);
+  }
+
+  Ruling rule() {
+    Ruling ruling{.argument = pointer_};
+    const std::span<const Lowered> accesses = trial_.accesses(pointer_);
+    for (const Lowered& access : accesses) {
+      if (!is_proved(access)) keep_worse(ruling, look_closer(access, ruling.verdict));
+      if (ruling.verdict == Verdict::wrong) return ruling;
+    }
+    if (axes_ && !accesses.empty()) {
+      if (!ruling.is_error() && !knows_strides_)
+        keep_worse(ruling, find_contiguous_reading(trial_, pointer_));
+      if (!ruling.is_error() && view_->is_contiguous())
+        keep_worse(ruling, find_short_pitch(trial_, pointer_));
+      if (!ruling.is_error()) keep_worse(ruling, find_race(trial_, pointer_));
+    }
+    return ruling;
+  }
+
+ private:
+  bool is_proved(const Lowered& access) {
+    const Space& space = trial_.space();
+    const IndexSteps steps = is_flat_ || !axes_ ? IndexSteps{} : masked_steps(trial_, access);
+    const auto is_inside = [&](const Facts& facts, const Form& offset) {
+      const std::int64_t misalignment = access.access.align - 1;
+      const auto is_unsound = [&](const Term& term) {
+        return (term.factor & misalignment) != 0 || space[term.atom].kind == Atom::Kind::laps;
+      };
+      if (!axes_ || ((view_->address() + offset.constant) & misalignment) != 0 ||
+          std::ranges::any_of(offset.terms, is_unsound))
+        return false;
+      const auto hold = [&](const IndexSteps& reading) {
+        const auto is_whole = [&](const Term& step) {
+          return offset.factor_of(step.atom) % step.factor == 0;
+        };
+        return std::ranges::all_of(reading, is_whole) &&
+               axes_->hold(space, facts, offset, access.access.width, reading);
+      };
+      return hold(steps) || (!steps.empty() && !must_follow_masks_ && hold({}));
+    };
+    return access.guard.proves(access.offset, std::cref(is_inside));
+  }
+
+  std::optional<Ruling> look_closer(const Lowered& access, Verdict so_far) {
+    if (!trial_.summary.expressions.is_open(access.access.offset) &&
+        fault_searches_++ < limits::searches) {
+      if (std::optional<Ruling> fault = find_fault(trial_, access, view_)) return fault;
+    }
+    if (so_far == Verdict::suspect) return std::nullopt;
+    if (axes_ && !is_flat_ && overrun_searches_++ < limits::searches) {
+      std::optional<Ruling> overrun =
+          find_overrun(trial_, access, *axes_, masked_steps(trial_, access));
+      if (overrun && (must_follow_masks_ || find_overrun(trial_, access, *axes_, {})))
+        return overrun;
+    }
+    const bool is_open = access.offset.is_open || !access.guard.open_limits().empty();
+    if (so_far == Verdict::undecided && is_open) return std::nullopt;
+    Ruling doubt = ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
+                             std::string(why_not(access)));
+    doubt.agrees = is_open;
+    return doubt;
+  }
+
+  std::string_view why_not(const Lowered& access) const {
+    if (access.offset.is_open) {
+      return trial_.summary.parameters[pointer_].is_gathered
+                 ? "an offset depends on an integer that the kernel loads"
+                 : "an offset depends on a value that cannot be followed";
+    }
+    if (access.guard.may_run_away()) return "a loop may wrap around or miss its end";
+    if (!access.guard.open_limits().empty())
+      return "whether it stays inside depends on a guard that cannot be followed";
+    return "no thread was found outside it, but neither was a proof that there is none";
+  }
+
+  Trial& trial_;
+  std::size_t pointer_;
+  const View* view_;
+  std::optional<Axes> axes_;
+  bool is_flat_ = false;
+  bool knows_strides_ = false;
+  bool must_follow_masks_ = false;
+  int fault_searches_ = 0;
+  int overrun_searches_ = 0;
+};
+
+Ruling undecided(std::size_t pointer, std::string reason) {
+  return {.argument = pointer,
+          .verdict = Verdict::undecided,
+          .rule = Rule::out_of_bounds,
+          .reason = std::move(reason),
+          .agrees = false};
+}
+
+std::vector<Ruling> rule_on_each(Trial& trial, bool in_any_order) {
+  std::vector<Ruling> rulings;
+  for (std::size_t pointer = 0; pointer < trial.summary.parameters.size(); ++pointer) {
+    const Formal& formal = trial.summary.parameters[pointer];
+    if (formal.kind != Formal::Kind::pointer) continue;
+    if (trial.launch.arguments[pointer].kind == Argument::Kind::opaque) {
+      rulings.push_back(undecided(pointer, "its shape and strides are not known"));
+      continue;
+    }
+    const bool is_walked = !trial.accesses(pointer).empty();
+    Ruling& ruling =
+        rulings.emplace_back(PointerJudge(trial, pointer, in_any_order && is_walked).rule());
+    if (!formal.escape.empty())
+      keep_worse(ruling,
+                 undecided(pointer, concat("it cannot be followed, since ", formal.escape)));
+  }
+  return rulings;
+}
+
+void require_fitting(const Summary& summary, const Launch& launch) {
+  using Kind = Argument::Kind;
+  const auto kernel = [&] { return detail::printable(summary.kernel); };
+  if (launch.arguments.size() != summary.parameters.size()) {
+    throw InvalidArgument(concat(kernel(), " takes ", summary.parameters.size(), " arguments, not ",
+                                 launch.arguments.size()));
+  }
+  for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
+    const Formal::Kind wanted = summary.parameters[i].kind;
+    const Kind given = launch.arguments[i].kind;
+    if (given == Kind::absent || given == Kind::opaque) continue;
+    if ((wanted == Formal::Kind::pointer) != (given == Kind::tensor) ||
+        (wanted == Formal::Kind::integer && given == Kind::real)) {
+      constexpr std::array names{"a tensor", "an integer", "a number", "a struct"};
+      throw InvalidArgument(concat("argument ", i + 1, " of ", kernel(), " must be ",
+                                   names[static_cast<int>(wanted)]));
+    }
+  }
+  // No GPU allows more, and products of ids then fit in 63 bits.
+  constexpr Triple most_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
+  constexpr Triple most_threads{1024, 1024, 64};
+  for (std::size_t axis = 0; axis < most_blocks.size(); ++axis) {
+    for (const auto& [what, size, most] : {std::tuple("grid", launch.grid[axis], most_blocks[axis]),
+                                           {"block", launch.block[axis], most_threads[axis]}}) {
+      if (size < 0 || size > most)
+        throw InvalidArgument(
+            concat("axis ", axis, " of a ", what, " must be 0 to ", most, ", not ", size));
+    }
+  }
+  if (summary.threads && launch.block != Triple{*summary.threads, 1, 1}) {
+    throw InvalidArgument(
+        concat(kernel(), " was compiled for blocks of ", *summary.threads, " threads"));
+  }
+}
+
+}  // namespace
+
+Judgement judge(const Summary& summary, const Launch& launch) {
+  require_fitting(summary, launch);
+  Judgement judgement{.verdict = summary.has_hidden_pointers ? Verdict::undecided : Verdict::safe,
+                      .rulings = {}};
+  try {
+    Trial trial(summary, launch);
+    judgement.rulings = rule_on_each(trial, false);
+    const auto doubts_order = [&](const Ruling& each) {
+      const View* view = trial.view(each.argument);
+      return each.verdict != Verdict::safe && view != nullptr && !view->is_contiguous();
+    };
+    if (std::ranges::any_of(judgement.rulings, doubts_order) && is_order_free(trial))
+      judgement.rulings = rule_on_each(trial, true);
+  } catch (const TooLarge&) {
+    judgement.rulings.clear();
+    for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
+      if (summary.parameters[i].kind == Formal::Kind::pointer)
+        judgement.rulings.push_back(undecided(i, "the launch has numbers past 2^61"));
+    }
+  }
+  for (const Ruling& ruling : judgement.rulings)
+    judgement.verdict = std::max(judgement.verdict, ruling.verdict);
+  return judgement;
+}
+
+void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key) {
+  key.insert(key.end(), launch.grid.begin(), launch.grid.end());
+  key.insert(key.end(), launch.block.begin(), launch.block.end());
+  for (std::size_t i = 0; i < std::min(summary.parameters.size(), launch.arguments.size()); ++i) {
+    const Formal& formal = summary.parameters[i];
+    if (!formal.matters && !formal.is_read && !formal.is_written) continue;
+    const Argument& argument = launch.arguments[i];
+    key.push_back(static_cast<std::int64_t>(argument.kind));
+    if (const View* view = argument.view) {
+      const std::uintptr_t alignment = formal.matters ? known_alignment : formal.align;
+      const auto low_bits = static_cast<std::int64_t>(view->address() & (alignment - 1));
+      key.insert(key.end(),
+                 {view->address() == 0 ? -1 : low_bits, view->element_size(), view->rank()});
+      key.insert(key.end(), view->shape().begin(), view->shape().end());
+      key.insert(key.end(), view->strides().begin(), view->strides().end());
+    } else {
+      key.push_back(argument.integer);
+    }
+  }
+  key.insert(key.end(), launch.constants.begin(), launch.constants.end());
+}
+
+}  // namespace strideguard::ir

@@ -1,0 +1,44 @@
+#include "trial.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+constexpr std::size_t usual_bytes_per_node = 160;
+
+}  // namespace
+
+Trial::Trial(const Summary& its_summary, const Launch& its_launch)
+    : summary(its_summary),
+      launch(its_launch),
+      memory_(usual_bytes_per_node * (summary.expressions.size() + 64)),
+      space_(memory_),
+      lowering_(summary, launch, space_),
+      probe_(summary, launch),
+      accesses_(summary.parameters.size()) {
+  if (std::ranges::count(launch.grid, 0) + std::ranges::count(launch.block, 0) > 0) return;
+  std::pmr::vector<const Guard*> guards(summary.expressions.size(), &memory_);
+  for (const Access& access : summary.accesses) {
+    if (lowering_.truth(access.guard) == false) continue;
+    const Guard*& guard = guards[access.guard];
+    if (guard == nullptr) guard = &guards_.emplace_back(lowering_, access.guard);
+    if (!guard->is_never_met())
+      accesses_[access.pointer].push_back({access, lowering_.value(access.offset), *guard});
+  }
+}
+
+Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason) {
+  return {.argument = access.pointer,
+          .verdict = verdict,
+          .rule = rule,
+          .reason = std::move(reason),
+          .line = access.line,
+          .agrees = false};
+}
+
+std::string_view verb_for(const Access& access) {
+  return access.kind == Access::Kind::load    ? "reads"
+         : access.kind == Access::Kind::store ? "writes"
+                                              : "updates";
+}
+
+}  // namespace strideguard::ir
