@@ -1,6 +1,7 @@
 #include "contradiction.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <unordered_map>
@@ -77,6 +78,18 @@ std::string refute_safe(const Footprint& footprint, const std::vector<Touch>& to
   return find_race(touches);
 }
 
+/// The touch if it starts at the witness's offset, or the part of a run that the witness names.
+std::optional<Touch> access_at(const ir::Witness& witness, const Touch& touch) {
+  if (touch.offset == witness.offset) return touch;
+  const std::uint64_t end =
+      static_cast<std::uint64_t>(witness.offset) - touch.offset + witness.width;
+  if (!touch.is_run || witness.offset < touch.offset ||
+      end > static_cast<std::uint64_t>(touch.width)) {
+    return std::nullopt;
+  }
+  return Touch{.offset = witness.offset, .width = witness.width};
+}
+
 std::string refute_wrong(const ir::Ruling& ruling, const Footprint& footprint,
                          const std::vector<Touch>& touches) {
   const ir::Witness& witness = *ruling.witness;
@@ -86,8 +99,9 @@ std::string refute_wrong(const ir::Ruling& ruling, const Footprint& footprint,
   for (const Touch& touch : touches) {
     if (touch.block != witness.block || touch.thread != witness.thread) continue;
     if (wraps) return "";
-    if (touch.offset != witness.offset) continue;
-    if (!footprint.holds(touch) || !footprint.aligns(touch)) return "";
+    const std::optional<Touch> access = access_at(witness, touch);
+    if (!access) continue;
+    if (!footprint.holds(*access) || !footprint.aligns(*access)) return "";
     is_made = true;
   }
   return (is_made ? "inside and aligned: " : "never made: ") + describe(witness);

@@ -46,5 +46,16 @@ TEST(Contradiction, RefutesWrongUnlessTheWitnessIsAtFault) {
   EXPECT_EQ(against(std::nullopt), "there is no witness");
 }
 
+TEST(Contradiction, TakesAnyFaultyByteOfAMemsetAsAWitness) {
+  const Walk walk{.touches = {{.offset = 0, .width = 14, .is_run = true}}};
+  const auto against = [&](std::int64_t offset) {
+    const ir::Witness witness{.offset = offset, .width = 1};
+    return contradiction({.verdict = ir::Verdict::wrong, .witness = witness}, &padded, walk);
+  };
+  EXPECT_THAT(against(11), StartsWith("inside"));
+  EXPECT_EQ(against(13), "");
+  EXPECT_THAT(against(14), StartsWith("never made"));
+}
+
 }  // namespace
 }  // namespace strideguard::oracle

@@ -149,8 +149,8 @@ void expect_compiled_kernels_to_hold(const std::string& file) {
     total.add(tally);
   }
   total.print_if_asked("all");
-  EXPECT_GT(total.share(Verdict::safe), 0.15);
-  EXPECT_GT(total.share(Verdict::wrong), 0.15);
+  EXPECT_GT(total.share(Verdict::safe), 0.4);
+  EXPECT_GT(total.share(Verdict::wrong), 0.25);
 }
 
 TEST(Oracle, NeverContradictsARulingOnPlainLoops) { expect_compiled_kernels_to_hold("rolled.ll"); }
@@ -172,8 +172,8 @@ TEST(Oracle, NeverContradictsARulingOnARandomKernel) {
   }
   tally.print_if_asked("random");
   EXPECT_LT(tally.unfinished, tally.launches / 4);
-  EXPECT_GT(tally.share(Verdict::safe), 0.08);
-  EXPECT_GT(tally.share(Verdict::wrong), 0.15);
+  EXPECT_GT(tally.share(Verdict::safe), 0.25);
+  EXPECT_GT(tally.share(Verdict::wrong), 0.25);
 }
 
 }  // namespace

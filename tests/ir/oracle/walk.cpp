@@ -337,12 +337,14 @@ class Machine {
       return;
     }
     const auto width = static_cast<std::int64_t>(length.bits);
+    const std::size_t earlier = walk_.touches.size();
     if (const auto* copy = llvm::dyn_cast<llvm::MemTransferInst>(&intrinsic)) {
       touch(Touch::Kind::load, step.operands[1], width,
             copy->getSourceAlign().valueOrOne().value());
     }
     touch(Touch::Kind::store, step.operands[0], width,
           intrinsic.getDestAlign().valueOrOne().value());
+    for (Touch& each : std::span(walk_.touches).subspan(earlier)) each.is_run = true;
   }
 
   void run_ptx(const Step& step) {

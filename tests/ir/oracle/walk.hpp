@@ -28,6 +28,7 @@ struct Touch {
   Triple block{};
   Triple thread{};
   std::size_t address_id = 0;  ///< The same for accesses whose address is one value of the IR.
+  bool is_run = false;         ///< Of a memcpy or memset, so that any part of it is an access too.
 };
 
 /// The integer of `width` bytes that lies at an offset from a pointer parameter.
