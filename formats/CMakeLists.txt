@@ -1,5 +1,6 @@
 strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/contract_file.cpp
+  src/contract_writer.cpp
   src/dump.cpp
   src/input/file.cpp
   src/input/folder.cpp

@@ -11,6 +11,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
   src/contracts.cpp
   src/dlpack.cpp
+  src/judge.cpp
   src/launch.cpp
   src/module.cpp
   src/operations.cpp
@@ -21,7 +22,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
 strideguard_set_defaults(_core)
 target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE strideguard::launcher strideguard::matchers strideguard::formats
-  ${CMAKE_DL_LIBS})
+  strideguard::ir  ${CMAKE_DL_LIBS})
 # An extension beside this one may link another strideguard, or another CUDA runtime.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

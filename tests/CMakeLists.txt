@@ -180,6 +180,7 @@ if(STRIDEGUARD_TOOLS)
   set_tests_properties(Dumper.Pytest StrideAudit.Pytest PROPERTIES
     ENVIRONMENT "STRIDE_AUDIT=$<TARGET_FILE:stride-audit>;WRITE_VIEWS=$<TARGET_FILE:write_views>")
 
+  add_subdirectory(ir)
   if(STRIDEGUARD_PYTHON)
     add_subdirectory(python)
   endif()

@@ -87,9 +87,7 @@ class ArgumentReader {
 
   Parameter read() && {
     parameter_.name = entry_.text("name").value_or("");
-    constexpr auto roles = std::to_array<std::string_view>(
-        {"in", "out", "inout", "scalar", "stride", "size"});  // In the order of the enum.
-    const std::optional<std::size_t> role = choice("role", {roles.begin(), roles.end()});
+    const std::optional<std::size_t> role = choice("role", {role_names.begin(), role_names.end()});
     if (!role) entry_.wrong("role", "is missing");
     parameter_.role = static_cast<Role>(*role);
     if (parameter_.name.empty() && !parameter_.is_derived()) entry_.wrong("name", "is missing");
@@ -99,7 +97,7 @@ class ArgumentReader {
                                                   : scalars;
     for (const auto& [key, takers] : argument_keys) {
       if ((takers & kind) != 0 || entry_.find(key) == nullptr) continue;
-      entry_.wrong(key, concat("does not apply to the role \"", roles[*role], "\""));
+      entry_.wrong(key, concat("does not apply to the role \"", role_names[*role], "\""));
     }
 
     parameter_.list = flag("list");
@@ -292,6 +290,14 @@ void require_size(std::string_view json) {
 }
 
 }  // namespace
+
+std::string read_text(const std::filesystem::path& path, std::size_t most_bytes) {
+  const Bytes bytes = open_file(path, [most_bytes](std::string_view so_far) {
+    if (so_far.size() > most_bytes)
+      fail("it is larger than ", bytes_text(static_cast<std::int64_t>(most_bytes)));
+  });
+  return to_utf8(bytes.view);
+}
 
 Parameter parse_parameter(std::string_view json, std::string place) {
   return ArgumentReader(parse_json(json), std::move(place), {}).read();

@@ -106,6 +106,11 @@ struct KeySearch : Skim {
 
 }  // namespace
 
+std::string json_text(const nlohmann::ordered_json& json) {
+  constexpr bool ascii_only = true;
+  return json.dump(-1, ' ', ascii_only, nlohmann::ordered_json::error_handler_t::replace);
+}
+
 Json parse_json(std::string_view text) {
   require_modest(text);
   KeyCheck keys;

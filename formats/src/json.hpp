@@ -16,6 +16,9 @@ namespace strideguard::detail {
 
 using Json = nlohmann::json;
 
+/// On one line, in ASCII.
+std::string json_text(const nlohmann::ordered_json& json);
+
 /// From UTF-8. It refuses a key that appears twice, and text past the limits.
 Json parse_json(std::string_view text);
 

@@ -6,9 +6,12 @@
 
 #include <strideguard/report.hpp>
 
+#include "json.hpp"
+
 namespace strideguard {
 namespace {
 
+using detail::json_text;
 using Json = nlohmann::ordered_json;
 
 template <class T>
@@ -103,14 +106,16 @@ Json tensor_json(const TensorReport& report) {
   }
   for (const TensorReport& part : report.parts) json["parts"].push_back(tensor_json(part));
   if (report.flat_read) json["flat_read"] = flat_read_json(*report.flat_read);
+  add_if(!report.verdict.empty(), "verdict", report.verdict);
+  if (const std::optional<FaultyAccess>& access = report.witness) {
+    json["witness"] = {{"block", access->block},
+                       {"thread", access->thread},
+                       {"offset", access->offset},
+                       {"bytes", access->bytes}};
+  }
   Json& findings = json["findings"] = Json::array();
   for (const Finding& finding : report.findings) findings.push_back(finding_json(finding));
   return json;
-}
-
-std::string text_of(const Json& json) {
-  constexpr bool ascii_only = true;
-  return json.dump(-1, ' ', ascii_only, Json::error_handler_t::replace);
 }
 
 Json place_json(const FileReport& file) {
@@ -124,6 +129,7 @@ Json file_json(const FileReport& file) {
   Json json = place_json(file);
   json["format"] = json_of(file.format);
   if (file.error) json["error"] = *file.error;
+  if (!file.verdict.empty()) json["verdict"] = file.verdict;
   if (file.torchscript) json["torchscript"] = true;
   if (!file.shards.empty()) json["shards"] = file.shards;
   if (!file.locations.empty()) json["locations"] = file.locations;
@@ -136,7 +142,7 @@ Json file_json(const FileReport& file) {
 }  // namespace
 
 // A line for each tensor: it can be searched with grep, and the whole is never held in memory.
-void write_json(std::ostream& out, std::span<const FileReport> files) {
+void write_json(std::ostream& out, std::span<const FileReport> files, std::string_view verdict) {
   Json general = Json::array();
   Json skipped = Json::array();
   for (const FileReport& file : files) {
@@ -147,20 +153,26 @@ void write_json(std::ostream& out, std::span<const FileReport> files) {
       json.update(place_json(file));
     }
   }
-  out << R"({"version":1,"findings":)" << text_of(general) << R"(,"skipped":)" << text_of(skipped)
+  out << R"({"version":1,)";
+  if (!verdict.empty()) out << R"("verdict":)" << json_text(verdict) << ',';
+  out << R"("findings":)" << json_text(general) << R"(,"skipped":)" << json_text(skipped)
       << R"(,"files":[)";
   const char* separator = "\n ";
   for (const FileReport& file : files) {
     if (file.skipped) continue;
-    std::string opening = text_of(file_json(file));
+    std::string opening = json_text(file_json(file));
     opening.back() = ',';
     out << std::exchange(separator, ",\n ") << opening << R"("tensors":[)";
     for (const TensorReport& tensor : file.tensors) {
-      out << (&tensor == file.tensors.data() ? "\n  " : ",\n  ") << text_of(tensor_json(tensor));
+      out << (&tensor == file.tensors.data() ? "\n  " : ",\n  ") << json_text(tensor_json(tensor));
     }
     out << "]}";
   }
   out << "]}\n";
+}
+
+void write_json(std::ostream& out, std::span<const FileReport> files) {
+  write_json(out, files, {});
 }
 
 }  // namespace strideguard

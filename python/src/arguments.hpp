@@ -28,6 +28,7 @@ class Arguments {
 
   /// False if some part of it is Other::traced, and so has no memory to check.
   bool add(nb::handle value);
+  bool add_other(Other other);
   void add_all(const nb::list& values);
 
   std::size_t size() const { return arguments_.size(); }
@@ -51,7 +52,6 @@ class Arguments {
   template <class Tensor>
   bool push_view(const Tensor& tensor);
   bool add_integer(nb::handle value);
-  bool add_other(Other other);
 
   static constexpr std::size_t usual_tensors = 16;
   static constexpr std::size_t usual_values = 64;

@@ -33,16 +33,22 @@ class Backend : public detail::Backend {
   Device device_;
 };
 
-/// From a tuple of up to three integers. Anything else, such as a function, is left to the kernel's
-/// own library to judge, and counts as one block.
-inline Extents extents_of(nb::handle given) {
+/// From a tuple or a list of up to three integers.
+inline std::optional<std::array<std::int64_t, 3>> sizes_of(nb::handle given) {
   std::array<std::int64_t, 3> sizes{1, 1, 1};
-  if (!PyTuple_Check(given.ptr()) || nb::len(given) > sizes.size()) return {};
-  auto* size = sizes.begin();
-  for (const nb::handle extent : nb::borrow<nb::tuple>(given)) {
-    if (!nb::try_cast(extent, *size++)) return {};
+  if (!PyTuple_Check(given.ptr()) && !PyList_Check(given.ptr())) return std::nullopt;
+  for (Py_ssize_t axis = 0; axis < PySequence_Fast_GET_SIZE(given.ptr()); ++axis) {
+    const nb::object extent = nb::borrow(PySequence_Fast_GET_ITEM(given.ptr(), axis));
+    if (axis == std::ssize(sizes) || !nb::try_cast(extent, sizes[axis])) return std::nullopt;
   }
-  return {sizes[0], sizes[1], sizes[2]};
+  return sizes;
+}
+
+/// Anything else, such as a function, is left to the kernel's own library to judge, and counts as
+/// one block.
+inline Extents extents_of(nb::handle given) {
+  const auto sizes = sizes_of(given);
+  return sizes ? Extents{(*sizes)[0], (*sizes)[1], (*sizes)[2]} : Extents{};
 }
 
 }  // namespace strideguard::python

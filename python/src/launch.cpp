@@ -97,6 +97,7 @@ void bind_launch(nb::module_& module) {
              arg("identity"), arg("grid").none(), arg("block").none(), arg("policy").none(),
              arg("max_copy_bytes").none(), arg("where"));
   module.def("require_policy", [](std::string_view name) { policy_named(name); });
+  module.def("default_policy", [] { return to_string(default_policy()); });
   module.def("copy_stats", counts_by_kernel);
   module.def("reset_copy_stats", reset_copy_stats);
 }

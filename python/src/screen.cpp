@@ -5,6 +5,7 @@
 
 #include "arguments.hpp"
 #include "backend.hpp"
+#include "judge.hpp"
 
 // The whole cost of a valid launch. It binds the call, reads its tensors and validates them.
 
@@ -62,10 +63,11 @@ class Screen {
 
   /// kernel.run(...) if the call passes, and otherwise NotImplemented.
   nb::object run_triton(nb::handle kernel, const nb::tuple& args, const nb::dict& kwargs,
-                        nb::handle grid) const {
+                        nb::handle grid, nb::handle judges) const {
     const nb::object passed = pass(args, kwargs, grid, nb::none());
     if (passed.is_none()) return nb::not_implemented();
-    return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs, grid);
+    return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs,
+                    judges.is_none() ? nb::borrow(grid) : judged_grid(grid, judges));
   }
 
   /// Whether the form is new.
@@ -152,7 +154,7 @@ void bind_screen(nb::module_& module) {
   nb::class_<Screen>(module, "Screen")
       .def(nb::init<nb::tuple, nb::tuple, nb::object>())
       .def("passed", &Screen::pass, arg(), arg(), arg().none(), arg().none())
-      .def("run_triton", &Screen::run_triton, arg(), arg(), arg(), arg().none())
+      .def("run_triton", &Screen::run_triton, arg(), arg(), arg(), arg().none(), arg().none())
       .def("learn", &Screen::learn, arg(), arg(), arg(), arg(), arg().none());
 }
 

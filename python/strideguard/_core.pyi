@@ -138,7 +138,13 @@ class Screen:
     ) -> tuple[Any, ...] | None:
         """The positional arguments to launch with. Strides are filled in there and in `kwargs`."""
     def run_triton(
-        self, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, /
+        self,
+        kernel: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        grid: Any,
+        judges: object,
+        /,
     ) -> Any:
         """What kernel.run() returns, or NotImplemented if the call does not pass."""
     def learn(
@@ -151,6 +157,50 @@ class Screen:
         /,
     ) -> bool:
         """Whether the form is new. `owners` has each leaf's parameter, or -1 inside a tuple."""
+
+class Judge:
+    """Judges the launches of one compiled Triton kernel. `named` has their values by name."""
+
+    def __init__(
+        self,
+        llvm_ir: str,
+        places: Sequence[tuple[str, str, Sequence[int]]],
+        constants: Sequence[int],
+        describe: Callable[[Any], Any],
+        /,
+    ) -> None:
+        """Each of the IR's parameters has a label, the name of its value, and a path into tuples."""
+    def rule(
+        self, named: dict[str, Any], grid: Any, /
+    ) -> tuple[list[tuple[str, str, Finding | None, bool]], dict[str, Any]]:
+        """Each pointer's label, verdict and finding, and whether its offsets use a loaded value.
+
+        The dict is the same for launches that come out the same.
+        """
+    def settle(self, named: dict[str, Any], grid: Any, /) -> None:
+        """From now on, such launches are only counted."""
+    def plan(
+        self, named: dict[str, Any], grid: Any, waived: Sequence[str], /
+    ) -> tuple[list[Parameter], bool, str]:
+        """A repair's parameters, whether no other integer can be a stride, and any obstacle."""
+    @property
+    def launches(self) -> list[int]:
+        """By verdict, from the best to the worst."""
+    @property
+    def remembered(self) -> int: ...
+    @property
+    def blind_spot(self) -> str | None: ...
+
+class JudgedGrid:
+    """A grid function. If `judges` is a dict, it finds a Judge there by the compiled kernel, and
+    calls judges.inspect(kernel, named, grid) unless that has the launch as settled."""
+
+    def __init__(self, grid: Any, judges: object, /) -> None: ...
+    def __call__(self, named: Any, /) -> Any: ...
+
+def can_read_ir() -> bool: ...
+def render(findings: list[Finding], /) -> str: ...
+def default_policy() -> str: ...
 
 @type_check_only
 class _Site(Protocol):

@@ -1,7 +1,7 @@
 """guard() and check(), which choose by the kind of kernel."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, overload
 
 from . import _core
@@ -14,7 +14,7 @@ from ._policy import Settings
 from ._resolve import Resolver
 
 Kernel = TypeVar("Kernel")
-Keyword: TypeAlias = "Declared | str | int | None"
+Keyword: TypeAlias = "Declared | str | int | Sequence[str] | None"
 
 
 @overload
@@ -28,12 +28,13 @@ def guard(
 def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
     """Checks each launch of a Triton kernel or a CuPy RawKernel, and refuses or repairs it.
 
-        @sg.guard                         # every tensor is contiguous
+        @sg.guard                         # what a Triton kernel needs is read from its IR
         @sg.guard(x=sg.in_(layout="rows"), pitch=sg.stride_of("x", -2), policy="copy")
         @sg.guard("rms_norm.json")
 
     Keywords declare parameters by name, and add to a contract. Two more, `policy` and
-    `max_copy_bytes`, beat those of an sg.policy() block.
+    `max_copy_bytes`, beat those of an sg.policy() block. With nothing declared, `waive` names the
+    tensors whose verdicts are to be let through.
     """
     is_contract = first is None or isinstance(first, Contract | Mapping | str | os.PathLike)
     if is_contract and contract is not None:
@@ -47,27 +48,46 @@ def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
         )
     )
     settings.require_valid()
+    waived = _take_waivers(keywords)
     from_contract = {} if given is None else as_contract(given).declarations
     declared = Contract(**{**from_contract, **keywords})
 
     def decorate(kernel: Any) -> Guard:
-        return _guard_class(kernel)(kernel, declared, settings)
+        return _make_guard(kernel, declared, settings, waived)
 
     return decorate if is_contract else decorate(first)
 
 
-def _guard_class(kernel: object) -> Callable[[Any, Contract, Settings], Guard]:
+def _take_waivers(keywords: dict[str, Any]) -> tuple[str, ...]:
+    given = keywords.get("waive")
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple | set) or not all(
+        isinstance(each, str) for each in names
+    ):
+        return ()
+    del keywords["waive"]
+    return tuple(names)
+
+
+def _make_guard(
+    kernel: Any, contract: Contract, settings: Settings, waived: tuple[str, ...]
+) -> Guard:
     if isinstance(kernel, Guard):
         raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
     packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
-    if "triton" in packages and hasattr(kernel, "run"):
+    is_triton = "triton" in packages and hasattr(kernel, "run")
+    if waived and (contract.declarations or not is_triton):
+        raise TypeError(
+            'waive is for a Triton kernel with no declarations; use policy="off" in one'
+        )
+    if is_triton:
         from ._triton.guard import TritonGuard
 
-        return TritonGuard
+        return TritonGuard(kernel, contract, settings, waived)
     if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
         from ._raw_kernel import RawKernelGuard
 
-        return RawKernelGuard
+        return RawKernelGuard(kernel, contract, settings)
     raise TypeError(
         f"sg.guard takes a Triton kernel or a CuPy RawKernel, not {type(kernel).__name__}. "
         "It goes above @triton.jit, @triton.autotune and @triton.heuristics."

@@ -17,9 +17,10 @@ from ._libraries.scratch import Scratch
 from ._resolve import Resolver
 
 Start: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+Amend: TypeAlias = Callable[[_core.Contract], _core.Contract]
 
 _identities = itertools.count(1)
-_MACHINERY = {"strideguard", "torch", "triton", "cupy", "contextlib"}
+_MACHINERY = {"strideguard", "torch", "triton", "cupy", "contextlib", "runpy"}
 _MOST_CONTRACTS = 1024
 
 
@@ -77,6 +78,7 @@ class Guard(ABC):
         library: Library,
         describe: Describe,
         none_is_safe: bool,
+        any_layout: bool = False,
     ) -> None:
         self._name = name
         self._formals = formals
@@ -84,7 +86,9 @@ class Guard(ABC):
         self._library = library
         self._describe = describe
         self._identity = next(_identities)
-        self._resolver = Resolver(name, formals, contract, none_is_safe=none_is_safe)
+        self._resolver = Resolver(
+            name, formals, contract, none_is_safe=none_is_safe, any_layout=any_layout
+        )
         self._contracts: dict[object, _core.Contract] = {}
         names, defaults = (tuple(each[field] for each in formals) for field in (0, 1))
         self._screen = _core.Screen(names, defaults, describe)
@@ -150,13 +154,28 @@ class Guard(ABC):
                 passed = self._screen.passed(args, kwargs, grid, block)
                 if passed is not None:
                     return start(passed, kwargs)
-        try:
-            return self._launch(call, self._proved_read_only(call), grid, block, start)
-        except _WritesMore:
-            return self._launch(call, frozenset(), grid, block, start)
+        return self._launch(call, grid, block, start)
 
     def _launch(
-        self, call: Call, read_only: frozenset[str], grid: Any, block: Any, start: Start
+        self, call: Call, grid: Any, block: Any, start: Start, amend: Amend = lambda same: same
+    ) -> Any:
+        def attempt(read_only: frozenset[str]) -> Any:
+            contract = amend(self._contract(call, read_only))
+            return self._launch_under(contract, call, read_only, grid, block, start)
+
+        try:
+            return attempt(self._proved_read_only(call))
+        except _WritesMore:
+            return attempt(frozenset())
+
+    def _launch_under(
+        self,
+        contract: _core.Contract,
+        call: Call,
+        read_only: frozenset[str],
+        grid: Any,
+        block: Any,
+        start: Start,
     ) -> Any:
         def start_with(changes: dict[str, Any]) -> Any:
             args, kwargs = call.with_changes(changes, self._rebuild)
@@ -174,7 +193,7 @@ class Guard(ABC):
         filename, line = callers_line()
         try:
             _core.launch(
-                self._contract(call, read_only),
+                contract,
                 facts,
                 site,
                 identity=self._identity,

@@ -1,6 +1,6 @@
 """From declarations by name to the validator's contract for one form of call."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from . import _core
 from ._call import Call, Formal, Node, TensorDescriptor
@@ -22,23 +22,37 @@ def _each(declared: "Declared | None") -> Iterator[Declaration]:
 
 
 class Resolver:
-    """With `none_is_safe`, the kernel cannot use a tensor that is None, as Triton's cannot."""
+    """With `none_is_safe`, the kernel cannot use a tensor that is None, as Triton's cannot.
+
+    With `any_layout`, a tensor that is not declared need not be contiguous.
+    """
 
     def __init__(
-        self, kernel: str, formals: Sequence[Formal], contract: Contract, *, none_is_safe: bool
+        self,
+        kernel: str,
+        formals: Sequence[Formal],
+        contract: Contract,
+        *,
+        none_is_safe: bool,
+        any_layout: bool = False,
     ) -> None:
-        names = [formal.name for formal in formals]
         self._kernel = kernel
         self._formals = formals
         self._declared = contract.declarations
         self._none_is_safe = none_is_safe
+        self._undeclared = tensor(layout="strided") if any_layout else _ANY_TENSOR
         declared = [each.parameter for each in _each(tuple(self._declared.values()))]
         self._named_tensors = {name for each in declared for name in each.named_tensors}
         self._shape_names = {name for each in declared for name in each.shape_names}
-        for name in [*self._declared, *(name.partition(".")[0] for name in self._named_tensors)]:
+        self.require_parameters(self._declared)
+        self.require_parameters(name.partition(".")[0] for name in self._named_tensors)
+
+    def require_parameters(self, wanted: Iterable[str]) -> None:
+        names = [formal.name for formal in self._formals]
+        for name in wanted:
             if name not in names:
                 hint = _core.did_you_mean(name, names)
-                raise InvalidArgument(f"{kernel} has no parameter {name!r}{hint}")
+                raise InvalidArgument(f"{self._kernel} has no parameter {name!r}{hint}")
 
     def make_room(self, call: Call) -> None:
         """Where a tuple of strides or sizes is left out, puts one whose members are."""
@@ -129,7 +143,7 @@ class Resolver:
             if not isinstance(fact, View) and node.name not in self._named_tensors:
                 role = Role.SCALAR if node.name in self._shape_names else Role.UNDECLARED
                 return Parameter().replace(name=node.name, role=role)
-            parameter = _ANY_TENSOR.parameter.replace(name=node.name, optional=is_absent)
+            parameter = self._undeclared.parameter.replace(name=node.name, optional=is_absent)
             return _with_role(parameter, _ANY_TENSOR, read_only)
         if declared.parameter.is_derived:
             if fact is None:

@@ -73,7 +73,7 @@ def test_a_real_broadcast_gradient_is_refused_and_then_repaired(guarded_add):
 
 
 def test_a_refusal_has_the_usual_message_and_the_callers_line():
-    guarded, grad, out = sg.guard(add), randn(2048, 1).expand(2048, 8), randn(2048, 8)
+    guarded, grad, out = sg.guard(add, x=sg.in_()), randn(2048, 1).expand(2048, 8), randn(2048, 8)
     line = inspect.currentframe().f_lineno + 2
     with pytest.raises(sg.Refusal) as caught:
         guarded[(16,)](grad, out.clone(), out, 16384, BLOCK=1024)
@@ -231,7 +231,7 @@ def test_an_autotuned_kernel_works_in_place_as_it_does_bare(make):
     x = make()
     bare, expected = x.contiguous().clone(), x + 1
     autotuned(increment, restore_value=["x"])[grid](bare, 630)
-    guarded = sg.guard(autotuned(increment, restore_value=["x"]), policy="copy")
+    guarded = sg.guard(autotuned(increment, restore_value=["x"]), x=sg.tensor(), policy="copy")
     guarded[grid](x, 630)
     assert torch.equal(x, bare)
     assert torch.equal(x, expected)
@@ -255,7 +255,7 @@ def clear_if(x, CLEAR: tl.constexpr):
 def test_a_write_that_only_the_repaired_launch_makes_is_not_lost():
     kernel = triton.heuristics({"CLEAR": lambda args: args["x"].is_contiguous()})(clear_if)
     x = transposed(4, 4)
-    sg.guard(kernel, policy="copy")[(1,)](x)
+    sg.guard(kernel, x=sg.tensor(), policy="copy")[(1,)](x)
     assert not x.any()
 
 
@@ -284,7 +284,7 @@ def test_a_reinterpreted_tensor_is_repaired_as_one():
 
 def test_a_guard_below_an_autotuner_still_checks():
     kernel = autotuned(sg.guard(increment))
-    assert refused(lambda: kernel[(5,)](transposed(90, 7), 630)) == [("x", "layout")]
+    assert refused(lambda: kernel[(5,)](randn(90, 9)[:, :7], 630)) == [("x", "layout")]
 
 
 @pytest.mark.parametrize(

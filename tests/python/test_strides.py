@@ -96,7 +96,7 @@ def test_a_tuple_of_strides():
 )
 def test_no_copy_leaves_an_undeclared_stride_stale(kernel, arguments, name):
     with pytest.raises(sg.Refusal, match=rf"{name}\s+equals\s+the\s+stride\s+of\s+axis\s+0"):
-        sg.guard(kernel, policy="copy")[(5,)](*arguments(randn(5, 32)[:, :16]))
+        sg.guard(kernel, x=sg.tensor(), policy="copy")[(5,)](*arguments(randn(5, 32)[:, :16]))
 
 
 @triton.jit
@@ -138,5 +138,5 @@ def test_the_kernels_code_is_read_with_the_sizes_that_were_left_out():
 def test_an_integer_that_only_looks_like_a_stride_can_be_declared():
     x, y, out = transposed(1024, 3), randn(1024, 3), randn(1024, 3)
     with pytest.raises(sg.Refusal, match=r"declare\s+BLOCK\s+in\s+sg.guard"):
-        add_into(sg.guard(add, policy="copy"), x, y, out)
+        add_into(sg.guard(add, x=sg.tensor(), policy="copy"), x, y, out)
     assert torch.equal(add_into(sg.guard(add, BLOCK=sg.scalar(), policy="copy"), x, y, out), x + y)

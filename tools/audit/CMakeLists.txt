@@ -5,6 +5,7 @@ add_library(strideguard_audit STATIC
   fix.cpp
   flat_read.cpp
   flat_read_text.cpp
+  kernel.cpp
   launch.cpp
   no_contract.cpp
   selection.cpp
@@ -14,7 +15,7 @@ add_library(strideguard_audit STATIC
   text.cpp)
 strideguard_set_defaults(strideguard_audit)
 target_include_directories(strideguard_audit INTERFACE .)
-target_link_libraries(strideguard_audit PUBLIC strideguard::formats)
+target_link_libraries(strideguard_audit PUBLIC strideguard::formats strideguard::ir)
 
 find_package(CLI11 REQUIRED)
 strideguard_add_executable(stride-audit

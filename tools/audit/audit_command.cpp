@@ -8,6 +8,7 @@
 #include "command_line.hpp"
 #include "fix.hpp"
 #include "flat_read.hpp"
+#include "kernel.hpp"
 #include "launch.hpp"
 #include "output.hpp"
 #include "selection.hpp"
@@ -19,9 +20,10 @@ using detail::concat;
 
 constexpr const char* description =
     "Lists the tensors in dumps, and finds those that a kernel would misread: one that has the\n"
-    "given contract, or else one that assumes contiguous memory. Reads what torch.save, pickle,\n"
-    "NumPy and safetensors write, also zipped or gzipped, and layout files. Runs no code from "
-    "them.";
+    "given contract or LLVM IR, or else one that assumes contiguous memory. Reads what "
+    "torch.save,\n"
+    "pickle, NumPy and safetensors write, also zipped or gzipped, and layout files. Runs no code\n"
+    "from them.";
 
 constexpr const char* footer =
     "Exit status: 0 no errors, 1 error findings, 2 unreadable input or wrong usage.\n\n"
@@ -31,6 +33,8 @@ constexpr const char* footer =
     "  stride-audit bug_report.zip --fix dense.pt\n"
     "  stride-audit checkpoint/ --name '*.q_proj.*' --no-values\n"
     "  stride-audit inputs.pt --contract rms_norm.json --scalar eps=1e-5\n"
+    "  stride-audit inputs.pt --kernel add.ll --grid 16 --block 128 --args x,y,out,16384\n"
+    "  stride-audit --kernel norms.ll:rms_norm --print-contract > rms_norm.json\n"
     "  stride-audit --json *.npy | jq '.files[].tensors[] | select(.nan > 0) | .name'\n\n"
     "For sum(x*y), and whether rounding explains a result, see `stride-audit dot --help`.";
 
@@ -38,11 +42,13 @@ struct Options {
   std::vector<std::string> paths;
   std::optional<std::string> contract;
   std::vector<std::string> scalars;
+  KernelOptions kernel;
   std::vector<std::string> names;
   std::optional<std::string> explained;
   std::optional<std::string> fix;
   bool without_values = false;
   bool as_json = false;
+  bool prints_contract = false;
 };
 
 /// Why the work failed, if it did.
@@ -61,6 +67,7 @@ class Audit {
  public:
   explicit Audit(const Options& options)
       : options_(options), selection_(options.names, options.explained), output_(options.as_json) {
+    if (options.kernel.path) kernel_.emplace(options.kernel);
     if (!options.contract) return;
     if (const auto failure =
             failure_of([&] { contract_.emplace(read_contract(*options.contract)); })) {
@@ -84,7 +91,7 @@ class Audit {
     }
     print_files();
     for (const std::string& complaint : complaints) output_.complain(complaint);
-    return output_.finish();
+    return output_.finish(kernel_ ? kernel_->worst_verdict() : "");
   }
 
  private:
@@ -125,11 +132,12 @@ class Audit {
 
   /// Each dump is one launch, but those of one bare tensor, such as .npy, make one together.
   void judge(AuditedFile& file) {
-    if (!contract_) return hold_to_contiguous(file);
+    if (!contract_ && !kernel_) return hold_to_contiguous(file);
     // If one tensor is all that the kernel takes, each is a launch of its own.
     const bool takes_one =
-        !contract_->has_lists() &&
-        std::ranges::count_if(contract_->parameters(), &Parameter::is_tensor) == 1;
+        kernel_ ? kernel_->tensor_count() == 1
+                : !contract_->has_lists() &&
+                      std::ranges::count_if(contract_->parameters(), &Parameter::is_tensor) == 1;
     if (!takes_one && file.dump.tensors.size() == 1 && file.dump.tensors.front().name.empty()) {
       return bare_.push_back(&file);
     }
@@ -137,10 +145,12 @@ class Audit {
     if (!options_.fix) file.dump = {};
   }
 
-  void judge_launch(std::span<AuditedFile* const> launch) const {
+  void judge_launch(std::span<AuditedFile* const> launch) {
     FileReport& last = launch.back()->report;
-    last.error =
-        failure_of([&] { last.findings = hold_to_contract(launch, *contract_, scalars_); });
+    last.error = failure_of([&] {
+      if (kernel_) return kernel_->judge(launch);
+      last.findings = hold_to_contract(launch, *contract_, scalars_);
+    });
   }
 
   void print_files() {
@@ -149,6 +159,7 @@ class Audit {
 
   const Options& options_;
   std::optional<Contract> contract_;
+  std::optional<KernelCheck> kernel_;
   Scalars scalars_;
   Selection selection_;
   Output output_;
@@ -163,8 +174,7 @@ class Audit {
 int audit_command(std::span<char*> arguments) {
   Options options;
   CLI::App app(description, "stride-audit");
-  app.add_option("FILE", options.paths, "Dumps, archives or folders; - is standard input")
-      ->required();
+  app.add_option("FILE", options.paths, "Dumps, archives or folders; - is standard input");
   CLI::Option* contract =
       app.add_option("--contract", options.contract, "Hold the tensors to this contract, by name")
           ->type_name("K.json");
@@ -172,6 +182,21 @@ int audit_command(std::span<char*> arguments) {
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false)
       ->needs(contract);
+  CLI::Option* kernel = app.add_option("--kernel", options.kernel.path,
+                                       "Judge a launch of this kernel, from its LLVM IR")
+                            ->type_name("K.ll[:NAME]")
+                            ->excludes(contract);
+  app.add_option("--grid", options.kernel.grid, "Its grid")->type_name("X[,Y,Z]")->needs(kernel);
+  app.add_option("--block", options.kernel.block, "Its block, unless the IR fixes that")
+      ->type_name("X[,Y,Z]")
+      ->needs(kernel);
+  app.add_option("--args", options.kernel.arguments,
+                 "Its arguments in order: tensors' names, numbers, null, or ? if unknown")
+      ->type_name("A,B,...")
+      ->needs(kernel);
+  app.add_flag("--print-contract", options.prints_contract,
+               "Print the contract that the IR implies, and read no dump")
+      ->needs(kernel);
   app.add_option("--name", options.names, "Only the tensors that match; may be repeated")
       ->type_name("GLOB")
       ->allow_extra_args(false);
@@ -191,6 +216,11 @@ int audit_command(std::span<char*> arguments) {
   app.set_version_flag("--version", "stride-audit " STRIDEGUARD_VERSION);
   app.footer(footer);
   if (const std::optional<int> status = parse(app, arguments)) return *status;
+  if (options.prints_contract) {
+    std::cout << inferred_contract(options.kernel);
+    return once_written(clean);
+  }
+  if (options.paths.empty()) throw InvalidArgument("FILE is required; try --help");
   if (options.fix == "" || options.fix == "-")
     throw InvalidArgument("--fix needs the name of a file");
   return Audit(options).run();

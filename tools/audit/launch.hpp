@@ -16,6 +16,9 @@ namespace strideguard::audit {
 /// Values for a contract's scalars, strides and sizes, which a dump does not give.
 using Scalars = std::map<std::string, Argument>;
 
+/// An integer, a real number, true or false.
+std::optional<Argument> parse_number(std::string_view text);
+
 /// From "name=value". Throws InvalidArgument.
 Scalars parse_scalars(std::span<const std::string> assignments, const Contract& contract);
 

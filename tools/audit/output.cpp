@@ -41,8 +41,8 @@ void Output::complain(std::string_view message) {
   status_ = unusable;
 }
 
-ExitStatus Output::finish() {
-  if (as_json_) write_json(std::cout, reports_);
+ExitStatus Output::finish(std::string_view verdict) {
+  if (as_json_) write_json(std::cout, reports_, verdict);
   if (skipped_ > skips_.size()) {
     skips_.push_back(concat("Skipped ", skipped_ - skips_.size(), " more, which --json lists."));
   }

@@ -16,7 +16,8 @@ class Output {
   /// Of its tensors, only the chosen are printed or count.
   void add(AuditedFile file);
   void complain(std::string_view message);
-  ExitStatus finish();
+  /// `verdict` is the worst of a kernel's, if there is one.
+  ExitStatus finish(std::string_view verdict);
 
  private:
   void print(const FileReport& report);

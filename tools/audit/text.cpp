@@ -54,6 +54,18 @@ void write_findings(std::ostream& out, const FileReport& file, Tensors tensors, 
   if (!file.findings.empty()) out << '\n' << render(file.findings) << '\n';
 }
 
+void write_verdicts(std::ostream& out, const FileReport& file, Style style) {
+  std::vector<std::string> each;
+  for (const TensorReport& tensor : file.tensors) {
+    if (!tensor.verdict.empty())
+      each.push_back(concat(printable(argument_name(file, tensor.tensor)), " is ", tensor.verdict));
+  }
+  if (!each.empty())
+    out << '\n' << detail::wrapped("  ", concat(detail::list_text(each, " and "), ".")) << '\n';
+  if (!file.verdict.empty())
+    out << (each.empty() ? "\n" : "") << "  Verdict: " << style.bold(file.verdict) << '\n';
+}
+
 /// Errors come first.
 void keep_the_worst(std::vector<const TensorReport*>& tensors) {
   std::erase_if(tensors, [](const TensorReport* tensor) { return tensor->findings.empty(); });
@@ -84,6 +96,7 @@ void write_report(std::ostream& out, const FileReport& file, Style style) {
     out << "\n  Not listed: " << counted(file.tensors.size() - shown.size(), "tensor")
         << ". Choose some with --name, or pipe the report to see all.\n";
   }
+  write_verdicts(out, file, style);
   for (const std::string& note : file.notes) out << '\n' << detail::wrapped("  ", note) << '\n';
   if (!file.fix) return;
   out << "\n  Wrote " << printable(file.fix->path)

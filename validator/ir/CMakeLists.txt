@@ -3,6 +3,7 @@ add_library(strideguard_ir STATIC
   src/agreement.cpp
   src/axes.cpp
   src/conditions.cpp
+  src/contracts.cpp
   src/elementwise.cpp
   src/expression.cpp
   src/facts.cpp
@@ -16,6 +17,7 @@ add_library(strideguard_ir STATIC
   src/probe.cpp
   src/ptx.cpp
   src/races.cpp
+  src/repair.cpp
   src/search.cpp
   src/trial.cpp)
 add_library(strideguard::ir ALIAS strideguard_ir)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -15,6 +16,16 @@ Contract parse_contract(std::string_view json);
 Contract read_contract(const std::filesystem::path& path);
 
 namespace detail {
+
+/// In the order of the enum.
+inline constexpr auto role_names =
+    std::to_array<std::string_view>({"in", "out", "inout", "scalar", "stride", "size"});
+
+/// As JSON, with a line for each parameter. One that is undeclared is written as a scalar.
+std::string contract_text(const Contract& contract);
+
+/// A file of text in UTF-8 or UTF-16, as UTF-8. Throws FormatError, at once if it is too long.
+std::string read_text(const std::filesystem::path& path, std::size_t most_bytes);
 
 /// One entry of "args" on its own, which messages call `place`. Its references are not followed.
 Parameter parse_parameter(std::string_view json, std::string place);

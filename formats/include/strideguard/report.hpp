@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <iosfwd>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <strideguard/dump.hpp>
@@ -36,6 +38,14 @@ struct FlatRead {
   std::optional<Number> read_value{};
 };
 
+/// An access that shows a launch to be wrong.
+struct FaultyAccess {
+  std::array<std::int64_t, 3> block{};
+  std::array<std::int64_t, 3> thread{};
+  std::int64_t offset = 0;  ///< In bytes from the tensor's pointer.
+  std::int64_t bytes = 0;
+};
+
 struct TensorReport {
   DumpTensor tensor{};
   std::optional<std::int64_t> storage_bytes{};
@@ -50,6 +60,8 @@ struct TensorReport {
   /// Of a quantised tensor's integers, or of NumPy's two-byte void type taken as bfloat16.
   std::optional<Statistics> other_statistics{};
   std::shared_ptr<const FlatRead> flat_read{};
+  std::string verdict{};  ///< If it was judged against a kernel's IR.
+  std::optional<FaultyAccess> witness{};
 };
 
 /// A contiguous copy that was written.
@@ -72,9 +84,12 @@ struct FileReport {
   std::map<std::string, std::string> metadata{};
   std::vector<std::string> notes{};  ///< What the report cannot show.
   std::optional<FixReport> fix{};
+  std::string verdict{};  ///< Of the launch, if it was judged against a kernel's IR.
 };
 
 /// Writes the report as one JSON object in ASCII; docs/stride-audit.md lists its keys.
 void write_json(std::ostream& out, std::span<const FileReport> files);
+/// With the worst verdict of all the launches, unless that is empty.
+void write_json(std::ostream& out, std::span<const FileReport> files, std::string_view verdict);
 
 }  // namespace strideguard

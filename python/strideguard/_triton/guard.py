@@ -2,20 +2,24 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from triton.runtime.jit import JITFunction
 
+from .. import _core, _policy, _report
 from .._call import Call, Formal
 from .._contract import Contract
 from .._core import Other, Role
+from .._errors import Finding
 from .._guard import Guard
 from .._libraries import library_named
 from .._policy import Settings
+from .._resolve import Resolver
 from . import values
+from .inspector import Inspector, NeedsRepair, run_judged
 from .layers import unwrap
 from .omitted import forecast, sources_in
 from .writes import Writes
@@ -38,10 +42,13 @@ def _current_gpu() -> int | Callable[[], int]:
 class TritonGuard(Guard):
     """It holds the kernel and is none itself: Dynamo would launch a JITFunction behind its back."""
 
-    def __init__(self, kernel: Any, contract: Contract, settings: Settings) -> None:
+    def __init__(
+        self, kernel: Any, contract: Contract, settings: Settings, waived: Sequence[str] = ()
+    ) -> None:
         self._kernel = kernel
         unwrapped = unwrap(kernel)
         function = unwrapped.kernel.fn
+        infers = not contract.declarations and _core.can_read_ir()
         super().__init__(
             function.__name__,
             [_formal(each) for each in inspect.signature(function).parameters.values()],
@@ -50,14 +57,21 @@ class TritonGuard(Guard):
             library=library_named("torch"),
             describe=values.describe,
             none_is_safe=True,
+            any_layout=infers,
         )
+        self._resolver.require_parameters(
+            each.partition(".")[0] for each in waived if not set(each) & set("*?[")
+        )
+        self._inspector = Inspector(unwrapped.kernel, waived, self._policy) if infers else None
         self._key = str(self._identity)
         guards_by_key[self._key] = self
         self._declared = contract.declarations
         self._sources = sources_in(contract)
         self._is_interpreted = not isinstance(unwrapped.kernel, JITFunction)
         self._read_layers()
-        self._run_if_valid = self._screen.run_triton
+        self._run_if_valid = (
+            self._interpret_if_valid if self._is_interpreted else self._screen.run_triton
+        )
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__module__ = function.__module__
         if self._is_interpreted:
@@ -95,8 +109,14 @@ class TritonGuard(Guard):
             # then trace the checks and Triton's launcher.
             if torch.compiler.is_dynamo_compiling():
                 return self._record(grid, args, kwargs)
-            result = self._run_if_valid(self._kernel, args, kwargs, grid)
-            return self._run_unusual(grid, args, kwargs) if result is NotImplemented else result
+            judges = _report.bystander if self._inspector is None else self._inspector
+            try:
+                result = self._run_if_valid(self._kernel, args, kwargs, grid, judges)
+            except NeedsRepair as raised:
+                need = raised.with_traceback(None)
+            else:
+                return self._run_unusual(grid, args, kwargs) if result is NotImplemented else result
+            return self._repair(need, grid, args, kwargs)
 
         return launch
 
@@ -119,9 +139,53 @@ class TritonGuard(Guard):
         inputs = {each.name for each in parameters if each.role == Role.IN}
         return [values.tensor_in(leaf.value) for leaf in call.leaves() if leaf.name not in inputs]
 
+    def _policy(self) -> str:
+        return _policy.merged(self._settings, _policy.current()).policy or _core.default_policy()
+
+    def _start(self, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        judges = _report.bystander if self._inspector is None else self._inspector
+        return run_judged(self._kernel, judges, grid, args, kwargs)
+
+    def _interpret_if_valid(
+        self,
+        _kernel: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        grid: Any,
+        _judges: object,
+    ) -> Any:
+        passed = self._screen.passed(args, kwargs, grid, None)
+        return NotImplemented if passed is None else self._start(grid, passed, kwargs)
+
+    def _repair(
+        self, need: NeedsRepair, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """From the top, so that autotuners and heuristics see the copies."""
+
+        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            try:
+                return self._start(grid, args, kwargs)
+            except NeedsRepair as still:
+                raise still.refusal("this is so after the copies that were planned") from None
+
+        call = self._bind(args, kwargs)
+        return self._launch(call, grid, None, start, lambda contract: need.amended(contract, call))
+
+    def _findings(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Finding]:
+        """With no grid to judge by, a tensor that is not declared is to be contiguous."""
+        if self._inspector is None:
+            return super()._findings(args, kwargs)
+        call = self._bind(args, kwargs)
+        strict = Resolver(self._name, self._formals, Contract(), none_is_safe=True)
+        return _core.check(strict.resolve(call, self._read_only(call)), call.facts())
+
     def _run_unusual(self, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            return self._kernel.run(*args, grid=grid, warmup=False, **kwargs)
+            try:
+                return self._start(grid, args, kwargs)
+            except NeedsRepair as raised:
+                need = raised.with_traceback(None)
+            return self._repair(need, grid, args, kwargs)
 
         call = self._bind(args, kwargs)
         if any(fact is Other.TRACED for fact in call.facts()):

@@ -41,3 +41,10 @@ def additions(layers: Sequence[Layer], named: Mapping[str, Any]) -> list[dict[st
             for name, heuristic in layer.heuristics.items():
                 so_far[name] = heuristic({**named, **so_far})
     return added
+
+
+def innermost(kernel: Any) -> Any:
+    """What triton.jit made."""
+    while not inspect.isfunction(kernel.fn):
+        kernel = kernel.fn
+    return kernel

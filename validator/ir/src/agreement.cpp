@@ -156,12 +156,7 @@ IndexSteps masked_steps(Trial& trial, const Lowered& access) {
       const Form whole = trial.lowering().value(side);
       if (whole.is_constant()) continue;
       const Form index = trial.space().shrunk(whole, whole.step());
-      const std::int64_t ratio =
-          access.offset.factor_of(index.terms[0].atom) / index.terms[0].factor;
-      const auto is_in_ratio = [&](const Term& term) {
-        return access.offset.factor_of(term.atom) == Wide{ratio} * term.factor;
-      };
-      if (ratio == 0 || !std::ranges::all_of(index.terms, is_in_ratio)) continue;
+      if (access.offset.multiple_of(index) == 0) continue;
       for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
     }
   }
@@ -190,7 +185,7 @@ std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Ax
   };
   const Axes::Axis* axis = overrun_axis(access.offset);
   if (axis == nullptr) return std::nullopt;
-  const Form digits = in_digits(space, Facts(space), access.offset);
+  const Form digits = space.in_digits(access.offset, space.atoms_in(access.offset));
   if (digits != access.offset && overrun_axis(digits) == nullptr) return std::nullopt;
   return ruling_on(access.access, Verdict::suspect, Rule::layout,
                    concat("the kernel ", verb_for(access.access), " it against its strides: ",

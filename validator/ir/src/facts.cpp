@@ -137,27 +137,6 @@ std::int64_t Facts::descend(const Row& row, std::int64_t best, std::int64_t goal
   return best;
 }
 
-std::vector<AtomId> Facts::atoms_with(const Form& form) const {
-  std::vector<bool> is_used(space_->size());
-  const auto mark = [&](const Form& each) {
-    for (const Term& term : each.terms) is_used[term.atom] = true;
-  };
-  mark(form);
-  std::ranges::for_each(forms_, mark);
-  std::vector<AtomId> atoms;
-  for (auto atom = static_cast<AtomId>(space_->size()); atom-- > 0;) {
-    const Atom& own = (*space_)[atom];
-    if (own.kind == Atom::Kind::remainder)
-      is_used[atom] = is_used[atom - 1] = is_used[atom] || is_used[atom - 1];
-    if (!is_used[atom]) continue;
-    atoms.push_back(atom);
-    mark(own.first);
-    mark(own.second);
-  }
-  std::ranges::reverse(atoms);
-  return atoms;
-}
-
 void Facts::define(AtomId atom) {
   const Space& space = *space_;
   const Atom& own = space[atom];
@@ -223,7 +202,7 @@ Form Facts::settled(const Form& form) const {
   for (const Term& term : form.terms) {
     const Range known = range(term.atom);
     if (known.low == known.high && (*space_)[term.atom].kind != Atom::Kind::open) {
-      result = space_->sum(result, space_->form_of(term.atom).plus(-known.low), -term.factor);
+      result = space_->without(result, term.atom).plus(Wide{term.factor} * known.low);
     }
   }
   return result;

@@ -25,7 +25,7 @@ class Facts {
   bool implies(const Form& fact) const { return !fact.is_open && lowest(fact, 0) >= 0; }
 
   /// The atoms in these facts and in a form, and those that they are made of, in order.
-  std::vector<AtomId> atoms_with(const Form& form) const;
+  std::vector<AtomId> atoms_with(const Form& form) const { return space_->atoms_in(form, forms_); }
   /// Adds what those atoms mean, and narrows their ranges. False if the facts cannot all hold.
   bool deepen(const Form& form);
   /// With constants for the atoms that have one value left.

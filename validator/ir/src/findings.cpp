@@ -37,16 +37,22 @@ std::string_view fix_for(const Ruling& ruling, const View* view) {
 
 }  // namespace
 
+std::string_view to_string(Formal::Kind kind) {
+  constexpr std::array names{"a tensor", "an integer", "a number", "a struct"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
 std::string_view to_string(Verdict verdict) {
   constexpr std::array names{"safe", "undecided", "suspect", "wrong"};
   return names[static_cast<std::size_t>(verdict)];
 }
 
-Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name) {
+Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
+                   Addresses addresses) {
   const Argument& argument = launch.arguments[ruling.argument];
   const View* view = argument.view;
   std::string address;
-  if (ruling.witness && view != nullptr)
+  if (ruling.witness && view != nullptr && addresses == Addresses::real)
     address = concat(" The address is ", hex_text(view->address() + ruling.witness->offset), ".");
   Finding finding{.rule = ruling.rule,
                   .severity = ruling.is_error() ? Severity::error : Severity::note,

@@ -9,6 +9,14 @@ std::int64_t Form::factor_of(AtomId atom) const {
   return found == terms.end() ? 0 : found->factor;
 }
 
+std::int64_t Form::multiple_of(const Form& part) const {
+  const std::int64_t ratio = factor_of(part.terms[0].atom) / part.terms[0].factor;
+  const auto is_in_ratio = [&](const Term& term) {
+    return factor_of(term.atom) == Wide{ratio} * term.factor;
+  };
+  return ratio != 0 && std::ranges::all_of(part.terms, is_in_ratio) ? ratio : 0;
+}
+
 std::int64_t Form::step() const {
   std::int64_t common = 0;
   for (const Term& term : terms) {
@@ -76,6 +84,12 @@ Form Space::sum(const Form& left, const Form& right, std::int64_t factor) const 
   return keep(terms, count, left.constant + Wide{factor} * right.constant);
 }
 
+Form Space::without(const Form& form, AtomId atom) const {
+  Term* const terms = room_for(form.terms.size());
+  return keep(terms, std::ranges::remove_copy(form.terms, terms, atom, &Term::atom).out - terms,
+              form.constant);
+}
+
 Form Space::shrunk(const Form& form, std::int64_t divisor) const {
   if (divisor == 1) return form;
   Term* const terms = room_for(form.terms.size());
@@ -112,6 +126,38 @@ Space::Division Space::divide(const Form& dividend, std::int64_t divisor) {
   const Division fine =
       unit == 1 ? divide_whole(inner, divisor) : divide(coarse.quotient, divisor / unit);
   return {sum(whole, fine.quotient).plus(base), sum(coarse.remainder, fine.remainder, unit)};
+}
+
+Form Space::in_digits(Form form, std::span<const AtomId> atoms) const {
+  for (const AtomId atom : atoms) {
+    const Atom& own = atoms_[atom];
+    const std::int64_t ratio = own.kind == Atom::Kind::quotient ? form.multiple_of(own.first) : 0;
+    if (ratio == 0) continue;
+    const Form digits = sum(form_of(atom + 1), form_of(atom), own.number);
+    form = sum(form, sum(digits, own.first, -1), ratio);
+  }
+  return form;
+}
+
+std::vector<AtomId> Space::atoms_in(const Form& form, std::span<const Form> more) const {
+  std::vector<bool> is_used(size());
+  const auto mark = [&](const Form& each) {
+    for (const Term& term : each.terms) is_used[term.atom] = true;
+  };
+  mark(form);
+  std::ranges::for_each(more, mark);
+  std::vector<AtomId> atoms;
+  for (auto atom = static_cast<AtomId>(size()); atom-- > 0;) {
+    const Atom& own = atoms_[atom];
+    if (own.kind == Atom::Kind::remainder)
+      is_used[atom] = is_used[atom - 1] = is_used[atom] || is_used[atom - 1];
+    if (!is_used[atom]) continue;
+    atoms.push_back(atom);
+    mark(own.first);
+    mark(own.second);
+  }
+  std::ranges::reverse(atoms);
+  return atoms;
 }
 
 /// Divisions of one number share their atoms, so that these are its digits.

@@ -60,6 +60,8 @@ struct Form {
   std::int64_t high() const { return constant + reach.high; }
   Form plus(Wide number) const { return {terms, narrowed(constant + number), reach, is_open}; }
   std::int64_t factor_of(AtomId atom) const;
+  /// How many times it holds all the terms of a form that has some; 0 if it does not.
+  std::int64_t multiple_of(const Form& part) const;
   /// What divides every factor; 0 for a constant.
   std::int64_t step() const;
   /// What divides the constant too.
@@ -117,6 +119,7 @@ class Space {
   /// left + factor * right
   Form sum(const Form& left, const Form& right, std::int64_t factor = 1) const;
   Form times(const Form& form, std::int64_t factor) const { return sum({}, form, factor); }
+  Form without(const Form& form, AtomId atom) const;
   /// By what divides every factor. The constant is rounded down.
   Form shrunk(const Form& form, std::int64_t divisor) const;
   /// The same claim, that the form is not negative, in its tightest terms.
@@ -125,6 +128,11 @@ class Space {
   }
   /// Rounded down, by a positive number.
   Division divide(const Form& dividend, std::int64_t divisor);
+
+  /// The same number, with a quotient and remainder for each dividend in it that `atoms` divide.
+  Form in_digits(Form form, std::span<const AtomId> atoms) const;
+  /// The atoms of these forms, and those that they are made of, in order.
+  std::vector<AtomId> atoms_in(const Form& form, std::span<const Form> more = {}) const;
 
  private:
   Form keep(Term* terms, std::size_t count, Wide constant) const;

@@ -20,19 +20,23 @@ void Guard::assume(const Premise& premise) {
 }
 
 void Guard::assume_node(Id id, bool holds) {
-  is_never_met_ |= lowering_.truth(id) == !holds;
   may_run_away_ |= ++assumed_ > limits::conditions;
-  if (is_never_met_ || assumed_ > limits::conditions) return;
+  // Past a loop that may run away, the range of its counter settles nothing.
+  if (is_never_met_ || may_run_away_) return;
   const Node& node = lowering_.expressions()[id];
   const auto [left, right, unused] = node.operands;
-  if (node.op == Op::runs) return assume_running(node.value);
-  if (node.op == Op::bit_xor && lowering_.truth(right))
-    return assume_node(left, holds != *lowering_.truth(right));
-  if (node.op != Op::bit_and && node.op != Op::bit_or) return assume_comparison(id, holds);
-
-  if (holds == (node.op == Op::bit_and)) {
+  const bool is_logical = node.op == Op::bit_and || node.op == Op::bit_or;
+  if (is_logical && holds == (node.op == Op::bit_and)) {
     assume_node(left, holds);
     assume_node(right, holds);
+  } else if (lowering_.truth(id) == !holds) {
+    is_never_met_ = true;
+  } else if (node.op == Op::runs) {
+    assume_running(node.value);
+  } else if (node.op == Op::bit_xor && lowering_.truth(right)) {
+    assume_node(left, holds != *lowering_.truth(right));
+  } else if (!is_logical) {
+    assume_comparison(id, holds);
   } else if (lowering_.truth(left) == !holds) {
     assume_node(right, holds);
   } else if (lowering_.truth(right) == !holds) {
@@ -102,7 +106,7 @@ bool Guard::proves_in_cases(const Form& offset, const Claim& claim, int& cases) 
   const Space& space = lowering_.space();
   const Form plain = facts_.settled(offset);
   if (claim(facts_, plain)) return true;
-  const Form digits = facts_.settled(in_digits(space, facts_, offset));
+  const Form digits = facts_.settled(space.in_digits(offset, facts_.atoms_with(offset)));
   if (digits != plain && claim(facts_, digits)) return true;
   if (std::ranges::any_of(facts_.forms(),
                           [&](const Form& fact) { return facts_.highest(fact, -1) < 0; }))
@@ -145,22 +149,6 @@ bool Guard::proves_for_each_value(AtomId atom, const Form& offset, const Claim& 
     return !one.may_run_away_ &&
            one.proves_in_cases(space.sum(offset, zero, offset.factor_of(atom)), claim, cases);
   });
-}
-
-Form in_digits(const Space& space, const Facts& facts, Form offset) {
-  for (const AtomId atom : facts.atoms_with(offset)) {
-    const Atom& own = space[atom];
-    if (own.kind != Atom::Kind::quotient) continue;
-    const std::int64_t ratio =
-        offset.factor_of(own.first.terms[0].atom) / own.first.terms[0].factor;
-    const auto is_in_ratio = [&](const Term& term) {
-      return offset.factor_of(term.atom) == Wide{ratio} * term.factor;
-    };
-    if (ratio == 0 || !std::ranges::all_of(own.first.terms, is_in_ratio)) continue;
-    const Form digits = space.sum(space.form_of(atom + 1), space.form_of(atom), own.number);
-    offset = space.sum(offset, space.sum(digits, own.first, -1), ratio);
-  }
-  return offset;
 }
 
 }  // namespace strideguard::ir

@@ -51,7 +51,4 @@ class Guard {
   bool may_run_away_ = false;
 };
 
-/// The same offset, in quotients and remainders wherever it has a number that was divided.
-Form in_digits(const Space& space, const Facts& facts, Form offset);
-
 }  // namespace strideguard::ir

@@ -154,9 +154,7 @@ void require_fitting(const Summary& summary, const Launch& launch) {
     if (given == Kind::absent || given == Kind::opaque) continue;
     if ((wanted == Formal::Kind::pointer) != (given == Kind::tensor) ||
         (wanted == Formal::Kind::integer && given == Kind::real)) {
-      constexpr std::array names{"a tensor", "an integer", "a number", "a struct"};
-      throw InvalidArgument(concat("argument ", i + 1, " of ", kernel(), " must be ",
-                                   names[static_cast<int>(wanted)]));
+      throw InvalidArgument(concat("argument ", i + 1, " of ", kernel(), " must be ", wanted));
     }
   }
   // No GPU allows more, and products of ids then fit in 63 bits.

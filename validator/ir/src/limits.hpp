@@ -6,7 +6,6 @@
 
 namespace strideguard::ir::limits {
 
-inline constexpr std::size_t text_bytes = std::size_t{32} << 20;
 inline constexpr int brackets = 200;  ///< Open at once in the text, which LLVM parses recursively.
 inline constexpr int depth = 300;     ///< Of an expression, which the judge walks recursively.
 inline constexpr std::size_t pointer_choices = 16;  ///< That one address may select among.
@@ -16,5 +15,6 @@ inline constexpr int proof_depth = 6;    ///< The facts that one bound may combi
 inline constexpr int conditions = 2000;  ///< In one guard.
 inline constexpr int cases = 32;         ///< That one access may be split into.
 inline constexpr int searches = 12;  ///< The accesses of one pointer that are searched for a fault.
+inline constexpr std::size_t race_searches = 2;  ///< Likewise, of its stores for a race.
 
 }  // namespace strideguard::ir::limits

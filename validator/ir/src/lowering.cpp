@@ -82,9 +82,9 @@ Form Lowering::compute(Id id) {
                          node.op == Op::signed_max;
   switch (node.op) {
     case Op::add:
-      return space_.sum(left, right);
+      return with_remainders(space_.sum(left, right));
     case Op::subtract:
-      return space_.sum(left, right, -1);
+      return with_remainders(space_.sum(left, right, -1));
     case Op::multiply:
       return product(id, left, right);
     case Op::shift_left:
@@ -110,6 +110,16 @@ Form Lowering::compute(Id id) {
     default:
       return division(id, exact(a, is_signed), exact(b, is_signed));
   }
+}
+
+/// LLVM writes x % d as x - x / d * d where it needs both.
+Form Lowering::with_remainders(const Form& form) const {
+  const auto is_taken_off = [&](const Term& term) {
+    return term.factor < 0 && space_[term.atom].kind == Kind::quotient;
+  };
+  if (std::ranges::none_of(form.terms, is_taken_off)) return form;
+  const Form digits = space_.in_digits(form, space_.atoms_in(form));
+  return digits.high() - digits.low() < form.high() - form.low() ? digits : form;
 }
 
 /// Bit by bit where that is exact, since Triton builds its layouts from those bits.

@@ -44,6 +44,7 @@ class Lowering {
 
   // lowering.cpp
   Form compute(Id id);
+  Form with_remainders(const Form& form) const;
   Form thread_id(std::size_t axis);
   Form exact(Id id, bool is_signed);
   Form open(std::int64_t step = 1) { return space_.times(space_.add({}), step); }

@@ -82,6 +82,7 @@ void find_pitches(Summary& summary, const std::vector<Id>& offsets) {
   for (const Access& access : summary.accesses)
     add_to(by_pointer[access.pointer], known[access.offset]);
   for (std::size_t pointer = 0; pointer < by_pointer.size(); ++pointer) {
+    summary.parameters[pointer].has_plain_index = by_pointer[pointer].contains({.has_index = true});
     std::uint64_t finest = 0;
     for (const auto& [product, factor] : by_pointer[pointer]) finest = std::gcd(finest, factor);
     for (const auto& [product, factor] : by_pointer[pointer]) {

@@ -18,7 +18,6 @@ Trial::Trial(const Summary& its_summary, const Launch& its_launch)
   if (std::ranges::count(launch.grid, 0) + std::ranges::count(launch.block, 0) > 0) return;
   std::pmr::vector<const Guard*> guards(summary.expressions.size(), &memory_);
   for (const Access& access : summary.accesses) {
-    if (lowering_.truth(access.guard) == false) continue;
     const Guard*& guard = guards[access.guard];
     if (guard == nullptr) guard = &guards_.emplace_back(lowering_, access.guard);
     if (!guard->is_never_met())

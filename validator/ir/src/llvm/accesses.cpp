@@ -61,6 +61,15 @@ bool is_hidden(const llvm::Value& address) {
   });
 }
 
+/// Whether it copies a tile of a tensor that only a TMA descriptor points to.
+bool uses_descriptor(const llvm::Instruction& instruction) {
+  const auto* call = dyn_cast<llvm::CallBase>(&instruction);
+  if (call == nullptr) return false;
+  const auto* ptx = dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+  return (ptx != nullptr ? ptx->getAsmString() : call->getCalledOperand()->getName())
+      .contains("bulk.tensor");
+}
+
 class Reader {
  public:
   Reader(llvm::Function& kernel, Summary& summary)
@@ -86,6 +95,7 @@ class Reader {
     if (is_tangled) return;
     for (const llvm::BasicBlock* block : blocks) {
       for (const llvm::Instruction& instruction : *block) {
+        summary_.has_hidden_pointers |= uses_descriptor(instruction);
         for (const Touch& touch : memory_.touches(instruction)) read(instruction, touch);
       }
     }
@@ -119,15 +129,22 @@ class Reader {
     for (const Place& place : places) {
       Access access{place.pointer, touch.kind,      touch.width,         touch.align,
                     place.offset,  place.condition, line_of(instruction)};
-      if (touch.length != nullptr)
-        spread(access, translator_.value(touch.length, instruction.getParent()));
-      const auto [known, is_new] =
-          numbers_.try_emplace(std::tuple(access.pointer, access.kind, access.width, access.align,
-                                          access.offset, access.guard),
-                               summary_.accesses.size());
-      if (is_new) summary_.accesses.push_back(std::move(access));
-      accesses_[&touch].push_back(known->second);
+      if (touch.length != nullptr) {
+        const Id length = translator_.value(touch.length, instruction.getParent());
+        access.guard = built_.both(access.guard, is_not_zero(length));
+        add(touch, each_byte(access, length));
+      }
+      add(touch, std::move(access));
     }
+  }
+
+  void add(const Touch& touch, Access access) {
+    const auto [known, is_new] =
+        numbers_.try_emplace(std::tuple(access.pointer, access.kind, access.width, access.align,
+                                        access.offset, access.guard),
+                             summary_.accesses.size());
+    if (is_new) summary_.accesses.push_back(std::move(access));
+    accesses_[&touch].push_back(known->second);
   }
 
   Id is_not_zero(Id number) {
@@ -159,16 +176,16 @@ class Reader {
     return built_.select(node.operands[0], if_true, reads_all(node.operands[2], width));
   }
 
-  /// A memcpy of any length is a loop over bytes.
-  void spread(Access& access, Id length) {
+  /// A memcpy of any length is a loop over bytes, of which only the first must be aligned.
+  Access each_byte(Access access, Id length) {
     const Id bytes = built_.resized(Op::zero_extend, length, 64);
     const Id one = built_.constant(64, 1);
     const auto loop = static_cast<std::int64_t>(summary_.loops.size());
     summary_.loops.push_back({.tests = {{LoopTest::Relation::below, false, one, one, bytes}}});
-    access.guard = built_.both(access.guard, is_not_zero(bytes));
     access.guard = built_.both(access.guard, built_.leaf(Op::runs, 1, loop));
     access.offset = built_.binary(Op::add, access.offset, built_.leaf(Op::counter, 64, loop));
     access.align = 1;
+    return access;
   }
 
   /// False if some way leads to no parameter. An address is always the left operand of a sum.

@@ -60,9 +60,22 @@ std::int64_t Translator::loop_number(const llvm::Loop& loop) {
     if (branch == nullptr || loop.getLoopLatch() == nullptr || loops_.getLoopFor(block) != &loop ||
         !tree_.dominates(block, loop.getLoopLatch())) {
       found.has_other_exits = true;
-    } else {
-      add_tests(loop, branch->getCondition(), loop.contains(branch->getSuccessor(0)), block, found);
+      continue;
     }
+    Loop tested;
+    add_tests(loop, branch->getCondition(), loop.contains(branch->getSuccessor(0)), block, tested);
+    // LLVM can run a short loop to its end, such as one that a flag lets go round twice.
+    const auto* count = tested.has_other_exits
+                            ? dyn_cast<llvm::SCEVConstant>(evolution_.getExitCount(&loop, block))
+                            : nullptr;
+    if (count != nullptr && count->getAPInt().isIntN(32)) {
+      const Id times =
+          built_.constant(64, static_cast<std::int64_t>(count->getAPInt().getZExtValue()));
+      tested = {.tests = {{Relation::below, true, built_.constant(64, 0), built_.constant(64, 1),
+                           times}}};
+    }
+    found.has_other_exits |= tested.has_other_exits;
+    llvm::append_range(found.tests, tested.tests);
   }
   summary_.loops[number] = std::move(found);
   return number;

@@ -69,7 +69,15 @@ Judgement judge(const Summary& summary, const Launch& launch);
 /// Appends all that a judgement depends on, so that launches with equal keys have equal ones.
 void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key);
 
+/// Those of a dump are made up, and are not shown.
+enum class Addresses : std::uint8_t { real, on_paper };
+
 /// An error for `wrong` and `suspect`, and a note for `undecided`.
-Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name);
+Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
+                   Addresses addresses);
+
+inline constexpr std::string_view hidden_pointers_text =
+    "The kernel also reaches memory through a struct, a descriptor or a pointer that it loads, "
+    "which cannot be judged.";
 
 }  // namespace strideguard::ir

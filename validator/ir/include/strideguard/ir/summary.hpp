@@ -27,6 +27,7 @@ struct Formal {
   bool is_written = false;
   bool is_shared = false;           ///< Written atomically, or through a loaded index.
   bool is_gathered = false;         ///< Some offset uses a loaded value.
+  bool has_plain_index = false;     ///< Some index is multiplied by no parameter.
   bool has_narrow_offsets = false;  ///< Some offset is computed in 32 bits.
   std::int64_t align = 1;           ///< The most that any access needs.
   std::string escape{};             ///< Where it goes that cannot be followed, if anywhere.
@@ -35,6 +36,9 @@ struct Formal {
   bool only_addresses = false;  ///< It reaches no comparison, division or stored value.
   bool matters = false;         ///< It reaches an address or a guard.
 };
+
+/// "a tensor", "an integer" and so on.
+std::string_view to_string(Formal::Kind kind);
 
 /// A test that must hold for a loop to go round again: `first + step * counter` against `limit`.
 struct LoopTest {
@@ -93,7 +97,7 @@ struct Summary {
   /// Nothing if a stored value also depends on an index, another thread or an earlier iteration.
   std::optional<std::vector<Dependence>> dependences;
   bool may_lock = false;             ///< It looks at what an atomic operation returns.
-  bool has_hidden_pointers = false;  ///< It uses a pointer from a struct or from memory.
+  bool has_hidden_pointers = false;  ///< From a struct, a descriptor or memory.
 };
 
 /// IR that cannot be parsed or is too large, or a build without LLVM.
@@ -101,6 +105,8 @@ class UnreadableIr : public Error {
  public:
   using Error::Error;
 };
+
+inline constexpr std::size_t most_text_bytes = std::size_t{32} << 20;
 
 /// Whether this build has LLVM.
 bool can_read_ir();
