@@ -70,7 +70,7 @@ std::string detail::contract_text(const Contract& contract) {
   std::string_view before_parameter = "\n  {";
   for (const Parameter& parameter : contract.parameters()) {
     std::string_view before_key = std::exchange(before_parameter, ",\n  {");
-    const Json json = parameter_json(parameter);
+    const auto json = parameter_json(parameter);
     for (const auto& [key, value] : json.items())
       text += concat(std::exchange(before_key, ", "), json_text(key), ": ", json_text(value));
     text += '}';

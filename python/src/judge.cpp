@@ -84,6 +84,7 @@ class Judge {
     return nb::make_tuple(std::vector(repair.parameters), repair.clears_constants, repair.obstacle);
   }
 
+  void forget() { outcomes_.clear(); }
   std::array<std::int64_t, 4> launches() const { return launches_; }
   std::size_t remembered() const { return outcomes_.size(); }
   std::optional<std::string_view> blind_spot() const {
@@ -203,6 +204,7 @@ void bind_judge(nb::module_& module) {
                     nb::object>())
       .def("rule", &Judge::rule)
       .def("settle", &Judge::settle)
+      .def("forget", &Judge::forget)
       .def("plan", &Judge::plan)
       .def_prop_ro("launches", &Judge::launches)
       .def_prop_ro("remembered", &Judge::remembered)

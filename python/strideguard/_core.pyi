@@ -169,7 +169,7 @@ class Judge:
         describe: Callable[[Any], Any],
         /,
     ) -> None:
-        """Each of the IR's parameters has a label, the name of its value, and a path into tuples."""
+        """Each of the IR's parameters has a label, its value's name, and a path into tuples."""
     def rule(
         self, named: dict[str, Any], grid: Any, /
     ) -> tuple[list[tuple[str, str, Finding | None, bool]], dict[str, Any]]:
@@ -179,6 +179,7 @@ class Judge:
         """
     def settle(self, named: dict[str, Any], grid: Any, /) -> None:
         """From now on, such launches are only counted."""
+    def forget(self) -> None: ...
     def plan(
         self, named: dict[str, Any], grid: Any, waived: Sequence[str], /
     ) -> tuple[list[Parameter], bool, str]:

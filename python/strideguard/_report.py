@@ -84,7 +84,8 @@ class KernelRecord:
             if verdict == "undecided" and name:
                 doubts.setdefault(seen.text.rpartition(": ")[2], []).append(name)
             else:
-                yield f"{name} {seen.text} Launched at {', '.join(map(_line_text, seen.lines))}.".strip()
+                lines = ", ".join(map(_line_text, seen.lines))
+                yield f"{name} {seen.text} Launched at {lines}.".strip()
         for reason, names in doubts.items():
             yield f"{', '.join(names)}: undecided: {reason}"
 
@@ -116,9 +117,8 @@ class Report:
         copied = stats()
         lines = []
         for record in sorted(self.kernels.values(), key=lambda each: (each.worst(), each.name)):
-            lines.append(
-                f"{record.name} ({_line_text(record.defined_at)}): {_counts_text(record.launches())}"
-            )
+            counts = _counts_text(record.launches())
+            lines.append(f"{record.name} ({_line_text(record.defined_at)}): {counts}")
             for detail in record.details():
                 lines += textwrap.wrap(
                     _core.printable(detail),

@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-TARGET_US = 2.0
+DECLARED_TARGET_US, INFERRED_TARGET_US = 2.0, 3.0
 ROUNDS, WARM_UP_ROUNDS, BURST = 1001, 20, 50
 ROWS, COLS = 16, 1024
 
@@ -51,7 +51,7 @@ def microseconds(kernel: Any, x: Any, y: Any, out: Any) -> float:
     return (time.perf_counter() - start) * 1e6 / BURST
 
 
-def print_row(name: str, kernel: Any, x: Any, has_target: bool = False) -> None:
+def print_row(name: str, kernel: Any, x: Any, target: float | None = None) -> None:
     dense, y, out = x.contiguous(), torch.randn_like(x).contiguous(), x.new_zeros(x.shape)
     microseconds(kernel, x, y, out)
     torch.testing.assert_close(out, x + y, rtol=0, atol=0)
@@ -61,7 +61,7 @@ def print_row(name: str, kernel: Any, x: Any, has_target: bool = False) -> None:
     ][WARM_UP_ROUNDS:]
     bare = statistics.median(before for before, _ in rounds)
     low, median, high = statistics.quantiles(ours - before for before, ours in rounds)
-    verdict = f"<= {TARGET_US} {'met' if median <= TARGET_US else 'MISSED'}" if has_target else ""
+    verdict = f"<= {target} {'met' if median <= target else 'MISSED'}" if target else ""
     print(f"{name:62} {bare:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
 
 
@@ -81,8 +81,17 @@ def main() -> None:
     )
     x = torch.randn(ROWS, COLS, device="cuda")
     print_row("bare again", add, x)
-    print_row("@sg.guard", sg.guard(add), x, has_target=True)
-    print_row("@sg.guard with a full contract", sg.guard(add, declared), x, has_target=True)
+    print_row("@sg.guard, inferred from the IR", sg.guard(add), x, INFERRED_TARGET_US)
+    print_row(
+        "the same for a third of each row",
+        sg.guard(add),
+        x.repeat(1, 3)[:, :COLS],
+        INFERRED_TARGET_US,
+    )
+    print_row(
+        "the same for one row, broadcast", sg.guard(add), x[0].expand(x.shape), INFERRED_TARGET_US
+    )
+    print_row("@sg.guard with a full contract", sg.guard(add, declared), x, DECLARED_TARGET_US)
     print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
     repairing = sg.guard(add, declared, policy="copy")
     print_row("@sg.guard, repaired by a copy of 64 KiB", repairing, x.t().contiguous().t())

@@ -27,45 +27,52 @@ std::string requirement(const View& view, const Arrangement& layout) {
   return concat("dense strides in the order of the other tensors, such as ", strides);
 }
 
-std::string explanation(const View& view, LayoutFault fault, std::string_view verb, bool dense) {
-  const std::int64_t stride = view.strides()[fault.axis];
+std::string consequence(const View& view, LayoutCause cause, bool dense) {
   const std::int64_t span = view.byte_range().size();
-  switch (fault.cause) {
+  switch (cause) {
     case LayoutCause::broadcast:
-      return concat("Axis ", fault.axis,
-                    " is broadcast, as expand() or the gradient of a sum leaves it: the kernel "
-                    "would ",
-                    verb, " ",
-                    dense && span < view.bytes()
-                        ? concat(view.bytes(), " bytes where the view has ", span)
-                        : "the memory that follows the repeated element");
+      return dense && span < view.bytes() ? concat(view.bytes(), " bytes where the view has ", span)
+                                          : "the memory that follows the repeated element";
     case LayoutCause::reversed:
-      return concat("Axis ", fault.axis, " is reversed, as [::-1] leaves it: the kernel would ",
-                    verb, " forwards from its far end");
+      return "forwards from its far end";
     case LayoutCause::transposed:
-      return concat("Axes ", std::min(fault.axis, fault.other_axis), " and ",
-                    std::max(fault.axis, fault.other_axis),
-                    " are transposed, as t(), permute() or empty_like() of such a tensor leaves "
-                    "them: the kernel would ",
-                    verb, " the elements in the wrong order");
+      return "the elements in the wrong order";
     case LayoutCause::stepped:
-      return concat("Axis ", fault.axis, " is stepped, as [::", stride,
-                    "] or one column of a matrix leaves it: the kernel would ", verb,
-                    " the elements that the step skips");
+      return "the elements that the step skips";
     case LayoutCause::padded_rows:
-      return concat("Axis ", fault.axis, " has padded rows, ", stride,
-                    " elements apart, as a slice or split of a wider tensor leaves them: the "
-                    "kernel would ",
-                    verb, " the gaps between them");
+      return "the gaps between them";
     case LayoutCause::overlapping:
-      return concat("Axis ", fault.axis,
-                    " is overlapping, as the windows of unfold() are: the kernel would ", verb,
-                    " them as if they lay end to end");
+      return "them as if they lay end to end";
   }
   return {};
 }
 
 }  // namespace
+
+std::string origin_text(const View& view, LayoutFault fault) {
+  const std::int64_t stride = view.strides()[fault.axis];
+  switch (fault.cause) {
+    case LayoutCause::broadcast:
+      return concat("Axis ", fault.axis,
+                    " is broadcast, as expand() or the gradient of a sum leaves it");
+    case LayoutCause::reversed:
+      return concat("Axis ", fault.axis, " is reversed, as [::-1] leaves it");
+    case LayoutCause::transposed:
+      return concat(
+          "Axes ", std::min(fault.axis, fault.other_axis), " and ",
+          std::max(fault.axis, fault.other_axis),
+          " are transposed, as t(), permute() or empty_like() of such a tensor leaves them");
+    case LayoutCause::stepped:
+      return concat("Axis ", fault.axis, " is stepped, as [::", stride,
+                    "] or one column of a matrix leaves it");
+    case LayoutCause::padded_rows:
+      return concat("Axis ", fault.axis, " has padded rows, ", stride,
+                    " elements apart, as a slice or split of a wider tensor leaves them");
+    case LayoutCause::overlapping:
+      return concat("Axis ", fault.axis, " is overlapping, as the windows of unfold() are");
+  }
+  return {};
+}
 
 Finding layout_finding(const View& view, const Arrangement& layout, bool written,
                        LayoutFault fault) {
@@ -74,8 +81,9 @@ Finding layout_finding(const View& view, const Arrangement& layout, bool written
   const bool fixed = !adjective(layout).empty();
   const bool dense = fixed || layout.kind == Kind::same_order;
   return {.rule = Rule::layout,
-          .message = concat("the kernel needs ", needed, ". ",
-                            explanation(view, fault, written ? "write" : "read", dense), "."),
+          .message = concat("the kernel needs ", needed, ". ", origin_text(view, fault),
+                            ": the kernel would ", written ? "write " : "read ",
+                            consequence(view, fault.cause, dense), "."),
           .fix = fixed ? concat("pass a ", adjective(layout), " ", noun)
                        : concat("pass a ", noun, " with ", needed),
           .cause = fault.cause,

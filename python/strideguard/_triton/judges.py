@@ -57,7 +57,7 @@ def judge_of_compiled(compiled: Any, named: Mapping[str, Any]) -> _core.Judge | 
 class GeneralJudges:
     """Of code that is specialised for no integer or address, and is compiled only for this.
 
-    It stands in for an interpreted kernel, and shows the strides that Triton has folded in for being 1.
+    It stands in for an interpreted kernel, and shows strides that were folded in for being 1.
     """
 
     def __init__(self, kernel: Any) -> None:

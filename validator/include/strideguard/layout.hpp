@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include <strideguard/view.hpp>
@@ -66,6 +67,9 @@ bool is_dense(const View& view);
 
 /// How a view breaks a layout, `pitch_align` apart.
 std::optional<LayoutFault> find_layout_fault(const View& view, const Arrangement& layout);
+
+/// "Axis 1 is reversed, as [::-1] leaves it"
+std::string origin_text(const View& view, LayoutFault fault);
 
 /// An axis whose stride breaks `pitch_align`.
 std::optional<int> find_misaligned_pitch(const View& view, const Arrangement& layout);

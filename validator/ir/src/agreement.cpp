@@ -68,8 +68,8 @@ bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64
   std::vector<Term> known;
   std::int64_t finest = 0;
   for (const Term& term : index.terms) {
-    const auto found = std::ranges::find(open, term.atom, &Term::atom);
-    const std::int64_t step = found == open.end() ? 0 : std::abs(term.factor) / found->factor;
+    const std::optional<std::int64_t> repeats = step_of(open, term.atom);
+    const std::int64_t step = repeats ? std::abs(term.factor) / *repeats : 0;
     if (step == 0) known.push_back(term);
     if (step != 0 && (finest == 0 || step < finest)) finest = step;
   }
@@ -149,17 +149,19 @@ bool knows_strides(const Trial& trial, std::size_t pointer) {
 
 IndexSteps masked_steps(Trial& trial, const Lowered& access) {
   IndexSteps steps;
-  const Expressions& expressions = trial.summary.expressions;
+  const auto add_if_walked = [&](const Form& compared) {
+    if (compared.is_constant()) return;
+    const Form index = trial.space().shrunk(compared, compared.step());
+    if (access.offset.multiple_of(index) == 0) return;
+    for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
+  };
   for (const Id id : access.guard.comparisons()) {
-    if (operand_count(expressions[id].op) != 2) continue;
-    for (const Id side : std::span(expressions[id].operands).first(2)) {
-      const Form whole = trial.lowering().value(side);
-      if (whole.is_constant()) continue;
-      const Form index = trial.space().shrunk(whole, whole.step());
-      if (access.offset.multiple_of(index) == 0) continue;
-      for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
-    }
+    const Node& node = trial.summary.expressions[id];
+    if (operand_count(node.op) != 2) continue;
+    for (const Id side : std::span(node.operands).first(2))
+      add_if_walked(trial.lowering().value(side));
   }
+  std::ranges::for_each(access.guard.facts().forms(), add_if_walked);  // Those of loops.
   return steps;
 }
 
@@ -201,10 +203,11 @@ std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
     const auto pitch = static_cast<std::int64_t>(bytes);
     for (const Lowered& each : trial.accesses(pointer)) {
       const IndexSteps open = open_steps(trial.space(), each);
+      const IndexSteps masked = masked_steps(trial, each);
       std::vector<Term> within;
       std::ranges::copy_if(each.offset.terms, std::back_inserter(within), [&](const Term& term) {
-        return std::abs(term.factor) < pitch &&
-               std::ranges::count(open, term.atom, &Term::atom) == 0;
+        return std::abs(term.factor) / step_of(masked, term.atom).value_or(1) < pitch &&
+               !step_of(open, term.atom);
       });
       const Form row = trial.space().from_terms(within, 0);
       const std::int64_t room = pitch - each.access.width;
@@ -212,8 +215,7 @@ std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
       if (--searches < 0) return std::nullopt;
       if (!spreads(trial, each, row, room + 1)) continue;
       const Axes axes(view, true);
-      if (!find_overrun(trial, each, axes, {}) ||
-          !find_overrun(trial, each, axes, masked_steps(trial, each)))
+      if (!find_overrun(trial, each, axes, {}) || !find_overrun(trial, each, axes, masked))
         continue;
       return ruling_on(
           each.access, Verdict::suspect, Rule::layout,
@@ -237,7 +239,7 @@ std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer)
   };
   const int as_contiguous = axes_walked(contiguous_strides(view.shape()));
   const int as_it_is = axes_walked(view.strides());
-  const bool is_tie = as_contiguous == as_it_is && as_it_is > 0;
+  const bool is_tie = as_contiguous == as_it_is && !steps.empty();
   if (as_contiguous <= as_it_is && !(is_permuted(view) && (is_tie || shares_walk(trial, pointer))))
     return std::nullopt;
   const Access& access = trial.accesses(pointer).front().access;

@@ -45,8 +45,7 @@ std::vector<Form> Axes::indices(const Space& space, const Form& offset,
   for (const Axis& axis : axes_) {
     taken.clear();
     for (Term& term : left) {
-      const auto found = std::ranges::find(steps, term.atom, &Term::atom);
-      const std::int64_t repeats = found == steps.end() ? 1 : found->factor;
+      const std::int64_t repeats = step_of(steps, term.atom).value_or(1);
       const std::int64_t factor = term.factor / repeats / axis.stride * repeats;
       if (factor != 0) taken.push_back({term.atom, factor});
       term.factor -= factor * axis.stride;

@@ -9,6 +9,11 @@ namespace strideguard::ir {
 /// For some atoms, how far one of their steps moves the index that they are part of.
 using IndexSteps = std::vector<Term>;
 
+inline std::optional<std::int64_t> step_of(const IndexSteps& steps, AtomId atom) {
+  const auto found = std::ranges::find(steps, atom, &Term::atom);
+  return found == steps.end() ? std::nullopt : std::optional(found->factor);
+}
+
 /// A view's axes as an offset meets them: in bytes, by falling stride, without those that are
 /// broadcast. The last has stride 1, and is the bytes of an element if nothing is dense.
 class Axes {

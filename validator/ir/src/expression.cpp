@@ -67,6 +67,13 @@ std::optional<Id> Expressions::simplified(Op op, Id left, Id right) {
   if (value == -1 && op == Op::bit_and) return left;
   if (value == -1 && op == Op::bit_or) return right;
   if (left == right && (op == Op::bit_and || op == Op::bit_or)) return left;
+  // LLVM writes x % d as x - x / d * d where it needs both, and only a remainder has a known range.
+  for (const auto& [quotient, divisor] : {std::pair(nodes_[left], right), {nodes_[right], left}}) {
+    const bool is_quotient = quotient.op == Op::divide || quotient.op == Op::signed_divide;
+    if (op != Op::multiply || value || !is_quotient || quotient.operands[1] != divisor) continue;
+    const Op rest = quotient.op == Op::divide ? Op::remainder : Op::signed_remainder;
+    return binary(Op::subtract, quotient.operands[0], binary(rest, quotient.operands[0], divisor));
+  }
   const Node& first = nodes_[left];
   if (op == Op::bit_xor && first.op == op && first.operands[1] == right) return first.operands[0];
   return std::nullopt;
@@ -90,6 +97,12 @@ Id Expressions::select(Id condition, Id if_true, Id if_false) {
   if (if_true == if_false) return if_true;
   const std::uint8_t bits = nodes_[if_true].bits;
   if (bits > 1) return intern({Op::select, bits, {condition, if_true, if_false}});
+  // The two often differ only in a number that they compare, as a pipelined loop's masks do.
+  const Node a = nodes_[if_true];
+  const Node b = nodes_[if_false];
+  if (a.op == b.op && operand_count(a.op) == 2 && a.operands[1] == b.operands[1]) {
+    return binary(a.op, select(condition, a.operands[0], b.operands[0]), a.operands[1]);
+  }
   if (constant_in(if_true) == -1) return binary(Op::bit_or, condition, if_false);
   if (constant_in(if_false) == -1) return binary(Op::bit_or, negation(condition), if_true);
   const Id first = both(condition, if_true);

@@ -63,9 +63,11 @@ Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
                   .name = std::move(name),
                   .subject = to_string(argument)};
   if (ruling.is_error() && view != nullptr) {
-    if (const auto fault = detail::find_layout_fault(*view, Layout{});
-        fault && ruling.rule == Rule::layout)
+    const auto fault = detail::find_layout_fault(*view, Layout{});
+    if (fault && ruling.rule == Rule::layout) {
       finding.cause = fault->cause;
+      finding.message += concat(" ", detail::origin_text(*view, *fault), ".");
+    }
     finding.repairable = finding.cause || ruling.rule == Rule::alignment;
   }
   return finding;

@@ -13,6 +13,21 @@ Guard::Guard(Lowering& lowering, Id condition) : lowering_(lowering), facts_(low
   assume_node(condition, true);
 }
 
+/// Loops often end at a min or a max, of which the test before the loop has already chosen a side.
+void Guard::explain_extremes(const Form& form) {
+  const Space& space = lowering_.space();
+  for (const Term& term : form.terms) {
+    const Atom& own = space[term.atom];
+    if (own.kind != Atom::Kind::least || ++assumed_ > limits::conditions) continue;
+    for (const auto& [side, other] : {std::pair(own.first, own.second), {own.second, own.first}}) {
+      explain_extremes(side);
+      const Form excess = space.sum(side, space.form_of(term.atom), -1);
+      facts_.add(excess);
+      if (facts_.implies(space.sum(other, side, -1))) facts_.add(space.times(excess, -1));
+    }
+  }
+}
+
 void Guard::assume(const Premise& premise) {
   if (!premise.fact) return assume_node(premise.node, premise.holds);
   is_never_met_ |= premise.fact->high() < 0;
@@ -67,6 +82,7 @@ void Guard::assume_comparison(Id id, bool holds) {
 void Guard::assume_running(std::size_t number) {
   const Iterations& loop = lowering_.iterations(number);
   const Space& space = lowering_.space();
+  for (const Form& fact : loop.facts) explain_extremes(fact);
   if (loop.may_end_sooner) open_limits_.push_back(loop.counter);
   if (!std::ranges::all_of(loop.needs, [&](const Form& need) { return implies(need); }))
     may_run_away_ = true;

@@ -34,6 +34,7 @@ class Guard {
 
   void assume(const Premise& premise);
   void assume_node(Id id, bool holds);
+  void explain_extremes(const Form& form);
   void assume_comparison(Id id, bool holds);
   void assume_running(std::size_t loop);
   bool implies(const Form& fact) const;

@@ -8,7 +8,6 @@ namespace strideguard::ir::limits {
 
 inline constexpr int brackets = 200;  ///< Open at once in the text, which LLVM parses recursively.
 inline constexpr int depth = 300;     ///< Of an expression, which the judge walks recursively.
-inline constexpr std::size_t pointer_choices = 16;  ///< That one address may select among.
 
 inline constexpr int proof_steps = 48;   ///< For one bound.
 inline constexpr int proof_depth = 6;    ///< The facts that one bound may combine.

@@ -112,7 +112,7 @@ Form Lowering::compute(Id id) {
   }
 }
 
-/// LLVM writes x % d as x - x / d * d where it needs both.
+/// Finds x % d in x - x / d * d, for a constant d.
 Form Lowering::with_remainders(const Form& form) const {
   const auto is_taken_off = [&](const Term& term) {
     return term.factor < 0 && space_[term.atom].kind == Kind::quotient;
@@ -267,6 +267,15 @@ Form Lowering::least(const Form& left, const Form& right) {
 
 Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
   if (const std::optional<bool> known = truth(condition)) return *known ? if_true : if_false;
+  const Node& test_node = expressions_[condition];
+  if (test_node.op == Op::equal) {
+    // A pipelined loop starts with what its formula would have given anyway.
+    const Form gap =
+        space_.sum(exact(test_node.operands[0], true), exact(test_node.operands[1], true), -1);
+    const Form difference = space_.sum(if_true, if_false, -1);
+    if (!gap.is_constant() && difference == space_.times(gap, difference.multiple_of(gap)))
+      return if_false;
+  }
   std::vector<Term> shared;
   std::ranges::copy_if(if_true.terms, std::back_inserter(shared), [&](const Term& term) {
     return if_false.factor_of(term.atom) == term.factor;
@@ -279,7 +288,7 @@ Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
   if (first.is_open || second.is_open) return space_.sum(common, open(step));
 
   // A test of one bit is that bit, or one less it.
-  const Op op = expressions_[condition].op;
+  const Op op = test_node.op;
   if (first.is_constant() && second.is_constant() &&
       (op == Op::equal || op == Op::less || op == Op::signed_less)) {
     const Comparison& test = comparison(condition);

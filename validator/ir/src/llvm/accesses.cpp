@@ -11,7 +11,6 @@
 #include <strideguard/detail/text.hpp>
 
 #include "dependences.hpp"
-#include "limits.hpp"
 
 namespace strideguard::ir {
 namespace {
@@ -120,15 +119,19 @@ class Reader {
 
     const Id guard = guard_of(touch, instruction.getParent());
     const Id whole = translator_.value(&address, instruction.getParent());
-    std::vector<Place> places;
-    if (!split(whole, built_.constant(64, touch.displacement), guard, places)) {
-      places.clear();
+    std::vector<Place> places = places_of(whole);
+    if (places.empty()) {
+      const Id is_this_one =
+          roots.size() == 1 ? built_.constant(1, 1) : built_.fresh(Op::unknown, 1);
       for (const unsigned root : roots)
-        places.push_back({root, built_.fresh(Op::unknown, 64), guard});
+        places.push_back({root, built_.fresh(Op::unknown, 64), is_this_one});
     }
     for (const Place& place : places) {
-      Access access{place.pointer, touch.kind,      touch.width,         touch.align,
-                    place.offset,  place.condition, line_of(instruction)};
+      const Id offset =
+          built_.binary(Op::add, place.offset, built_.constant(64, touch.displacement));
+      Access access{place.pointer,       touch.kind, touch.width,
+                    touch.align,         offset,     built_.both(guard, place.condition),
+                    line_of(instruction)};
       if (touch.length != nullptr) {
         const Id length = translator_.value(touch.length, instruction.getParent());
         access.guard = built_.both(access.guard, is_not_zero(length));
@@ -188,20 +191,42 @@ class Reader {
     return access;
   }
 
-  /// False if some way leads to no parameter. An address is always the left operand of a sum.
-  bool split(Id address, Id offset, Id condition, std::vector<Place>& places) {
+  /// Empty if some way leads to no parameter. An address is always the left operand of a sum.
+  std::vector<Place> places_of(Id address) {
+    if (const auto known = places_.find(address); known != places_.end()) return known->second;
     const Node node = built_[address];
-    if (node.op == Op::add)
-      return split(node.operands[0], built_.binary(Op::add, node.operands[1], offset), condition,
-                   places);
+    std::vector<Place> places;
     if (node.op == Op::pointer) {
-      places.push_back({static_cast<std::size_t>(node.value), offset, condition});
-      return places.size() <= limits::pointer_choices;
+      places = {
+          {static_cast<std::size_t>(node.value), built_.constant(64, 0), built_.constant(1, 1)}};
+    } else if (node.op == Op::add) {
+      places = places_of(node.operands[0]);
+      for (Place& place : places)
+        place.offset = built_.binary(Op::add, place.offset, node.operands[1]);
+    } else if (node.op == Op::select) {
+      std::vector<Place> if_true = places_of(node.operands[1]);
+      places = either(node.operands[0], std::move(if_true), places_of(node.operands[2]));
     }
-    if (node.op != Op::select) return false;
-    const Id chosen = node.operands[0];
-    return split(node.operands[1], offset, built_.both(condition, chosen), places) &&
-           split(node.operands[2], offset, built_.both(condition, built_.negation(chosen)), places);
+    return places_[address] = places;
+  }
+
+  /// One place for each parameter that either side has.
+  std::vector<Place> either(Id condition, std::vector<Place> places,
+                            const std::vector<Place>& otherwise) {
+    if (places.empty() || otherwise.empty()) return {};
+    for (Place& place : places) {
+      const auto other = std::ranges::find(otherwise, place.pointer, &Place::pointer);
+      const bool is_on_both = other != otherwise.end();
+      if (is_on_both) place.offset = built_.select(condition, place.offset, other->offset);
+      place.condition = built_.select(condition, place.condition,
+                                      is_on_both ? other->condition : built_.constant(1, 0));
+    }
+    for (const Place& other : otherwise) {
+      if (std::ranges::count(places, other.pointer, &Place::pointer) > 0) continue;
+      places.push_back(
+          {other.pointer, other.offset, built_.both(built_.negation(condition), other.condition)});
+    }
+    return places;
   }
 
   llvm::Function& kernel_;
@@ -210,6 +235,7 @@ class Reader {
   Memory memory_;
   Translator translator_;
   AccessesOf accesses_;
+  std::map<Id, std::vector<Place>> places_;
   std::map<std::tuple<std::size_t, Access::Kind, std::int64_t, std::int64_t, Id, Id>, std::size_t>
       numbers_;
 };

@@ -1,0 +1,236 @@
+#include "launches.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Judge, FlatAdd) {
+  const View plain = dense({2048, 8});
+  const View gradient = dense({2048, 1}).expanded({2048, 8});
+  EXPECT_EQ(verdicts("add", {64}, {256}, {plain, plain, plain, 16384}), "safe safe safe");
+  EXPECT_EQ(verdicts("add", {64}, {256}, {gradient, plain, plain, 16384}), "wrong safe safe");
+  EXPECT_EQ(verdicts("add", {64}, {256}, {plain, transposed(2048, 8), plain, 16384}),
+            "safe suspect safe");
+}
+
+TEST(Judge, ShowsAThreadAndItsAddress) {
+  const View plain = dense({1000});
+  const Ruling ruling = judged("add", {4}, {256}, {dense({999}), plain, plain, 1000}).rulings[0];
+  ASSERT_TRUE(ruling.witness);
+  EXPECT_EQ(ruling.witness->block, (Triple{3, 0, 0}));
+  EXPECT_EQ(ruling.witness->thread, (Triple{231, 0, 0}));
+  EXPECT_EQ(ruling.witness->offset, 3996);
+  EXPECT_EQ(ruling.rule, Rule::out_of_bounds);
+  EXPECT_THAT(ruling.line, testing::StartsWith("kernels.cu:"));
+  const Finding finding =
+      to_finding(ruling, launch_of({4}, {256}, {dense({999})}), "x", Addresses::real);
+  EXPECT_THAT(finding.message, HasSubstr("thread 231 of block 3 reads 4 bytes at byte 3996"));
+  EXPECT_THAT(finding.message, HasSubstr("0x10000000f9c"));
+}
+
+TEST(Judge, AFlatWalkOfATransposeIsSuspectAtAnySize) {
+  for (const std::int64_t rows : {2, 7, 32, 64, 256}) {
+    for (const std::int64_t cols : {2, 9, 32, 64, 256}) {
+      for (const std::int64_t block : {2, 32, 64, 96}) {
+        const std::int64_t n = rows * cols;
+        const View plain = dense({rows, cols});
+        const Triple grid{(n + block - 1) / block};
+        SCOPED_TRACE(testing::Message() << rows << " x " << cols << " by " << block);
+        EXPECT_EQ(verdicts("add", grid, {block}, {transposed(rows, cols), plain, dense({n}), n}),
+                  "suspect safe safe");
+        if (n % block != 0) continue;
+        EXPECT_EQ(verdicts("unmasked_copy", grid, {block}, {transposed(rows, cols), plain}),
+                  "suspect safe");
+      }
+    }
+  }
+}
+
+TEST(Judge, OperandsInOneOtherOrderSuitOnlyAnElementwiseKernel) {
+  const View x = transposed(64, 16);
+  EXPECT_EQ(verdicts("add", {4}, {256}, {x, x, x, 1024}), "safe safe safe");
+  EXPECT_EQ(verdicts("grid_stride", {1}, {96}, {x, x, 1024}), "safe safe");
+  EXPECT_EQ(verdicts("by_fours", {1}, {256}, {x, x, 1024}), "safe safe");
+  EXPECT_EQ(verdicts("scale_by", {4}, {256}, {x, dense({}), x, 1024}), "safe safe safe");
+
+  EXPECT_EQ(verdicts("add_index", {4}, {256}, {x, x, 1024}), "suspect suspect");
+  EXPECT_EQ(verdicts("swap_pairs", {2}, {256}, {x, x}), "suspect suspect");
+  EXPECT_EQ(verdicts("add", {4}, {256}, {x, x, x, 1000}), "suspect suspect suspect");
+  EXPECT_EQ(verdicts("add", {4}, {256}, {x, transposed(16, 64), x, 1024}),
+            "suspect suspect suspect");
+}
+
+TEST(Judge, AKernelThatTakesItsPitch) {
+  const View out = dense({50, 96});
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {third(50, 96), out, 288, 96}), "safe safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {dense({96}).expanded({50, 96}), out, 0, 96}),
+            "safe safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out.reversed(0), out, -96, 96}), "safe safe");
+
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out, out, 288, 96}), "wrong safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out, out, 64, 96}), "suspect safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {transposed(50, 96), out, 1, 96}), "suspect safe");
+  const Ruling stale = judged("copy_rows", {50}, {64}, {third(50, 96), out, 96, 96}).rulings[0];
+  EXPECT_EQ(stale.verdict, Verdict::wrong);
+  EXPECT_THAT(stale.reason, HasSubstr("in a gap"));
+}
+
+TEST(Judge, AContiguousTensorMayBeTakenForAnotherShape) {
+  EXPECT_EQ(verdicts("copy_rows", {200}, {32}, {dense({50, 96}), dense({4800}), 24, 24}),
+            "safe safe");
+  EXPECT_EQ(verdicts("copy_rows", {5}, {32}, {dense({5, 10, 96}), dense({50, 96}), 960, 960}),
+            "safe safe");
+}
+
+TEST(Judge, ATwoDimensionalGridWithEveryStride) {
+  for (const auto& [rows, cols] : {std::pair(50, 96), {64, 32}, {32, 32}}) {
+    const View out = dense({rows, cols});
+    for (const View& x : {out, transposed(rows, cols), third(rows, cols), out.reversed(1),
+                          dense({rows, 2 * cols}).sliced(1, 0, std::int64_t{2} * cols, 2),
+                          dense({rows, 1}).expanded({rows, cols})}) {
+      EXPECT_EQ(
+          verdicts("tiles", {3, 7}, {32, 10}, {x, out, x.strides()[0], x.strides()[1], rows, cols}),
+          "safe safe")
+          << to_string(x);
+    }
+  }
+  EXPECT_EQ(verdicts("tiles", {2, 12}, {32, 8}, {dense({96, 50}), dense({96, 50}), 1, 50, 96, 50}),
+            "suspect safe");
+  EXPECT_EQ(verdicts("tiles", {3, 7}, {32, 8}, {dense({50, 96}), dense({50, 96}), 1, 96, 50, 96}),
+            "wrong safe");
+}
+
+TEST(Judge, AKernelMayBeWrittenForAnotherOrder) {
+  EXPECT_EQ(verdicts("column_major", {2}, {128}, {transposed(256, 64), dense({256}), 256, 64}),
+            "safe safe");
+  EXPECT_EQ(verdicts("column_major", {2}, {32}, {transposed(50, 96), dense({50}), 50, 96}),
+            "safe safe");
+}
+
+TEST(Judge, ASquareTransposeIsSuspectIfNoStrideIsPassed) {
+  const Ruling ruling =
+      judged("dense_rows", {64}, {64}, {transposed(64, 64), dense({64, 64}), 64}).rulings[0];
+  EXPECT_EQ(ruling.verdict, Verdict::suspect);
+  EXPECT_TRUE(ruling.is_ambiguous);
+}
+
+TEST(Judge, DivisionAndRemainder) {
+  for (const int cols : {96, 64, 7}) {
+    const View out = dense({50, cols});
+    EXPECT_EQ(verdicts("div_mod", {40}, {128},
+                       {third(50, cols), dense({cols}), out, 3 * cols, cols, 50 * cols}),
+              "safe safe safe");
+    EXPECT_EQ(verdicts("div_mod", {40}, {128},
+                       {third(49, cols), dense({cols - 1}), out, 3 * cols, cols, 50 * cols}),
+              "wrong wrong safe");
+  }
+}
+
+TEST(Judge, GridStrideLoopsOfAnyLength) {
+  for (const std::int64_t n : {1, 1000, 100'003, 2'000'000'000}) {
+    EXPECT_EQ(verdicts("grid_stride", {132}, {256}, {dense({n}), dense({n}), n}), "safe safe") << n;
+    EXPECT_EQ(verdicts("grid_stride", {132}, {256}, {dense({n}), dense({n - 1}), n}), "safe wrong")
+        << n;
+  }
+}
+
+TEST(Judge, ALoopThatWrapsIsNotSafe) {
+  constexpr std::int64_t n = (std::int64_t{1} << 32) - 5;
+  EXPECT_EQ(verdicts("unsigned_grid_stride", {132}, {256}, {dense({n / 2}), n / 2}), "safe");
+  EXPECT_NE(verdicts("unsigned_grid_stride", {132}, {256}, {dense({n}), n}), "safe");
+}
+
+TEST(Judge, VectorsWithATail) {
+  const View all = dense({2000});
+  EXPECT_EQ(verdicts("by_fours", {1}, {256}, {dense({1003}), all.sliced(0, 4, 1007), 1003}),
+            "safe safe");
+  const Judgement shifted =
+      judged("by_fours", {1}, {256}, {all.sliced(0, 1, 1004), dense({1003}), 1003});
+  EXPECT_EQ(shifted.verdict, Verdict::wrong);
+  EXPECT_EQ(shifted.rulings[0].rule, Rule::alignment);
+  EXPECT_EQ(verdicts("by_fours_if_aligned", {1}, {256}, {all.sliced(0, 1, 1025), dense({256})}),
+            "safe safe");
+}
+
+TEST(Judge, AnOffsetThatWrapsIsWrongEvenIfItLandsInside) {
+  constexpr std::int64_t pitch = 1 << 20;
+  const auto first_ruling = [](std::int64_t rows) {
+    return judged("first_of_rows", {rows}, {1},
+                  {dense({rows, pitch}, Dtype::int8), dense({rows}, Dtype::int8), pitch})
+        .rulings[0];
+  };
+  EXPECT_EQ(first_ruling(4096).verdict, Verdict::safe);
+  EXPECT_EQ(first_ruling(4097).verdict, Verdict::wrong);
+  EXPECT_EQ(first_ruling(4097).rule, Rule::index_overflow);
+}
+
+TEST(Judge, LoadedOffsetsLeaveTheBoundsOpenButNotTheLayout) {
+  const View starts = dense({4}, Dtype::int32);
+  const View out = dense({3, 96});
+  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {dense({50, 96}), starts, out, 96, 96}),
+            "undecided safe safe");
+  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {third(50, 96), starts, out, 288, 96}),
+            "undecided safe safe");
+  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {third(50, 96), starts, out, 96, 96}),
+            "suspect safe safe");
+  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {transposed(50, 96), starts, out, 96, 96}),
+            "suspect safe safe");
+  EXPECT_EQ(verdicts("packed_rows", {4}, {128}, {dense({50, 96}), starts, out, 96, 96}),
+            "undecided wrong wrong");
+}
+
+TEST(Judge, BlocksThatRewriteOneElement) {
+  EXPECT_EQ(verdicts("racy_sum", {1}, {32}, {dense({32}), dense({32})}), "safe safe");
+  EXPECT_EQ(verdicts("racy_sum", {4}, {32}, {dense({128}), dense({32})}), "safe suspect");
+  EXPECT_EQ(verdicts("atomic_sum", {4}, {32}, {dense({128}), dense({32})}), "safe safe");
+  EXPECT_EQ(verdicts("racy_groups", {7}, {1}, {dense({7}), 7}), "safe");
+  EXPECT_EQ(verdicts("racy_groups", {8}, {1}, {dense({7}), 7}), "suspect");
+  EXPECT_EQ(verdicts("locked_sum", {4}, {1}, {dense({4}), dense({1}), dense({1}, Dtype::int32)}),
+            "safe undecided safe");
+}
+
+TEST(Judge, NullAndEmptyTensors) {
+  EXPECT_EQ(verdicts("optional_bias", {1}, {32}, {Argument(), dense({32})}), "safe safe");
+  EXPECT_EQ(judged("optional_bias", {1}, {32}, {dense({32}), Argument()}).rulings[1].rule,
+            Rule::null);
+  EXPECT_EQ(verdicts("add", {1}, {32}, {dense({0}), dense({0}), dense({0}), 0}), "safe safe safe");
+  EXPECT_EQ(verdicts("add", {0}, {32}, {dense({0}), dense({0}), dense({0}), 9}), "safe safe safe");
+  EXPECT_EQ(verdicts("add", {1}, {32}, {dense({0}), dense({1}), dense({1}), 1}), "wrong safe safe");
+}
+
+TEST(Judge, WhatCannotBeFollowedIsUndecided) {
+  const Ruling escaped = judged("hands_on", {1}, {32}, {dense({32}), dense({32})}).rulings[0];
+  EXPECT_EQ(escaped.verdict, Verdict::undecided);
+  EXPECT_THAT(escaped.reason, HasSubstr("elsewhere"));
+  EXPECT_EQ(judged("takes_struct", {1}, {32}, {Argument()}).verdict, Verdict::undecided);
+  EXPECT_EQ(verdicts("add", {1}, {32}, {dense({9}), dense({32}), dense({32}), Argument()}),
+            "undecided safe safe");
+}
+
+TEST(Judge, RefusesALaunchThatDoesNotFit) {
+  const View x = dense({8});
+  EXPECT_THROW(judged("add", {1}, {8}, {x, x, x}), InvalidArgument);
+  EXPECT_THROW(judged("add", {1}, {8}, {x, x, 8, 8}), InvalidArgument);
+  EXPECT_THROW(judged("add", {1}, {8}, {x, x, x, 0.5}), InvalidArgument);
+  EXPECT_THROW(judged("add", {1, 70'000}, {8}, {x, x, x, 8}), InvalidArgument);
+}
+
+TEST(Judge, TheKeyHoldsOnlyWhatReachesAnAddressOrAGuard) {
+  const auto key = [](std::int64_t blocks, std::initializer_list<Argument> arguments) {
+    std::vector<std::int64_t> words;
+    append_key(kernel("noisy"), launch_of({blocks}, {32}, arguments), words);
+    return words;
+  };
+  const View all = dense({200});
+  const auto usual = key(2, {all.sliced(0, 0, 64), 1, 0.5, 64});
+  EXPECT_EQ(key(2, {all.sliced(0, 3, 67), 2, 1.5, 64}), usual);
+  EXPECT_NE(key(3, {all.sliced(0, 0, 64), 1, 0.5, 64}), usual);
+  EXPECT_NE(key(2, {all.sliced(0, 0, 64), 1, 0.5, 63}), usual);
+  EXPECT_NE(key(2, {all.sliced(0, 0, 63), 1, 0.5, 64}), usual);
+  EXPECT_NE(key(2, {all.sliced(0, 0, 128, 2), 1, 0.5, 64}), usual);
+  EXPECT_NE(key(2, {dense({64}, Dtype::float16), 1, 0.5, 64}), usual);
+}
+
+}  // namespace
+}  // namespace strideguard::ir

@@ -1,0 +1,165 @@
+// Compiled to LLVM IR, and judged in judge_test.cpp. Nothing launches them.
+
+#include "cuda_prelude.hpp"
+
+namespace {
+
+__device__ int thread_index() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
+__device__ int thread_count() { return static_cast<int>(gridDim.x * blockDim.x); }
+__device__ int block_index() { return static_cast<int>(blockIdx.x); }
+__device__ int lane_index() { return static_cast<int>(threadIdx.x); }
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): as kernels are often written.
+
+__global__ void add(const float* x, const float* y, float* out, int n) {
+  const int i = thread_index();
+  if (i < n) out[i] = x[i] + y[i];
+}
+
+__global__ void unmasked_copy(const float* x, float* out) {
+  out[thread_index()] = x[thread_index()];
+}
+
+__global__ void add_index(const float* x, float* out, int n) {
+  const int i = thread_index();
+  if (i < n) out[i] = x[i] + static_cast<float>(i);
+}
+
+__global__ void scale_by(const float* x, const float* factor, float* out, int n) {
+  const int i = thread_index();
+  if (i < n) out[i] = x[i] * *factor;
+}
+
+__global__ void grid_stride(const float* x, float* out, int n) {
+  for (int i = thread_index(); i < n; i += thread_count()) out[i] = 2 * x[i];
+}
+
+__global__ void unsigned_grid_stride(float* out, unsigned n) {
+  for (unsigned i = thread_index(); i < n; i += thread_count()) out[i] = 0;
+}
+
+__global__ void copy_rows(const float* x, float* out, int pitch, int cols) {
+  const int row = block_index();
+  for (int col = lane_index(); col < cols; col += static_cast<int>(blockDim.x))
+    out[row * cols + col] = x[row * pitch + col];
+}
+
+__global__ void dense_rows(const float* x, float* out, int cols) {
+  const int row = block_index();
+  for (int col = lane_index(); col < cols; col += static_cast<int>(blockDim.x))
+    out[row * cols + col] = x[row * cols + col] * x[row * cols];
+}
+
+__global__ void double_with_one_pitch(const float* x, float* out, int pitch, int cols) {
+  const int at = block_index() * pitch + lane_index();
+  if (lane_index() < cols) out[at] = 2 * x[at];
+}
+
+__global__ void fixed_pitch(const float* x, float* out) {
+  out[block_index() * 32 + lane_index()] = x[block_index() * 96 + lane_index()];
+}
+
+__global__ void tiles(const float* x, float* out, long row_stride, long col_stride, int rows,
+                      int cols) {
+  const int row = static_cast<int>(blockIdx.y * blockDim.y + threadIdx.y);
+  const int col = thread_index();
+  if (row < rows && col < cols) out[row * cols + col] = x[row * row_stride + col * col_stride];
+}
+
+__global__ void column_major(const float* x, float* out, int rows, int cols) {
+  float total = 0;
+  if (thread_index() >= rows) return;
+  for (int col = 0; col < cols; ++col) total += x[col * rows + thread_index()];
+  out[thread_index()] = total;
+}
+
+__global__ void div_mod(const float* x, const float* bias, float* out, int pitch, int cols, int n) {
+  const int i = thread_index();
+  if (i < n) out[i] = x[i / cols * pitch + i % cols] + bias[i % cols];
+}
+
+__global__ void by_fours(const float* x, float* out, int n) {
+  const int i = thread_index();
+  if (i < n / 4) reinterpret_cast<float4*>(out)[i] = reinterpret_cast<const float4*>(x)[i];
+  if (i < n % 4) out[n - 1 - i] = x[n - 1 - i];
+}
+
+__global__ void by_fours_if_aligned(const float* x, float* out) {
+  if (reinterpret_cast<size_t>(x) % 16 == 0) {
+    const float4 four = reinterpret_cast<const float4*>(x)[thread_index()];
+    out[thread_index()] = four.x + four.y + four.z + four.w;
+  } else {
+    out[thread_index()] = x[4 * thread_index() + 3];
+  }
+}
+
+__global__ void swap_pairs(const float* x, float* out) {
+  const float2 pair = reinterpret_cast<const float2*>(x)[thread_index()];
+  reinterpret_cast<float2*>(out)[thread_index()] = {pair.y, pair.x};
+}
+
+__global__ void first_of_rows(const char* x, char* out, unsigned pitch) {
+  out[blockIdx.x] = x[blockIdx.x * pitch];
+}
+
+__global__ void packed_rows(const float* x, const int* starts, float* out, int pitch, int cols) {
+  float total = 0;
+  if (lane_index() >= cols) return;
+  for (int row = starts[block_index()]; row < starts[block_index() + 1]; ++row)
+    total += x[row * pitch + lane_index()];
+  out[block_index() * cols + lane_index()] = total;
+}
+
+__global__ void scatter(const float* x, const int* index, float* out) {
+  out[index[thread_index()]] = x[thread_index()];
+}
+
+__global__ void racy_sum(const float* x, float* total) { total[lane_index()] += x[thread_index()]; }
+
+__global__ void racy_groups(float* totals, int groups) { totals[block_index() % groups] += 1; }
+
+__global__ void atomic_sum(const float* x, float* total) {
+  atomicAdd(total + lane_index(), x[thread_index()]);
+}
+
+__global__ void locked_sum(const float* x, volatile float* total, int* lock) {
+  while (atomicCAS(lock, 0, 1) != 0) {
+  }
+  *total = *total + x[block_index()];
+  atomicCAS(lock, 1, 0);
+}
+
+__global__ void optional_bias(const float* bias, float* out) {
+  out[thread_index()] = bias != nullptr ? bias[thread_index()] : 0;
+}
+
+__global__ void noisy(float* out, int seed, float scale, int n) {
+  if (thread_index() < n) out[thread_index()] = static_cast<float>(seed ^ thread_index()) * scale;
+}
+
+__device__ void elsewhere(const float* x);
+__global__ void hands_on(const float* x, float* out) {
+  elsewhere(x);
+  out[thread_index()] = 0;
+}
+
+struct Pair {
+  const float* x;
+  float* out;
+};
+__global__ void takes_struct(Pair pair) { pair.out[thread_index()] = pair.x[thread_index()]; }
+
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
+
+namespace fill {
+
+template <typename T>
+__global__ void zeros(T* out) {
+  out[thread_index()] = 0;
+}
+template __global__ void zeros(float*);
+template __global__ void zeros(double*);
+
+}  // namespace fill

@@ -1,0 +1,172 @@
+"""A guard with no declarations: what it lets through, refuses and repairs."""
+
+import inspect
+import logging
+
+import inferred_kernels as kernels
+import pytest
+import strideguard as sg
+import torch
+import triton
+import triton.language as tl
+from strideguard import _core
+
+from kernels import (
+    DEVICE,
+    add,
+    add_into,
+    autotuned,
+    bench_twice,
+    double_rows,
+    increment,
+    randn,
+    refused,
+    transposed,
+)
+
+
+def scaled(kernel, x, pitch=None):
+    out = randn(*x.shape)
+    kernel[(len(x),)](x, out, x.stride(0) if pitch is None else pitch, x.shape[1], BLOCK=64)
+    return out
+
+
+def test_a_refusal_shows_the_thread_and_both_lines():
+    guarded, grad, out = sg.guard(add), randn(2048, 1).expand(2048, 8), randn(2048, 8)
+    before = out.clone()
+    line = inspect.currentframe().f_lineno + 2
+    with pytest.raises(sg.Refusal) as caught:
+        guarded[(16,)](grad, before, out, 16384, BLOCK=1024)
+    assert (caught.value.kernel, caught.value.filename, caught.value.lineno) == (
+        "add",
+        __file__,
+        line,
+    )
+    (finding,) = caught.value.findings
+    assert (finding.argument, finding.rule, finding.cause) == ("x", "layout", "broadcast")
+    load = inspect.getsourcelines(add.fn)[1] + 4
+    assert finding.message.startswith(f"wrong at kernels.py:{load}: thread ")
+    byte = int(finding.message.partition("at byte ")[2].partition(",")[0])
+    assert byte >= 8192
+    assert hex(grad.data_ptr() + byte) in finding.message
+    assert torch.equal(out, before)
+
+
+def test_what_the_kernel_handles_is_not_copied():
+    guarded = sg.guard(kernels.scale_rows, policy="copy")
+    for x in (randn(9, 144)[:, 48:96], randn(48).expand(9, 48)):
+        assert torch.equal(scaled(guarded, x), 2 * x)
+    x, y = transposed(90, 7), transposed(90, 7)
+    assert torch.equal(add_into(sg.guard(add), x, y, torch.empty_like(x)), x + y)
+    sg.guard(double_rows)[(5,)](wide := randn(5, 32)[:, :16], out := randn(5, 16), 32, 16)
+    assert torch.equal(out, 2 * wide)
+    assert sg.stats() == {}
+
+
+def test_a_launch_seen_before_is_judged_by_its_own_arguments():
+    guarded, x = sg.guard(kernels.scale_rows), randn(9, 144)[:, :48]
+    for _ in range(2):
+        assert torch.equal(scaled(guarded, x), 2 * x)
+        assert refused(lambda: scaled(guarded, x, pitch=48)) == [("x", "layout")]
+        assert refused(lambda: scaled(guarded, x.contiguous(), pitch=144)) == [
+            ("x", "out_of_bounds")
+        ]
+        assert ("x", "layout") in refused(
+            lambda: guarded[(10,)](x, randn(9, 48), 144, 48, BLOCK=64)
+        )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: transposed(9, 48),
+        lambda: transposed(48, 48),
+        lambda: randn(9, 96)[:, ::2],
+        lambda: randn(1).expand(9, 48),
+    ],
+)
+def test_a_repair_replaces_the_stride(make):
+    guarded = sg.guard(kernels.scale_rows, policy="copy")
+    for x in (make(), make()):
+        assert torch.equal(scaled(guarded, x), 2 * x)
+    assert sg.stats()["scale_rows"].copies == 2
+
+
+def test_a_constant_that_only_looks_like_a_stride_is_no_obstacle():
+    x, y, out = transposed(1024, 3), randn(1024, 3), transposed(1024, 3)
+    assert torch.equal(add_into(sg.guard(add, policy="copy"), x, y, out), x + y)
+
+
+@pytest.mark.parametrize("rows", [9, 3])
+def test_a_constexpr_stride_is_never_left_stale(rows):
+    x = randn(9, 48)[:, ::3]
+    with pytest.raises(sg.Refusal, match=r"cannot\s+repair\s+it"):
+        sg.guard(double_rows, policy="copy")[(rows,)](x, randn(rows, 16), 48, 16)
+
+
+def test_a_variable_length_kernel_is_repaired():
+    x, out = randn(40, 3, 2, 16)[:, 1], randn(2, 2, 16)
+    starts = torch.tensor([0, 23, 40], dtype=torch.int32, device=DEVICE)
+    guarded = sg.guard(kernels.packed_sums)
+    assert refused(lambda: guarded[(2, 2)](x, starts, out, 2, 16)) == [("x", "layout")]
+    with sg.policy("copy"):
+        guarded[(2, 2)](x, starts, out, 2, 16)
+    torch.testing.assert_close(out, torch.stack([x[:23].sum(0), x[23:].sum(0)]))
+
+
+def test_what_is_written_atomically_is_not_staged():
+    with pytest.raises(sg.Refusal, match=r"out\s+is\s+written\s+atomically"):
+        sg.guard(kernels.column_sums, policy="copy")[(4,)](randn(4, 16), randn(32)[::2], 16, True)
+
+
+def test_an_autotuner_sees_one_repair():
+    x = randn(90, 9)[:, :7]
+    expected = x + 1
+    guarded = sg.guard(autotuned(increment, restore_value=["x"]), policy="copy")
+    guarded[lambda meta: (triton.cdiv(630, meta["BLOCK"]),)](x, 630)
+    assert torch.equal(x, expected)
+    assert sg.stats()["increment"].launches == 1
+
+
+@triton.jit
+def fill(out, n, BLOCK: tl.constexpr):
+    tl.store(out + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 1.0)
+
+
+def test_each_config_is_judged_before_it_runs():
+    configs = [triton.Config({"BLOCK": block}) for block in (128, 512)]
+    guarded = sg.guard(triton.autotune(configs, key=["n"], do_bench=bench_twice)(fill))
+    memory = torch.zeros(1024, device=DEVICE)
+
+    def fill_first(n):
+        guarded[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](memory[:n], n)
+
+    assert refused(lambda: fill_first(384)) == [("out", "out_of_bounds")]
+    assert not memory[384:].any()
+    fill_first(512)
+    assert memory.sum() == 512
+
+
+def test_a_finding_can_be_waived():
+    x, y, out = transposed(9, 7), transposed(9, 7), randn(9, 7)
+    assert refused(lambda: add_into(sg.guard(add, waive="x"), x, y, out)) == [("y", "layout")]
+    add_into(sg.guard(add, waive=["x", "y"]), x, y, out)
+    assert torch.equal(out.flatten(), (x + y).t().flatten())
+    with pytest.raises(sg.InvalidArgument, match='did you mean "out"'):
+        sg.guard(add, waive="outt")
+
+
+def test_a_declared_contract_wins():
+    x, y = transposed(9, 7), randn(9, 7)
+    out = add_into(sg.guard(add, x=sg.in_(layout="strided")), x, y, randn(9, 7))
+    assert torch.equal(out.flatten(), x.t().flatten() + y.flatten())
+
+
+def test_ir_that_cannot_be_parsed_lets_the_launch_go_on(monkeypatch, caplog):
+    judge = _core.Judge
+    monkeypatch.setattr(_core, "Judge", lambda ir, *rest: judge(f"{ir}\nnonsense", *rest))
+    x, y = transposed(9, 7), randn(9, 7)
+    with caplog.at_level(logging.DEBUG, "strideguard"):
+        out = add_into(sg.guard(add), x, y, randn(9, 7))
+    assert torch.equal(out.flatten(), x.t().flatten() + y.flatten())
+    assert "add is undecided: its IR cannot be read" in caplog.text

@@ -1,0 +1,196 @@
+"""Verdicts on the code that Triton compiles for an H100, which takes no GPU to compile."""
+
+import os
+
+import inferred_kernels as kernels
+import pytest
+import torch
+import triton
+import triton.language as tl
+from strideguard._core import HOST, View
+from strideguard._triton.judges import judge_of_compiled
+from triton.backends.compiler import GPUTarget
+from triton.compiler.compiler import ASTSource, make_backend
+from triton.runtime.jit import create_function_from_signature
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from kernels import add, double_tiles
+
+pytestmark = pytest.mark.skipif(
+    os.environ["TRITON_INTERPRET"] == "1", reason="Python.CompiledKernels runs these"
+)
+
+HOPPER = GPUTarget("cuda", 90, 32)
+
+
+def compiled(kernel, *args, **kwargs):
+    """Specialised as for a launch."""
+    backend = make_backend(HOPPER)
+    bind = create_function_from_signature(kernel.signature, kernel.params, backend)
+    kwargs["enable_fp_fusion"] = True
+    named, kinds, given = bind(*args, **kwargs)
+    options, signature, constants, attributes = kernel._pack_args(
+        backend, kwargs, named, kinds, given
+    )
+    source = ASTSource(kernel, signature, constants, attributes)
+    return triton.compile(source, target=HOPPER, options=vars(options)), named
+
+
+def verdicts(kernel, grid, *args, **kwargs):
+    code, named = compiled(kernel, *args, **kwargs)
+    rulings, _ = judge_of_compiled(code, named).rule(named, grid)
+    return " ".join(verdict for _, verdict, _, _ in rulings)
+
+
+def dense(*shape, dtype=torch.float32):
+    return torch.empty(shape, dtype=dtype)
+
+
+def test_flat_add():
+    def of(x, y):
+        return verdicts(add, (16,), x, y, dense(2048, 8), 16384, BLOCK=1024)
+
+    assert of(dense(2048, 8), dense(2048, 8)) == "safe safe safe"
+    assert of(dense(2048, 1).expand(2048, 8), dense(2048, 8)) == "wrong safe safe"
+    assert of(dense(2048, 8), dense(8, 2048).t()) == "safe suspect safe"
+
+
+@pytest.mark.parametrize("shape", [(1024, 8), (8, 1024), (1024, 1024), (33, 7)])
+def test_a_transpose_is_suspect_though_the_block_equals_a_stride(shape):
+    x, n = dense(*reversed(shape)).t(), shape[0] * shape[1]
+    assert (
+        verdicts(add, (triton.cdiv(n, 1024),), x, dense(n), dense(n), n, BLOCK=1024)
+        == "suspect safe safe"
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_operands_in_one_other_order(dtype):
+    x = dense(2, 32, 8, 8, dtype=dtype).to(memory_format=torch.channels_last)
+    assert verdicts(add, (4,), x, x, x, 4096, BLOCK=1024) == "safe safe safe"
+    assert verdicts(kernels.gelu, (4,), x, x, 4096, BLOCK=1024) == "safe safe"
+    assert verdicts(kernels.swap_pairs, (4,), x, x, BLOCK=1024) == "suspect suspect"
+
+
+@pytest.mark.parametrize("tokens", [50, 64])
+def test_a_kernel_that_takes_its_strides(tokens):
+    out = dense(2, tokens, 4, 64)
+
+    def of(x, strides):
+        return verdicts(kernels.copy_heads, (4, 8), x, out, *strides[:3], tokens, HEADS=4, DIM=64)
+
+    q, k, _ = dense(2, tokens, 3, 4, 64).unbind(2)
+    heads_first = dense(2, 4, tokens, 64).transpose(1, 2)
+    shared_head = dense(2, tokens, 1, 64).expand(out.shape)
+    for x in (out, q, k, heads_first, shared_head):
+        assert of(x, x.stride()) == "safe safe"
+    assert of(q, out.stride()) == "wrong safe"
+    assert of(out, q.stride()) == "wrong safe"
+    assert of(heads_first, out.stride()) == "suspect safe"
+
+
+@pytest.mark.parametrize(
+    ("x", "verdict"),
+    [
+        (dense(100, 4, 64), "undecided"),
+        (dense(100, 3, 4, 64)[:, 0], "suspect"),
+        (dense(4, 100, 64).transpose(0, 1), "suspect"),
+        (dense(100, 1, 64).expand(100, 4, 64), "suspect"),
+    ],
+)
+def test_a_variable_length_kernel_that_assumes_dense_rows(x, verdict):
+    starts, out = dense(4, dtype=torch.int32), dense(3, 4, 64)
+    assert (
+        verdicts(kernels.packed_sums, (3, 4), x, starts, out, HEADS=4, DIM=64)
+        == f"{verdict} safe safe"
+    )
+
+
+@pytest.mark.parametrize("n", [1000, 4096, 1_000_003])
+def test_a_grid_stride_loop_with_a_masked_tail(n):
+    assert verdicts(kernels.grid_stride, (7,), dense(n), dense(n - 1), n, BLOCK=512) == "safe wrong"
+
+
+@pytest.mark.parametrize(
+    "x", [dense(50, 48), dense(48, 50).t(), dense(50, 100)[:, :96:2], dense(64, 32).t()]
+)
+def test_division_and_remainder(x):
+    arguments = (x, dense(x.numel()), *x.stride(), x.shape[1])
+    assert verdicts(kernels.gather_flat, (10,), *arguments, x.numel(), BLOCK=256) == "safe safe"
+    assert verdicts(kernels.gather_flat, (10,), *arguments, x.numel() + 1, BLOCK=256).endswith(
+        "wrong"
+    )
+
+
+@pytest.mark.parametrize("x", [dense(50, 48), dense(48, 50).t(), dense(50, 144)[:, :48]])
+def test_block_pointers(x):
+    try:
+        compiled(kernels.copy_blocks, x, x, 50, 48, 48, 1)
+    except triton.CompilationError as error:
+        pytest.skip(f"this Triton has no block pointers: {error.__cause__}")
+    assert (
+        verdicts(kernels.copy_blocks, (2, 2), x, dense(50, 48), 50, 48, *x.stride()) == "safe safe"
+    )
+    assert verdicts(kernels.copy_blocks, (2, 2), x, dense(50, 48), 51, 48, *x.stride()).endswith(
+        "wrong"
+    )
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(512, 512, 512), (400, 208, 176), (333, 77, 91)])
+@pytest.mark.parametrize("stages", [2, 4])
+def test_a_pipelined_matmul(m, n, k, stages):
+    def of(a, b, c):
+        grid = (triton.cdiv(m, 64) * triton.cdiv(n, 64),)
+        arguments = (a, b, c, m, n, k, *a.stride(), *b.stride())
+        options = {"TILE": 64, "DEPTH": 32, "num_stages": stages}
+        is_pipelined = "cp.async" in compiled(kernels.matmul, *arguments, **options)[0].asm["llir"]
+        assert is_pipelined or k % 16 != 0
+        return verdicts(kernels.matmul, grid, *arguments, **options)
+
+    a, b = dense(m, k, dtype=torch.float16), dense(k, n, dtype=torch.float16)
+    assert of(a, b, dense(m, n)) == "safe safe safe"
+    assert of(a, dense(n, k, dtype=torch.float16).t(), dense(m, n)) == "safe safe safe"
+    assert of(a[:-1], b[:-1], dense(m - 1, n)) == "wrong wrong wrong"
+
+
+def test_programs_that_rewrite_one_element():
+    x, out = dense(8, 64), dense(64)
+    assert verdicts(kernels.column_sums, (8,), x, out, COLS=64, ATOMIC=False) == "safe suspect"
+    assert verdicts(kernels.column_sums, (8,), x, out, COLS=64, ATOMIC=True) == "safe safe"
+
+
+def test_an_offset_that_wraps():
+    x, out = torch.empty(1 << 16, 1 << 16, dtype=torch.int8, device="meta"), dense(1 << 16, 16)
+    code, named = compiled(
+        kernels.scale_rows, dense(1, dtype=torch.int8), out, 1 << 16, 16, BLOCK=16
+    )
+    named["x"] = View(256, "int8", x.shape, x.stride(), HOST)
+    judge = judge_of_compiled(code, named)
+    assert judge.rule(named, (1 << 15,))[0][0][1] == "safe"
+    assert judge.rule(named, (1 << 16,))[0][0][2].rule == "index_overflow"
+
+
+def test_descriptors_are_undecided():
+    assert verdicts(kernels.describes, (1,), dense(16, 16), dense(16), 16) == "undecided safe"
+    tiles = TensorDescriptor.from_tensor(dense(32, 16), [16, 16])
+    code, named = compiled(double_tiles, tiles, tiles)
+    judge = judge_of_compiled(code, named)
+    judge.rule(named, (2,))
+    assert judge.launches == [0, 1, 0, 0]
+
+
+@triton.jit
+def noise(out, seed, n):
+    at = tl.arange(0, 128)
+    tl.store(out + at, tl.rand(seed, at), at < n)
+
+
+def test_the_cache_is_bounded_and_blind_to_what_moves_no_address():
+    code, named = compiled(noise, dense(128), 2, 100)
+    judge = judge_of_compiled(code, named)
+    for seed in range(100):
+        judge.rule(named | {"out": dense(128), "seed": seed}, (1,))
+    assert judge.remembered == 1
+    for n in range(10_000):
+        judge.rule(named | {"n": n}, (1,))
+    assert 1 < judge.remembered <= 4096

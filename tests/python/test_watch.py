@@ -1,0 +1,120 @@
+"""python -m strideguard and pytest --strideguard, on programs that know nothing of either."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """\
+import os, sys
+assert "triton" not in sys.modules
+import torch, triton, triton.language as tl
+device = "cpu" if os.environ["TRITON_INTERPRET"] == "1" else "cuda"
+
+@triton.heuristics({"BLOCK": lambda args: 64})
+@triton.jit
+def double(x, out, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, 2 * tl.load(x + at, at < n), at < n)
+
+def is_right(x):
+    out = torch.empty(x.shape, device=device)
+    double[(1,)](x, out, x.numel())
+    return torch.equal(out, 2 * x)
+
+def test_it():
+    x = torch.randn(9, 7, device=device)
+    assert is_right(x) and is_right(x)
+    assert is_right(x.t())
+"""
+MAIN = """
+x = torch.randn(9, 7, device=device)
+print(__name__, sys.argv[1:], is_right(x), is_right(x), is_right(x.t()))
+sys.exit(3)
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def python(*arguments, program=PROGRAM + MAIN):
+        (tmp_path / "train.py").write_text(program)
+        command = [sys.executable, "-B", *arguments]
+        environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
+
+    return python
+
+
+def squeezed(text):
+    return re.sub(r"\s+", " ", text)
+
+
+def test_with_no_policy_it_only_reports(python):
+    done = python("-m", "strideguard", "train.py", "--policy", "mine")
+    assert (done.returncode, done.stdout) == (3, "__main__ ['--policy', 'mine'] True True False\n")
+    report = squeezed(done.stderr)
+    assert "double (train.py:6): 1 suspect, 2 safe" in report
+    assert "x float32 [7, 9], strides (1, 7): suspect at train.py:10" in report
+    assert "Launched at train.py:14." in report
+
+
+def test_a_policy_repairs_and_copies_are_reported(python):
+    done = python("-m", "strideguard", "--policy", "copy", "-m", "train")
+    assert done.stdout == "__main__ [] True True True\n"
+    assert "double: 1 repaired, by copying 252 bytes" in done.stderr
+
+
+def test_the_report_follows_a_refusal(python):
+    done = python("-m", "strideguard", "--policy=refuse", "train.py")
+    assert done.returncode == 1
+    assert done.stderr.index("double: launch refused (train.py:14)") < done.stderr.index(
+        "1 suspect, 2 safe"
+    )
+
+
+def test_a_waiver(python):
+    done = python("-m", "strideguard", "--policy=refuse", "--waive", "dou*:x", "train.py")
+    assert done.returncode == 3
+    assert "It is waived." in squeezed(done.stderr)
+
+
+def test_a_declared_contract_wins_and_run_is_guarded_too(python):
+    program = PROGRAM + (
+        "import strideguard as sg\n"
+        "x, out = torch.randn(9, 7, device=device).t(), torch.empty(63, device=device)\n"
+        "sg.guard(double, x=sg.in_(layout='strided'))[(1,)](x, out, 63)\n"
+        "print('declared')\n"
+        "double.run(x, out, 63, grid=(1,), warmup=False)\n"
+    )
+    done = python("-m", "strideguard", "--policy=refuse", "train.py", program=program)
+    assert done.stdout == "declared\n"
+    assert "double: launch refused (train.py:25)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "name a script"),
+        (["absent.py"], "no script 'absent.py'"),
+        (["--waive", "x", "train.py"], "KERNEL:ARGUMENT"),
+    ],
+)
+def test_wrong_usage(python, arguments, words):
+    done = python("-m", "strideguard", *arguments)
+    assert done.returncode == 2
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "status"), [("--strideguard", 1), ("--strideguard-policy=copy", 0)]
+)
+def test_the_pytest_option(python, option, status):
+    done = python(
+        "-m", "pytest", "-p", "strideguard.pytest_plugin", option, "train.py", program=PROGRAM
+    )
+    assert done.returncode == status
+    assert re.search(r"= strideguard =+\ndouble \(train.py:6\): 1 suspect", done.stdout)

@@ -1,0 +1,115 @@
+"""One workload of the survey. It runs under python -m strideguard, and prints a line of JSON."""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import strideguard as sg
+import trials
+from strideguard import _report
+from strideguard._triton import inspector, judges
+from workloads import WORKLOADS, Workload
+
+REPEATS = 5
+
+
+def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
+    """Each timing is the best of a few, since the workloads run side by side."""
+    summary_ms: dict[Any, float] = {}
+    shape_us: dict[Any, float] = {}
+    inspect = inspector.Inspector.inspect
+
+    def timed(self: inspector.Inspector, compiled: Any, named: Any, grid: Any) -> None:
+        for _ in range(REPEATS):
+            start = time.perf_counter()
+            judge = judges.judge_of_compiled(compiled, named)
+            summary_ms[compiled] = min(
+                summary_ms.get(compiled, 1e9), (time.perf_counter() - start) * 1e3
+            )
+        for _ in range(REPEATS):
+            assert not isinstance(judge, judges.Unreadable), judge
+            judge.forget()
+            start = time.perf_counter()
+            judge.rule(named, grid)
+            shape_us[compiled] = min(
+                shape_us.get(compiled, 1e9), (time.perf_counter() - start) * 1e6
+            )
+        inspect(self, compiled, named, grid)
+
+    with mock.patch.object(inspector.Inspector, "inspect", timed):
+        trials.forward_and_backward(workload, lambda _: trials.dense)
+    return {
+        "kernels": [name for name, _ in report.kernels],
+        "launches": report.launches(),
+        "pointers": [
+            [record.name, name, *each]
+            for record in report.kernels.values()
+            for by_name in record.pointers.values()
+            for name, each in by_name.items()
+        ],
+        "summary_ms": list(summary_ms.values()),
+        "shape_us": list(shape_us.values()),
+    }
+
+
+def variants(workload: Workload) -> Iterator[tuple[str, trials.Layout, set[int]]]:
+    """Each input and the gradient in turn, and then all of them, in each layout."""
+    places = range(-1, len(workload.inputs))
+    for name, layout in trials.LAYOUTS.items():
+        for which in [*({each} for each in places), set(places)]:
+            yield f"{name} {sorted(which)}", layout, which
+
+
+def strided_runs(workload: Workload, report: _report.Report) -> dict[str, Any]:
+    def flags() -> int:
+        counts = report.launches()
+        return counts["wrong"] + counts["suspect"]
+
+    def repairs() -> int:
+        return sum(each.launches for each in sg.stats().values())
+
+    counts: Counter[str] = Counter()
+    notable: list[str] = []
+    seen = [flags(), repairs()]
+
+    def tell(kernel: str, is_wrong: bool) -> None:
+        before, seen[:] = list(seen), [flags(), repairs()]
+        treatment = (
+            "repaired" if seen[1] > before[1] else "flagged" if seen[0] > before[0] else "passed"
+        )
+        outcome = f"{'wrong' if is_wrong else 'right'} and {treatment}"
+        counts[outcome] += 1
+        if outcome in ("wrong and passed", "wrong and repaired", "right and flagged"):
+            notable.append(f"{outcome}: {kernel}, {variant}")
+
+    for variant, layout, which in variants(workload):
+        try:
+            trials.trial(workload, layout, which, tell)
+        except sg.Refusal as refusal:
+            counts["refused"] += 1
+            reason = (
+                " ".join(str(refusal).split()).partition("cannot repair it: ")[2].partition(". ")[0]
+            )
+            notable.append(f"refused: {refusal.kernel}, {variant}: {reason}")
+        except RuntimeError as error:
+            if "view size is not compatible" not in str(error):
+                raise
+            counts["stopped by view()"] += 1
+        seen[:] = [flags(), repairs()]
+    return {"strided": counts, "notable": notable}
+
+
+def main() -> None:
+    assert _report.active is not None, "run it with python -m strideguard"
+    trials.keep_two_configs()
+    workload = WORKLOADS[sys.argv[1]]()
+    result = dense_run(workload, _report.active) | strided_runs(workload, _report.active)
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
