@@ -12,6 +12,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/contracts.cpp
   src/dlpack.cpp
   src/judge.cpp
+  src/judged_grid.cpp
   src/launch.cpp
   src/module.cpp
   src/operations.cpp

@@ -1,5 +1,7 @@
 #include "arguments.hpp"
 
+#include <algorithm>
+
 #include <strideguard/detail/text.hpp>
 
 #include "torch.hpp"
@@ -10,6 +12,7 @@ using Kind = Argument::Kind;
 
 Arguments::Arguments(nb::handle describe) : describe_(describe) {
   views_.reserve(usual_tensors);
+  objects_.reserve(usual_tensors);
   arguments_.reserve(usual_values);
 }
 
@@ -20,7 +23,8 @@ bool Arguments::push(char letter, Argument argument) {
 }
 
 template <class Tensor>
-bool Arguments::push_view(const Tensor& tensor) {
+bool Arguments::push_view(const Tensor& tensor, PyObject* object) {
+  objects_.push_back(object);
   views_.emplace_back(tensor);
   return push('t', Argument(Kind::tensor));  // Views may yet move, so arguments() links them.
 }
@@ -28,7 +32,8 @@ bool Arguments::push_view(const Tensor& tensor) {
 bool Arguments::add(nb::handle value) {
   PyObject* const object = value.ptr();
   if (is_plain_torch_tensor(value)) {
-    if (const std::optional<TorchTensor> tensor = read_tensor(value)) return push_view(*tensor);
+    if (const std::optional<TorchTensor> tensor = read_tensor(value))
+      return push_view(*tensor, object);
   }
   if (PyBool_Check(object)) return push('b', object == Py_True);
   if (PyLong_Check(object)) return add_integer(value);
@@ -107,6 +112,11 @@ std::optional<std::int64_t> Arguments::replaced(const Contract& contract,
   const std::uint64_t top = static_cast<std::uint64_t>(stored) << unused;
   return type.kind == DtypeKind::signed_integer ? static_cast<std::int64_t>(top) >> unused
                                                 : static_cast<std::int64_t>(top >> unused);
+}
+
+const View* Arguments::view_of(nb::handle tensor) const {
+  const auto found = std::ranges::find(objects_, tensor.ptr());
+  return found == objects_.end() ? nullptr : &views_[found - objects_.begin()];
 }
 
 Device Arguments::likely_device() const {

@@ -59,6 +59,7 @@ void bind_arguments(nb::module_& module);
 void bind_contracts(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_judge(nb::module_& module);
+void bind_judged_grid(nb::module_& module);
 void bind_launch(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_screen(nb::module_& module);

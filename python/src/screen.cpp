@@ -1,11 +1,14 @@
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
 #include <vector>
 
+#include <strideguard/ir/judge.hpp>
+
 #include "arguments.hpp"
 #include "backend.hpp"
-#include "judge.hpp"
+#include "judged_grid.hpp"
 
 // The whole cost of a valid launch. It binds the call, reads its tensors and validates them.
 
@@ -39,6 +42,13 @@ nb::object call_run(nb::handle kernel, const nb::tuple& args, const nb::dict& kw
   return nb::steal(result);
 }
 
+/// True of a function too, which is left to Triton.
+bool fits_any_gpu(nb::handle grid) {
+  const auto fits = [](std::int64_t size, std::int64_t most) { return size >= 0 && size <= most; };
+  const std::optional<ir::Triple> sizes = sizes_of(grid);
+  return !sizes || std::ranges::equal(*sizes, ir::most_blocks, fits);
+}
+
 class Screen {
  public:
   Screen(nb::tuple names, nb::tuple defaults, nb::object describe)
@@ -47,37 +57,42 @@ class Screen {
   nb::object pass(const nb::tuple& args, const nb::dict& kwargs, nb::handle grid,
                   nb::handle block) const {
     Arguments arguments(describe_);
-    if (!bind(args, kwargs, arguments)) return nb::none();
-    const auto found = forms_.find(arguments.form());
-    if (found == forms_.end()) return nb::none();
-    const Form& form = found->second;
-
-    const Backend backend(device(arguments));
-    const LaunchConfig config{.grid = extents_of(grid), .block = extents_of(block)};
-    void* const* slots = form.derived.empty() ? nullptr : arguments.slots();
-    if (!detail::is_valid({&backend}, arguments.call(*form.contract), config, slots)) {
+    const Form* form = find(args, kwargs, arguments);
+    if (form == nullptr || !is_valid(*form->contract, *form, arguments, grid, block))
       return nb::none();
-    }
-    return fill_in(form, arguments, args, kwargs);
+    return fill_in(*form, arguments, args, kwargs);
   }
 
   /// kernel.run(...) if the call passes, and otherwise NotImplemented.
   nb::object run_triton(nb::handle kernel, const nb::tuple& args, const nb::dict& kwargs,
                         nb::handle grid, nb::handle judges) const {
-    const nb::object passed = pass(args, kwargs, grid, nb::none());
+    Arguments arguments(describe_);
+    const Form* form = find(args, kwargs, arguments);
+    if (form == nullptr) return nb::not_implemented();
+    // A broadcast input fails if it counts as written. A judge will know whether it is.
+    const bool is_judged = form->if_only_read != nullptr;
+    const bool is_plain = is_judged && detail::passes_screen(arguments.call(*form->contract),
+                                                             device(arguments), nullptr);
+    if (!(is_plain && fits_any_gpu(grid)) &&
+        !is_valid(is_judged ? *form->if_only_read : *form->contract, *form, arguments, grid,
+                  nb::none())) {
+      return nb::not_implemented();
+    }
+    const nb::object passed = fill_in(*form, arguments, args, kwargs);
     if (passed.is_none()) return nb::not_implemented();
-    return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs,
-                    judges.is_none() ? nb::borrow(grid) : judged_grid(grid, judges));
+    if (judges.is_none()) return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs, grid);
+    const JudgedGrid judged(grid, judges, arguments, is_judged && !is_plain);
+    return call_run(kernel, nb::borrow<nb::tuple>(passed), kwargs, judged.object());
   }
 
   /// Whether the form is new.
   bool learn(const nb::tuple& args, const nb::dict& kwargs,
-             std::shared_ptr<const Contract> contract, const std::vector<int>& parameters,
-             nb::handle device) {
+             std::shared_ptr<const Contract> contract, std::shared_ptr<const Contract> if_only_read,
+             const std::vector<int>& parameters, nb::handle device) {
     Arguments arguments(describe_);
     if (!bind(args, kwargs, arguments) || arguments.size() != parameters.size()) return false;
     if (forms_.size() >= most_forms || forms_.contains(arguments.form())) return false;
-    Form form{std::move(contract), {}};
+    Form form{std::move(contract), std::move(if_only_read), {}};
     const detail::Call call = arguments.call(*form.contract);
     for (std::size_t position = 0; position < call.size(); ++position) {
       if (call.parameters[position].is_derived()) {
@@ -95,6 +110,7 @@ class Screen {
   };
   struct Form {
     std::shared_ptr<const Contract> contract;
+    std::shared_ptr<const Contract> if_only_read;  ///< Null unless a judge checks the roles.
     std::vector<Derived> derived;
   };
 
@@ -112,6 +128,20 @@ class Screen {
       if (!arguments.add(value != nullptr ? value : at(defaults_))) return false;
     }
     return true;
+  }
+
+  const Form* find(const nb::tuple& args, const nb::dict& kwargs, Arguments& arguments) const {
+    if (!bind(args, kwargs, arguments)) return nullptr;
+    const auto found = forms_.find(arguments.form());
+    return found == forms_.end() ? nullptr : &found->second;
+  }
+
+  bool is_valid(const Contract& contract, const Form& form, Arguments& arguments, nb::handle grid,
+                nb::handle block) const {
+    const Backend backend(device(arguments));
+    const LaunchConfig config{.grid = extents_of(grid), .block = extents_of(block)};
+    void* const* slots = form.derived.empty() ? nullptr : arguments.slots();
+    return detail::is_valid({&backend}, arguments.call(contract), config, slots);
   }
 
   Device device(const Arguments& arguments) const {
@@ -155,7 +185,7 @@ void bind_screen(nb::module_& module) {
       .def(nb::init<nb::tuple, nb::tuple, nb::object>())
       .def("passed", &Screen::pass, arg(), arg(), arg().none(), arg().none())
       .def("run_triton", &Screen::run_triton, arg(), arg(), arg(), arg().none(), arg().none())
-      .def("learn", &Screen::learn, arg(), arg(), arg(), arg(), arg().none());
+      .def("learn", &Screen::learn, arg(), arg(), arg(), arg().none(), arg(), arg().none());
 }
 
 }  // namespace strideguard::python

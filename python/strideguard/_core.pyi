@@ -152,6 +152,7 @@ class Screen:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         contract: Contract,
+        if_only_read: Contract | None,
         owners: Sequence[int],
         device: int | Callable[[], int] | None,
         /,
@@ -194,7 +195,10 @@ class Judge:
 
 class JudgedGrid:
     """A grid function. If `judges` is a dict, it finds a Judge there by the compiled kernel, and
-    calls judges.inspect(kernel, named, grid) unless that has the launch as settled."""
+    calls judges.inspect(kernel, named, grid) unless that has the launch as settled.
+
+    One from a Screen calls judges.doubt_roles() if a tensor that overlaps may be written.
+    """
 
     def __init__(self, grid: Any, judges: object, /) -> None: ...
     def __call__(self, named: Any, /) -> Any: ...

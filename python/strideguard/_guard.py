@@ -112,6 +112,10 @@ class Guard(ABC):
     def _device(self) -> int | Callable[[], int] | None:
         """Where it runs: always there, wherever a function says, or where its tensors are."""
 
+    def _judges_roles(self) -> bool:
+        """Whether a launch is checked again, in time, once it is known what the kernel writes."""
+        return False
+
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         call = Call(self._name, self._formals, args, kwargs, self._describe)
         self._resolver.make_room(call)
@@ -150,7 +154,10 @@ class Guard(ABC):
             ]
             args, kwargs = call.with_changes({}, self._rebuild)
             contract = self._contract(call, frozenset())
-            if self._screen.learn(args, kwargs, contract, owners, self._device()):
+            if_only_read = (
+                self._contract(call, frozenset(call.tensors())) if self._judges_roles() else None
+            )
+            if self._screen.learn(args, kwargs, contract, if_only_read, owners, self._device()):
                 passed = self._screen.passed(args, kwargs, grid, block)
                 if passed is not None:
                     return start(passed, kwargs)

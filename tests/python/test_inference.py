@@ -63,6 +63,22 @@ def test_what_the_kernel_handles_is_not_copied():
     assert sg.stats() == {}
 
 
+def test_a_broadcast_passes_again_and_again_only_if_it_is_not_written():
+    guarded, row = sg.guard(kernels.scale_rows), randn(48).expand(9, 48)
+    for _ in range(3):
+        assert torch.equal(scaled(guarded, row), 2 * row)
+    for _ in range(3):
+        guarded[(1,)](row, out := randn(9, 48), 0, 48, BLOCK=64)
+        assert ("out", "self_overlap") in refused(lambda: guarded[(1,)](out, row, 0, 48, BLOCK=64))
+
+
+def test_a_grid_that_no_gpu_has_is_refused_after_one_that_passed():
+    guarded, x = sg.guard(increment), randn(8)
+    for _ in range(2):
+        guarded[(1,)](x, 8, 8)
+    assert refused(lambda: guarded[(1, 1 << 16)](x, 8, 8)) == [("", "launch_config")]
+
+
 def test_a_launch_seen_before_is_judged_by_its_own_arguments():
     guarded, x = sg.guard(kernels.scale_rows), randn(9, 144)[:, :48]
     for _ in range(2):

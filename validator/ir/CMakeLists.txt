@@ -31,15 +31,17 @@ if(NOT STRIDEGUARD_HAS_LLVM)
   return()
 endif()
 
-target_sources(strideguard_ir PRIVATE
+set(readers
   src/llvm/accesses.cpp
   src/llvm/branches.cpp
   src/llvm/dependences.cpp
   src/llvm/loops.cpp
   src/llvm/memory.cpp
   src/llvm/summarize.cpp
-  src/llvm/text.cpp
   src/llvm/values.cpp)
+target_sources(strideguard_ir PRIVATE ${readers} src/llvm/text.cpp)
+# Under ASan, LLVM's headers would poison memory that its libraries go on to use.
+set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 target_include_directories(strideguard_ir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # Statically, since Triton brings another LLVM into the process. Little of it is reached.
 target_link_libraries(strideguard_ir PRIVATE LLVMAnalysis LLVMAsmParser LLVMCore LLVMDemangle)

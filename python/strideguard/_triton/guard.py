@@ -19,8 +19,8 @@ from .._libraries import library_named
 from .._policy import Settings
 from .._resolve import Resolver
 from . import values
-from .inspector import Inspector, NeedsRepair, run_judged
-from .layers import unwrap
+from .inspector import Inspector, NeedsRepair, RolesInDoubt, run_judged
+from .layers import has_hooks, unwrap
 from .omitted import forecast, sources_in
 from .writes import Writes
 
@@ -112,11 +112,13 @@ class TritonGuard(Guard):
             judges = _report.bystander if self._inspector is None else self._inspector
             try:
                 result = self._run_if_valid(self._kernel, args, kwargs, grid, judges)
+            except RolesInDoubt:
+                result = NotImplemented
             except NeedsRepair as raised:
-                need = raised.with_traceback(None)
-            else:
-                return self._run_unusual(grid, args, kwargs) if result is NotImplemented else result
-            return self._repair(need, grid, args, kwargs)
+                result = raised.with_traceback(None)
+            if type(result) is NeedsRepair:
+                return self._repair(result, grid, args, kwargs)
+            return self._run_unusual(grid, args, kwargs) if result is NotImplemented else result
 
         return launch
 
@@ -138,6 +140,9 @@ class TritonGuard(Guard):
         # A tensor that is declared as a scalar goes unchecked, and anything may be done with it.
         inputs = {each.name for each in parameters if each.role == Role.IN}
         return [values.tensor_in(leaf.value) for leaf in call.leaves() if leaf.name not in inputs]
+
+    def _judges_roles(self) -> bool:
+        return self._inspector is not None and not has_hooks(self._kernel)
 
     def _policy(self) -> str:
         return _policy.merged(self._settings, _policy.current()).policy or _core.default_policy()

@@ -46,6 +46,10 @@ def _refusal(kernel: str, findings: list[Finding], **additions: str) -> Refusal:
     return refusal
 
 
+class RolesInDoubt(Exception):
+    """A tensor that overlaps itself or another may be written, so the guard must look closer."""
+
+
 class NeedsRepair(Exception):
     """It takes a plan out through the autotuners and heuristics, to the guard."""
 
@@ -132,6 +136,9 @@ class Inspector(dict[Any, _core.Judge | Unreadable]):
                 memo["plan"] = self._plan(judge, named, grid, waived)
             need = NeedsRepair(self._name, errors, memo["plan"])
             raise need.refusal(memo["plan"].obstacle) if memo["plan"].obstacle else need
+
+    def doubt_roles(self) -> None:
+        raise RolesInDoubt
 
     def _judge(self, compiled: Any, named: dict[str, Any]) -> _core.Judge | Unreadable:
         if not hasattr(compiled, "asm"):

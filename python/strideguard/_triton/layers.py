@@ -43,6 +43,19 @@ def additions(layers: Sequence[Layer], named: Mapping[str, Any]) -> list[dict[st
     return added
 
 
+def has_hooks(kernel: Any) -> bool:
+    """Whether an autotuner may touch tensors before the kernel runs."""
+    while not inspect.isfunction(kernel.fn):
+        own = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
+        configs = getattr(kernel, "configs", ())
+        if any(getattr(kernel, each, None) for each in own) or any(
+            each.pre_hook for each in configs
+        ):
+            return True
+        kernel = kernel.fn
+    return False
+
+
 def innermost(kernel: Any) -> Any:
     """What triton.jit made."""
     while not inspect.isfunction(kernel.fn):

@@ -103,6 +103,10 @@ Id Expressions::select(Id condition, Id if_true, Id if_false) {
   if (a.op == b.op && operand_count(a.op) == 2 && a.operands[1] == b.operands[1]) {
     return binary(a.op, select(condition, a.operands[0], b.operands[0]), a.operands[1]);
   }
+  for (const int side : {0, 1}) {
+    if (b.op != Op::bit_and || b.operands[side] != if_true) continue;
+    return both(if_true, binary(Op::bit_or, condition, b.operands[1 - side]));
+  }
   if (constant_in(if_true) == -1) return binary(Op::bit_or, condition, if_false);
   if (constant_in(if_false) == -1) return binary(Op::bit_or, negation(condition), if_true);
   const Id first = both(condition, if_true);

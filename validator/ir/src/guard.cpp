@@ -25,6 +25,8 @@ void Guard::explain_extremes(const Form& form) {
       facts_.add(excess);
       if (facts_.implies(space.sum(other, side, -1))) facts_.add(space.times(excess, -1));
     }
+    const std::int64_t floor = std::min(facts_.lowest(own.first), facts_.lowest(own.second));
+    facts_.add(space.form_of(term.atom).plus(-floor));
   }
 }
 

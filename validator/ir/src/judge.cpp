@@ -157,8 +157,6 @@ void require_fitting(const Summary& summary, const Launch& launch) {
       throw InvalidArgument(concat("argument ", i + 1, " of ", kernel(), " must be ", wanted));
     }
   }
-  // No GPU allows more, and products of ids then fit in 63 bits.
-  constexpr Triple most_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
   constexpr Triple most_threads{1024, 1024, 64};
   for (std::size_t axis = 0; axis < most_blocks.size(); ++axis) {
     for (const auto& [what, size, most] : {std::tuple("grid", launch.grid[axis], most_blocks[axis]),
@@ -202,8 +200,11 @@ Judgement judge(const Summary& summary, const Launch& launch) {
 }
 
 void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key) {
-  key.insert(key.end(), launch.grid.begin(), launch.grid.end());
-  key.insert(key.end(), launch.block.begin(), launch.block.end());
+  const auto append = [&key](const auto& words) {
+    for (const std::int64_t word : words) key.push_back(word);  // Too few to pay for a memmove.
+  };
+  append(launch.grid);
+  append(launch.block);
   for (std::size_t i = 0; i < std::min(summary.parameters.size(), launch.arguments.size()); ++i) {
     const Formal& formal = summary.parameters[i];
     if (!formal.matters && !formal.is_read && !formal.is_written) continue;
@@ -214,13 +215,13 @@ void append_key(const Summary& summary, const Launch& launch, std::vector<std::i
       const auto low_bits = static_cast<std::int64_t>(view->address() & (alignment - 1));
       key.insert(key.end(),
                  {view->address() == 0 ? -1 : low_bits, view->element_size(), view->rank()});
-      key.insert(key.end(), view->shape().begin(), view->shape().end());
-      key.insert(key.end(), view->strides().begin(), view->strides().end());
+      append(view->shape());
+      append(view->strides());
     } else {
       key.push_back(argument.integer);
     }
   }
-  key.insert(key.end(), launch.constants.begin(), launch.constants.end());
+  append(launch.constants);
 }
 
 }  // namespace strideguard::ir

@@ -265,6 +265,23 @@ Form Lowering::least(const Form& left, const Form& right) {
       space_.add({.kind = Kind::least, .range = range, .first = first, .second = second}), step);
 }
 
+/// A choice is linear if its condition and both sides depend on one atom with two values.
+std::optional<Form> Lowering::by_one_bit(Id condition, const Form& if_true, const Form& if_false) {
+  const Op op = expressions_[condition].op;
+  if (op != Op::equal && op != Op::less && op != Op::signed_less) return std::nullopt;
+  const Comparison& test = comparison(condition);
+  const Form& fact = test.facts[0];
+  if (test.is_open || test.count != 1 || fact.low() != -1 || fact.high() != 0) return std::nullopt;
+  const Form holds = test.is_negated ? space_.times(fact, -1) : fact.plus(1);
+  const auto value_if = [&](const Form& side, int outcome) {
+    return space_.sum(side, holds.plus(-outcome), -side.multiple_of(holds));
+  };
+  const Form first = value_if(if_true, 1);
+  const Form second = value_if(if_false, 0);
+  if (!first.is_constant() || !second.is_constant()) return std::nullopt;
+  return space_.sum(second, holds, first.constant - second.constant);
+}
+
 Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
   if (const std::optional<bool> known = truth(condition)) return *known ? if_true : if_false;
   const Node& test_node = expressions_[condition];
@@ -287,17 +304,8 @@ Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
   if (step == 0) return common;
   if (first.is_open || second.is_open) return space_.sum(common, open(step));
 
-  // A test of one bit is that bit, or one less it.
-  const Op op = test_node.op;
-  if (first.is_constant() && second.is_constant() &&
-      (op == Op::equal || op == Op::less || op == Op::signed_less)) {
-    const Comparison& test = comparison(condition);
-    if (!test.is_open && test.count == 1 && test.facts[0].low() == -1 &&
-        test.facts[0].high() == 0) {
-      const Form holds = test.is_negated ? space_.times(test.facts[0], -1) : test.facts[0].plus(1);
-      return space_.sum(common, holds, first.constant);
-    }
-  }
+  if (const std::optional<Form> linear = by_one_bit(condition, first, second))
+    return space_.sum(common, *linear);
   first = space_.shrunk(first, step);
   second = space_.shrunk(second, step);
   const Range range{std::min(first.low(), second.low()), std::max(first.high(), second.high())};

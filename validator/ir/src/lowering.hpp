@@ -54,6 +54,7 @@ class Lowering {
   Form bitwise(Id id);
   Form masked(const Form& form, std::int64_t mask, int bits);
   Form least(const Form& left, const Form& right);
+  std::optional<Form> by_one_bit(Id condition, const Form& if_true, const Form& if_false);
   Form choice(Id condition, const Form& if_true, const Form& if_false);
 
   // conditions.cpp

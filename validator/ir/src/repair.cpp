@@ -171,11 +171,21 @@ class Planner {
         repair.clears_constants =
             repair.clears_constants && ruling.verdict == Verdict::safe && reaches_end(trial, i);
     }
-    for (std::size_t i = 0; i < names_.size() && !repair.clears_constants; ++i) {
-      if (repair.parameters[i].role == Role::scalar && summary_.parameters[i].matters)
-        repair.parameters[i].role = Role::undeclared;
-    }
+    if (!repair.clears_constants) distrust_scalars(repair.parameters);
     return repair;
+  }
+
+  /// Any that moves an access to a copy could be a stride that was not recognised.
+  void distrust_scalars(std::vector<Parameter>& parameters) const {
+    std::vector<Id> roots;
+    for (const Access& access : summary_.accesses) {
+      if (is_copied_[access.pointer]) roots.insert(roots.end(), {access.offset, access.guard});
+    }
+    for (const Id id : summary_.expressions.cone(roots)) {
+      const Node& node = summary_.expressions[id];
+      if (node.op == Op::scalar && parameters[node.value].role == Role::scalar)
+        parameters[node.value].role = Role::undeclared;
+    }
   }
 
   const Summary& summary_;

@@ -46,6 +46,18 @@ void append_attributes(std::string_view line, std::string& text) {
   text += quote == std::string_view::npos ? "}" : line.substr(quote);
 }
 
+/// Only an access needs its line, and the rest are a fifth of the time that parsing takes.
+std::string_view without_location(std::string_view line) {
+  const std::size_t comma = line.rfind(',');
+  const bool ends_with_one =
+      comma != std::string_view::npos && line.substr(comma).starts_with(", !dbg !");
+  if (!ends_with_one || !line.starts_with("  %")) return line;
+  const bool may_matter =
+      line.find("ptr") != std::string_view::npos || (line.find("call ") != std::string_view::npos &&
+                                                     line.find("@llvm.") == std::string_view::npos);
+  return may_matter ? line : line.substr(0, comma);
+}
+
 void append_line(std::string_view line, int& depth, std::string& text) {
   std::size_t copied = 0;
   for (std::size_t at = 0; at < line.size();) {
@@ -59,7 +71,8 @@ void append_line(std::string_view line, int& depth, std::string& text) {
     if (first == ')' || first == ']' || first == '}' || first == '>')
       depth = std::max(depth - 1, 0);
     if (depth > limits::brackets) throw UnreadableIr("its brackets are nested too deeply");
-    if (first != '%' && is_float(token.substr(0, token.find('(')))) {
+    if (first != '%' && first != '"' && first != 'i' &&
+        is_float(token.substr(0, token.find('(')))) {
       text.append(line, copied, at - copied).append("zeroinitializer");
       copied = at + token.size();
     }
@@ -85,7 +98,7 @@ std::string parsable_text(std::string_view ir) {
     if (line.starts_with("attributes #")) {
       append_attributes(line, text);
     } else {
-      append_line(line, depth, text);
+      append_line(without_location(line), depth, text);
     }
     text += '\n';
   }
