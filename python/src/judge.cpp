@@ -123,14 +123,28 @@ bool Judge::is_settled(nb::handle named, nb::handle grid, const Arguments* scree
   if (screened != nullptr && borrow(named, *screened))
     return counts_as_settled(launch_of(grid, borrowed_));
   Arguments arguments(describe_);
-  return counts_as_settled(read(named, grid, arguments));
+  const ir::Launch launch = read(named, grid, arguments);
+  // Unless it was screened, nothing else has looked for overlap, which no key can tell.
+  return (screened != nullptr || errors_of(launch.arguments, arguments).empty()) &&
+         counts_as_settled(launch);
 } catch (const std::exception&) {
   return false;  // rule() will say why.
 }
 
+std::vector<Finding> Judge::errors_of(std::span<const Argument> launched,
+                                      const Arguments& all) const {
+  return roles_ ? detail::find_errors({*roles_, launched}, all.likely_device())
+                : std::vector<Finding>{};
+}
+
 bool Judge::suits_roles(nb::handle named, const Arguments& screened) {
-  return roles_ && borrow(named, screened) &&
-         detail::find_errors({*roles_, borrowed_}, screened.likely_device()).empty();
+  return roles_ && borrow(named, screened) && errors_of(borrowed_, screened).empty();
+}
+
+nb::list Judge::other_errors(nb::handle named, nb::handle grid) const {
+  Arguments arguments(describe_);
+  const ir::Launch launch = read(named, grid, arguments);
+  return to_python(errors_of(launch.arguments, arguments));
 }
 
 nb::tuple Judge::rule(nb::handle named, nb::handle grid) {
@@ -173,6 +187,7 @@ void bind_judge(nb::module_& module) {
       .def(nb::init<const std::string&, std::vector<Judge::Place>, std::vector<std::int64_t>,
                     nb::object>())
       .def("rule", &Judge::rule)
+      .def("other_errors", &Judge::other_errors)
       .def("settle", &Judge::settle)
       .def("forget", &Judge::forget)
       .def("plan", &Judge::plan)

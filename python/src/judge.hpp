@@ -26,6 +26,7 @@ class Judge {
   bool suits_roles(nb::handle named, const Arguments& screened);
 
   nb::tuple rule(nb::handle named, nb::handle grid);
+  nb::list other_errors(nb::handle named, nb::handle grid) const;
   void settle(nb::handle named, nb::handle grid);
   nb::tuple plan(nb::handle named, nb::handle grid, const std::vector<std::string>& waived) const;
   void forget();
@@ -51,6 +52,7 @@ class Judge {
   bool borrow(nb::handle named, const Arguments& screened);
   ir::Launch read(nb::handle named, nb::handle grid, Arguments& arguments) const;
   ir::Launch launch_of(nb::handle grid, std::span<const Argument> arguments) const;
+  std::vector<Finding> errors_of(std::span<const Argument> launched, const Arguments& all) const;
   bool counts_as_settled(const ir::Launch& launch);
   const Key& key_of(const ir::Launch& launch);
   Outcome& outcome_of(const ir::Launch& launch);

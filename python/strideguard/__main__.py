@@ -2,9 +2,11 @@
 
 import argparse
 import atexit
+import builtins
 import os
 import runpy
 import sys
+from types import ModuleType
 
 from . import _watch
 from ._errors import Error
@@ -33,13 +35,30 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(command: list[str], *, is_module: bool) -> None:
+    """In a __main__ that stays, unlike runpy's: exit handlers and threads pickle its classes."""
+    sys.argv = command
+    sys.modules["strideguard.__main__"] = sys.modules["__main__"]
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    vars(program)["__builtins__"] = builtins
+    if is_module:
+        runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
+        return
+    path = program.__file__ = os.path.abspath(command[0])
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    with open(path, "rb") as source:
+        code = compile(source.read(), path, "exec")
+    exec(code, vars(program))
+
+
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("name a script or a module")
-    if not options.is_module and not os.path.exists(command[0]):
+    if not options.is_module and not os.path.isfile(command[0]):
         parser.error(f"there is no script {command[0]!r}")
     try:
         report = _watch.start(options.policy, options.waive)
@@ -54,13 +73,7 @@ def main() -> None:
         if os.getpid() == process:
             print(f"\n{report.text()}", file=sys.stderr)
 
-    sys.argv = command
-    if options.is_module:
-        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-    else:
-        if not getattr(sys.flags, "safe_path", False):
-            sys.path[0] = os.path.dirname(os.path.realpath(command[0]))
-        runpy.run_path(command[0], run_name="__main__")
+    _run(command, is_module=options.is_module)
 
 
 if __name__ == "__main__":

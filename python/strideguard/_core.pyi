@@ -178,6 +178,8 @@ class Judge:
 
         The dict is the same for launches that come out the same.
         """
+    def other_errors(self, named: dict[str, Any], grid: Any, /) -> list[Finding]:
+        """Overlap and lazy bits, which are no part of a verdict."""
     def settle(self, named: dict[str, Any], grid: Any, /) -> None:
         """From now on, such launches are only counted."""
     def forget(self) -> None: ...

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from . import _core, _policy
+from . import _core, _policy, _report
 from ._call import Call, Describe, Formal
 from ._contract import Contract
 from ._core import View
@@ -213,5 +213,6 @@ class Guard(ABC):
         except Refusal as refusal:
             if refusal.kernel is None:  # A hook of the kernel's may have launched another.
                 refusal.kernel, refusal.filename, refusal.lineno = self._name, filename, line
+                _report.count_refusal(self._name)
             raise
         return site.result

@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -36,6 +37,7 @@ class KernelRecord:
     # For each compiled kernel and pointer: its worst verdict, and whether loaded values move it.
     pointers: dict[_core.Judge, dict[str, tuple[str, bool]]] = field(default_factory=dict)
     unreadable: int = 0
+    faulty: int = 0  # Launches with an error of another kind, such as overlap.
     sightings: dict[tuple[str, str], Sighting] = field(default_factory=dict)
 
     def add(
@@ -55,6 +57,14 @@ class KernelRecord:
         if judge.blind_spot is not None:
             self._see("undecided", "", judge.blind_spot, line)
 
+    def add_errors(self, findings: Sequence[Finding], line: Line) -> None:
+        """Those that are no verdict are listed with the worst."""
+        self.faulty += bool(findings)
+        for each in findings:
+            self._see(
+                "wrong", f"{each.argument} ({each.rule})", f"{each.subject}: {each.message}", line
+            )
+
     def add_unreadable(self, reason: str, line: Line) -> None:
         self.unreadable += 1
         self._see("undecided", "", f"undecided: {reason}.", line)
@@ -73,6 +83,8 @@ class KernelRecord:
         return counts
 
     def worst(self) -> int:
+        if self.faulty:
+            return len(VERDICTS) - 1
         return max((i for i, count in enumerate(self.launches().values()) if count), default=0)
 
     def details(self) -> Iterator[str]:
@@ -99,6 +111,7 @@ class Report:
 
     def __init__(self, waivers: Sequence[tuple[str, str]]) -> None:
         self._waivers = waivers
+        self.refusals: Counter[str] = Counter()
         self.kernels: dict[tuple[str, Line], KernelRecord] = {}
 
     def waivers_of(self, kernel: str) -> list[str]:
@@ -118,6 +131,7 @@ class Report:
         lines = []
         for record in sorted(self.kernels.values(), key=lambda each: (each.worst(), each.name)):
             counts = _counts_text(record.launches())
+            counts += f"; {record.faulty} with other errors" if record.faulty else ""
             lines.append(f"{record.name} ({_line_text(record.defined_at)}): {counts}")
             for detail in record.details():
                 lines += textwrap.wrap(
@@ -133,9 +147,15 @@ class Report:
                 each.bytes + each.captured.bytes,
             )
             lines.append(f"{name}: {launches} repaired, by copying {size:,} bytes")
+        lines += [f"{name}: {count} refused" for name, count in self.refusals.items()]
         total = _counts_text(self.launches())
-        lines.append(f"strideguard: launches of Triton kernels with no contract: {total or 'none'}")
+        lines.append(f"strideguard: Triton launches judged in this process: {total or 'none'}")
         return "\n".join(map(_core.printable, lines))
+
+
+def count_refusal(kernel: str) -> None:
+    if active is not None:
+        active.refusals[kernel] += 1
 
 
 # Set while every kernel is guarded. A guard with a contract then marks its launches with the

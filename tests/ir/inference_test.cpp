@@ -82,6 +82,21 @@ TEST(InferredRepair, TrustsNoIntegerAfterAnAmbiguousRuling) {
   EXPECT_EQ(repair.parameters[2].role, Role::undeclared);
 }
 
+TEST(InferredRepair, TrustsNoIntegerIfTheKernelMayFollowMemory) {
+  const View x = transposed(3, 40);
+  const Repair repair = planned("add_index", {1}, {128}, {x, x, 120});
+  EXPECT_FALSE(repair.clears_constants);
+  EXPECT_EQ(repair.parameters[2].role, Role::undeclared);
+}
+
+TEST(InferredRepair, IsRefusedIfAnOffsetMayComeFromTheStrides) {
+  const View stepped = dense({3, 5, 12}).sliced(2, 0, 12, 2);
+  EXPECT_THAT(planned("from_offset", {3}, {6}, {stepped, dense({18}), 60, 24}).obstacle,
+              HasSubstr("offset is an offset into x"));
+  EXPECT_EQ(outline(planned("from_offset", {3}, {6}, {stepped, dense({18}), 60, 0})),
+            "x; pitch = x.0");
+}
+
 TEST(InferredRepair, NeverStagesWhatOtherWorkMayShare) {
   const View stepped = dense({64}).sliced(0, 0, 64, 2);
   EXPECT_THAT(planned("atomic_sum", {1}, {32}, {dense({32}), stepped}).obstacle,

@@ -127,6 +127,42 @@ TEST(Judge, DivisionAndRemainder) {
   }
 }
 
+TEST(Judge, DivisionWithinAGridStrideLoop) {
+  for (const auto& [rows, cols] : {std::pair(64, 128), {62, 128}, {50, 70}}) {
+    const View x = dense({rows, cols});
+    const int n = rows * cols;
+    SCOPED_TRACE(to_string(x));
+    EXPECT_EQ(verdicts("pool_pairs", {7}, {256}, {x, dense({n / 4}), cols, cols / 2, n / 4}),
+              "safe safe");
+    EXPECT_EQ(verdicts("join", {7}, {256}, {x, x, dense({2 * n}), cols, 2 * n}), "safe safe safe");
+    EXPECT_EQ(verdicts("double_in_place", {7}, {256}, {third(rows, cols), 3 * cols, cols, n}),
+              "safe");
+  }
+}
+
+TEST(Judge, AStrideThatIsAnotherTensorsOrAxiss) {
+  const View row = dense({20}).expanded({9, 20});
+  EXPECT_EQ(verdicts("double_with_one_pitch", {9}, {32}, {row, dense({9, 20}), 0, 20}),
+            "safe suspect");
+  EXPECT_EQ(
+      verdicts("copy_rows", {6}, {32}, {dense({2, 1, 8}).expanded({2, 3, 8}), dense({48}), 0, 8}),
+      "suspect safe");
+  EXPECT_EQ(verdicts("copy_rows", {6}, {32}, {dense({8}), dense({48}), 0, 8}), "safe safe");
+}
+
+TEST(Judge, AKernelNeedsNoStrideOfAnAxisThatItDoesNotWalk) {
+  EXPECT_EQ(
+      verdicts("copy_rows", {4}, {32}, {dense({5, 4, 8}).transposed(0, 1), dense({4, 8}), 8, 8}),
+      "safe safe");
+}
+
+TEST(Judge, ALoadedSlotCannotCrossFromOnePageToTheNext) {
+  const View slots = dense({3}, Dtype::int32);
+  EXPECT_EQ(verdicts("fill_slots", {3}, {16}, {dense({5, 4, 16}), slots, 16}), "undecided safe");
+  EXPECT_EQ(verdicts("fill_slots", {3}, {16}, {dense({5, 8, 16}).sliced(1, 0, 4), slots, 16}),
+            "suspect safe");
+}
+
 TEST(Judge, GridStrideLoopsOfAnyLength) {
   for (const std::int64_t n : {1, 1000, 100'003, 2'000'000'000}) {
     EXPECT_EQ(verdicts("grid_stride", {132}, {256}, {dense({n}), dense({n}), n}), "safe safe") << n;

@@ -80,6 +80,33 @@ __global__ void div_mod(const float* x, const float* bias, float* out, int pitch
   if (i < n) out[i] = x[i / cols * pitch + i % cols] + bias[i % cols];
 }
 
+__global__ void pool_pairs(const float* x, float* out, int pitch, int cols, int n) {
+  for (int i = thread_index(); i < n; i += thread_count()) {
+    const float* corner = x + 2 * (i / cols) * pitch + 2 * (i % cols);
+    out[i] = corner[0] + corner[1] + corner[pitch] + corner[pitch + 1];
+  }
+}
+
+__global__ void join(const float* x, const float* y, float* out, int cols, int n) {
+  for (int i = thread_index(); i < n; i += thread_count()) {
+    const int row = i / (2 * cols);
+    const int col = i % (2 * cols);
+    out[i] = col < cols ? x[row * cols + col] : y[row * cols + col - cols];
+  }
+}
+
+__global__ void double_in_place(float* x, int pitch, int cols, int n) {
+  for (int i = thread_index(); i < n; i += thread_count()) x[i / cols * pitch + i % cols] *= 2;
+}
+
+__global__ void from_offset(const float* x, float* out, int pitch, int offset) {
+  out[thread_index()] = x[block_index() * pitch + offset + lane_index()];
+}
+
+__global__ void fill_slots(float* cache, const int* slots, int pitch) {
+  cache[slots[block_index()] * pitch + lane_index()] = 1;
+}
+
 __global__ void by_fours(const float* x, float* out, int n) {
   const int i = thread_index();
   if (i < n / 4) reinterpret_cast<float4*>(out)[i] = reinterpret_cast<const float4*>(x)[i];

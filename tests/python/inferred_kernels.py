@@ -108,3 +108,54 @@ def column_sums(x, out, COLS: tl.constexpr, ATOMIC: tl.constexpr):
 def describes(x, out, rows):
     tiles = tl.make_tensor_descriptor(x, [rows, 16], [16, 1], [16, 16])
     tl.store(out + tl.arange(0, 16), tl.sum(tiles.load([0, 0]), 0))
+
+
+@triton.jit
+def add_channels_last(x, bias, out, n, channels, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) + tl.load(bias + at % channels, at < n), at < n)
+
+
+@triton.jit
+def rotate_halves(x, out, pitch, HEADS: tl.constexpr, DIM: tl.constexpr):
+    at = tl.arange(0, HEADS)[:, None] * DIM + tl.arange(0, DIM // 2)[None, :]
+    x, out = x + tl.program_id(0) * pitch + at, out + tl.program_id(0) * HEADS * DIM + at
+    tl.store(out, -tl.load(x + DIM // 2))
+    tl.store(out + DIM // 2, tl.load(x))
+
+
+@triton.jit
+def add_alike(k, v, out, batch_stride, head_stride, token_stride, heads, tokens, DIM: tl.constexpr):
+    batch, head, token, dim = (
+        tl.program_id(0),
+        tl.program_id(1),
+        tl.program_id(2),
+        tl.arange(0, DIM),
+    )
+    at = batch * batch_stride + head * head_stride + token * token_stride + dim
+    tl.store(
+        out + ((batch * heads + head) * tokens + token) * DIM + dim,
+        tl.load(k + at) + tl.load(v + at),
+    )
+
+
+@triton.jit
+def pool(x, out, height, width, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.zeros([BLOCK], tl.float32)
+    for tap in tl.static_range(9):
+        row, col = at // width % height + tap // 3 - 1, at % width + tap % 3 - 1
+        is_inside = (at < n) & (row >= 0) & (row < height) & (col >= 0) & (col < width)
+        total += tl.load(x + (at // (width * height) * height + row) * width + col, is_inside, 0.0)
+    tl.store(out + at, total, at < n)
+
+
+@triton.jit
+def persistent_fill(out, m, n, TILE: tl.constexpr):
+    down, across = tl.cdiv(m, TILE), tl.cdiv(n, TILE)
+    for tile in range(tl.program_id(0), down * across, tl.num_programs(0)):
+        first = tile // (8 * across) * 8
+        height = tl.minimum(down - first, 8)
+        row = (first + tile % height) * TILE + tl.arange(0, TILE)[:, None]
+        col = tile % (8 * across) // height * TILE + tl.arange(0, TILE)[None, :]
+        tl.store(out + row * n + col, 1.0, (row < m) & (col < n))

@@ -120,6 +120,16 @@ def test_a_constexpr_stride_is_never_left_stale(rows):
         sg.guard(double_rows, policy="copy")[(rows,)](x, randn(rows, 16), 48, 16)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 32, 8, 8)])
+def test_no_copy_breaks_a_kernel_that_is_written_for_channels_last(shape):
+    x, bias = randn(*shape).to(memory_format=torch.channels_last), randn(shape[1])
+    arguments = (x, bias, out := torch.empty_like(x), x.numel(), shape[1], 128)
+    with pytest.raises(sg.Refusal, match=r"channels\s+equals\s+the\s+stride"):
+        sg.guard(kernels.add_channels_last, policy="copy")[(32,)](*arguments)
+    sg.guard(kernels.add_channels_last, waive=["x", "out"])[(32,)](*arguments)
+    assert torch.equal(out, x + bias[:, None, None])
+
+
 def test_a_variable_length_kernel_is_repaired():
     x, out = randn(40, 3, 2, 16)[:, 1], randn(2, 2, 16)
     starts = torch.tensor([0, 23, 40], dtype=torch.int32, device=DEVICE)

@@ -153,6 +153,35 @@ def test_a_pipelined_matmul(m, n, k, stages):
     assert of(a[:-1], b[:-1], dense(m - 1, n)) == "wrong wrong wrong"
 
 
+def test_a_persistent_kernel_with_bands_of_tiles():
+    assert verdicts(kernels.persistent_fill, (132,), dense(1000, 768), 1000, 768, TILE=32) == "safe"
+    assert verdicts(kernels.persistent_fill, (132,), dense(999, 768), 1000, 768, TILE=32) == "wrong"
+
+
+def test_a_padded_window():
+    assert (
+        verdicts(kernels.pool, (3,), dense(6, 7, 9), dense(378), 7, 9, 378, BLOCK=128)
+        == "safe safe"
+    )
+
+
+@pytest.mark.parametrize(("heads", "dim"), [(4, 8), (32, 64)])
+def test_constants_that_equal_the_strides_of_a_transpose_excuse_nothing(heads, dim):
+    x, out = dense(5, dim, heads).transpose(1, 2), dense(5, heads, dim)
+    assert verdicts(kernels.rotate_halves, (5,), x, out, heads * dim, heads, dim) == "suspect safe"
+
+
+def test_two_tensors_that_share_their_strides():
+    def of(k, v):
+        return verdicts(
+            kernels.add_alike, (2, 3, 5), k, v, dense(2, 3, 5, 64), *k.stride()[:3], 3, 5, 64
+        )
+
+    _, k, v = dense(2, 5, 3, 3, 64).transpose(1, 3).unbind(2)
+    assert of(k, v) == "safe safe safe"
+    assert of(dense(2, 5, 3, 64).transpose(1, 2), dense(2, 3, 5, 64)) == "safe suspect safe"
+
+
 def test_programs_that_rewrite_one_element():
     x, out = dense(8, 64), dense(64)
     assert verdicts(kernels.column_sums, (8,), x, out, COLS=64, ATOMIC=False) == "safe suspect"

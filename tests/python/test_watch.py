@@ -76,6 +76,36 @@ def test_the_report_follows_a_refusal(python):
     )
 
 
+def test_overlap_is_reported_even_after_a_launch_of_that_shape(python):
+    program = PROGRAM + (
+        "x = torch.randn(128, device=device)\n"
+        "double[(1,)](x[:60], x[64:124], 60)\n"
+        "double[(1,)](x[:60], x[4:64], 60)\n"
+    )
+    done = python("-m", "strideguard", "train.py", program=program)
+    assert "2 safe; 1 with other errors" in done.stderr
+    assert "(aliasing)" in done.stderr
+    assert (
+        "double: 1 refused"
+        in python("-m", "strideguard", "--policy=refuse", "train.py", program=program).stderr
+    )
+
+
+@pytest.mark.parametrize("how", [["train.py"], ["-m", "train"]])
+def test_the_program_stays_the_main_module(python, how):
+    program = (
+        "import atexit, os, pickle\n"
+        "class State: pass\n"
+        "print(os.path.isabs(__file__))\n"
+        "atexit.register(lambda: print(pickle.loads(pickle.dumps(State))))\n"
+    )
+    assert (
+        python("-m", "strideguard", *how, program=program).stdout
+        == python(*how, program=program).stdout
+        != ""
+    )
+
+
 def test_a_waiver(python):
     done = python("-m", "strideguard", "--policy=refuse", "--waive", "dou*:x", "train.py")
     assert done.returncode == 3

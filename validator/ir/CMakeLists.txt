@@ -17,6 +17,7 @@ add_library(strideguard_ir STATIC
   src/probe.cpp
   src/ptx.cpp
   src/races.cpp
+  src/readings.cpp
   src/repair.cpp
   src/search.cpp
   src/trial.cpp)

@@ -41,6 +41,7 @@ def _refusal(kernel: str, findings: list[Finding], **additions: str) -> Refusal:
         findings = [
             dataclasses.replace(each, **longer) if each is first else each for each in findings
         ]
+    _report.count_refusal(kernel)
     refusal = Refusal(_message(kernel, "launch refused", findings), findings)
     refusal.kernel, (refusal.filename, refusal.lineno) = kernel, callers_line()
     return refusal
@@ -116,6 +117,8 @@ class Inspector(dict[Any, _core.Judge | Unreadable]):
         waived = [each.argument for each in errors if self._is_waived(each.argument)]
         if record is not None:
             record.add(judge, rulings, waived, callers_line())
+            if self._policy is None:
+                record.add_errors(judge.other_errors(named, grid), callers_line())
         errors = [each for each in errors if each.argument not in waived]
         if not errors or self._policy is None:
             judge.settle(named, grid)
@@ -183,7 +186,7 @@ class Inspector(dict[Any, _core.Judge | Unreadable]):
             self._logged.add(key)
             logging.getLogger("strideguard").log(level, "%s", message())
 
-    def interpret(self, run: Callable[..., Any], *args: Any, grid: Any, **kwargs: Any) -> Any:
+    def interpret(self, run: Callable[..., Any], /, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """In place of the interpreter's run(), which compiles nothing and so has no IR."""
         formals = compilable(self._kernel).params
         named = {each.name: each.default for each in formals if each.has_default}

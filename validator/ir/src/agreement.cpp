@@ -5,25 +5,12 @@
 #include "limits.hpp"
 #include "trial.hpp"
 
-// Evidence that accesses disagree with the strides, though none is known to be outside.
+// Evidence that an access disagrees with the strides, though it is not known to be outside.
 
 namespace strideguard::ir {
 namespace {
 
 using detail::concat;
-
-/// In bytes, for those pitches of a pointer that can be nothing but strides.
-std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer) {
-  std::vector<Wide> values;
-  for (const Pitch& pitch : trial.summary.pitches) {
-    const Argument& given = trial.launch.arguments[pitch.scalar];
-    if (pitch.pointer == pointer && trial.summary.parameters[pitch.scalar].only_addresses &&
-        given.kind == Argument::Kind::integer) {
-      values.push_back(Wide{given.integer} * pitch.unit);
-    }
-  }
-  return values;
-}
 
 /// Whether two threads are found whose values of a form are this far apart.
 bool spreads(Trial& trial, const Lowered& access, const Form& form, std::int64_t distance) {
@@ -78,74 +65,7 @@ bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64
                         : spreads(trial, access, trial.space().from_terms(known, 0), room);
 }
 
-/// The byte steps by which accesses move. Bits of a thread's id that double make one step.
-std::vector<std::int64_t> walked_steps(Trial& trial, std::size_t pointer) {
-  const Space& space = trial.space();
-  const std::int64_t element = trial.view(pointer)->element_size();
-  std::vector<std::int64_t> steps;
-  for (const Lowered& each : trial.accesses(pointer)) {
-    if (each.access.width > element) steps.push_back(element);
-    for (const Term& term : each.offset.terms) {
-      const Atom& atom = space[term.atom];
-      const bool is_bit = atom.kind == Atom::Kind::thread_bit;
-      const bool goes_on =
-          is_bit &&
-          (atom.bit > 0 ? 2 * each.offset.factor_of(term.atom - 1) == term.factor
-                        : each.access.width > element && term.factor == each.access.width);
-      if (!goes_on) steps.push_back(std::abs(term.factor));
-    }
-  }
-  return steps;
-}
-
-/// Whether a contiguous tensor of the same shape is walked at the very same offsets.
-bool shares_walk(Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
-  const Space& space = trial.space();
-  for (std::size_t other = 0; other < trial.summary.parameters.size(); ++other) {
-    const View* twin = trial.view(other);
-    if (twin == nullptr || !twin->is_contiguous() || twin->shape() != view.shape() ||
-        trial.accesses(other).empty())
-      continue;
-    const Form& first = trial.accesses(pointer).front().offset;
-    const Form mine = space.times(first, twin->element_size());
-    const auto is_same = [&](const Lowered& each) {
-      return space.times(each.offset, view.element_size()) == mine;
-    };
-    if (!first.is_constant() && std::ranges::any_of(trial.accesses(other), is_same)) return true;
-  }
-  return false;
-}
-
 }  // namespace
-
-bool is_permuted(const View& view) {
-  const Axes axes(view, true);
-  const auto is_inverted = [](const Axes::Axis& outer, const Axes::Axis& inner) {
-    return inner.source >= 0 && inner.source < outer.source;
-  };
-  return std::ranges::adjacent_find(axes.all(), is_inverted) != axes.all().end();
-}
-
-bool knows_strides(const Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
-  const std::vector<Wide> pitches = pitches_of(trial, pointer);
-  bool has_pitch = false;
-  bool needs_unit = false;
-  std::int64_t dense = 1;
-  for (int axis = view.rank() - 1; axis >= 0; --axis) {
-    if (view.shape()[axis] == 1) continue;
-    const std::int64_t stride = view.strides()[axis];
-    const bool is_pitch = std::ranges::count(pitches, Wide{stride} * view.element_size()) > 0;
-    const bool is_known =
-        stride == dense || is_pitch || std::ranges::count(trial.launch.constants, stride) > 0;
-    if (!is_known && stride != 1) return false;
-    has_pitch |= is_pitch;
-    needs_unit |= !is_known;
-    dense = stride * view.shape()[axis];
-  }
-  return has_pitch || !needs_unit;  // Triton compiles a stride of 1 in.
-}
 
 IndexSteps masked_steps(Trial& trial, const Lowered& access) {
   IndexSteps steps;
@@ -172,6 +92,7 @@ std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Ax
     return space[term.atom].kind == Atom::Kind::select;
   };
   if (!axes.is_nested() || std::ranges::any_of(access.offset.terms, is_select)) return std::nullopt;
+  if (trial.summary.expressions.is_obscure(access.access.offset)) return std::nullopt;
   const IndexSteps open = open_steps(space, access);
   IndexSteps steps = open;
   steps.insert(steps.end(), masked.begin(), masked.end());
@@ -224,30 +145,6 @@ std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
     }
   }
   return std::nullopt;
-}
-
-std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
-  const std::vector<std::int64_t> steps = walked_steps(trial, pointer);
-  const auto axes_walked = [&](const Dims& strides) {
-    int count = 0;
-    for (int axis = 0; axis < view.rank(); ++axis) {
-      count += view.shape()[axis] > 1 &&
-               std::ranges::count(steps, std::abs(strides[axis]) * view.element_size()) > 0;
-    }
-    return count;
-  };
-  const int as_contiguous = axes_walked(contiguous_strides(view.shape()));
-  const int as_it_is = axes_walked(view.strides());
-  const bool is_tie = as_contiguous == as_it_is && !steps.empty();
-  if (as_contiguous <= as_it_is && !(is_permuted(view) && (is_tie || shares_walk(trial, pointer))))
-    return std::nullopt;
-  const Access& access = trial.accesses(pointer).front().access;
-  Ruling ruling = ruling_on(access, Verdict::suspect, Rule::layout,
-                            concat("the kernel is not given its strides, and ", verb_for(access),
-                                   " it as it would a contiguous tensor"));
-  ruling.is_ambiguous = true;
-  return ruling;
 }
 
 }  // namespace strideguard::ir

@@ -63,7 +63,13 @@ std::vector<Parameter> plain_parameters(const Summary& summary,
 
 Contract infer_roles(const Summary& summary, std::span<const std::string> names) {
   std::vector<Parameter> parameters = plain_parameters(summary, names);
-  for (Parameter& parameter : parameters) parameter.optional = parameter.is_tensor();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    // Any tensor may stand in for one that the kernel never touches.
+    const bool is_used = summary.parameters[i].is_read || summary.parameters[i].is_written;
+    if (!is_used) parameters[i] = {.name = names[i], .role = Role::scalar};
+    parameters[i].optional = is_used;
+    parameters[i].host_memory = parameters[i].peer_memory = is_used;
+  }
   return {summary.kernel, std::move(parameters)};
 }
 

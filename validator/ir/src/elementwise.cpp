@@ -6,6 +6,7 @@ namespace strideguard::ir {
 namespace {
 
 bool have_one_order(const View& a, const View& b) {
+  if (a.is_contiguous() && b.is_contiguous()) return true;
   if (a.shape() != b.shape()) return false;
   for (int axis = 0; axis < a.rank(); ++axis) {
     if (detail::stride_matters(a, axis) && a.strides()[axis] != b.strides()[axis]) return false;

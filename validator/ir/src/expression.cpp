@@ -25,9 +25,12 @@ std::size_t Expressions::Hash::operator()(const Node& node) const {
 Id Expressions::intern(const Node& node) {
   const auto [place, is_new] = ids_.try_emplace(node, static_cast<Id>(size()));
   if (!is_new) return place->second;
-  Traits traits{.is_open = node.op == Op::loaded || node.op == Op::unknown};
+  Traits traits{.is_open = node.op == Op::loaded || node.op == Op::unknown,
+                .is_obscure = node.op == Op::unknown};
   for (int i = 0; i < operand_count(node.op); ++i) {
     traits.is_open |= is_open(node.operands[i]);
+    // A select hides nothing in its condition.
+    if (node.op != Op::select || i > 0) traits.is_obscure |= is_obscure(node.operands[i]);
     traits.depth = std::max(traits.depth, depth(node.operands[i]) + 1);
   }
   nodes_.push_back(node);
@@ -73,6 +76,13 @@ std::optional<Id> Expressions::simplified(Op op, Id left, Id right) {
     if (op != Op::multiply || value || !is_quotient || quotient.operands[1] != divisor) continue;
     const Op rest = quotient.op == Op::divide ? Op::remainder : Op::signed_remainder;
     return binary(Op::subtract, quotient.operands[0], binary(rest, quotient.operands[0], divisor));
+  }
+  // And it tests several signs at once: a | b is negative if either is.
+  if (const Node merged = nodes_[value ? left : right];
+      op == Op::signed_less && merged.op == Op::bit_or) {
+    const auto [a, b, unused] = merged.operands;
+    if (value == 0) return binary(Op::bit_or, binary(op, a, right), binary(op, b, right));
+    if (constant_in(left) == -1) return both(binary(op, left, a), binary(op, left, b));
   }
   const Node& first = nodes_[left];
   if (op == Op::bit_xor && first.op == op && first.operands[1] == right) return first.operands[0];

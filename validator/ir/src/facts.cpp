@@ -151,9 +151,27 @@ void Facts::define(AtomId atom) {
   } else if (own.kind == Atom::Kind::least) {
     add(space.sum(own.first, itself, -1));
     add(space.sum(own.second, itself, -1));
-  } else if (own.kind == Atom::Kind::bounded && !own.first.is_constant()) {
-    add(space.tightened(space.sum(own.first, itself, -own.number).plus(-1)));
   }
+}
+
+/// What follows for an atom from the bounds of those that it is made of.
+bool Facts::refine(AtomId atom) {
+  using Kind = Atom::Kind;
+  const Atom& own = (*space_)[atom];
+  if (range(atom).low == range(atom).high) return true;
+  if (own.kind == Kind::quotient || own.kind == Kind::laps) {
+    return narrow(atom, {floor_divide(lowest(own.first), own.number),
+                         floor_divide(highest(own.first), own.number)});
+  }
+  if (own.kind == Kind::least)
+    return narrow(atom, {std::min(lowest(own.first), lowest(own.second)), largest});
+  if (own.kind != Kind::ratio && own.kind != Kind::residue) return true;
+  const std::int64_t divisor = lowest(own.first);
+  if (divisor < 1) return true;
+  if (own.kind == Kind::residue)
+    add(space_->tightened(space_->sum(own.first, space_->form_of(atom), -own.number).plus(-1)));
+  if (!implies(own.second)) return true;
+  return narrow(atom, {0, own.kind == Kind::ratio ? highest(own.second) / divisor : largest});
 }
 
 bool Facts::narrow(AtomId atom, Range range) {
@@ -174,24 +192,35 @@ bool Facts::propagate(const Form& fact) {
          });
 }
 
+/// From 256 a + b < 2048, with b below 256, follows a < 8, which no sum of facts would give.
+void Facts::add_coarser(const Form& fact) {
+  Form large = fact;
+  Form coarsest = fact;
+  while (large.terms.size() > 1) {
+    const Term least =
+        std::ranges::min(large.terms, {}, [](const Term& term) { return std::abs(term.factor); });
+    const Range values = range(least.atom);
+    large = space_->without(large, least.atom)
+                .plus(Wide{least.factor} * (least.factor > 0 ? values.high : values.low));
+    if (large.terms.size() > 1 && large.step() > coarsest.step() &&
+        (large.constant + 1) % large.step() == 0)
+      coarsest = large;
+  }
+  add(space_->tightened(coarsest));
+}
+
 bool Facts::deepen(const Form& form) {
   const std::vector<AtomId> atoms = atoms_with(form);
   for (auto atom = static_cast<AtomId>(narrower_.size()); atom < space_->size(); ++atom)
     narrower_.push_back((*space_)[atom].range);
+  for (std::size_t i = 0, given = forms_.size(); i < given; ++i) add_coarser(Form(forms_[i]));
   for (const AtomId atom : atoms) define(atom);
   const auto propagate_all = [&] {
     return std::ranges::all_of(forms_, [&](const Form& fact) { return propagate(fact); });
   };
   if (!propagate_all()) return false;
-  for (const AtomId atom : atoms) {
-    const Atom& own = (*space_)[atom];
-    const bool is_rounded = own.kind == Atom::Kind::quotient || own.kind == Atom::Kind::laps;
-    if (!is_rounded || range(atom).low == range(atom).high) continue;
-    if (!narrow(atom, {floor_divide(lowest(own.first), own.number),
-                       floor_divide(highest(own.first), own.number)}))
-      return false;
-  }
-  if (!propagate_all()) return false;
+  if (!std::ranges::all_of(atoms, [&](AtomId atom) { return refine(atom); }) || !propagate_all())
+    return false;
   // What is left of a fact may have a larger step, and so a tighter constant.
   for (Form& fact : forms_) fact = space_->tightened(settled(fact));
   return true;

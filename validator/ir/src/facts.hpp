@@ -39,6 +39,8 @@ class Facts {
                        int& steps) const;
   bool cancel(const Row& row, const Form& fact, Row& result) const;
   void define(AtomId atom);
+  void add_coarser(const Form& fact);
+  bool refine(AtomId atom);
   bool narrow(AtomId atom, Range range);
   bool propagate(const Form& fact);
 

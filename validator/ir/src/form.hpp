@@ -85,6 +85,8 @@ struct Atom {
     least,    ///< Of `first` and `second`.
     select,   ///< `first` if `node` is true, and otherwise `second`.
     bounded,  ///< The value of `node` divided by `number`, of which only the range is known.
+    ratio,    ///< Likewise, and it is `second` divided by `first`.
+    residue,  ///< Likewise, and it is what that leaves.
     open,
   };
 

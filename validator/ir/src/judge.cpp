@@ -37,12 +37,11 @@ class PointerJudge {
       if (!is_proved(access)) keep_worse(ruling, look_closer(access, ruling.verdict));
       if (ruling.verdict == Verdict::wrong) return ruling;
     }
-    if (axes_ && !accesses.empty()) {
-      if (!ruling.is_error() && !knows_strides_)
-        keep_worse(ruling, find_contiguous_reading(trial_, pointer_));
-      if (!ruling.is_error() && view_->is_contiguous())
-        keep_worse(ruling, find_short_pitch(trial_, pointer_));
-      if (!ruling.is_error()) keep_worse(ruling, find_race(trial_, pointer_));
+    if (!axes_ || accesses.empty()) return ruling;
+    for (const auto find : {knows_strides_ ? nullptr : find_contiguous_reading,
+                            view_->is_contiguous() ? find_short_pitch : nullptr,
+                            find_borrowed_stride, find_lost_axis, find_race}) {
+      if (find != nullptr && !ruling.is_error()) keep_worse(ruling, find(trial_, pointer_));
     }
     return ruling;
   }
@@ -84,10 +83,9 @@ class PointerJudge {
         return overrun;
     }
     const bool is_open = access.offset.is_open || !access.guard.open_limits().empty();
-    if (so_far == Verdict::undecided && is_open) return std::nullopt;
     Ruling doubt = ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
                              std::string(why_not(access)));
-    doubt.agrees = is_open;
+    doubt.agrees = is_open && !trial_.summary.expressions.is_obscure(access.access.offset);
     return doubt;
   }
 

@@ -160,13 +160,12 @@ Form Lowering::exact(Id id, bool is_signed) {
       form, space_.add({.kind = Kind::laps, .range = laps, .number = lap, .first = shifted}), -lap);
 }
 
-/// A multiple of `step` in a range, and less than `above` if that is no constant.
-Form Lowering::bounded(Id id, Wide low, Wide high, std::int64_t step, const Form& above) {
-  const Range range{-floor_divide(-narrowed(low), step), floor_divide(narrowed(high), step)};
-  return space_.times(
-      space_.add(
-          {.kind = Kind::bounded, .range = range, .number = step, .node = id, .first = above}),
-      step);
+/// A multiple of `step` in a range.
+Form Lowering::bounded(Id id, Wide low, Wide high, std::int64_t step, Atom atom) {
+  atom.range = {-floor_divide(-narrowed(low), step), floor_divide(narrowed(high), step)};
+  atom.number = step;
+  atom.node = id;
+  return space_.times(space_.add(atom), step);
 }
 
 Form Lowering::product(Id id, const Form& left, const Form& right) {
@@ -188,7 +187,7 @@ Form Lowering::division(Id id, const Form& dividend, const Form& divisor) {
                     ? 1
                     : std::max<std::int64_t>(std::gcd(dividend.divisor(), divisor.divisor()), 1));
   }
-  if (divisor.low() <= 0) return open();
+  if (divisor.high() <= 0) return open();
   if (divisor.is_constant() && (dividend.low() >= 0 || dividend.high() <= 0)) {
     const int sign = dividend.low() >= 0 ? 1 : -1;
     const Space::Division parts = space_.divide(space_.times(dividend, sign), divisor.constant);
@@ -196,10 +195,17 @@ Form Lowering::division(Id id, const Form& dividend, const Form& divisor) {
   }
   const std::int64_t low = std::min<std::int64_t>(dividend.low(), 0);
   const std::int64_t high = std::max<std::int64_t>(dividend.high(), 0);
-  if (wants_quotient) return bounded(id, low / divisor.low(), high / divisor.low());
-  const std::int64_t step = std::gcd(dividend.divisor(), divisor.divisor());
-  return bounded(id, std::max(low, 1 - divisor.high()), std::min(high, divisor.high() - 1), step,
-                 divisor);
+  const Atom atom{
+      .kind = wants_quotient ? Kind::ratio : Kind::residue, .first = divisor, .second = dividend};
+  // No thread divides by zero. One that a guard keeps away may have a divisor of the wrong sign.
+  const std::int64_t least_divisor = std::max<std::int64_t>(divisor.low(), 1);
+  const std::int64_t most_left = std::max(divisor.high(), -divisor.low()) - 1;
+  if (!wants_quotient) {
+    return bounded(id, std::max(low, -most_left), std::min(high, most_left),
+                   std::gcd(dividend.divisor(), divisor.divisor()), atom);
+  }
+  if (divisor.low() < 0) return bounded(id, std::min(low, -high), std::max(high, -low), 1, atom);
+  return bounded(id, low / least_divisor, high / least_divisor, 1, atom);
 }
 
 Form Lowering::bitwise(Id id) {

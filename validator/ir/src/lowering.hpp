@@ -48,7 +48,8 @@ class Lowering {
   Form thread_id(std::size_t axis);
   Form exact(Id id, bool is_signed);
   Form open(std::int64_t step = 1) { return space_.times(space_.add({}), step); }
-  Form bounded(Id id, Wide low, Wide high, std::int64_t step = 1, const Form& above = {});
+  Form bounded(Id id, Wide low, Wide high, std::int64_t step = 1,
+               Atom atom = {.kind = Atom::Kind::bounded});
   Form product(Id id, const Form& left, const Form& right);
   Form division(Id id, const Form& dividend, const Form& divisor);
   Form bitwise(Id id);

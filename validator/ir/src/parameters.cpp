@@ -86,14 +86,16 @@ void find_pitches(Summary& summary, const std::vector<Id>& offsets) {
     std::uint64_t finest = 0;
     for (const auto& [product, factor] : by_pointer[pointer]) finest = std::gcd(finest, factor);
     for (const auto& [product, factor] : by_pointer[pointer]) {
-      if (product.scalar < 0 || !product.has_index) continue;
+      if (product.scalar < 0) continue;
+      if (!product.has_index && by_pointer[pointer].contains({product.scalar, true})) continue;
       // An unrolled loop has the index in multiples, and its steps in between as constants.
       const auto alone = by_pointer[pointer].find({product.scalar, false});
       const std::uint64_t unit =
           std::gcd(factor, alone == by_pointer[pointer].end() ? 0 : alone->second);
       if (unit == 0 || unit > std::uint64_t{1} << 32) continue;
-      summary.pitches.push_back({pointer, static_cast<std::size_t>(product.scalar),
-                                 static_cast<std::int64_t>(unit), unit == finest});
+      (product.has_index ? summary.pitches : summary.shifts)
+          .push_back({pointer, static_cast<std::size_t>(product.scalar),
+                      static_cast<std::int64_t>(unit), unit == finest});
     }
   }
 }

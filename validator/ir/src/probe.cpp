@@ -168,7 +168,7 @@ std::optional<std::int64_t> Probe::value(const Space& space, const Atom& atom) {
   if (atom.kind == Kind::variable) return (*point_)[atom.number];
   if (atom.kind == Kind::thread_bit) return (*point_)[atom.number] >> atom.bit & 1;
   if (atom.kind == Kind::open) return std::nullopt;
-  if (atom.kind == Kind::bounded || atom.kind == Kind::select) {
+  if (atom.kind >= Kind::select) {
     const std::optional<std::int64_t> own = value(atom.node);
     if (!own) return std::nullopt;
     if (atom.kind == Kind::select) return value(space, *own != 0 ? atom.first : atom.second);

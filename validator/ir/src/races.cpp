@@ -92,13 +92,13 @@ class Ownership {
     for (auto atom = static_cast<AtomId>(space_.size()); atom-- > 0;) {
       const Atom& own = space_[atom];
       if (own.kind == Atom::Kind::quotient && is_told(atom) && is_told(atom + 1)) {
-        // Its dividend is known, and with that any term that steps clear of the others.
-        const Form& sum = own.first;
-        for (const Term& term : sum.terms) {
-          const Range range = space_[term.atom].range;
-          const std::int64_t size = std::abs(term.factor);
-          if (size > sum.high() - sum.low() - size * (range.high - range.low))
-            is_known[term.atom] = true;
+        // Its dividend is known, and with that each term in turn that steps clear of the rest.
+        for (Form rest = own.first; !rest.is_constant();) {
+          const Term top = std::ranges::max(rest.terms, {},
+                                            [](const Term& term) { return std::abs(term.factor); });
+          rest = space_.without(rest, top.atom);
+          if (std::abs(top.factor) <= rest.high() - rest.low()) break;
+          is_known[top.atom] = true;
         }
       }
       if (own.kind == Atom::Kind::variable && own.number < Wide{first_thread} && is_told(atom))

@@ -50,6 +50,12 @@ class Planner {
                    " is written atomically or through loaded indices, so other work may share it"));
       }
     }
+    for (const Pitch& shift : summary_.shifts) {
+      if (is_copied_[shift.pointer] && may_hold_stride(shift)) {
+        return refusal(concat(names_[shift.scalar], " is an offset into ", names_[shift.pointer],
+                              " that may have been worked out from its strides"));
+      }
+    }
     return choose_axes(stale_strides());
   }
 
@@ -79,6 +85,23 @@ class Planner {
       }
     }
     return axes;
+  }
+
+  bool may_hold_stride(const Pitch& shift) const {
+    return summary_.parameters[shift.scalar].only_addresses &&
+           launch_.arguments[shift.scalar].integer != 0 &&
+           shift.unit <= view_of(shift.pointer)->element_size();
+  }
+
+  /// Whether the kernel may be written for the order in which a copied tensor lies in memory.
+  bool may_follow_memory() const {
+    Trial trial(summary_, launch_);
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (is_copied_[i] && !view_of(i)->is_contiguous() && detail::is_dense(*view_of(i)) &&
+          reaches_end(trial, i))
+        return true;
+    }
+    return false;
   }
 
   /// A tensor that is walked with another's stride needs that other one copied too.
@@ -153,7 +176,7 @@ class Planner {
     Launch after = launch_;
     after.arguments = arguments;
     Trial trial(summary_, after);
-    repair.clears_constants = !is_ambiguous_;
+    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory() || is_order_free(trial));
     for (const Ruling& ruling : judge(summary_, after).rulings) {
       const std::size_t i = ruling.argument;
       const auto is_replaced = [&](const Pitch& pitch) {
@@ -175,16 +198,21 @@ class Planner {
     return repair;
   }
 
-  /// Any that moves an access to a copy could be a stride that was not recognised.
+  /// Any that moves an access to a copy could be a stride that was not recognised. If the kernel
+  /// may follow memory, one that equals a stride is a sign that it does, whatever it is used for.
   void distrust_scalars(std::vector<Parameter>& parameters) const {
     std::vector<Id> roots;
     for (const Access& access : summary_.accesses) {
       if (is_copied_[access.pointer]) roots.insert(roots.end(), {access.offset, access.guard});
     }
+    std::vector<bool> is_distrusted(parameters.size(), is_ambiguous_ || may_follow_memory());
     for (const Id id : summary_.expressions.cone(roots)) {
       const Node& node = summary_.expressions[id];
-      if (node.op == Op::scalar && parameters[node.value].role == Role::scalar)
-        parameters[node.value].role = Role::undeclared;
+      if (node.op == Op::scalar) is_distrusted[node.value] = true;
+    }
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      if (is_distrusted[i] && parameters[i].role == Role::scalar)
+        parameters[i].role = Role::undeclared;
     }
   }
 

@@ -25,6 +25,17 @@ Trial::Trial(const Summary& its_summary, const Launch& its_launch)
   }
 }
 
+std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer, bool with_sizes) {
+  std::vector<Wide> values;
+  for (const Pitch& pitch : trial.summary.pitches) {
+    const Argument& given = trial.launch.arguments[pitch.scalar];
+    if (pitch.pointer != pointer || given.kind != Argument::Kind::integer) continue;
+    if (with_sizes || trial.summary.parameters[pitch.scalar].only_addresses)
+      values.push_back(Wide{given.integer} * pitch.unit);
+  }
+  return values;
+}
+
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason) {
   return {.argument = access.pointer,
           .verdict = verdict,

@@ -44,6 +44,8 @@ class Trial {
   std::vector<std::vector<Lowered>> accesses_;
 };
 
+/// In bytes. Without sizes, only those that can be nothing but strides.
+std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer, bool with_sizes = false);
 /// Fills in what every ruling on an access has.
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason);
 /// "reads", "writes" or "updates"
@@ -58,10 +60,6 @@ bool reaches_end(Trial& trial, std::size_t pointer);
 
 // agreement.cpp
 
-/// Whether its axes lie in memory in another order than their own.
-bool is_permuted(const View& view);
-/// Whether the kernel was handed every stride that sets this view apart from a contiguous one.
-bool knows_strides(const Trial& trial, std::size_t pointer);
 /// The steps of the indices that the access's masks compare.
 IndexSteps masked_steps(Trial& trial, const Lowered& access);
 /// `suspect`, if an index certainly outgrows its axis when the offset is read with these steps.
@@ -69,8 +67,19 @@ std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Ax
                                    const IndexSteps& steps);
 /// `suspect`, if rows of a contiguous tensor are walked with a pitch that is shorter than they are.
 std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer);
+
+// readings.cpp
+
+/// Whether its axes lie in memory in another order than their own.
+bool is_permuted(const View& view);
+/// Whether the kernel was handed every stride that sets this view apart from a contiguous one.
+bool knows_strides(const Trial& trial, std::size_t pointer);
 /// `suspect`, if accesses that fit the strides would fit a contiguous tensor better.
 std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer);
+/// `suspect`, if a scalar that it shares with a tensor of its shape is only that one's stride.
+std::optional<Ruling> find_borrowed_stride(Trial& trial, std::size_t pointer);
+/// `suspect`, if a stride of 0 seems to stand for an axis that is not broadcast.
+std::optional<Ruling> find_lost_axis(Trial& trial, std::size_t pointer);
 
 // elementwise.cpp
 

@@ -180,7 +180,10 @@ bool reaches_only_addresses(const llvm::Argument& parameter) {
       if (isa<llvm::ICmpInst>(user) && std::ranges::all_of(user->users(), is_assumption)) continue;
       const bool is_arithmetic =
           isa<llvm::BinaryOperator, llvm::SExtInst, llvm::ZExtInst, llvm::TruncInst>(user);
-      if (!is_arithmetic && !passes_on(*user)) return false;
+      const auto* call = dyn_cast<llvm::IntrinsicInst>(user);
+      const bool is_sum =
+          call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::vector_reduce_add;
+      if (!is_arithmetic && !is_sum && !passes_on(*user)) return false;
       derived.insert(user);
     }
   }

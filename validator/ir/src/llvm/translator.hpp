@@ -36,6 +36,7 @@ class Translator {
   Id from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane);
   Id from_broadcast(const llvm::IntrinsicInst& shuffle);
   Id from_vector(const llvm::Instruction& instruction, unsigned lane);
+  Id reduced(Op op, const llvm::Value& vector, Block seen_from);
   Id opaque(const llvm::Value& source);
 
   // branches.cpp

@@ -48,6 +48,31 @@ std::optional<Op> binary_op(const Instruction& instruction) {
   }
 }
 
+std::optional<Op> reduction_op(intrinsic::ID id) {
+  switch (id) {
+    case intrinsic::vector_reduce_add:
+      return Op::add;
+    case intrinsic::vector_reduce_mul:
+      return Op::multiply;
+    case intrinsic::vector_reduce_and:
+      return Op::bit_and;
+    case intrinsic::vector_reduce_or:
+      return Op::bit_or;
+    case intrinsic::vector_reduce_smin:
+      return Op::signed_min;
+    case intrinsic::vector_reduce_smax:
+      return Op::signed_max;
+    default:
+      return std::nullopt;
+  }
+}
+
+/// 0 for what is no vector, or too long a one to follow.
+unsigned lanes_of(const llvm::Value& source) {
+  const auto* type = dyn_cast<llvm::FixedVectorType>(source.getType());
+  return type != nullptr && type->getNumElements() <= 64 ? type->getNumElements() : 0;
+}
+
 /// The leaf and axis of a special register, such as llvm.nvvm.read.ptx.sreg.tid.x.
 std::optional<std::pair<Op, int>> special_register(llvm::StringRef name) {
   if (!name.consume_front("llvm.nvvm.read.ptx.sreg.")) return std::nullopt;
@@ -179,14 +204,21 @@ Id Translator::from_instruction(const Instruction& instruction, unsigned lane) {
   return call ? from_intrinsic(*call, lane) : opaque(instruction);
 }
 
+/// LLVM packs the terms of an offset, or the parts of a mask, into a vector where it can.
+Id Translator::reduced(Op op, const llvm::Value& vector, Block seen_from) {
+  Id result = value(&vector, seen_from, 0);
+  for (unsigned lane = 1; lane < lanes_of(vector); ++lane)
+    result = built_.binary(op, result, value(&vector, seen_from, lane));
+  return result;
+}
+
 Id Translator::from_vector(const Instruction& instruction, unsigned lane) {
   const auto operand = [&](unsigned i, std::uint64_t its_lane) {
     return value(instruction.getOperand(i), instruction.getParent(),
                  static_cast<unsigned>(its_lane));
   };
-  const auto* type = dyn_cast<llvm::FixedVectorType>(instruction.getOperand(0)->getType());
-  if (type == nullptr) return opaque(instruction);
-  const unsigned lanes = type->getNumElements();
+  const unsigned lanes = lanes_of(*instruction.getOperand(0));
+  if (lanes == 0) return opaque(instruction);
   if (const auto* shuffle = dyn_cast<llvm::ShuffleVectorInst>(&instruction)) {
     const int chosen = shuffle->getMaskValue(lane);
     return chosen < 0 ? opaque(instruction) : operand(chosen / lanes, chosen % lanes);
@@ -222,6 +254,16 @@ Id Translator::from_address(const llvm::GetElementPtrInst& address, unsigned lan
 Id Translator::from_comparison(const llvm::ICmpInst& comparison, unsigned lane) {
   const llvm::Value& first = *comparison.getOperand(0);
   const llvm::Value& second = *comparison.getOperand(1);
+  // Flags that are cast to one integer, to ask whether all or none are set.
+  const auto* cast = dyn_cast<llvm::BitCastInst>(&first);
+  const auto* pattern = dyn_cast<llvm::ConstantInt>(&second);
+  if (cast != nullptr && pattern != nullptr && comparison.isEquality() &&
+      bits_of(*cast->getSrcTy()) == 1 && lanes_of(*cast->getOperand(0)) > 0 &&
+      (pattern->isZero() || pattern->isMinusOne())) {
+    const Id flag = reduced(pattern->isZero() ? Op::bit_or : Op::bit_and, *cast->getOperand(0),
+                            comparison.getParent());
+    return pattern->isZero() == comparison.isTrueWhenEqual() ? built_.negation(flag) : flag;
+  }
   if (first.getType()->isPtrOrPtrVectorTy() && !isa<llvm::ConstantPointerNull>(second)) {
     // Where two tensors lie is no part of a judgement.
     const Memory::Roots roots = memory_.roots(first);
@@ -254,6 +296,10 @@ Id Translator::from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane) {
   };
   if (const auto found = special_register(call.getCalledFunction()->getName())) {
     return built_.leaf(found->first, bits, found->second);
+  }
+  if (const std::optional<Op> op = reduction_op(call.getIntrinsicID());
+      op && lanes_of(*call.getArgOperand(0)) > 0) {
+    return reduced(*op, *call.getArgOperand(0), call.getParent());
   }
   switch (call.getIntrinsicID()) {
     case intrinsic::umin:

@@ -84,6 +84,8 @@ class Expressions {
   std::size_t size() const { return nodes_.size(); }
   /// Whether a loaded or an unknown value is part of it.
   bool is_open(Id id) const { return traits_[id].is_open; }
+  /// Whether an unknown one is, which unlike a loaded one may hide any stride.
+  bool is_obscure(Id id) const { return traits_[id].is_obscure; }
   /// The longest chain of operands below it.
   int depth(Id id) const { return traits_[id].depth; }
   std::optional<std::int64_t> constant_in(Id id) const;
@@ -112,6 +114,7 @@ class Expressions {
   };
   struct Traits {
     bool is_open = false;
+    bool is_obscure = false;
     int depth = 0;
   };
 

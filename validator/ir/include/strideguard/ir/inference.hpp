@@ -15,7 +15,7 @@ namespace strideguard::ir {
 /// A draft for a person to check: without a launch, which axis a stride is for is a guess.
 Contract infer_contract(const Summary& summary, std::span<const std::string> names);
 
-/// What needs no look at offsets: which tensors are written. Any layout passes.
+/// What needs no look at offsets: which tensors are written. Any layout and device passes.
 Contract infer_roles(const Summary& summary, std::span<const std::string> names);
 
 struct Repair {

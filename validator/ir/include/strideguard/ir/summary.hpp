@@ -94,6 +94,7 @@ struct Summary {
   std::vector<Loop> loops;
   std::vector<Access> accesses;
   std::vector<Pitch> pitches;
+  std::vector<Pitch> shifts;  ///< Parameters that are added to an address with no index.
   /// Nothing if a stored value also depends on an index, another thread or an earlier iteration.
   std::optional<std::vector<Dependence>> dependences;
   bool may_lock = false;             ///< It looks at what an atomic operation returns.
