@@ -71,8 +71,9 @@ class Screen {
     if (form == nullptr) return nb::not_implemented();
     // A broadcast input fails if it counts as written. A judge will know whether it is.
     const bool is_judged = form->if_only_read != nullptr;
-    const bool is_plain = is_judged && detail::passes_screen(arguments.call(*form->contract),
-                                                             device(arguments), nullptr);
+    const bool is_plain =
+        is_judged && detail::passes_screen(arguments.call(*form->contract), device(arguments),
+                                           slots_for(*form, arguments));
     if (!(is_plain && fits_any_gpu(grid)) &&
         !is_valid(is_judged ? *form->if_only_read : *form->contract, *form, arguments, grid,
                   nb::none())) {
@@ -136,12 +137,16 @@ class Screen {
     return found == forms_.end() ? nullptr : &found->second;
   }
 
+  static void* const* slots_for(const Form& form, Arguments& arguments) {
+    return form.derived.empty() ? nullptr : arguments.slots();
+  }
+
   bool is_valid(const Contract& contract, const Form& form, Arguments& arguments, nb::handle grid,
                 nb::handle block) const {
     const Backend backend(device(arguments));
     const LaunchConfig config{.grid = extents_of(grid), .block = extents_of(block)};
-    void* const* slots = form.derived.empty() ? nullptr : arguments.slots();
-    return detail::is_valid({&backend}, arguments.call(contract), config, slots);
+    return detail::is_valid({&backend}, arguments.call(contract), config,
+                            slots_for(form, arguments));
   }
 
   Device device(const Arguments& arguments) const {

@@ -1,7 +1,9 @@
 """A guard with no declarations: what it lets through, refuses and repairs."""
 
+import gc
 import inspect
 import logging
+import weakref
 
 import inferred_kernels as kernels
 import pytest
@@ -106,6 +108,17 @@ def test_a_repair_replaces_the_stride(make):
     for x in (make(), make()):
         assert torch.equal(scaled(guarded, x), 2 * x)
     assert sg.stats()["scale_rows"].copies == 2
+
+
+def test_a_repair_leaves_no_cycle_that_holds_a_tensor():
+    guarded, x = sg.guard(kernels.scale_rows, policy="copy"), transposed(9, 48)
+    scaled(guarded, x)  # Compiling leaves cycles of its own.
+    gc.disable()
+    try:
+        alive = weakref.ref(scaled(guarded, x))
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_a_constant_that_only_looks_like_a_stride_is_no_obstacle():

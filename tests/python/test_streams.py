@@ -1,5 +1,7 @@
 """What only a GPU shows of the Triton guard."""
 
+import gc
+
 import pytest
 import strideguard as sg
 import torch
@@ -28,6 +30,7 @@ def test_staging_comes_from_pytorchs_allocator_and_goes_back_at_once():
         transposed(1 << 12, 1 << 8),
         randn(1 << 12, 1 << 8),
     )
+    gc.collect()  # Or the garbage of other tests may go during the launch.
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     add_into(kernel, x, x, out)

@@ -4,6 +4,7 @@ import os
 
 import inferred_kernels as kernels
 import pytest
+import strideguard as sg
 import torch
 import triton
 import triton.language as tl
@@ -14,7 +15,7 @@ from triton.compiler.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from kernels import add, double_tiles
+from kernels import add, double_tiles, refused
 
 pytestmark = pytest.mark.skipif(
     os.environ["TRITON_INTERPRET"] == "1", reason="Python.CompiledKernels runs these"
@@ -223,3 +224,44 @@ def test_the_cache_is_bounded_and_blind_to_what_moves_no_address():
     for n in range(10_000):
         judge.rule(named | {"n": n}, (1,))
     assert 1 < judge.remembered <= 4096
+
+
+@pytest.fixture
+def guarded_on_paper(monkeypatch):
+    """A guard whose kernel is compiled, and asks for its grid as Triton's does, but never runs."""
+    monkeypatch.setattr("strideguard._triton.guard._current_gpu", lambda: None)
+
+    def guard(function, **keywords):
+        grids = []
+
+        def run(*args, grid, warmup, **kwargs):
+            kernel, named = compiled(function, *args, **kwargs)
+            grids.append(grid(named))
+            return kernel
+
+        monkeypatch.setattr(function, "run", run)
+        return sg.guard(function, **keywords), grids
+
+    return guard
+
+
+def test_the_quick_way_judges_each_launch(guarded_on_paper):
+    guarded, grids = guarded_on_paper(kernels.scale_rows)
+    x, row, out = dense(9, 144)[:, :48], dense(48).expand(9, 48), dense(9, 48)
+    for _ in range(3):
+        guarded[(9,)](x, out, 144, 48, BLOCK=64)
+        guarded[lambda meta: (meta["cols"] - 39,)](row, out, 0, 48, BLOCK=64)
+        assert refused(lambda: guarded[(9,)](x, out, 48, 48, BLOCK=64)) == [("x", "layout")]
+        assert ("out", "self_overlap") in refused(lambda: guarded[(1,)](out, row, 0, 48, BLOCK=64))
+        assert refused(lambda: guarded[(1, 1 << 16)](x, out, 144, 48, BLOCK=64)) == [
+            ("", "launch_config")
+        ]
+    assert grids == [(9,)] * 6
+
+
+def test_the_quick_way_checks_descriptors(guarded_on_paper):
+    guarded, grids = guarded_on_paper(double_tiles)
+    source, target = (TensorDescriptor.from_tensor(dense(32, 48)[:, :16], [16, 16]) for _ in "st")
+    for _ in range(3):
+        guarded[(2,)](source, target)
+    assert grids == [(2,)] * 3

@@ -67,6 +67,7 @@ std::vector<std::string> arguments_of(const ir::Summary& summary, const std::str
   std::vector<std::string> words = words_of(list);
   if (words.size() == summary.parameters.size()) return words;
   std::vector<std::string> wanted;
+  wanted.reserve(summary.parameters.size());
   for (const ir::Formal& formal : summary.parameters) {
     wanted.push_back(
         concat(to_string(formal.kind), formal.name.empty() ? "" : concat(" (", formal.name, ")")));

@@ -50,6 +50,7 @@ def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[st
         return None
     else:
         folders = [*Path.cwd().glob("*/include"), *Path.cwd().glob("*/src")]
+        folders += Path.cwd().glob("validator/*/include")
         flags = [f"-I{folder}" for folder in folders]
     if source.suffix != ".cu" or toolkit is None:
         return [*flags, "-xc++"]

@@ -1,6 +1,7 @@
 #include "axes.hpp"
 
 #include <cstdlib>
+#include <ranges>
 
 #include <strideguard/overlap.hpp>
 
@@ -31,9 +32,9 @@ Axes::Axes(const View& view, bool keep_apart) : origin_(-view.byte_range().begin
     axes_.push_back({1, element, -1});
   }
   std::int64_t extent = 1;
-  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-    is_nested_ &= axis->stride >= extent;
-    extent += axis->stride * (axis->size - 1);
+  for (const Axis& axis : std::views::reverse(axes_)) {
+    is_nested_ &= axis.stride >= extent;
+    extent += axis.stride * (axis.size - 1);
   }
 }
 

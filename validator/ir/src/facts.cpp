@@ -213,7 +213,7 @@ bool Facts::deepen(const Form& form) {
   const std::vector<AtomId> atoms = atoms_with(form);
   for (auto atom = static_cast<AtomId>(narrower_.size()); atom < space_->size(); ++atom)
     narrower_.push_back((*space_)[atom].range);
-  for (std::size_t i = 0, given = forms_.size(); i < given; ++i) add_coarser(Form(forms_[i]));
+  for (const Form& fact : std::vector(forms_.begin(), forms_.end())) add_coarser(fact);
   for (const AtomId atom : atoms) define(atom);
   const auto propagate_all = [&] {
     return std::ranges::all_of(forms_, [&](const Form& fact) { return propagate(fact); });

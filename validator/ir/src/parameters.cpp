@@ -42,7 +42,7 @@ Products times(const Products& left, const Products& right) {
 Products products_of(const Expressions& expressions, const Node& node,
                      const std::vector<Products>& known) {
   const auto operand = [&](int i) -> const Products& { return known[node.operands[i]]; };
-  const Products index{{{.has_index = true}, 1}};
+  Products index{{{.has_index = true}, 1}};
   switch (node.op) {
     case Op::constant:
       return {{{}, node.value < 0 ? -static_cast<std::uint64_t>(node.value) : node.value}};

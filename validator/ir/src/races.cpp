@@ -74,7 +74,7 @@ class Ownership {
       const std::int64_t last = base + (laps + 1) * step - store.width;
       if (store.facts->highest(store.rest, last) > last) return false;
       tells_atom &= laps == 0;
-      store.rest = store.rest.plus(-laps * step);
+      store.rest = store.rest.plus(-Wide{laps} * step);
     }
     if (tells_atom) is_known[top.atom] = true;
     return true;

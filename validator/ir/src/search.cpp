@@ -65,7 +65,7 @@ std::optional<Search::Best> Search::sample(const Score& score, Wide enough) {
   Point point = start_;
   improves(point, score, best);
   std::minstd_rand random;
-  for (int i = 0; i < samples && !variables_.empty() && !(best && best->score >= enough); ++i) {
+  for (int i = 0; i < samples && !variables_.empty() && (!best || best->score < enough); ++i) {
     // Guards tend to pick out the ends.
     for (const std::size_t variable : variables_) {
       const std::int64_t any =

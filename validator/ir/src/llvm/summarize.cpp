@@ -38,7 +38,7 @@ void parse(const std::string& text, llvm::Module& module) {
 
 /// "ns::scale<float>", of "void ns::scale<float>(float*, int)".
 std::string source_name(const llvm::Function& function) {
-  const std::string symbol = function.getName().str();
+  std::string symbol = function.getName().str();
   llvm::ItaniumPartialDemangler demangler;
   if (demangler.partialDemangle(symbol.c_str()) || !demangler.isFunction()) return symbol;
   const std::unique_ptr<char, void (*)(void*)> name(demangler.getFunctionName(nullptr, nullptr),

@@ -58,6 +58,18 @@ std::string_view without_location(std::string_view line) {
   return may_matter ? line : line.substr(0, comma);
 }
 
+/// "  %5 = ", if the line takes a float out of a wgmma's accumulator. Each such line spells out the
+/// whole type, and together they can be two thirds of the text.
+std::string_view accumulator_read(std::string_view line) {
+  constexpr std::string_view start =
+      "= extractvalue { float, float, float, float, float, float, float, float, float, ";
+  const std::size_t equals = line.find('=');
+  if (equals == std::string_view::npos || !line.substr(equals).starts_with(start)) return {};
+  const bool is_all_floats =
+      line.find_first_not_of("float, ", equals + start.size()) == line.find('}');
+  return is_all_floats ? line.substr(0, equals + 2) : std::string_view{};
+}
+
 void append_line(std::string_view line, int& depth, std::string& text) {
   std::size_t copied = 0;
   for (std::size_t at = 0; at < line.size();) {
@@ -97,6 +109,8 @@ std::string parsable_text(std::string_view ir) {
     ir.remove_prefix(std::min(line.size() + 1, ir.size()));
     if (line.starts_with("attributes #")) {
       append_attributes(line, text);
+    } else if (const std::string_view result = accumulator_read(line); !result.empty()) {
+      text.append(result).append("load float, ptr addrspace(3) null");  // As little is known of it.
     } else {
       append_line(without_location(line), depth, text);
     }

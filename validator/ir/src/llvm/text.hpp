@@ -5,8 +5,8 @@
 
 namespace strideguard::ir {
 
-/// The IR without what only a later LLVM could parse, as far as no address depends on that: the
-/// values of floats, and attributes of functions. Throws UnreadableIr past a limit.
+/// The IR without things that no address depends on, and that only a later LLVM could parse, or
+/// that are slow to parse. Lines keep their numbers. Throws UnreadableIr past a limit.
 std::string parsable_text(std::string_view ir);
 
 }  // namespace strideguard::ir
