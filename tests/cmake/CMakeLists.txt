@@ -54,6 +54,12 @@ if(STRIDEGUARD_TOOLS)
   set_tests_properties(Package.HasTheFormatsComponent PROPERTIES FIXTURES_REQUIRED installed)
 endif()
 
+if(STRIDEGUARD_HAS_LLVM AND STRIDEGUARD_CLANG)
+  add_project_test(Package.InfersAContract ${CMAKE_CURRENT_SOURCE_DIR}/inferred_contract inferred_contract
+    -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}" --test-command launch_by_contract)
+  set_tests_properties(Package.InfersAContract PROPERTIES FIXTURES_REQUIRED installed)
+endif()
+
 # The same program twice: built here, and by a parent project that asks for every unsafe optimisation.
 strideguard_add_executable(print_reductions
   SOURCES fast_math_parent/print_reductions.cpp
