@@ -1,4 +1,4 @@
-"""One workload of the survey. It runs under python -m strideguard, and prints a line of JSON."""
+"""One workload of the survey, or "times". It runs under python -m strideguard, and prints JSON."""
 
 import json
 import sys
@@ -17,8 +17,8 @@ from workloads import WORKLOADS, Workload
 REPEATS = 5
 
 
-def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
-    """Each timing is the best of a few, since the workloads run side by side."""
+def times() -> dict[str, Any]:
+    """Of every workload, each the best of a few."""
     summary_ms: dict[Any, float] = {}
     shape_us: dict[Any, float] = {}
     inspect = inspector.Inspector.inspect
@@ -41,7 +41,13 @@ def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
         inspect(self, compiled, named, grid)
 
     with mock.patch.object(inspector.Inspector, "inspect", timed):
-        trials.forward_and_backward(workload, lambda _: trials.dense)
+        for make in WORKLOADS.values():
+            trials.forward_and_backward(make(), lambda _: trials.dense)
+    return {"summary_ms": list(summary_ms.values()), "shape_us": list(shape_us.values())}
+
+
+def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
+    trials.forward_and_backward(workload, lambda _: trials.dense)
     return {
         "kernels": [name for name, _ in report.kernels],
         "launches": report.launches(),
@@ -51,8 +57,6 @@ def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
             for by_name in record.pointers.values()
             for name, each in by_name.items()
         ],
-        "summary_ms": list(summary_ms.values()),
-        "shape_us": list(shape_us.values()),
     }
 
 
@@ -106,6 +110,9 @@ def strided_runs(workload: Workload, report: _report.Report) -> dict[str, Any]:
 def main() -> None:
     assert _report.active is not None, "run it with python -m strideguard"
     trials.keep_two_configs()
+    if sys.argv[1] == "times":
+        print(json.dumps(times()))
+        return
     workload = WORKLOADS[sys.argv[1]]()
     result = dense_run(workload, _report.active) | strided_runs(workload, _report.active)
     print(json.dumps(result))

@@ -53,8 +53,11 @@ def print_dense(results: list[Any]) -> None:
     for kernel, name, verdict, is_gathered in pointers:
         if verdict != "safe" and not (is_gathered and verdict == "undecided"):
             print(f"  {verdict}: {kernel}, {name}")
+
+
+def print_times(measured: Any) -> None:
     for key, target in (("summary_ms", SUMMARY_TARGET_MS), ("shape_us", SHAPE_TARGET_US)):
-        times = [time for each in results for time in each[key]]
+        times = measured[key]
         met = share(sum(each < target for each in times), len(times))
         deciles = statistics.quantiles(times, n=10)
         print(
@@ -77,6 +80,7 @@ def main() -> None:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         reported = list(pool.map(measure, WORKLOADS))
         print_dense(reported)
+        print_times(measure("times"))  # Alone, and with the kernels compiled.
         print_strided("strided launches, only reported", reported)
         print_strided(
             "strided launches, under --policy copy",
