@@ -8,15 +8,19 @@ import torch
 os.environ.setdefault("TRITON_INTERPRET", "0" if torch.cuda.is_available() else "1")
 
 import strideguard as sg
+from strideguard import _core
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
+    config.addinivalue_line("markers", "llvm: skipped in a build without LLVM")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
+    if item.get_closest_marker("llvm") and not _core.can_read_ir():
+        pytest.skip("this build has no LLVM")
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,8 @@ from kernels import (
     transposed,
 )
 
+pytestmark = pytest.mark.llvm
+
 
 def scaled(kernel, x, pitch=None):
     out = randn(*x.shape)

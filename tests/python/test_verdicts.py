@@ -17,9 +17,12 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernels import add, double_tiles, refused
 
-pytestmark = pytest.mark.skipif(
-    os.environ["TRITON_INTERPRET"] == "1", reason="Python.CompiledKernels runs these"
-)
+pytestmark = [
+    pytest.mark.llvm,
+    pytest.mark.skipif(
+        os.environ["TRITON_INTERPRET"] == "1", reason="Python.CompiledKernels runs these"
+    ),
+]
 
 HOPPER = GPUTarget("cuda", 90, 32)
 

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.llvm
+
 PROGRAM = """\
 import os, sys
 assert "triton" not in sys.modules
