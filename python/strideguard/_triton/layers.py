@@ -18,18 +18,26 @@ class Unwrapped(NamedTuple):
     zeroed: frozenset[str]  # The tensors that an autotuner itself writes.
 
 
+def _nested(kernel: Any) -> list[Any]:
+    """The autotuners and heuristics from the outermost on, and last what triton.jit made."""
+    nested = [kernel]
+    while not inspect.isfunction(nested[-1].fn):
+        nested.append(nested[-1].fn)
+    return nested
+
+
 def unwrap(kernel: Any) -> Unwrapped:
+    *wrappers, inner = _nested(kernel)
     layers = []
     zeroed: set[str] = set()
-    while not inspect.isfunction(kernel.fn):
+    for wrapper in wrappers:
         configs: list[dict[str, Any]] = []
-        for config in getattr(kernel, "configs", ()):
+        for config in getattr(wrapper, "configs", ()):
             if config.all_kwargs() not in configs:
                 configs.append(config.all_kwargs())
-        layers.append(Layer(configs or [{}], getattr(kernel, "values", {})))
-        zeroed.update(getattr(kernel, "reset_to_zero", ()))
-        kernel = kernel.fn
-    return Unwrapped(layers, kernel, frozenset(zeroed))
+        layers.append(Layer(configs or [{}], getattr(wrapper, "values", {})))
+        zeroed.update(getattr(wrapper, "reset_to_zero", ()))
+    return Unwrapped(layers, inner, frozenset(zeroed))
 
 
 def additions(layers: Sequence[Layer], named: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -45,19 +53,13 @@ def additions(layers: Sequence[Layer], named: Mapping[str, Any]) -> list[dict[st
 
 def has_hooks(kernel: Any) -> bool:
     """Whether an autotuner may touch tensors before the kernel runs."""
-    while not inspect.isfunction(kernel.fn):
-        own = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
-        configs = getattr(kernel, "configs", ())
-        if any(getattr(kernel, each, None) for each in own) or any(
-            each.pre_hook for each in configs
-        ):
-            return True
-        kernel = kernel.fn
-    return False
+    own = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
+    return any(
+        any(getattr(wrapper, each, None) for each in own)
+        or any(each.pre_hook for each in getattr(wrapper, "configs", ()))
+        for wrapper in _nested(kernel)[:-1]
+    )
 
 
 def innermost(kernel: Any) -> Any:
-    """What triton.jit made."""
-    while not inspect.isfunction(kernel.fn):
-        kernel = kernel.fn
-    return kernel
+    return _nested(kernel)[-1]

@@ -156,13 +156,7 @@ std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer)
 
 std::optional<Ruling> find_borrowed_stride(Trial& trial, std::size_t pointer) {
   const auto is_stride_of = [&](const Pitch& pitch) {
-    const View& view = *trial.view(pitch.pointer);
-    const Wide bytes = Wide{trial.launch.arguments[pitch.scalar].integer} * pitch.unit;
-    for (int axis = 0; axis < view.rank(); ++axis) {
-      if (view.shape()[axis] > 1 && Wide{view.strides()[axis]} * view.element_size() == bytes)
-        return true;
-    }
-    return false;
+    return !axes_matching(trial.summary, trial.launch, pitch).empty();
   };
   for (const Pitch& own : trial.summary.pitches) {
     const bool is_given = trial.launch.arguments[own.scalar].kind == Argument::Kind::integer;

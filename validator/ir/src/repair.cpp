@@ -56,6 +56,7 @@ class Planner {
                               " that may have been worked out from its strides"));
       }
     }
+    may_follow_memory_ = may_follow_memory();
     return choose_axes(stale_strides());
   }
 
@@ -70,21 +71,9 @@ class Planner {
 
   /// The axes whose stride a pitch equals, if it can be replaced without changing anything else.
   std::vector<int> axes_of(const Pitch& pitch) const {
-    std::vector<int> axes;
     const View* view = view_of(pitch.pointer);
-    const Argument& given = launch_.arguments[pitch.scalar];
-    if (view == nullptr || given.kind != Argument::Kind::integer ||
-        !summary_.parameters[pitch.scalar].only_addresses ||
-        view->element_size() % pitch.unit != 0) {
-      return axes;
-    }
-    for (int axis = 0; axis < view->rank(); ++axis) {
-      if (detail::stride_matters(*view, axis) &&
-          Wide{given.integer} * pitch.unit == Wide{view->strides()[axis]} * view->element_size()) {
-        axes.push_back(axis);
-      }
-    }
-    return axes;
+    if (view == nullptr || view->element_size() % pitch.unit != 0) return {};
+    return axes_matching(summary_, launch_, pitch);
   }
 
   bool may_hold_stride(const Pitch& shift) const {
@@ -176,7 +165,7 @@ class Planner {
     Launch after = launch_;
     after.arguments = arguments;
     Trial trial(summary_, after);
-    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory() || is_order_free(trial));
+    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory_ || is_order_free(trial));
     for (const Ruling& ruling : judge(summary_, after).rulings) {
       const std::size_t i = ruling.argument;
       const auto is_replaced = [&](const Pitch& pitch) {
@@ -205,7 +194,7 @@ class Planner {
     for (const Access& access : summary_.accesses) {
       if (is_copied_[access.pointer]) roots.insert(roots.end(), {access.offset, access.guard});
     }
-    std::vector<bool> is_distrusted(parameters.size(), is_ambiguous_ || may_follow_memory());
+    std::vector<bool> is_distrusted(parameters.size(), is_ambiguous_ || may_follow_memory_);
     for (const Id id : summary_.expressions.cone(roots)) {
       const Node& node = summary_.expressions[id];
       if (node.op == Op::scalar) is_distrusted[node.value] = true;
@@ -222,6 +211,7 @@ class Planner {
   std::span<const std::string> waived_;
   std::vector<bool> is_copied_;
   bool is_ambiguous_ = false;
+  bool may_follow_memory_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "trial.hpp"
 
+#include <strideguard/layout.hpp>
+
 namespace strideguard::ir {
 namespace {
 
@@ -34,6 +36,21 @@ std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer, bool with_
       values.push_back(Wide{given.integer} * pitch.unit);
   }
   return values;
+}
+
+std::vector<int> axes_matching(const Summary& summary, const Launch& launch, const Pitch& pitch) {
+  std::vector<int> axes;
+  const View* view = launch.arguments[pitch.pointer].view;
+  const Argument& given = launch.arguments[pitch.scalar];
+  if (view == nullptr || given.kind != Argument::Kind::integer ||
+      !summary.parameters[pitch.scalar].only_addresses)
+    return axes;
+  for (int axis = 0; axis < view->rank(); ++axis) {
+    const Wide bytes = Wide{view->strides()[axis]} * view->element_size();
+    if (detail::stride_matters(*view, axis) && Wide{given.integer} * pitch.unit == bytes)
+      axes.push_back(axis);
+  }
+  return axes;
 }
 
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason) {

@@ -46,6 +46,8 @@ class Trial {
 
 /// In bytes. Without sizes, only those that can be nothing but strides.
 std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer, bool with_sizes = false);
+/// The axes of its tensor whose stride a pitch equals, if it can be nothing but a stride.
+std::vector<int> axes_matching(const Summary& summary, const Launch& launch, const Pitch& pitch);
 /// Fills in what every ruling on an access has.
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason);
 /// "reads", "writes" or "updates"
