@@ -8,8 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "host/host_tuning.hpp"
 #include "portable.hpp"
-#include "tuning.hpp"
 
 namespace strideguard::detail {
 namespace {

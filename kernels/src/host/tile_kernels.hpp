@@ -8,7 +8,7 @@
 #include <strideguard/dtype.hpp>
 
 #include "exact/enclosure.hpp"
-#include "tuning.hpp"
+#include "host/host_tuning.hpp"
 
 // The host's vector code. A CPU cannot choose each instruction's rounding, so its first pass rounds
 // to nearest, and measures what that loses.
