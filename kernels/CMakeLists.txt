@@ -9,11 +9,13 @@ strideguard_add_library(kernels
   src/exact/plan.cpp
   src/host/convert.cpp
   src/host/copy.cpp
+  src/host/dense_pass.cpp
   src/host/exact.cpp
   src/host/parallel.cpp
   src/host/reduce.cpp
   src/host/tile_kernels.cpp
   src/host/tiling.cpp
+  src/host/upward_kernels.cpp
   src/operands.cpp
   src/precision.cpp
   src/precision_text.cpp
@@ -28,6 +30,7 @@ target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads:
 # Highway's headers alone, so that programs need no library of it.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 target_include_directories(strideguard_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+set_source_files_properties(src/host/upward_kernels.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
 if(STRIDEGUARD_HAS_CUDA)
   target_sources(strideguard_kernels PRIVATE

@@ -8,6 +8,7 @@
 #include "exact/destination.hpp"
 #include "exact/fixed_point.hpp"
 #include "host/default_float_mode.hpp"
+#include "host/dense_pass.hpp"
 #include "host/parallel.hpp"
 #include "host/tiling.hpp"
 
@@ -21,7 +22,7 @@ using Enclosures = std::array<OffsetInterval, tuning::host_tile>;
 class FixedPointPass {
  public:
   FixedPointPass(const Reduction& reduction, const HostOptions& options)
-      : tiling_(reduction, *options.kernels, false, options.of_magnitudes),
+      : tiling_(reduction, *options.kernels, {.of_magnitudes = options.of_magnitudes}),
         products_round_(reduction.is_dot && reduction.dtype == Dtype::float64) {}
 
   fixed_point::Number sum(const Place& output, int threads) const {
@@ -73,7 +74,11 @@ class HostExact {
         threads_(
             count_threads(options.threads, count_positions(reduction.outputs) * reduction.terms())),
         precision_(precision_for(reduction)),
-        tiling_(reduction, kernels_, true, options.of_magnitudes),
+        dense_pass_(reduction, *options.dense_kernels),
+        tiling_(reduction, kernels_,
+                {.may_cross = true,
+                 .may_be_dense = dense_pass_.is_usable() && !options.of_magnitudes,
+                 .of_magnitudes = options.of_magnitudes}),
         second_pass_(reduction, options),
         destination_(reduction) {}
 
@@ -131,6 +136,15 @@ class HostExact {
 
   /// Sets an enclosure for each of the place's outputs, over these steps.
   void enclose(const Place& place, std::int64_t begin, std::int64_t end, Enclosures& totals) const {
+    if (!tiling_.is_dense()) return enclose_tiles(place, begin, end, totals);
+    totals[0] = {};
+    for (std::int64_t step = begin; step < end; ++step) {
+      const auto [x, y, count] = tiling_.locate(place, step);
+      totals[0].merge(dense_pass_.enclose(x, y, count));
+    }
+  }
+
+  void enclose_tiles(const Place& place, std::int64_t begin, std::int64_t end, Enclosures& totals) const {
     Tiling::Buffers buffers;
     TileSums sums;
     std::int64_t step = begin;
@@ -165,6 +179,7 @@ class HostExact {
   const TileKernels& kernels_;
   int threads_;
   TilePrecision precision_;
+  DensePass dense_pass_;
   Tiling tiling_;
   FixedPointPass second_pass_;
   Destination destination_;

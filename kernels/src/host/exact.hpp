@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "host/tile_kernels.hpp"
+#include "host/upward_kernels.hpp"
 #include "reduction.hpp"
 
 namespace strideguard::detail {
@@ -11,6 +12,7 @@ struct HostOptions {
   int threads = 0;             ///< As in ReduceOptions.
   bool of_magnitudes = false;  ///< Sum |term| instead.
   const TileKernels* kernels = &tile_kernels().front();
+  const UpwardKernels* dense_kernels = &upward_kernels().front();
 };
 
 void exact_on_host(const Reduction& reduction, const HostOptions& options);

@@ -4,48 +4,25 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
+#include "host/instruction_sets.hpp"
 #include "words.hpp"
 
-// Every x86 with fused multiply-add has AVX2; the rest take the portable code.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/tile_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "host/load_widened.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace strideguard::detail::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Doubles = hn::ScalableTag<double>;
 using Precision = TilePrecision;
 
 int lanes() { return static_cast<int>(hn::Lanes(Doubles())); }
 int padded(int count) { return (count + lanes() - 1) & -lanes(); }
-
-template <Dtype Type>
-HWY_INLINE hn::Vec<Doubles> load_widened(const std::byte* at) {
-  const hn::Rebind<float, Doubles> floats;
-  if constexpr (Type == Dtype::float32) {
-    return hn::PromoteTo(Doubles(), hn::LoadU(floats, reinterpret_cast<const float*>(at)));
-  } else {
-    const hn::Rebind<std::uint16_t, Doubles> halves;
-    const hn::Rebind<std::uint32_t, Doubles> words;
-    const auto codes =
-        hn::PromoteTo(words, hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(at)));
-    const auto at_the_top = hn::BitCast(floats, hn::ShiftLeft<16>(codes));
-    if constexpr (Type == Dtype::bfloat16) return hn::PromoteTo(Doubles(), at_the_top);
-    // Highway leaves float16's infinities and NaN undefined. Move the fields, and mend the bias.
-    const auto fields = hn::ShiftLeft<13>(hn::And(codes, hn::Set(words, 0x7FFF)));
-    const auto size = hn::Mul(hn::BitCast(floats, fields), hn::Set(floats, 0x1p112F));
-    const auto top_exponent =
-        hn::IfThenElseZero(hn::Ge(size, hn::Set(floats, 0x1p16F)), hn::Inf(floats));
-    return hn::PromoteTo(Doubles(), hn::CopySignToAbs(hn::Or(size, top_exponent), at_the_top));
-  }
-}
 
 template <Dtype Type, class Code>
 const double* widen_as(const std::byte* first, std::int64_t stride, int count, Tile& tile) {
@@ -193,25 +170,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace strideguard::detail {
 
-// Highway's own dispatch would need its shared library.
 std::span<const TileKernels> tile_kernels() {
-  static const std::vector<TileKernels>& usable = *[] {
-    auto* const all = new std::vector<TileKernels>;  // Never destroyed: static destructors may sum.
-#if HWY_TARGETS & HWY_AVX2
-    __builtin_cpu_init();
-    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                          __builtin_cpu_supports("bmi2");
-#if HWY_TARGETS & HWY_AVX3
-    if (has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw")) {
-      all->push_back(N_AVX3::kernels());
-    }
-#endif
-    if (has_avx2) all->push_back(N_AVX2::kernels());
-#endif
-    all->push_back(HWY_STATIC_DISPATCH(kernels)());
-    return all;
-  }();
+  static const auto& usable = STRIDEGUARD_MAKE_USABLE(kernels);
   return usable;
 }
 

@@ -10,8 +10,8 @@
 #include "exact/enclosure.hpp"
 #include "host/host_tuning.hpp"
 
-// The host's vector code. A CPU cannot choose each instruction's rounding, so its first pass rounds
-// to nearest, and measures what that loses.
+// The host's first pass for any dtypes and strides. It rounds to nearest, and measures what that
+// loses.
 
 namespace strideguard::detail {
 

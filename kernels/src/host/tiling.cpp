@@ -18,6 +18,14 @@ const Axis<Operands>& best_run(const Axes<Operands>& axes) {
   return *std::ranges::min_element(axes, {}, cost_as_run<Operands>);
 }
 
+bool is_long_and_dense(const Axis<2>& run, const Reduction& reduction) {
+  const auto is_dense = [&](std::size_t input) {
+    return run.strides[input] == info(reduction.input_dtypes[input]).size;
+  };
+  return run.size >= tuning::host_least_dense_run && is_dense(Reduction::x) &&
+         (!reduction.is_dot || is_dense(Reduction::y));
+}
+
 /// The axes with one more operand, and with `run`, if it is among them, cut into tiles.
 template <std::size_t Operands>
 Axes<Operands + 1> cut_into_tiles(const Axes<Operands>& axes, const void* run, std::int64_t width) {
@@ -34,24 +42,25 @@ Axes<Operands + 1> cut_into_tiles(const Axes<Operands>& axes, const void* run, s
 
 }  // namespace
 
-Tiling::Walk Tiling::choose_walk(const Reduction& reduction, bool may_cross) {
+Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Options& options) {
   const Axis<2>& along = best_run(reduction.reduced);
   const Axis<4>& across = best_run(reduction.outputs);
   Walk walk;
-  walk.is_across = may_cross && across.size > 1 && cost_as_run(across) < cost_as_run(along);
+  walk.is_across = options.may_cross && across.size > 1 && cost_as_run(across) < cost_as_run(along);
   walk.run = walk.is_across ? across : Axis<4>{along.size, {along.strides[0], along.strides[1]}};
-  walk.width = round_up_to_power_of_two(walk.run.size, tuning::host_tile);
+  walk.is_dense = options.may_be_dense && !walk.is_across && is_long_and_dense(along, reduction);
+  walk.width = round_up_to_power_of_two(walk.run.size,
+                                        walk.is_dense ? tuning::host_dense_run : tuning::host_tile);
   walk.places = cut_into_tiles(reduction.outputs, walk.is_across ? &across : nullptr, walk.width);
   walk.steps = cut_into_tiles(reduction.reduced, walk.is_across ? nullptr : &along, walk.width);
   return walk;
 }
 
-Tiling::Tiling(const Reduction& reduction, const TileKernels& kernels, bool may_cross,
-               bool of_magnitudes)
+Tiling::Tiling(const Reduction& reduction, const TileKernels& kernels, const Options& options)
     : reduction_(reduction),
       kernels_(kernels),
-      of_magnitudes_(of_magnitudes),
-      walk_(choose_walk(reduction, may_cross)),
+      of_magnitudes_(options.of_magnitudes),
+      walk_(choose_walk(reduction, options)),
       places_(walk_.places),
       steps_(walk_.steps) {}
 
@@ -69,20 +78,26 @@ Tiling::Place Tiling::output(const Place& place, int index) const {
   return one;
 }
 
-Tiling::Terms Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
+Tiling::Stretch Tiling::locate(const Place& place, std::int64_t step) const {
   const auto offsets = steps_(step);
-  const int count =
-      is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()));
-  const auto widen = [&](std::size_t input, Tile& tile) {
-    const std::byte* first = reduction_.inputs[input] + place.offsets[input] + offsets[input];
+  const auto first = [&](std::size_t input) {
+    return reduction_.inputs[input] + place.offsets[input] + offsets[input];
+  };
+  return {first(Reduction::x), reduction_.is_dot ? first(Reduction::y) : nullptr,
+          is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()))};
+}
+
+Tiling::Terms Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
+  const Stretch terms = locate(place, step);
+  const auto widen = [&](std::size_t input, const std::byte* first, Tile& tile) {
     const double* values = kernels_.widen(first, walk_.run.strides[input],
-                                          reduction_.input_dtypes[input], count, tile);
+                                          reduction_.input_dtypes[input], terms.count, tile);
     if (!of_magnitudes_) return values;
-    for (int i = 0; i < count; ++i) tile[i] = magnitude_of(values[i]);
+    for (int i = 0; i < terms.count; ++i) tile[i] = magnitude_of(values[i]);
     return std::as_const(tile).data();
   };
-  return {widen(Reduction::x, buffers.x),
-          reduction_.is_dot ? widen(Reduction::y, buffers.y) : nullptr, count};
+  return {widen(Reduction::x, terms.x, buffers.x),
+          reduction_.is_dot ? widen(Reduction::y, terms.y, buffers.y) : nullptr, terms.count};
 }
 
 }  // namespace strideguard::detail

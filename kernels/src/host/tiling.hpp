@@ -31,16 +31,29 @@ class Tiling {
     Tile y;
   };
 
-  /// It runs across outputs only if `may_cross`, and that reads memory better.
-  Tiling(const Reduction& reduction, const TileKernels& kernels, bool may_cross,
-         bool of_magnitudes);
+  /// Where a step's inputs start. `y` is null for a sum.
+  struct Stretch {
+    const std::byte* x;
+    const std::byte* y;
+    int count;
+  };
+  struct Options {
+    bool may_cross = false;     ///< Run across outputs, if that reads memory better.
+    bool may_be_dense = false;  ///< Take steps longer than a tile, if the run is dense and long.
+    bool of_magnitudes = false;
+  };
+
+  Tiling(const Reduction& reduction, const TileKernels& kernels, const Options& options);
 
   Place place(std::int64_t index) const;
   /// One of a place's outputs, as a place of its own.
   Place output(const Place& place, int index) const;
+  Stretch locate(const Place& place, std::int64_t step) const;
+  /// Not for a dense tiling, whose steps are read where they lie.
   Terms load(const Place& place, std::int64_t step, Buffers& buffers) const;
 
   bool is_across() const { return walk_.is_across; }
+  bool is_dense() const { return walk_.is_dense; }
   int width() const { return walk_.width; }  ///< A power of two.
   std::int64_t places() const { return count_positions(walk_.places); }
   std::int64_t steps() const { return count_positions(walk_.steps); }
@@ -49,12 +62,13 @@ class Tiling {
   /// The last operand of `places` and `steps` is the index along the run.
   struct Walk {
     bool is_across = false;
+    bool is_dense = false;
     Axis<4> run;
     int width = 1;
     Axes<5> places;
     Axes<3> steps;
   };
-  static Walk choose_walk(const Reduction& reduction, bool may_cross);
+  static Walk choose_walk(const Reduction& reduction, const Options& options);
 
   const Reduction& reduction_;
   const TileKernels& kernels_;
