@@ -7,12 +7,16 @@ strideguard_add_library(kernels
   src/copy_plan.cpp
   src/diagnostics.cpp
   src/exact/plan.cpp
+  src/host/box_copy.cpp
   src/host/convert.cpp
   src/host/copy.cpp
+  src/host/copy_kernels.cpp
+  src/host/copy_tiling.cpp
   src/host/dense_pass.cpp
   src/host/exact.cpp
   src/host/parallel.cpp
   src/host/reduce.cpp
+  src/host/staged_copy.cpp
   src/host/tile_kernels.cpp
   src/host/tiling.cpp
   src/host/upward_kernels.cpp

@@ -1,62 +1,69 @@
-#include <cstring>
+#include "host/copy.hpp"
 
-#include "copy_plan.hpp"
+#include <cstring>
+#include <utility>
+
 #include "executors.hpp"
-#include "host/walk.hpp"
-#include "tuning.hpp"
+#include "host/box_copy.hpp"
+#include "host/copy_tiling.hpp"
+#include "host/parallel.hpp"
+#include "host/staged_copy.hpp"
+#include "portable.hpp"
 
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
-
-template <std::int64_t WordBytes>
-void copy_row(std::byte* destination, const std::byte* source, const Axis<2>& row) {
-  if (row.strides[to] == WordBytes && row.strides[from] == WordBytes) {
-    std::memcpy(destination, source, row.size * WordBytes);
-    return;
-  }
-  for (std::int64_t i = 0; i < row.size; ++i) {
-    std::memcpy(destination + i * row.strides[to], source + i * row.strides[from], WordBytes);
-  }
+bool is_one_block(const CopyPlan& plan) {
+  return plan.axes.size() == 1 &&
+         plan.axes[0].strides == std::array{plan.word_bytes, plan.word_bytes};
 }
 
-template <std::int64_t WordBytes>
-void copy_words(const CopyPlan& plan) {
-  Axes<2> rows = plan.axes;
-  rows.front().size = 1;
-  for_each_position(rows, [&](const auto& at) {
-    copy_row<WordBytes>(plan.destination + at[to], plan.source + at[from], plan.axes.front());
-  });
-}
+/// Not if both sides have long runs in common. Nor if two neighbouring axes change places, and make
+/// small matrices or only a few rows.
+bool is_worth_staging(const CopyPlan& plan, const CopyTiling& tiling) {
+  const std::size_t first = tiling.common_axes();
+  std::int64_t common_bytes = plan.word_bytes;
+  for (std::size_t i = 0; i < first; ++i) common_bytes *= plan.axes[i].size;
+  if (first == plan.axes.size() || common_bytes >= tuning::host_long_run_bytes) return false;
 
-// A tile's source lines stay in the cache until each of their words has been used.
-template <std::int64_t WordBytes>
-void copy_tiles(const CopyPlan& plan) {
-  constexpr std::int64_t side = tuning::tile_side(WordBytes);
-  const Axis<2>& along = plan.axes[0];
-  const Axis<2>& down = plan.axes[1];
-  for_each_position(tile_axes(plan), [&](const auto& at) {
-    const Axis<2> row{std::min(side, along.size - at[CopyPlan::first_column]), along.strides};
-    const std::int64_t rows = std::min(side, down.size - at[CopyPlan::first_row]);
-    for (std::int64_t i = 0; i < rows; ++i) {
-      copy_row<WordBytes>(plan.destination + at[to] + i * down.strides[to],
-                          plan.source + at[from] + i * down.strides[from], row);
-    }
-  });
+  const auto& order = tiling.source_order();
+  if (order[first] != first + 1 || order[first + 1] != first) return true;
+  const std::int64_t columns = plan.axes[first].size;
+  const std::int64_t rows = plan.axes[first + 1].size;
+  return lesser(columns, rows) > tuning::host_most_streams &&
+         columns * rows * common_bytes > tuning::host_small_box_bytes;
 }
 
 }  // namespace
 
-void copy_on_host(const CopyPlan& plan) {
-  with_word_type(plan.word_bytes, [&](auto word) {
-    if (plan.strategy == CopyPlan::Strategy::tiles) {
-      copy_tiles<sizeof(word)>(plan);
-    } else {
-      copy_words<sizeof(word)>(plan);
+void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options) {
+  const CopyKernels& kernels = *options.kernels;
+  const std::int64_t bytes = plan.bytes();
+  const int threads = count_threads(options.threads, bytes, options.bytes_per_thread);
+  if (is_one_block(plan)) {
+    return in_parallel(threads, bytes, [&](std::int64_t begin, std::int64_t end) {
+      std::memcpy(plan.destination + begin, plan.source + begin, end - begin);
+    });
+  }
+  if (bytes <= lesser(tuning::host_small_box_bytes, options.tile_bytes)) {
+    return BoxCopy(plan.axes, plan.word_bytes, kernels)(plan.destination, plan.source);
+  }
+
+  const CopyTiling tiling(plan, options.tile_bytes);
+  if (is_worth_staging(plan, tiling)) {
+    const StagedCopy staged(plan, tiling, kernels, bytes >= options.least_streamed_bytes);
+    return in_parallel(threads, tiling.count(), [&](std::int64_t begin, std::int64_t end) {
+      staged.copy_tiles(begin, end);
+    });
+  }
+  in_parallel(threads, tiling.count(), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      auto [destination, source, axes] = tiling.tile(index);
+      BoxCopy(std::move(axes), plan.word_bytes, kernels)(destination, source);
     }
   });
 }
+
+void copy_on_host(const CopyPlan& plan) { copy_on_host(plan, {}); }
 
 }  // namespace strideguard::detail

@@ -144,7 +144,8 @@ class HostExact {
     }
   }
 
-  void enclose_tiles(const Place& place, std::int64_t begin, std::int64_t end, Enclosures& totals) const {
+  void enclose_tiles(const Place& place, std::int64_t begin, std::int64_t end,
+                     Enclosures& totals) const {
     Tiling::Buffers buffers;
     TileSums sums;
     std::int64_t step = begin;

@@ -23,4 +23,21 @@ inline constexpr std::int64_t host_tasks_per_thread = 8;
 /// and the terms that are worth starting a thread for.
 inline constexpr std::int64_t host_terms_per_thread = 1 << 18;
 
+/// The bytes of a copy's tile, which stays in the L2 cache,
+inline constexpr std::int64_t host_copy_tile_bytes = 1 << 18;
+/// those of a box that needs no tiles, since it stays in the L1 cache,
+inline constexpr std::int64_t host_small_box_bytes = 1 << 15;
+/// the shortest run that uses its cache lines well,
+inline constexpr std::int64_t host_long_run_bytes = 256;
+/// the most rows that can be walked side by side without a buffer,
+inline constexpr std::int64_t host_most_streams = 8;
+/// the words of the shortest axis that is worth an inner loop,
+inline constexpr std::int64_t host_least_row = 8;
+/// how many rows ahead a transpose asks for its source,
+inline constexpr int host_prefetch_rows = 8;
+/// the smallest copy that no cache would keep,
+inline constexpr std::int64_t host_least_streamed_bytes = 1 << 24;
+/// and the bytes that are worth starting a thread for.
+inline constexpr std::int64_t host_copy_bytes_per_thread = 1 << 22;
+
 }  // namespace strideguard::detail::tuning

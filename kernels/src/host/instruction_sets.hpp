@@ -33,6 +33,6 @@ const std::vector<Kernels>& make_usable([[maybe_unused]] Kernels (*avx512)(),
 }  // namespace strideguard::detail
 
 /// make_usable(), for a function that each instruction set's namespace has.
-#define STRIDEGUARD_MAKE_USABLE(maker)                                                \
-  make_usable<decltype(HWY_STATIC_DISPATCH(maker)())>(                                \
+#define STRIDEGUARD_MAKE_USABLE(maker)                 \
+  make_usable<decltype(HWY_STATIC_DISPATCH(maker)())>( \
       HWY_CHOOSE_AVX3(maker), HWY_CHOOSE_AVX2(maker), &HWY_STATIC_DISPATCH(maker))

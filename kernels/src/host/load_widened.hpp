@@ -19,7 +19,8 @@ namespace strideguard::detail::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using Doubles = hn::ScalableTag<double>;
 
-/// A vector of float16, bfloat16 or float32 values. Nothing is rounded, so any rounding mode will do.
+/// A vector of float16, bfloat16 or float32 values. Nothing is rounded, so any rounding mode will
+/// do.
 template <Dtype Type>
 HWY_INLINE hn::Vec<Doubles> load_widened(const std::byte* at) {
   const hn::Rebind<float, Doubles> floats;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <system_error>
 #include <thread>
 #include <vector>
 
-#include "host/host_tuning.hpp"
 #include "portable.hpp"
 
 namespace strideguard::detail {
@@ -23,8 +23,8 @@ int usable_cores() {
 
 }  // namespace
 
-int count_threads(int limit, std::int64_t terms) {
-  const std::int64_t worthwhile = terms / tuning::host_terms_per_thread;
+int count_threads(int limit, std::int64_t work, std::int64_t work_per_thread) {
+  const std::int64_t worthwhile = work / work_per_thread;
   if (worthwhile <= 1) return 1;
   return static_cast<int>(lesser(worthwhile, limit > 0 ? limit : usable_cores()));
 }
@@ -34,9 +34,15 @@ void in_parallel(int threads, std::int64_t count,
   if (threads == 1 || count <= 1) return run(0, count);
   const std::int64_t size = ceil_div(count, std::int64_t{threads} * tuning::host_tasks_per_thread);
   std::atomic<std::int64_t> next = 0;
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
   const auto work = [&] {
-    for (std::int64_t begin = 0; (begin = next.fetch_add(size)) < count;) {
-      run(begin, lesser(begin + size, count));
+    try {
+      for (std::int64_t begin = 0; (begin = next.fetch_add(size)) < count;) {
+        run(begin, lesser(begin + size, count));
+      }
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
     }
   };
   std::vector<std::jthread> helpers;
@@ -46,6 +52,8 @@ void in_parallel(int threads, std::int64_t count,
     // The threads that did start do it all.
   }
   work();
+  helpers.clear();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace strideguard::detail

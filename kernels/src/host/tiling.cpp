@@ -83,8 +83,9 @@ Tiling::Stretch Tiling::locate(const Place& place, std::int64_t step) const {
   const auto first = [&](std::size_t input) {
     return reduction_.inputs[input] + place.offsets[input] + offsets[input];
   };
-  return {first(Reduction::x), reduction_.is_dot ? first(Reduction::y) : nullptr,
-          is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()))};
+  return {
+      first(Reduction::x), reduction_.is_dot ? first(Reduction::y) : nullptr,
+      is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()))};
 }
 
 Tiling::Terms Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {

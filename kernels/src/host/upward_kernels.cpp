@@ -24,7 +24,8 @@ using Vector = hn::Vec<Doubles>;
 
 /// Products are exact as doubles, so it makes no difference whether the multiply-adds are fused.
 template <Dtype Type, bool IsDot>
-HWY_INLINE void add_vector(const std::byte* x, const std::byte* y, int at, Vector& sum, Vector& negated) {
+HWY_INLINE void add_vector(const std::byte* x, const std::byte* y, int at, Vector& sum,
+                           Vector& negated) {
   const Vector left = load_widened<Type>(x + at);
   if constexpr (IsDot) {
     const Vector right = load_widened<Type>(y + at);
