@@ -1,6 +1,5 @@
 #include "host/staged_copy.hpp"
 
-#include <array>
 #include <memory>
 #include <utility>
 
@@ -12,10 +11,6 @@ namespace strideguard::detail {
 namespace {
 
 constexpr std::int64_t line_bytes = tuning::cache_line_bytes;
-
-struct alignas(line_bytes) Line {
-  std::array<std::byte, line_bytes> bytes;
-};
 
 }  // namespace
 
@@ -40,8 +35,11 @@ StagedCopy::StagedCopy(const CopyPlan& plan, const CopyTiling& tiling, const Cop
 }
 
 void StagedCopy::copy_tiles(std::int64_t begin, std::int64_t end) const {
-  const auto lines = std::make_unique_for_overwrite<Line[]>(ceil_div(buffer_bytes_, line_bytes));
-  auto* const buffer = reinterpret_cast<std::byte*>(lines.get());
+  // Aligned by hand: glibc does not reuse an aligned block, so each would fault its pages in anew.
+  std::size_t space = buffer_bytes_ + line_bytes;
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
+  void* start = memory.get();
+  auto* const buffer = static_cast<std::byte*>(std::align(line_bytes, buffer_bytes_, start, space));
   for (std::int64_t index = begin; index < end; ++index) {
     auto [destination, source, axes] = tiling_.tile(index);
     Axes<2> inward;
