@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 namespace strideguard::detail {
@@ -48,24 +49,29 @@ Axes<Operands> merge_axes(Axes<Operands> axes) {
     return {{count, {}}};
   }
   std::erase_if(axes, [](const auto& axis) { return axis.size == 1; });
-  std::stable_sort(axes.begin(), axes.end(),
-                   [](const auto& a, const auto& b) { return spacing(a) < spacing(b); });
+  // An insertion sort, since std::stable_sort allocates. Fewer than 64 axes are left.
+  const auto is_closer = [](const auto& a, const auto& b) { return spacing(a) < spacing(b); };
+  for (std::size_t sorted = 1; sorted < axes.size(); ++sorted) {
+    for (std::size_t i = sorted; i > 0 && is_closer(axes[i], axes[i - 1]); --i) {
+      std::swap(axes[i], axes[i - 1]);
+    }
+  }
   const auto continues = [](const auto& inner, const auto& outer) {
     for (std::size_t operand = 0; operand < Operands; ++operand) {
       if (outer.strides[operand] != inner.strides[operand] * inner.size) return false;
     }
     return true;
   };
-  Axes<Operands> merged;
+  std::size_t merged = 0;
   for (const auto& axis : axes) {
-    if (!merged.empty() && continues(merged.back(), axis)) {
-      merged.back().size *= axis.size;
+    if (merged > 0 && continues(axes[merged - 1], axis)) {
+      axes[merged - 1].size *= axis.size;
     } else {
-      merged.push_back(axis);
+      axes[merged++] = axis;
     }
   }
-  if (merged.empty()) merged.emplace_back();
-  return merged;
+  axes.resize(std::max<std::size_t>(merged, 1));
+  return axes;
 }
 
 }  // namespace strideguard::detail

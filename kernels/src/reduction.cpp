@@ -1,5 +1,7 @@
 #include "reduction.hpp"
 
+#include <mutex>
+
 #include <strideguard/accumulator.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/layout.hpp>
@@ -13,15 +15,35 @@ namespace {
 /// The positions in the contract below.
 enum Position : std::uint8_t { x_at, y_at, values_at, bounds_at, state_at, second_passes_at };
 
-const Contract& contract() {
-  static const Contract reduce(
-      "reduce",
-      {in("x").strided().dtype(reducible_dtypes), in("y").strided().dtype(reducible_dtypes),
-       out("values").strided().dtype(reducible_dtypes),
-       out("bounds").strided().dtype(Dtype::float64),
-       inout("state").dtype(Dtype::int64).shape(Accumulator::words),
-       inout("second_passes").dtype(Dtype::int64)});
-  return reduce;
+using Arguments = std::array<Argument, second_passes_at + 1>;
+
+Contract make_contract(const Arguments& arguments) {
+  std::vector<Parameter> parameters{in("x").strided().dtype(reducible_dtypes),
+                                    in("y").strided().dtype(reducible_dtypes),
+                                    out("values").strided().dtype(reducible_dtypes),
+                                    out("bounds").strided().dtype(Dtype::float64),
+                                    inout("state").dtype(Dtype::int64).shape(Accumulator::words),
+                                    inout("second_passes").dtype(Dtype::int64)};
+  for (std::size_t position = 0; position < arguments.size(); ++position) {
+    // An optional tensor would fail the screen, and let a null view pass for an absent one.
+    Parameter& parameter = parameters[position];
+    if (arguments[position].view == nullptr) parameter = scalar(parameter.name);
+  }
+  return {"reduce", std::move(parameters)};
+}
+
+/// There is one for each choice of operands, which asks nothing of those that are left out.
+const Contract& contract_for(const Arguments& arguments) {
+  struct Made {
+    std::once_flag once;
+    const Contract* contract = nullptr;  ///< Never destroyed: static destructors may still reduce.
+  };
+  static constinit std::array<Made, 1U << std::tuple_size_v<Arguments>> contracts;
+  std::size_t given = 0;
+  for (const Argument& argument : arguments) given = 2 * given + (argument.view != nullptr ? 1 : 0);
+  Made& made = contracts[given];
+  std::call_once(made.once, [&] { made.contract = new Contract(make_contract(arguments)); });
+  return *made.contract;
 }
 
 Argument argument_for(const View* view) { return view != nullptr ? Argument(*view) : Argument(); }
@@ -38,16 +60,19 @@ std::optional<Dims> broadcast_together(const Dims& a, const Dims& b) {
   return shape;
 }
 
-std::vector<bool> mark_reduced(const ReducedAxes& axes, const Dims& shape) {
-  std::vector<bool> is_reduced(shape.size(), !axes.listed);
+/// 1 for each axis that is reduced, and 0 for the others.
+Dims mark_reduced(const ReducedAxes& axes, const Dims& shape) {
   const auto rank = std::ssize(shape);
-  for (const std::int64_t axis : axes.listed.value_or(Dims{})) {
+  Dims is_reduced;
+  while (is_reduced.size() < shape.size()) is_reduced.push_back(axes.listed ? 0 : 1);
+  if (!axes.listed) return is_reduced;
+  for (const std::int64_t axis : *axes.listed) {
     if (axis < -rank || axis >= rank) {
       throw InvalidArgument(concat("shape ", shape_text(shape), " has no axis ", axis));
     }
     const std::int64_t index = axis < 0 ? axis + rank : axis;
     if (is_reduced[index]) throw InvalidArgument(concat("axis ", index, " is given twice"));
-    is_reduced[index] = true;
+    is_reduced[index] = 1;
   }
   return is_reduced;
 }
@@ -66,15 +91,21 @@ std::int64_t result_stride(const View* view, std::size_t nth) {
   return 0;
 }
 
-void add_walks(Reduction& reduction, const ReduceOperands& operands,
-               const std::vector<bool>& is_reduced) {
+/// The view itself if it has that shape, or else one that is kept in `expanded`.
+const View* broadcast_to(const Dims& shape, const View* view, std::optional<View>& expanded) {
+  if (view == nullptr || view->shape() == shape) return view;
+  return &expanded.emplace(view->expanded(shape));
+}
+
+void add_walks(Reduction& reduction, const ReduceOperands& operands, const Dims& is_reduced) {
   const Dims& shape = reduction.shape;
-  const View x = operands.x->expanded(shape);
-  std::optional<View> y;
-  if (operands.y != nullptr) y = operands.y->expanded(shape);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const std::int64_t x_stride = byte_stride(&x, axis);
-    const std::int64_t y_stride = byte_stride(y ? &*y : nullptr, axis);
+  std::optional<View> expanded_x;
+  std::optional<View> expanded_y;
+  const View* x = broadcast_to(shape, operands.x, expanded_x);
+  const View* y = broadcast_to(shape, operands.y, expanded_y);
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const std::int64_t x_stride = byte_stride(x, axis);
+    const std::int64_t y_stride = byte_stride(y, axis);
     if (is_reduced[axis]) {
       reduction.reduced.push_back({shape[axis], {x_stride, y_stride}});
     } else if (shape[axis] != 1) {
@@ -84,17 +115,8 @@ void add_walks(Reduction& reduction, const ReduceOperands& operands,
                                     result_stride(operands.bounds, nth)}});
     }
   }
-  reduction.outputs = merge_axes(reduction.outputs);
-  reduction.reduced = merge_axes(reduction.reduced);
-}
-
-/// Findings about a call, less those about operands that it does not have.
-std::vector<Finding> find_errors_in_given(const Call& call, Device device) {
-  std::vector<Finding> findings = find_errors(call, device);
-  std::erase_if(findings, [&](const Finding& finding) {
-    return call.arguments[*finding.argument].view == nullptr;
-  });
-  return findings;
+  reduction.outputs = merge_axes(std::move(reduction.outputs));
+  reduction.reduced = merge_axes(std::move(reduction.reduced));
 }
 
 void require_shape(const Call& call, Position position, const Dims& needed,
@@ -129,18 +151,18 @@ Reduction check_reduction(ReduceOperands operands, const ReducedAxes& axes, Stre
   const View& x = *operands.x;
   const View& y = operands.y != nullptr ? *operands.y : x;
   const std::optional<Dims> shape = broadcast_together(x.shape(), y.shape());
-  const std::array arguments{Argument(x),
-                             argument_for(operands.y),
-                             argument_for(operands.values),
-                             argument_for(operands.bounds),
-                             argument_for(operands.state),
-                             argument_for(operands.second_passes)};
-  const Call call(contract(), arguments);
+  const Arguments arguments{Argument(x),
+                            argument_for(operands.y),
+                            argument_for(operands.values),
+                            argument_for(operands.bounds),
+                            argument_for(operands.state),
+                            argument_for(operands.second_passes)};
+  const Call call(contract_for(arguments), arguments);
 
   Reduction reduction;
   reduction.device = choose_device(call);
-  std::vector<Finding> findings = find_errors_in_given(call, reduction.device);
-  std::vector<bool> is_reduced;
+  std::vector<Finding> findings = find_errors(call, reduction.device);
+  Dims is_reduced;
   if (shape) {
     is_reduced = mark_reduced(axes, *shape);
     for (std::size_t axis = 0; axis < shape->size(); ++axis) {
