@@ -19,6 +19,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/screen.cpp
   src/testing.cpp
   src/torch.cpp
+  src/torch_operations.cpp
   src/views.cpp)
 strideguard_set_defaults(_core)
 target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")

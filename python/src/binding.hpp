@@ -65,6 +65,7 @@ void bind_operations(nb::module_& module);
 void bind_screen(nb::module_& module);
 void bind_testing(nb::module_& module);
 void bind_torch(nb::module_& module);
+void bind_torch_operations(nb::module_& module);
 void bind_views(nb::module_& module);
 
 }  // namespace strideguard::python

@@ -86,9 +86,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   strideguard::set_log_handler(log_to_python);
   module.attr("__version__") = STRIDEGUARD_VERSION;
   module.def("render", rendered);
-  for (const auto bind :
-       {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts, bind_judge,
-        bind_judged_grid, bind_screen, bind_launch, bind_operations, bind_testing}) {
+  for (const auto bind : {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts,
+                          bind_judge, bind_judged_grid, bind_screen, bind_launch, bind_operations,
+                          bind_torch_operations, bind_testing}) {
     bind(module);
   }
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <strideguard/accumulator.hpp>
 #include <strideguard/copy.hpp>
 #include <strideguard/detail/text.hpp>
@@ -17,16 +19,12 @@ Method method_named(std::string_view name) {
       detail::concat("a method is exact, kahan or pairwise, not ", detail::excerpt(name)));
 }
 
-void reduce_into(const HeldView& values, const HeldView* bounds, const Sums& sums,
-                 std::string_view method, nb::handle allocate) {
+void reduce_into_views(const HeldView& values, const HeldView* bounds, const Sums& sums,
+                       std::string_view method, nb::handle allocate) {
   Results results{values.view};
   if (bounds != nullptr) results.bounds = bounds->view;
   LibraryAllocator allocator(allocate);
-  const auto& [x, y, axes, stream] = sums.exact;
-  const ReduceOptions options{
-      .method = method_named(method), .stream = stream, .allocator = &allocator};
-  const nb::gil_scoped_release others_may_run;
-  y ? dot_into(results, x, *y, axes, options) : sum_into(results, x, axes, options);
+  reduce_into(results, sums.exact, method, allocator);
 }
 
 void accumulate_into(const HeldView& state, const Sums& sums) {
@@ -43,6 +41,27 @@ void construct(Sums* self, const HeldView& x, const HeldView* y, const std::opti
 }
 
 }  // namespace
+
+Dims shape_with_kept_axes(const ExactSums& checked, const Dims& shape) {
+  const int rank = std::max(checked.x.rank(), checked.y ? checked.y->rank() : 0);
+  const std::optional<Dims>& listed = checked.axes.listed;
+  const std::int64_t* next = shape.begin();
+  Dims kept;
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto is_it = [&](std::int64_t each) { return each == axis || each == axis - rank; };
+    kept.push_back(!listed || std::ranges::any_of(*listed, is_it) ? 1 : *next++);
+  }
+  return kept;
+}
+
+void reduce_into(const Results& results, const ExactSums& sums, std::string_view method,
+                 Allocator& scratch) {
+  const auto& [x, y, axes, stream] = sums;
+  const ReduceOptions options{
+      .method = method_named(method), .stream = stream, .allocator = &scratch};
+  const nb::gil_scoped_release others_may_run;
+  y ? dot_into(results, x, *y, axes, options) : sum_into(results, x, axes, options);
+}
 
 void bind_operations(nb::module_& module) {
   using nb::arg;
@@ -63,8 +82,12 @@ void bind_operations(nb::module_& module) {
       .def("__init__", construct, arg("x"), arg("y").none(), arg("axes").none(), arg("stream"),
            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def_prop_ro("shape", [](const Sums& self) { return to_python(self.result.shape); })
+      .def_prop_ro("kept_shape",
+                   [](const Sums& self) {
+                     return to_python(shape_with_kept_axes(self.exact, self.result.shape));
+                   })
       .def_prop_ro("dtype", [](const Sums& self) { return to_string(self.result.dtype); });
-  module.def("reduce_into", reduce_into, arg("values"), arg("bounds").none(), arg("sums"),
+  module.def("reduce_into", reduce_into_views, arg("values"), arg("bounds").none(), arg("sums"),
              arg("method"), arg("allocate"));
   module.def("reducible", [](std::string_view dtype) {
     return to_string(detail::require_reducible(dtype_named(dtype)));

@@ -37,7 +37,12 @@ Dtype dtype_named(std::string_view name) {
 }
 
 nb::tuple to_python(const Dims& dims) {
-  return nb::tuple(nb::cast(Sizes(dims.begin(), dims.end())));
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(dims)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    PyTuple_SET_ITEM(tuple.ptr(), axis, nb::cast(dims[axis]).release().ptr());
+  }
+  return tuple;
 }
 
 void bind_views(nb::module_& module) {

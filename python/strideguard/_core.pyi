@@ -3,9 +3,12 @@
 import enum
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, type_check_only
+from types import ModuleType
+from typing import Any, Protocol, TypeVar, type_check_only
 
 from ._errors import Finding
+
+_Array = TypeVar("_Array")
 
 __version__: str
 HOST: int
@@ -242,6 +245,7 @@ class Sums:
     """The checked inputs of a reduction, with the shape and dtype of its result."""
 
     shape: tuple[int, ...]
+    kept_shape: tuple[int, ...]  # With a 1 for each reduced axis.
     dtype: str
     def __init__(
         self, x: View, y: View | None, axes: Sequence[int] | None, stream: int
@@ -259,6 +263,29 @@ def reduce_into(
 ) -> None: ...
 def accumulate(state: View, sums: Sums, /) -> None: ...
 def round_into(value: View, state: View, stream: int, /) -> None: ...
+def use_torch_runtime(
+    torch: ModuleType,
+    recorders: tuple[Callable[[], object], ...],
+    empty_on_host: Callable[..., Any],
+    empty_on_gpu: Callable[..., Any] | None,
+    current_gpu: Callable[[], int] | None,
+    current_stream: Callable[[int], int] | None,
+) -> None:
+    """Turns the next two on. Each `empty` takes a shape, strides and a dtype."""
+
+def torch_contiguous(x: _Array, /) -> _Array | None:
+    """None unless it is a plain tensor that PyTorch need not follow, on the host or current GPU."""
+
+def torch_reduce(
+    arrays: tuple[Any, ...],
+    axes: Sequence[int] | None,
+    method: str,
+    dtype: str | None,
+    keepdims: bool,
+    with_bound: bool,
+    /,
+) -> list[Any] | None:
+    """The values, and the bounds if they are wanted. None unless all are such tensors."""
 
 # For tests.
 

@@ -2,13 +2,13 @@
 
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 from . import _core
 from ._core import HOST
 from ._errors import InvalidArgument
-from ._libraries import describe, dtype_name, library_of
+from ._libraries import describe, dtype_name, library_named, library_of
 from ._libraries.scratch import Scratch
 from ._operands import operands
 from ._policy import is_compiling
@@ -30,17 +30,7 @@ def _needs_torch_operator(*arrays: Any) -> bool:
     torch = sys.modules.get("torch")
     if torch is None or not all(isinstance(array, torch.Tensor) for array in arrays):
         return False
-    if is_compiling() or torch._C._are_functorch_transforms_active():
-        return True
-    # make_fx, and torch.jit.trace where it still exists.
-    if torch._C._len_torch_dispatch_stack() or getattr(torch._C, "_is_tracing", bool)():
-        return True
-    return any(
-        type(array) not in (torch.Tensor, torch.nn.Parameter)
-        or (array.requires_grad and torch.is_grad_enabled())
-        or torch.autograd.forward_ad.unpack_dual(array).tangent is not None
-        for array in arrays
-    )
+    return is_compiling() or library_named("torch").is_followed(arrays)
 
 
 def overlaps(a: Any, b: Any) -> bool:
@@ -64,6 +54,8 @@ def result_type(*operands: Any) -> str:
 
 def contiguous(x: Array) -> Array:
     """`x` itself if a kernel can read it flat, or else a row-major copy with no lazy bit."""
+    if not is_compiling() and (done := _core.torch_contiguous(x)) is not None:
+        return done
     if _needs_torch_operator(x):
         from . import _torch_operators
 
@@ -89,6 +81,8 @@ def copy_unless_contiguous(x: Any) -> Any:
 def axes_of(axis: Axis) -> list[int] | None:
     if axis is None:
         return None
+    if isinstance(axis, int):  # Asking about a Sequence is slow.
+        return [operator.index(axis)]
     return [operator.index(each) for each in (axis if isinstance(axis, Sequence) else [axis])]
 
 
@@ -105,12 +99,7 @@ def reduce(
         library = given.library
         sums = given.sums(axes)
         dtype = _core.reducible(dtype or sums.dtype)
-        shape = sums.shape
-        if keepdims:
-            rank = max(len(view.shape) for view in given.views)
-            reduced = range(rank) if axes is None else [axis % rank for axis in axes]
-            kept = iter(shape)
-            shape = tuple(1 if axis in reduced else next(kept) for axis in range(rank))
+        shape = sums.kept_shape if keepdims else sums.shape
         dtypes = [dtype, "float64"] if with_bound else [dtype]
         results = [library.empty(shape, each, given.device) for each in dtypes]
         values = library.view(results[0])
@@ -119,18 +108,23 @@ def reduce(
         return [library.finish(result) for result in results]
 
 
-def _reduce_any(
-    arrays: Sequence[Any], axis: Axis, method: str, dtype: Any, keepdims: bool, with_bound: bool
-) -> Any:
-    run = reduce
+def _reducer_of(arrays: Sequence[Any]) -> Callable[..., list[Any]]:
     if _needs_torch_operator(*arrays):
         from . import _torch_operators
 
-        run = _torch_operators.reduce
-    elif any(_needs_torch_operator(array) for array in arrays):
+        return _torch_operators.reduce
+    if any(_needs_torch_operator(array) for array in arrays):
         raise TypeError("a tensor that PyTorch must follow can only go with another tensor")
+    return reduce
+
+
+def _reduce_any(
+    arrays: tuple[Any, ...], axis: Axis, method: str, dtype: Any, keepdims: bool, with_bound: bool
+) -> Any:
     name = None if dtype is None else dtype_name(dtype)
-    results = run(arrays, axes_of(axis), method, name, keepdims, with_bound)
+    given = arrays, axes_of(axis), method, name, bool(keepdims), bool(with_bound)
+    if is_compiling() or (results := _core.torch_reduce(*given)) is None:
+        results = _reducer_of(arrays)(*given)
     return Bounded(*results) if with_bound else results[0]
 
 

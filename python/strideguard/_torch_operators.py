@@ -10,7 +10,8 @@ from ._errors import InvalidArgument
 
 
 def _copy_now(x: torch.Tensor) -> torch.Tensor:
-    copy = _operations.copy_unless_contiguous(x)
+    if (copy := _core.torch_contiguous(x)) is None:
+        copy = _operations.copy_unless_contiguous(x)
     # An operator may not return its input, and a compiler may have changed that one's strides.
     return x.clone(memory_format=torch.contiguous_format) if copy is x else copy
 
@@ -50,7 +51,8 @@ def _reduce_now(
     dtype: str | None,
     with_bound: bool,
 ) -> list[torch.Tensor]:
-    return _operations.reduce(tensors, axes, method, dtype, True, with_bound)
+    given = tuple(tensors), axes, method, dtype, True, with_bound
+    return _core.torch_reduce(*given) or _operations.reduce(*given)
 
 
 def _reduced(axes: Sequence[int] | None, rank: int) -> list[int]:

@@ -35,6 +35,10 @@ class Library(ABC):
         """What the caller gets of an array from empty() that has been filled."""
         return array
 
+    def is_followed(self, arrays: Sequence[Any]) -> bool:
+        """Whether the library has to see an operation on them, to differentiate or record it."""
+        return False
+
     def on(self, device: int) -> AbstractContextManager[object]:
         """Makes the device the current one."""
         return nullcontext()

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
+from torch.autograd import forward_ad
 
 from .. import _core
 from .._core import HOST, View
@@ -10,6 +11,33 @@ from .base import Library
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _core.read_torch(*PLAIN_TYPES)
+
+# Each tells whether something sees every operation: torch.func, make_fx, and torch.jit.trace where
+# it still exists.
+_RECORDERS = (
+    torch._C._are_functorch_transforms_active,
+    torch._C._len_torch_dispatch_stack,
+    getattr(torch._C, "_is_tracing", bool),
+)
+
+
+def _lend_runtime() -> None:
+    """If this PyTorch lacks a part of it, copies and reductions go through the class below."""
+    # Inductor's allocation functions skip the argument parser and the dispatcher of torch.empty.
+    guards = getattr(torch._C._dynamo, "guards", None)
+    empty_on_host = getattr(guards, "_empty_strided_cpu", None)
+    if empty_on_host is not None and hasattr(forward_ad, "_current_level"):
+        _core.use_torch_runtime(
+            torch,
+            recorders=_RECORDERS,
+            empty_on_host=empty_on_host,
+            empty_on_gpu=getattr(guards, "_empty_strided_cuda", None),
+            current_gpu=getattr(torch._C, "_cuda_getDevice", None),
+            current_stream=getattr(torch._C, "_cuda_getCurrentRawStream", None),
+        )
+
+
+_lend_runtime()
 
 
 def is_traced(tensor: torch.Tensor) -> bool:
@@ -60,6 +88,14 @@ class Torch(Library):
 
     def readable(self, array: torch.Tensor) -> torch.Tensor:
         return array.resolve_neg()
+
+    def is_followed(self, arrays: Sequence[torch.Tensor]) -> bool:
+        return any(is_active() for is_active in _RECORDERS) or any(
+            type(array) not in PLAIN_TYPES
+            or (array.requires_grad and torch.is_grad_enabled())
+            or forward_ad.unpack_dual(array).tangent is not None
+            for array in arrays
+        )
 
     def on(self, device: int) -> AbstractContextManager[object]:
         return nullcontext() if device == HOST else torch.cuda.device(device)
