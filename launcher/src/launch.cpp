@@ -8,6 +8,7 @@
 #include "messages.hpp"
 #include "repair.hpp"
 #include "staging.hpp"
+#include "usual_launch.hpp"
 
 // views -> validate -> plan repairs -> stage -> launch -> write back
 
@@ -81,6 +82,8 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
   launch_repaired(function, config, values, faulty, plan);
 }
 
+}  // namespace
+
 [[gnu::noinline]] void launch_unusual(const Function& function, const Call& call,
                                       const LaunchConfig& config, Values values, Device device) {
   const std::vector<Finding> findings =
@@ -92,15 +95,13 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
   }
 }
 
-}  // namespace
-
-void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values) {
-  const Device device = function.backend->device();
-  if (is_plainly_valid(config, function.backend->limits(function, device)) &&
-      passes_screen(call, device, values.by_argument)) [[likely]] {
-    return function.backend->run(function, device, config, values.by_parameter);
+void Backend::launch(const Function& function, const Call& call, const LaunchConfig& config,
+                     Values values) const {
+  const Device where = device();
+  if (is_usual(call, config, values, where, limits(function, where))) [[likely]] {
+    return run(function, where, config, values.by_parameter);
   }
-  launch_unusual(function, call, config, values, device);
+  launch_unusual(function, call, config, values, where);
 }
 
 bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,

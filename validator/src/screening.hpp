@@ -81,7 +81,8 @@ inline bool sizes_are_tied(const Screen& screen, const Argument* arguments) {
 
 /// A stride or size, before it is scaled. False unless it takes little thought.
 inline bool find_plain_value(const Screen::Derived& test, const View* view, std::int64_t& value) {
-  if (unusual(view == nullptr || (view->traits().bits & Traits::unusual) != 0)) return false;
+  if (unusual(view == nullptr) || unusual((view->traits().bits & Traits::unusual) != 0))
+    return false;
   const std::size_t rank = view->shape().size();
   const std::size_t axis = test.source.axis + (test.source.axis < 0 ? rank : 0);
   if (unusual(axis >= rank)) return false;
@@ -120,8 +121,8 @@ inline bool passes(const Screen::Derived*& test, const Argument* arguments, std:
   }
   if (unusual(!agreed || __builtin_mul_overflow(first, test->scale, &value))) return false;
   const Argument& given = arguments[test->position];
-  return value >= test->lowest && value <= test->highest &&
-         (given.kind == Argument::Kind::absent || (given.integer == value && !given.beyond_int64));
+  if (unusual(value < test->lowest) || unusual(value > test->highest)) return false;
+  return given.kind == Argument::Kind::absent || (given.integer == value && !given.beyond_int64);
 }
 
 }  // namespace strideguard::detail

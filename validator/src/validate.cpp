@@ -24,7 +24,8 @@ namespace {
 [[gnu::flatten]] bool passes_screen(const Call& call, Device device, void* const* values) {
   const Screen& screen = *call.screen;
   const Argument* arguments = call.arguments.data();
-  if (unusual(!screen.covers_dtypes || !screen.covers_shapes || !screen.covers_aliasing)) {
+  if (unusual(!screen.covers_dtypes) || unusual(!screen.covers_shapes) ||
+      unusual(!screen.covers_aliasing)) {
     return false;
   }
   for (const Screen::Tensor& test : screen.tensors) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include <strideguard/detail/cuda_check.hpp>
 #include <strideguard/detail/text.hpp>
@@ -94,15 +95,25 @@ int gpu_count() {
   return count;
 }
 
+/// Every launch asks for the current GPU, and most jobs see one.
+constinit std::atomic<bool> is_only_gpu = false;
+
+[[gnu::noinline]] Device ask_for_current_gpu() {
+  if (gpu_count() == 1) {
+    is_only_gpu.store(true, std::memory_order_relaxed);
+    return Device::cuda(0);
+  }
+  int ordinal = 0;
+  detail::check_cuda(cudaGetDevice(&ordinal), "looking for the current GPU");
+  return Device::cuda(ordinal);
+}
+
 }  // namespace
 
 bool has_gpu() { return gpu_count() > 0; }
 
 Device current_gpu() {
-  if (gpu_count() == 1) return Device::cuda(0);  // Every launch asks, and most jobs see one GPU.
-  int ordinal = 0;
-  detail::check_cuda(cudaGetDevice(&ordinal), "looking for the current GPU");
-  return Device::cuda(ordinal);
+  return is_only_gpu.load(std::memory_order_relaxed) ? Device::cuda(0) : ask_for_current_gpu();
 }
 
 void synchronize(Stream stream) {

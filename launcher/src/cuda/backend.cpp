@@ -4,6 +4,7 @@
 #include <strideguard/detail/cuda_check.hpp>
 
 #include "cuda/functions.hpp"
+#include "usual_launch.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -43,8 +44,31 @@ dim3 to_dim3(const Extents& extents) {
   return cudaLaunchKernelExC(&full, function.address, values);
 }
 
+void start(const GpuFunction& function, const LaunchConfig& config, void** values) {
+  checked_launch({function.name, config.where.file, config.where.line, config.stream}, [&] {
+    if (config.cluster || config.cooperative || config.programmatic ||
+        function.limits.needs_cluster || config.shared_bytes.value > function.allowed_shared_bytes)
+        [[unlikely]] {
+      return launch_with_attributes(function, config, values);
+    }
+    return cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,
+                            config.shared_bytes.value, config.stream);
+  });
+}
+
 class CudaBackend final : public Backend {
  public:
+  // One look-up and no further virtual call, since the driver leaves the branch predictors cold.
+  [[gnu::flatten]] void launch(const Function& function, const Call& call,
+                               const LaunchConfig& config, Values values) const override {
+    const Device gpu = current_gpu();
+    const GpuFunction& known = gpu_function(function.address, gpu.index);
+    if (is_usual(call, config, values, gpu, known.limits)) [[likely]] {
+      return start(known, config, values.by_parameter);
+    }
+    launch_unusual(function, call, config, values, gpu);
+  }
+
   Device device() const override { return current_gpu(); }
 
   const LaunchLimits& limits(const Function& function, Device device) const override {
@@ -53,16 +77,7 @@ class CudaBackend final : public Backend {
 
   void run(const Function& function, Device device, const LaunchConfig& config,
            void** values) const override {
-    const GpuFunction& known = gpu_function(function.address, device.index);
-    checked_launch({known.name, config.where.file, config.where.line, config.stream}, [&] {
-      if (config.cluster || config.cooperative || config.programmatic ||
-          known.limits.needs_cluster || config.shared_bytes.value > known.allowed_shared_bytes)
-          [[unlikely]] {
-        return launch_with_attributes(known, config, values);
-      }
-      return cudaLaunchKernel(function.address, to_dim3(config.grid), to_dim3(config.block), values,
-                              config.shared_bytes.value, config.stream);
-    });
+    start(gpu_function(function.address, device.index), config, values);
   }
 
   std::string name_of(const Function& function) const override {

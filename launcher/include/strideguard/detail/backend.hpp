@@ -46,9 +46,19 @@ struct Wording {
 
 inline constexpr Wording cpp_wording;
 
+/// The addresses of a call's values. The two differ only where a list has several members.
+struct Values {
+  void** by_argument;   ///< Strides, sizes and the pointers of copies are stored here.
+  void** by_parameter;  ///< What the function is handed.
+};
+
 /// Where kernels run. Staging follows from the device.
 class Backend {
  public:
+  /// The whole of a launch, in terms of the steps below. An override only takes them faster.
+  virtual void launch(const Function& function, const Call& call, const LaunchConfig& config,
+                      Values values) const;
+
   virtual Device device() const = 0;
   virtual const LaunchLimits& limits(const Function& function, Device device) const;
   virtual void run(const Function& function, Device device, const LaunchConfig& config,
@@ -99,14 +109,11 @@ class Adapter : public Backend {
   Function inner_;
 };
 
-/// The addresses of a call's values. The two differ only where a list has several members.
-struct Values {
-  void** by_argument;   ///< Strides, sizes and the pointers of copies are stored here.
-  void** by_parameter;  ///< What the function is handed.
-};
-
 /// Validates, repairs, launches and writes back.
-void launch(const Function& function, const Call& call, const LaunchConfig& config, Values values);
+inline void launch(const Function& function, const Call& call, const LaunchConfig& config,
+                   Values values) {
+  function.backend->launch(function, call, config, values);
+}
 
 /// Whether launch() would only run the function. It stores the same strides and sizes.
 bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,
