@@ -3,7 +3,9 @@
 #include <bit>
 #include <cfenv>
 #include <cfloat>
+#include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include <strideguard/dtype.hpp>
 
@@ -54,6 +56,26 @@ STRIDEGUARD_HOST_DEVICE double fused_multiply_add(double a, double b, double c) 
 }
 STRIDEGUARD_HOST_DEVICE double magnitude_of(double a) { return fabs(a); }
 
+STRIDEGUARD_HOST_DEVICE float add_up(float a, float b) {
+  float result;
+  asm("add.rp.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+STRIDEGUARD_HOST_DEVICE float add_down(float a, float b) {
+  float result;
+  asm("add.rm.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+STRIDEGUARD_HOST_DEVICE float fused_multiply_add_up(float a, float b, float c) {
+  float result;
+  asm("fma.rp.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+}
+STRIDEGUARD_HOST_DEVICE float fused_multiply_add_down(float a, float b, float c) {
+  float result;
+  asm("fma.rm.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+}
 STRIDEGUARD_HOST_DEVICE double add_up(double a, double b) { return __dadd_ru(a, b); }
 STRIDEGUARD_HOST_DEVICE double add_down(double a, double b) { return __dadd_rd(a, b); }
 STRIDEGUARD_HOST_DEVICE double fused_multiply_add_up(double a, double b, double c) {
@@ -113,23 +135,31 @@ STRIDEGUARD_HOST_DEVICE double fused_multiply_add(double a, double b, double c) 
 STRIDEGUARD_HOST_DEVICE double magnitude_of(double a) { return __builtin_fabs(a); }
 
 /// Changing the FPU's mode is slow, so this rounds to nearest and looks at what that lost.
-STRIDEGUARD_HOST_DEVICE double add_up(double a, double b) {
-  const double sum = a + b;
-  const double lost = magnitude_of(a) >= magnitude_of(b) ? b - (sum - a) : a - (sum - b);
-  const std::int64_t step = lost > 0 ? (sum < 0 ? -1 : 1) : 0;
-  return std::bit_cast<double>(std::bit_cast<std::int64_t>(sum) + step);
+template <std::floating_point Real>
+STRIDEGUARD_HOST_DEVICE Real add_up(Real a, Real b) {
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+  const Real sum = a + b;
+  const Real lost = magnitude_of(a) >= magnitude_of(b) ? b - (sum - a) : a - (sum - b);
+  const Bits step = lost > 0 ? (sum < 0 ? -1 : 1) : 0;
+  return std::bit_cast<Real>(std::bit_cast<Bits>(sum) + step);
 }
-STRIDEGUARD_HOST_DEVICE double add_down(double a, double b) { return -add_up(-a, -b); }
+template <std::floating_point Real>
+STRIDEGUARD_HOST_DEVICE Real add_down(Real a, Real b) {
+  return -add_up(-a, -b);
+}
 
 /// Slow. It lets host tests run the GPU's first pass.
-STRIDEGUARD_HOST_DEVICE double fused_multiply_add_up(double a, double b, double c) {
-  const volatile double after_the_change = a;
+template <std::floating_point Real>
+STRIDEGUARD_HOST_DEVICE Real fused_multiply_add_up(Real a, Real b, Real c) {
+  const volatile Real after_the_change = a;
   std::fesetround(FE_UPWARD);
-  const volatile double result = __builtin_fma(after_the_change, b, c);
+  // For floats, rounding up twice is the same as once.
+  const volatile auto result = static_cast<Real>(__builtin_fma(after_the_change, b, c));
   std::fesetround(FE_TONEAREST);
   return result;
 }
-STRIDEGUARD_HOST_DEVICE double fused_multiply_add_down(double a, double b, double c) {
+template <std::floating_point Real>
+STRIDEGUARD_HOST_DEVICE Real fused_multiply_add_down(Real a, Real b, Real c) {
   return -fused_multiply_add_up(-a, b, -c);
 }
 
@@ -147,16 +177,19 @@ constexpr bool is_finite(double a) {
 }
 
 /// A rounded result, and what the rounding lost.
-struct Split {
-  double rounded;
-  double error;
+template <class Real>
+struct SplitOf {
+  Real rounded;
+  Real error;
 };
+using Split = SplitOf<double>;
 
 /// rounded + error == a + b exactly, unless something overflows (Knuth's TwoSum).
-STRIDEGUARD_HOST_DEVICE Split two_sum(double a, double b) {
-  const double sum = add(a, b);
-  const double b_kept = add(sum, -a);
-  const double a_kept = add(sum, -b_kept);
+template <std::floating_point Real>
+STRIDEGUARD_HOST_DEVICE SplitOf<Real> two_sum(Real a, Real b) {
+  const Real sum = add(a, b);
+  const Real b_kept = add(sum, -a);
+  const Real a_kept = add(sum, -b_kept);
   return {sum, add(add(a, -a_kept), add(b, -b_kept))};
 }
 

@@ -13,28 +13,25 @@ namespace strideguard::detail {
 /// A copy as a walk over words: the widest loads that every address and stride allows. Elements
 /// play no further part, so any element size and any misalignment take the same path.
 struct CopyPlan {
-  enum class Strategy : std::uint8_t {
-    block,  ///< One run of bytes.
-    words,  ///< Word by word, in the destination's order.
-    tiles,  ///< The source is fastest along axes[1]: transpose through tiles.
-  };
-  /// The operands of `axes`. tile_axes() adds a tile's first index along axes[0] and axes[1].
-  enum Operand : std::uint8_t { to, from, first_column, first_row };
+  /// The operands of `axes`.
+  enum Operand : std::uint8_t { to, from };
 
-  Strategy strategy = Strategy::block;
   std::byte* destination = nullptr;
   const std::byte* source = nullptr;
   std::int64_t word_bytes = 1;
   Axes<2> axes;  ///< The destination's fastest first, and its strides all positive.
 
   std::int64_t bytes() const { return count_positions(axes) * word_bytes; }
+  bool is_one_block() const {
+    return axes.size() == 1 && axes[0].strides == std::array{word_bytes, word_bytes};
+  }
 };
 
 /// For views of one shape and element size that are not empty.
 CopyPlan plan_copy(const View& destination, const View& source);
 
-/// The walk over the tiles of a Strategy::tiles plan.
-Axes<4> tile_axes(const CopyPlan& plan);
+/// The axis along which the source's words lie closest, leaving broadcast axes aside.
+std::size_t fastest_source_axis(const Axes<2>& axes);
 
 template <std::size_t Bytes>
 struct alignas(Bytes) Word {

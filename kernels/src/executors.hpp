@@ -4,6 +4,8 @@
 
 #include <strideguard/gpu.hpp>
 
+#include "copy/copy_tuning.hpp"
+
 // What host/ and cuda/ implement. A build without CUDA has cuda/absent.cpp, where each throws.
 
 namespace strideguard::detail {
@@ -15,7 +17,7 @@ struct ReducePlan;
 struct Reduction;
 
 void copy_on_host(const CopyPlan& plan);
-void copy_on_gpu(const CopyPlan& plan, Stream stream);
+void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning = {});
 
 void convert_on_host(const ConvertPlan& plan);
 void convert_on_gpu(const ConvertPlan& plan, Stream stream);
@@ -28,6 +30,8 @@ void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stre
 /// `scratch` has room for plan.partials accumulators.
 void reduce_on_host(const ReducePlan& plan, void* scratch, int threads);
 void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream);
+
+bool has_slow_float64(int gpu);
 
 /// The host's side of these is in host/exact.hpp.
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream);

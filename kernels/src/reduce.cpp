@@ -19,7 +19,8 @@ void run_exact(const Reduction& reduction, const ReduceOptions& options) {
   if (reduction.device == Device::host()) {
     return detail::exact_on_host(reduction, {options.threads});
   }
-  const detail::ExactPlan plan = detail::plan_exact(reduction);
+  const detail::ExactPlan plan =
+      detail::plan_exact(reduction, detail::has_slow_float64(reduction.device.index));
   const Buffer scratch(plan.scratch.bytes, plan.device, options.stream, options.allocator);
   detail::exact_on_gpu(plan, scratch.data(), options.stream);
 }

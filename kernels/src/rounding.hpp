@@ -37,7 +37,7 @@ struct ErrorModel {
 /// which is at most 1 / (1 - g) times the computed one. For g <= 1/4, g * (1 + 4g) covers both.
 inline double error_factor(int roundings, int precision) {
   const double g = multiply(static_cast<double>(roundings), power_of_two(-precision));
-  return multiply_up(g, add_up(1, multiply(4.0, g)));
+  return multiply_up(g, add_up(1.0, multiply(4.0, g)));
 }
 
 struct Rounded {

@@ -11,13 +11,6 @@ inline constexpr int warp_threads = 32;
 /// The widest load and store.
 inline constexpr int vector_bytes = 16;
 
-/// Words that each thread of a copy loads before it stores any.
-inline constexpr int copy_words_per_thread = 4;
-/// The side of a transposing tile, in words.
-constexpr int tile_side(std::int64_t word_bytes) { return word_bytes <= 4 ? 64 : 32; }
-/// Along a shorter axis, most of a tile's threads would idle.
-inline constexpr int min_tiled_size = 16;
-
 /// Elements that each thread converts, which spreads the cost of working out their formats.
 inline constexpr int converts_per_thread = 8;
 /// Elements in one load of the usual conversions.
@@ -42,6 +35,10 @@ constexpr int exact_resident_blocks(std::size_t bytes, bool is_wide) {
 }
 inline constexpr int second_pass_resident_blocks = 4;
 
+/// A GPU whose float32 is this many times as fast as its float64 adds in pairs of floats. They take
+/// 21 instructions for a term, where float64 takes 4.
+inline constexpr int slow_float64_ratio = 16;
+
 /// How `exact` shares out its work. Tests shrink it, to reach every path with small inputs.
 struct Exact {
   /// A place gets more lanes while each would have more than `most`, and none below `least`.
@@ -51,7 +48,7 @@ struct Exact {
   std::int64_t enough_threads = 1 << 18;
   /// Down columns, the places that a block keeps side by side, and what takes the place of both
   /// other limits on a lane's items.
-  int band_places = 32;
+  int band_places = 16;
   std::int64_t most_across_lane_items = 128;
 
   /// A lane's share of a chunk. The longer its running sum, the wider its enclosure.

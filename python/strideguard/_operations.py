@@ -121,7 +121,7 @@ def _reducer_of(arrays: Sequence[Any]) -> Callable[..., list[Any]]:
 def _reduce_any(
     arrays: tuple[Any, ...], axis: Axis, method: str, dtype: Any, keepdims: bool, with_bound: bool
 ) -> Any:
-    name = None if dtype is None else dtype_name(dtype)
+    name = None if dtype is None else dtype_name(dtype) or None
     given = arrays, axes_of(axis), method, name, bool(keepdims), bool(with_bound)
     if is_compiling() or (results := _core.torch_reduce(*given)) is None:
         results = _reducer_of(arrays)(*given)

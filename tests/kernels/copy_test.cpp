@@ -1,66 +1,32 @@
-#include <set>
-
+#include "copy_cases.hpp"
 #include "copy_plan.hpp"
-#include "support/backends.hpp"
 #include "support/findings.hpp"
-#include "support/layouts.hpp"
 
 namespace strideguard::testing {
 namespace {
 
-using Bytes = std::vector<std::uint8_t>;
-using Strategy = detail::CopyPlan::Strategy;
-
 class Copy : public BackendTest {
  protected:
-  /// Compares the whole storage with a naive loop's, so the bytes between elements count too.
-  static detail::CopyPlan expect_like_a_loop(Random& random, Dtype dtype, const Placement& to,
-                                             const Placement& from) {
-    const std::int64_t size = info(dtype).size;
-    const std::int64_t to_skew = random.one_in(6) ? random.between(0, size - 1) : 0;
-    const std::int64_t from_skew = random.one_in(6) ? random.between(0, size - 1) : 0;
-    const Bytes source_bytes = random.bytes((from.storage + 1) * size);
-    Bytes expected = random.bytes((to.storage + 1) * size);
-    const Memory source_memory(source_bytes, device());
-    const Memory destination_memory(expected, device());
-    const View source =
-        source_memory.view_as(dtype, from.shape, from.strides, from.offset * size + from_skew);
-    const View destination =
-        destination_memory.view_as(dtype, to.shape, to.strides, to.offset * size + to_skew);
-
-    const std::vector<std::int64_t> targets = to.positions();
-    const std::vector<std::int64_t> origins = from.positions();
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      std::copy_n(&source_bytes[origins[i] * size + from_skew], size,
-                  &expected[targets[i] * size + to_skew]);
-    }
-    copy(destination, source);
-    EXPECT_TRUE(destination_memory.read() == expected)
-        << to_string(destination) << " from " << to_string(source);
-    return detail::plan_copy(destination, source);
-  }
-
-  static Placement dense(const Dims& shape) {
-    return {shape, contiguous_strides(shape), 0, paper(shape).count()};
+  static void expect_like_a_loop(Random& random, Dtype dtype, const Placement& to,
+                                 const Placement& from) {
+    testing::expect_like_a_loop(
+        random, device(), dtype, to, from,
+        [](const View& destination, const View& source) { copy(destination, source); });
   }
 };
 STRIDEGUARD_ON_BOTH_BACKENDS(Copy);
 
 TEST_P(Copy, EqualsANaiveLoopOnRandomLayouts) {
-  std::set<std::pair<Strategy, std::int64_t>> reached;
   for (int seed = 0; seed < 1500 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const Dims shape =
         random_shape(random, random.pick({0, 1, 2, 2, 2, 3, 3, 4, 5, 8, 11}), 20'000);
-    const Dtype dtype =
-        random.pick({Dtype::int8, Dtype::float16, Dtype::float32, Dtype::int64, Dtype::complex128});
+    const Dtype dtype = random_element(random);
     const Placement to = random.one_in(3) ? dense(shape) : random_placement(random, shape, true);
     const Placement from = random.one_in(4) ? dense(shape) : random_placement(random, shape, false);
-    const detail::CopyPlan plan = expect_like_a_loop(random, dtype, to, from);
-    reached.emplace(plan.strategy, plan.word_bytes);
+    expect_like_a_loop(random, dtype, to, from);
   }
-  EXPECT_EQ(reached.size(), 11) << "a block, and words and tiles of each of five sizes";
 }
 
 TEST_P(Copy, TakesEveryDtype) {
@@ -77,11 +43,11 @@ TEST_P(Copy, ReversesSixteenAxes) {
                      {to.shape, std::views::reverse(to.strides), 0, to.storage});
 }
 
-TEST_P(Copy, TilesABatchOfManyAxes) {
+TEST_P(Copy, TransposesABatchOfManyAxes) {
   Random random(3);
-  const Placement to = dense({2, 2, 2, 2, 2, 2, 17, 18});
-  const Placement from{to.shape, {306, 612, 1224, 2448, 4896, 9792, 1, 17}, 0, to.storage};
-  EXPECT_EQ(expect_like_a_loop(random, Dtype::int8, to, from).strategy, Strategy::tiles);
+  const Placement to = dense({2, 2, 2, 2, 2, 2, 67, 68});
+  const Placement from{to.shape, {4600, 9300, 18'700, 37'500, 75'100, 150'300, 1, 67}, 0, 300'100};
+  expect_like_a_loop(random, Dtype::int8, to, from);
 }
 
 TEST_P(Copy, OfNothingOrOntoItselfChangesNothing) {
@@ -115,8 +81,8 @@ TEST(CopyRefuses, WhatItCannotDoRight) {
 
 TEST(CopyPlan, MergesAxesAndWidensWords) {
   const View dense = paper({8, 6, 32});
-  EXPECT_EQ(detail::plan_copy(dense, dense).strategy, Strategy::block);
-  EXPECT_EQ(detail::plan_copy(dense.reversed(1), dense.reversed(1)).strategy, Strategy::block);
+  EXPECT_TRUE(detail::plan_copy(dense, dense).is_one_block());
+  EXPECT_TRUE(detail::plan_copy(dense.reversed(1), dense.reversed(1)).is_one_block());
 
   const detail::CopyPlan rows = detail::plan_copy(dense, paper({8, 6, 32}, {600, 100, 1}));
   EXPECT_EQ(rows.word_bytes, 16);

@@ -84,31 +84,61 @@ using ExactPlans = BackendTest;
 STRIDEGUARD_ON_BOTH_BACKENDS(ExactPlans);
 
 TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
-  std::set<std::tuple<Packing, bool, bool, bool>> paths;
+  std::set<std::tuple<Packing, bool, detail::EnclosureKind, bool>> paths;
   RandomReduction::Tally tally;
-  for (int seed = 0; seed < (is_thorough() ? 20'000 : 1500); ++seed) {
+  for (int trial = 0; trial < 2 * (is_thorough() ? 20'000 : 1500); ++trial) {
+    const int seed = trial / 2;
+    const bool float64_is_slow = trial % 2 == 1;
     const RandomReduction test(seed);
     const auto outcome = test.run(device(), [&](const detail::ReduceOperands& operands) {
-      const ExactPlan plan = detail::plan_exact(
-          detail::check_reduction(operands, test.axes, nullptr), random_tuning(seed));
+      const ExactPlan plan =
+          detail::plan_exact(detail::check_reduction(operands, test.axes, nullptr), float64_is_slow,
+                             random_tuning(seed));
       const Memory<std::uint8_t> scratch(std::vector<std::uint8_t>(plan.scratch.bytes + 1, 0xA5),
                                          device());
       void* const memory = scratch.view({}).data();
       device() == Device::host() ? run_on_host(plan, memory) : exact_on_gpu(plan, memory, nullptr);
       EXPECT_EQ(scratch.read().back(), 0xA5);
-      paths.emplace(plan.packing, plan.first.across, plan.is_wide, plan.first.chunks > 1);
+      paths.emplace(plan.packing, plan.first.across, plan.enclosure, plan.first.chunks > 1);
     });
-    ASSERT_TRUE(test.is_exact(outcome, tally)) << "seed " << seed;
+    ASSERT_TRUE(test.is_exact(outcome, tally)) << "trial " << trial;
   }
-  // Rows, short rows, columns, and single terms either way; narrow or wide; whole or in chunks.
-  EXPECT_EQ(paths.size(), 5 * 2 * 2);
+  // Rows, short rows, columns, and single terms either way; three enclosures; whole or in chunks.
+  EXPECT_EQ(paths.size(), 5 * 3 * 2);
+}
+
+/// The outputs of normal rows of float32 that float pairs leave to the second pass.
+std::size_t count_unsettled_by_pairs(std::int64_t rows, std::int64_t columns, bool is_dot) {
+  std::mt19937_64 engine(rows);
+  std::normal_distribution<float> normal;
+  std::vector<float> terms(2 * rows * columns);
+  for (float& term : terms) term = normal(engine);
+  std::vector<float> sums(rows);
+  const View x(terms.data(), {rows, columns}, Device::host());
+  const View y(&terms[rows * columns], {rows, columns}, Device::host());
+  const View values(sums.data(), {rows}, Device::host());
+  const ExactPlan plan = detail::plan_exact(
+      detail::check_reduction({&x, is_dot ? &y : nullptr, &values}, 1, nullptr), true);
+  EXPECT_EQ(plan.enclosure, detail::EnclosureKind::float_pair);
+  std::size_t unsettled = 0;
+  with_packing(plan, [&](auto packing) {
+    with_first_pass<packing>(plan, nullptr,
+                             [&](const auto& pass) { unsettled = enclose_on_host(pass).size(); });
+  });
+  return unsettled;
+}
+
+TEST(FloatPairs, SettleNearlyAllOrdinaryOutputs) {
+  EXPECT_LT(count_unsettled_by_pairs(10'000, 8, true), 10);
+  EXPECT_LT(count_unsettled_by_pairs(10'000, 4, false), 10) << "of which many are ties";
+  EXPECT_LT(count_unsettled_by_pairs(500, 2000, true), 5);
 }
 
 ExactPlan plan_for(const View& x, const std::optional<int> axis, Dtype dtype, bool is_dot = true) {
   const Dims kept = axis ? Dims{x.shape()[1 - *axis]} : Dims{};
   const View values = paper(kept, contiguous_strides(kept), dtype, 1L << 60);
   return detail::plan_exact(
-      detail::check_reduction({&x, is_dot ? &x : nullptr, &values}, axis, nullptr));
+      detail::check_reduction({&x, is_dot ? &x : nullptr, &values}, axis, nullptr), false);
 }
 
 TEST(ExactPlan, GivesEachKindOfShapeItsStrategy) {

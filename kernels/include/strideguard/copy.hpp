@@ -7,7 +7,8 @@
 namespace strideguard {
 
 /// destination[i] = source[i] for every index, whatever the ranks, strides and alignments. Bytes
-/// between the destination's elements are left alone. On a GPU it is queued on `stream`.
+/// between the destination's elements are left alone. On a GPU it is queued on `stream`. On the
+/// host, 8 MiB or more are shared among the cores that this thread may run on.
 ///
 /// Throws a Refusal unless the views have one dtype and shape and do not overlap. They must be on
 /// one device, unless both are contiguous. Where their conj or neg bits differ, floating and

@@ -23,13 +23,15 @@ namespace detail {
 
 bool is_capturing(Stream) { return false; }
 
-void copy_on_gpu(const CopyPlan&, Stream) { current_gpu(); }
+void copy_on_gpu(const CopyPlan&, Stream, const tuning::Copy&) { current_gpu(); }
 
 void convert_on_gpu(const ConvertPlan&, Stream) { current_gpu(); }
 
 void find_misfit_on_gpu(const ConvertPlan&, void*, Stream) { current_gpu(); }
 
 void reduce_on_gpu(const ReducePlan&, void*, Stream) { current_gpu(); }
+
+bool has_slow_float64(int) { return false; }
 
 void exact_on_gpu(const ExactPlan&, void*, Stream) { current_gpu(); }
 

@@ -1,24 +1,81 @@
-#include "copy_tiles.cuh"
+#include "copy/gather.hpp"
+#include "copy/planes.hpp"
+#include "copy/tiles.hpp"
 #include "copy_words.cuh"
 #include "executors.hpp"
 
 namespace strideguard::detail {
+namespace {
 
-void copy_on_gpu(const CopyPlan& plan, Stream stream) {
-  if (plan.strategy == CopyPlan::Strategy::block) {
+template <class Copy>
+__global__ void __launch_bounds__(tuning::most_tile_threads, Copy::resident_blocks)
+    tiles_kernel(const __grid_constant__ Copy copy) {
+  extern __shared__ Word<tuning::vector_bytes> shared[];
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto tile = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
+  const bool is_near_an_end = copy.list_lines(tile, thread, static_cast<int>(blockDim.x));
+  copy.read(tile, thread, __syncthreads_or(is_near_an_end));
+  __syncthreads();
+  copy.write(tile, thread);
+}
+
+template <class Copy>
+__global__ void __launch_bounds__(tuning::block_threads)
+    planes_kernel(const __grid_constant__ Copy copy) {
+  extern __shared__ Word<tuning::vector_bytes> shared[];
+  const auto strip = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
+  copy.read(strip, static_cast<int>(threadIdx.x));
+  __syncthreads();
+  copy.write(strip, static_cast<int>(threadIdx.x));
+}
+
+template <class Copy>
+__global__ void __launch_bounds__(tuning::block_threads)
+    gather_kernel(const __grid_constant__ Copy copy) {
+  copy(blockIdx.x, static_cast<int>(threadIdx.x));
+}
+
+void start_copy(const TilePlan& plan, Stream stream) {
+  with_tile_copy(plan, [&]<class Copy>(const Copy& copy) {
+    start(tiles_kernel<Copy>, {count_positions(plan.tiles), plan.threads, plan.shared_bytes()},
+          stream, copy);
+  });
+}
+
+void start_copy(const PlanesPlan& plan, Stream stream) {
+  with_plane_copy(plan, [&]<class Copy>(const Copy& copy) {
+    start(planes_kernel<Copy>,
+          {count_positions(plan.strips), tuning::block_threads, plan.shared_bytes()}, stream, copy);
+  });
+}
+
+void start_copy(const GatherPlan& plan, Stream stream) {
+  with_gather(plan, [&]<class Copy>(const Copy& copy) {
+    start(gather_kernel<Copy>, copy.blocks(), stream, copy);
+  });
+}
+
+void start_copy(const WordsPlan& plan, Stream stream) {
+  with_word_type(plan.word_bytes, [&]<class Word>(Word) {
+    if constexpr (sizeof(Word) < tuning::vector_bytes) {
+      if (plan.repeats)
+        return map_words<Word, Repeated>(plan.destination, plan.source, plan.axes, stream);
+    }
+    map_words<Word>(plan.destination, plan.source, plan.axes, stream);
+  });
+}
+
+}  // namespace
+
+void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning) {
+  if (plan.is_one_block()) {
     checked_launch({"a strideguard copy", nullptr, 0, stream}, [&] {
       return cudaMemcpyAsync(plan.destination, plan.source, plan.bytes(), cudaMemcpyDefault,
                              stream);
     });
     return;
   }
-  with_word_type(plan.word_bytes, [&]<class Word>(Word) {
-    if (plan.strategy == CopyPlan::Strategy::tiles) {
-      copy_tiles<Word>(plan, stream);
-    } else {
-      map_words<Word>(plan.destination, plan.source, plan.axes, stream);
-    }
-  });
+  for_each_launch(plan, tuning, [&](const auto& launch) { start_copy(launch, stream); });
 }
 
 const void* a_copy_kernel() {

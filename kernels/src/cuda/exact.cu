@@ -94,6 +94,18 @@ __global__ void round_kernel(std::byte* value, int bytes, FloatFormat format,
 
 }  // namespace
 
+bool has_slow_float64(int gpu) {
+  // It is asked once for each GPU that a thread turns to, since small reductions would feel it.
+  thread_local int known_gpu = -1;
+  thread_local int ratio = 0;
+  if (gpu != known_gpu) {
+    check_cuda(cudaDeviceGetAttribute(&ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio, gpu),
+               "asking how fast the GPU's float64 is");
+    known_gpu = gpu;
+  }
+  return ratio >= tuning::slow_float64_ratio;
+}
+
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
   with_packing(plan, [&](auto packing) { start_first_pass<packing>(plan, scratch, stream); });
   if (plan.first.chunks == 1) return;

@@ -12,9 +12,9 @@ namespace strideguard::detail {
 
 template <class Enclosure>
 __device__ Enclosure from_thread_above(const Enclosure& own, int distance) {
-  auto parts = std::bit_cast<std::array<double, sizeof(Enclosure) / sizeof(double)>>(own);
+  auto parts = std::bit_cast<std::array<unsigned, sizeof(Enclosure) / sizeof(unsigned)>>(own);
   STRIDEGUARD_UNROLL
-  for (double& part : parts) part = __shfl_down_sync(whole_warp, part, distance);
+  for (unsigned& part : parts) part = __shfl_down_sync(whole_warp, part, distance);
   return std::bit_cast<Enclosure>(parts);
 }
 

@@ -13,6 +13,8 @@ namespace strideguard::detail {
 
 /// A sum computed twice: rounding down, and rounding up.
 struct Interval {
+  using Term = float;  ///< The widest that it takes from an input.
+
   double lower = 0;
   double upper = 0;
 
@@ -48,6 +50,8 @@ struct Interval {
 /// Twice the precision, for float64: a sum rounded to nearest, and an Interval of all that its
 /// roundings lost.
 struct OffsetInterval {
+  using Term = double;
+
   double offset = 0;
   Interval rest;
 
@@ -77,6 +81,54 @@ struct OffsetInterval {
     const Interval ends{is_float64 ? detail::add(offset, rest.lower) : add_down(offset, rest.lower),
                         is_float64 ? detail::add(offset, rest.upper) : add_up(offset, rest.upper)};
     return ends.settle(format, code);
+  }
+};
+
+/// In place of an Interval where float64 is slow. The true sum is from high + low to that plus
+/// `slack`, a running bound on what rounding `low` down has lost.
+struct FloatPair {
+  using Term = float;
+
+  float high = 0;
+  float low = 0;
+  float slack = 0;
+
+  STRIDEGUARD_HOST_DEVICE void add(float x) {
+    const auto sum = two_sum(high, x);
+    renormalise(sum.rounded, sum.error, sum.error);
+  }
+  STRIDEGUARD_HOST_DEVICE void add(float x, float y) {
+    const float product = multiply(x, y);
+    // The two are equal unless the product's error underflows.
+    add_pair(product, fused_multiply_add_down(x, y, -product),
+             fused_multiply_add_up(x, y, -product));
+  }
+  STRIDEGUARD_HOST_DEVICE void merge(const FloatPair& other) {
+    add_pair(other.high, other.low, other.low);
+    slack = add_up(slack, other.slack);
+  }
+
+  /// Floats can overflow where the true sum does not, so what is not finite is not settled.
+  STRIDEGUARD_HOST_DEVICE bool settle(FloatFormat format, std::uint64_t& code) const {
+    const Interval ends{add_down(widen(high), widen(low)),
+                        add_up(add_up(widen(high), widen(low)), widen(slack))};
+    return is_finite(ends.upper) && ends.settle(format, code);
+  }
+
+ private:
+  /// Adds `x`, and something from `least` to `most`.
+  STRIDEGUARD_HOST_DEVICE void add_pair(float x, float least, float most) {
+    const auto sum = two_sum(high, x);
+    renormalise(sum.rounded, add_down(sum.error, least), add_up(sum.error, most));
+  }
+
+  /// Leaves `low` within half a step of `high`, so that its next rounding loses little.
+  STRIDEGUARD_HOST_DEVICE void renormalise(float new_high, float least, float most) {
+    const float new_low = add_down(low, least);
+    slack = add_up(slack, add_up(add_up(low, most), -new_low));
+    const auto pair = two_sum(new_high, new_low);
+    high = pair.rounded;
+    low = pair.error;
   }
 };
 

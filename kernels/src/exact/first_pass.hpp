@@ -6,7 +6,6 @@
 
 #include "exact/chunk_totals.hpp"
 #include "exact/destination.hpp"
-#include "exact/enclosure.hpp"
 #include "exact/packed_terms.hpp"
 #include "exact/single_terms.hpp"
 
@@ -129,12 +128,6 @@ void with_packing(const ExactPlan& plan, const Function& function) {
   }
 }
 
-/// Calls function(Enclosure{}) with the plan's own.
-template <class Function>
-void with_enclosure(const ExactPlan& plan, const Function& function) {
-  plan.is_wide ? function(OffsetInterval{}) : function(Interval{});
-}
-
 /// Calls run(pass) with the pass over the terms, for a plan of this packing.
 template <Packing How, class Run>
 void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
@@ -147,7 +140,7 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
                       plan.items, plan.outputs);
     } else {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
-        if constexpr (Type != Dtype::float64 || std::is_same_v<Enclosure, OffsetInterval>) {
+        if constexpr (Group<Type>::element_bytes <= sizeof(typename Enclosure::Term)) {
           plan.is_dot ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
                       : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
         }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "exact/enclosure.hpp"
 #include "exact/second_pass.hpp"
 #include "indexer.hpp"
 
@@ -101,9 +100,11 @@ void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t warps = plan.second_pass_blocks * (block_threads / warp_threads);
   const std::int64_t affordable = outputs * plan.terms() / (tuning.slot_bytes / plan.term_bytes());
   scratch.slot_count = std::clamp<std::int64_t>(affordable, 1, std::min(outputs, warps / 2));
-  const std::int64_t enclosure_bytes = plan.is_wide ? sizeof(OffsetInterval) : sizeof(Interval);
+  std::int64_t enclosure_bytes = 0;
+  with_enclosure(plan, [&](auto enclosure) { enclosure_bytes = sizeof(enclosure); });
   scratch.partials = alignof(std::max_align_t);
-  scratch.list = scratch.partials + outputs * plan.first.chunks * enclosure_bytes;
+  scratch.list = scratch.partials +
+                 round_up(outputs * plan.first.chunks * enclosure_bytes, sizeof(std::int64_t));
   scratch.slots = scratch.list + outputs * std::int64_t{sizeof(std::int64_t)};
   scratch.bytes = scratch.slots + scratch.slot_count * std::int64_t{sizeof(Slot)};
 }
@@ -117,10 +118,15 @@ std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& t
                                   tuning.most_second_pass_blocks);
 }
 
-ExactPlan plan_exact(const Reduction& reduction, const tuning::Exact& tuning) {
+ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+                     const tuning::Exact& tuning) {
   ExactPlan plan;
   static_cast<Reduction&>(plan) = reduction;
-  plan.is_wide = plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64;
+  if (plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64) {
+    plan.enclosure = EnclosureKind::offset_interval;
+  } else if (float64_is_slow) {
+    plan.enclosure = EnclosureKind::float_pair;
+  }
   const ItemShape item = pack(plan);
 
   Sharing& first = plan.first;

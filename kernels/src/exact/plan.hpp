@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "exact/enclosure.hpp"
 #include "reduction.hpp"
 #include "tuning.hpp"
 
@@ -21,6 +22,8 @@ enum class Packing : std::uint8_t {
   short_rows,  ///< An item is one such load for each of a few outputs, to keep enough in flight.
   columns,     ///< An item is one vector load, with a term for each of a few outputs.
 };
+
+enum class EnclosureKind : std::uint8_t { interval, offset_interval, float_pair };
 
 /// The bytes of one vector load.
 constexpr int pack_bytes(Packing packing, int element_bytes) {
@@ -52,7 +55,7 @@ struct ExactScratch {
 
 struct ExactPlan : Reduction {
   Packing packing = Packing::none;
-  bool is_wide = false;  ///< OffsetInterval, and not Interval.
+  EnclosureKind enclosure = EnclosureKind::interval;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
   Sharing first;
@@ -61,8 +64,22 @@ struct ExactPlan : Reduction {
   ExactScratch scratch;
 };
 
+/// Calls function(Enclosure{}) with the plan's own.
+template <class Function>
+void with_enclosure(const ExactPlan& plan, const Function& function) {
+  switch (plan.enclosure) {
+    case EnclosureKind::interval:
+      return function(Interval{});
+    case EnclosureKind::offset_interval:
+      return function(OffsetInterval{});
+    case EnclosureKind::float_pair:
+      return function(FloatPair{});
+  }
+}
+
 /// For at least one output.
-ExactPlan plan_exact(const Reduction& reduction, const tuning::Exact& tuning = {});
+ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+                     const tuning::Exact& tuning = {});
 
 /// The blocks among which a second pass over all these terms is shared.
 std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& tuning = {});

@@ -25,29 +25,32 @@ class SingleTerms : public InputWalk<Index> {
 
   template <class Totals>
   STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<Index> share) const {
-    for_each_term(row, share, [&](auto x, auto y) { totals[0].add(x, y); });
+    for_each_term<typename Totals::value_type::Term>(row, share,
+                                                     [&](auto x, auto y) { totals[0].add(x, y); });
   }
 
   /// Calls use(x, y) with two floats or two doubles; in a sum, y is 1. Along one axis, each pair of
-  /// dtypes has a loop of its own.
-  template <class Use>
+  /// dtypes has a loop of its own. `Widest` holds the values of both.
+  template <class Widest = double, class Use>
   STRIDEGUARD_HOST_DEVICE void for_each_term(const Row& row, Share<Index> share,
                                              const Use& use) const {
     if constexpr (std::is_same_v<Index, NarrowIndex>) {
       if (is_one_axis_) {
         return with_float_type(dtypes_[0], [&]<Dtype X>(Group<X>) {
-          if (!is_dot_) return along_one_axis<Group<X>, Group<X>, false>(row, share, use);
-          with_float_type(dtypes_[1], [&]<Dtype Y>(Group<Y>) {
-            if constexpr (Y <= X) along_one_axis<Group<X>, Group<Y>, true>(row, share, use);
-          });
+          if constexpr (Group<X>::element_bytes <= sizeof(Widest)) {
+            if (!is_dot_) return along_one_axis<Group<X>, Group<X>, false>(row, share, use);
+            with_float_type(dtypes_[1], [&]<Dtype Y>(Group<Y>) {
+              if constexpr (Y <= X) along_one_axis<Group<X>, Group<Y>, true>(row, share, use);
+            });
+          }
         });
       }
     }
-    for_each_term_compactly(row, share, use);
+    for_each_term_compactly<Widest>(row, share, use);
   }
 
   /// The same in a small part of the code, and at half the speed.
-  template <class Use>
+  template <class Widest = double, class Use>
   STRIDEGUARD_HOST_DEVICE void for_each_term_compactly(const Row& row, Share<Index> share,
                                                        const Use& use) const {
     constexpr int batch = tuning::exact_single_batch / 2;
@@ -64,15 +67,22 @@ class SingleTerms : public InputWalk<Index> {
       return terms;
     };
     for_each_item<batch>(share, fetch, [&](const Codes& codes) {
-      use(value_of(codes[0], dtypes_[0]), is_dot_ ? value_of(codes[1], dtypes_[1]) : 1);
+      use(value_of<Widest>(codes[0], dtypes_[0]),
+          is_dot_ ? value_of<Widest>(codes[1], dtypes_[1]) : 1);
     });
   }
 
  private:
-  STRIDEGUARD_HOST_DEVICE static double value_of(std::uint64_t code, Dtype dtype) {
-    double value = 0;
+  template <class Real>
+  STRIDEGUARD_HOST_DEVICE static Real value_of(std::uint64_t code, Dtype dtype) {
+    Real value = 0;
     with_float_type(dtype, [&]<class Pack>(Pack) {
-      value = widen(Pack::value_of(static_cast<Pack::Register>(code)));
+      const auto own = Pack::value_of(static_cast<Pack::Register>(code));
+      if constexpr (std::is_same_v<Real, double>) {
+        value = widen(own);
+      } else if constexpr (std::is_same_v<typename Pack::Real, float>) {
+        value = own;
+      }
     });
     return value;
   }

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "tuning.hpp"
+
+// The copies of a GPU, as chosen on an H200.
+namespace strideguard::detail::tuning {
+
+/// What a thread loads before it stores any of it: words,
+constexpr int copy_words_per_thread(std::size_t word_bytes) {
+  return word_bytes == vector_bytes ? 3 : 4;
+}
+/// the words of this many vectors,
+constexpr int gathered_cells_per_thread(int word_bytes, bool shifts) {
+  return word_bytes == 1 && !shifts ? 1 : 2;
+}
+/// or the squares of a tile.
+constexpr int squares_at_once(int cell_words, int cell_bytes) {
+  return std::max((cell_words == 1 && cell_bytes <= 4 ? 8 : 4) / cell_words, 1);
+}
+
+inline constexpr int most_tile_threads = 512;
+/// Blocks of that many that a multiprocessor must have registers for. Squares of 8 by 8 would
+/// spill.
+constexpr int tile_resident_blocks(int cell_words) { return cell_words == 8 ? 1 : 3; }
+/// A tile's sides are multiples of this, which keeps its rows to whole cache lines.
+constexpr std::int64_t tile_step_words(int word_bytes) { return std::min(128 / word_bytes, 64); }
+/// The banks of shared memory, side by side.
+inline constexpr int shared_row_bytes = 128;
+/// What every GPU gives a block unasked.
+inline constexpr int most_shared_bytes = 48 << 10;
+/// Neighbouring threads store this many neighbouring vectors of one plane.
+inline constexpr int plane_group_cells = 8;
+
+struct TileShape {
+  std::int64_t row_words;
+  std::int64_t column_words;
+  std::int64_t thread_words;
+};
+
+/// For words of 1, 2, 4, 8 and 16 bytes.
+template <class T>
+using ByWord = std::array<T, 5>;
+
+/// Where one strategy gives way to another. Tests shrink it, to reach every path with small inputs.
+struct Copy {
+  /// Of one launch. It leaves 32-bit indices room for a ragged last block.
+  std::int64_t most_words = INT32_MAX - 4096;
+  /// A smaller copy goes word by word, in less time than a better plan would take to make.
+  std::int64_t least_planned_bytes = 1 << 18;
+
+  std::int64_t least_gathered_bytes = 64;  ///< Of a run.
+  std::int64_t least_shifted_bytes = 256;  ///< Of a row.
+
+  /// Of a pixel, where tiles would be aligned and where they would not.
+  std::int64_t most_aligned_pitch = 32;
+  std::int64_t most_pitch = 128;
+  std::int64_t least_strip_bytes = 2048;
+  ByWord<std::int64_t> strip_bytes{12288, 6144, 6144, 6144, 6144};
+
+  std::int64_t least_tile_words = 256;
+  /// Shorter columns that are not aligned are better gathered.
+  std::int64_t least_column_words = 32;
+  /// A column this long is worth a halo that keeps its stores to whole sectors, of 64 bytes at
+  /// most.
+  std::int64_t least_sectored_bytes = 1024;
+  std::int64_t sector_bytes = 32;
+  ByWord<TileShape> aligned_tiles{
+      {{256, 128, 64}, {128, 128, 64}, {64, 64, 16}, {32, 32, 8}, {32, 32, 4}}};
+  ByWord<TileShape> other_tiles{
+      {{128, 128, 64}, {128, 128, 32}, {128, 64, 24}, {64, 64, 12}, {32, 32, 4}}};
+};
+
+}  // namespace strideguard::detail::tuning

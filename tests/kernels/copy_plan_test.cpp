@@ -1,0 +1,263 @@
+#include <map>
+#include <set>
+#include <string>
+
+#include <strideguard/detail/text.hpp>
+
+#include "copy/gather.hpp"
+#include "copy/planes.hpp"
+#include "copy/tiles.hpp"
+#include "copy_cases.hpp"
+#include "executors.hpp"
+#include "host/walk.hpp"
+
+// The GPU's plans, under tunings so small that little inputs reach every path. On the host, loops
+// stand in for the threads, and run the same index arithmetic.
+
+namespace strideguard::testing {
+namespace {
+
+using detail::concat;
+using detail::CopyPlan;
+using detail::GatherPlan;
+using detail::PlanesPlan;
+using detail::TilePlan;
+using detail::WordsPlan;
+using Tuning = detail::tuning::Copy;
+
+Tuning random_tuning(Random& random) {
+  Tuning tuning;
+  tuning.least_planned_bytes = 0;
+  if (random.one_in(3)) return tuning;
+  if (random.one_in(4)) tuning.most_words = random.between(500, 5000);
+  tuning.least_gathered_bytes = random.pick({1, 64});
+  tuning.least_shifted_bytes = random.pick({1, 64});
+  tuning.least_tile_words = random.pick({1, 256, 1 << 30});
+  tuning.least_column_words = random.pick({1, 16});
+  tuning.least_sectored_bytes = random.pick({1, 128, 1024});
+  tuning.sector_bytes = random.pick({16, 32, 64});
+  if (random.one_in(2)) {
+    tuning.aligned_tiles.fill(
+        {random.pick({16, 64, 512}), random.pick({16, 64, 512}), random.pick({1, 16, 256})});
+    tuning.other_tiles = tuning.aligned_tiles;
+  }
+  tuning.least_strip_bytes = random.pick({1, 2048});
+  tuning.strip_bytes.fill(random.pick({256, 16384}));
+  return tuning;
+}
+
+/// One name for each kernel.
+std::string kind_of(const WordsPlan& plan) {
+  return concat(plan.repeats ? "repeated " : "", "words of ", plan.word_bytes);
+}
+std::string kind_of(const GatherPlan& plan) {
+  return concat(plan.shifts ? "shifting " : "", "gather of ", plan.word_bytes);
+}
+std::string kind_of(const PlanesPlan& plan) { return concat("planes of ", plan.word_bytes); }
+std::string kind_of(const TilePlan& plan) {
+  constexpr std::array kinds{"aligned", "skewed", "strided"};
+  return concat(kinds.at(static_cast<std::size_t>(plan.kind)), " tiles of ", plan.word_bytes);
+}
+
+void run_on_host(const WordsPlan& plan) {
+  detail::with_word_type(plan.word_bytes, [&]<class Word>(Word) {
+    for_each_position(plan.axes, [&](const auto& at) {
+      const auto word = detail::load<Word>(plan.source + at[CopyPlan::from]);
+      std::byte* const target = plan.destination + at[CopyPlan::to];
+      plan.repeats ? detail::store(target, detail::Repeated{}(word)) : detail::store(target, word);
+    });
+  });
+}
+
+void run_on_host(const GatherPlan& plan) {
+  with_gather(plan, [](const auto& gather) {
+    for (detail::NarrowIndex block = 0; block < gather.blocks(); ++block) {
+      for (int thread = 0; thread < detail::tuning::block_threads; ++thread) gather(block, thread);
+    }
+  });
+}
+
+void run_on_host(const PlanesPlan& plan) {
+  ASSERT_LE(plan.shared_bytes(), 48 << 10) << "more than every GPU gives a block";
+  with_plane_copy(plan, [&](const auto& copy) {
+    for (detail::NarrowIndex block = 0; block < count_positions(plan.strips); ++block) {
+      std::vector<std::byte> shared(plan.shared_bytes(), std::byte{0xA5});
+      const auto strip = copy.locate(block, shared.data());
+      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.read(strip, i);
+      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.write(strip, i);
+    }
+  });
+}
+
+void run_on_host(const TilePlan& plan) {
+  ASSERT_LE(plan.shared_bytes(), 48 << 10) << "more than every GPU gives a block";
+  const int threads = plan.threads;
+  with_tile_copy(plan, [&](const auto& copy) {
+    for (detail::NarrowIndex block = 0; block < count_positions(plan.tiles); ++block) {
+      std::vector<std::byte> shared(plan.shared_bytes(), std::byte{0xA5});
+      const auto tile = copy.locate(block, shared.data());
+      bool is_near_an_end = false;
+      for (int i = 0; i < threads; ++i) is_near_an_end |= copy.list_lines(tile, i, threads);
+      for (int i = 0; i < threads; ++i) copy.read(tile, i, is_near_an_end);
+      for (int i = 0; i < threads; ++i) copy.write(tile, i);
+    }
+  });
+}
+
+Dims shape_for_any_strategy(Random& random) {
+  const auto side = [&](std::int64_t step) { return step * random.between(1, 300 / step); };
+  switch (random.between(0, 7)) {
+    case 0:
+    case 1:
+      return {side(1), side(1)};
+    case 2:
+      return {side(16), side(16)};
+    case 3:
+      return {random.between(1, 3), random.between(1, 3000), random.between(2, 7)};
+    default:
+      return random_shape(random, random.pick({1, 2, 2, 3, 3, 4, 5, 9}), 30'000);
+  }
+}
+
+/// Dense but for its axes' order, which random_placement() seldom is.
+Placement permuted(Random& random, const Dims& shape) {
+  std::vector<std::size_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  random.shuffle(order);
+  Placement placement{shape, shape, random.pick({0, 0, 0, 1, 3, 4})};
+  std::int64_t stride = 1;
+  for (const std::size_t axis : order) {
+    placement.strides[axis] = std::exchange(stride, stride * shape[axis]);
+  }
+  placement.storage = placement.offset + stride;
+  return placement;
+}
+
+using CopyPlans = BackendTest;
+STRIDEGUARD_ON_BOTH_BACKENDS(CopyPlans);
+
+TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
+  std::map<std::string, int> reached;
+  for (int seed = 0; seed < (is_thorough() ? 50'000 : 5000) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Dims shape = shape_for_any_strategy(random);
+    const auto place = [&](bool writable) {
+      return random.one_in(3) ? random_placement(random, shape, writable) : permuted(random, shape);
+    };
+    const Placement to = place(true);
+    Placement from = place(false);
+    if (random.one_in(8)) from.strides[random.between(0, std::ssize(shape) - 1)] = 0;
+    const Tuning tuning = random_tuning(random);
+    const auto run = [&](const View& destination, const View& source) {
+      const CopyPlan plan = detail::plan_copy(destination, source);
+      if (plan.is_one_block()) return copy(destination, source);
+      for_each_launch(plan, tuning, [&](const auto& launch) {
+        ++reached[kind_of(launch)];
+        if (device() == Device::host()) run_on_host(launch);
+      });
+      if (device() != Device::host()) copy_on_gpu(plan, nullptr, tuning);
+    };
+    expect_like_a_loop(random, device(), random_element(random), to, from, run);
+  }
+  // Of the five sizes of word, the largest is never repeated or gathered, and two shift.
+  constexpr int words = 5 + 4;
+  constexpr int gathers = 4 + 2;
+  constexpr int planes = 5;
+  constexpr int tiles = 3 * 5;
+  EXPECT_EQ(reached.size(), words + gathers + planes + tiles) << ::testing::PrintToString(reached);
+}
+
+struct Layout {
+  const char* kind;
+  Dtype dtype;
+  Dims shape;
+  Dims strides;             ///< The source's. The destination is contiguous.
+  std::int64_t offset = 0;  ///< Of both, in elements.
+
+  std::set<std::string> kinds() const {
+    const std::uintptr_t start = offset * info(dtype).size;
+    const CopyPlan plan =
+        detail::plan_copy(paper(shape, contiguous_strides(shape), dtype, (1L << 40) + start),
+                          paper(shape, strides, dtype, (1L << 50) + start));
+    std::set<std::string> all;
+    for_each_launch(plan, {}, [&](const auto& launch) { all.insert(kind_of(launch)); });
+    return all;
+  }
+};
+
+void PrintTo(const Layout& layout, std::ostream* out) { *out << layout.kind; }
+
+TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
+  for (const Layout& layout :
+       {Layout{"aligned tiles of 4", Dtype::float32, {4000, 5000}, {1, 4000}},
+        {"aligned tiles of 4",
+         Dtype::float32,
+         {4, 6, 10, 10, 6, 40},
+         {1, 4, 24, 240, 2400, 14'400}},
+        {"skewed tiles of 4", Dtype::float32, {4001, 4999}, {1, 4001}},
+        {"strided tiles of 4", Dtype::float32, {4000, 5000}, {2, 8000}},
+        {"planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
+        {"gather of 4", Dtype::float32, {9, 50'000, 3}, {150'000, 1, 50'000}},
+        {"gather of 4", Dtype::float32, {1 << 20}, {2}},
+        {"shifting gather of 2", Dtype::float16, {999, 999}, {3000, 1}},
+        {"words of 16", Dtype::float16, {999, 1000}, {3000, 1}},
+        {"repeated words of 4", Dtype::float32, {1 << 20, 12}, {1, 0}},
+        {"words of 4", Dtype::float32, {1000, 8}, {1, 1000}}}) {
+    EXPECT_EQ(layout.kinds(), std::set<std::string>{layout.kind});
+  }
+}
+
+/// Offsets and sizes are as odd as each strategy allows.
+const std::array long_layouts{
+    Layout{"words of 16", Dtype::uint8, {46'349, 46'352}, {46'384, 1}, 48},
+    Layout{"repeated words of 1", Dtype::uint8, {44'739'277, 48}, {1, 0}, 48},
+    Layout{"gather of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'899}, 1},
+    Layout{"shifting gather of 1", Dtype::uint8, {46'349, 46'351}, {46'354, 1}, 3},
+    Layout{"planes of 1", Dtype::uint8, {3, 715'827'899}, {1, 3}, 5},
+    Layout{"aligned tiles of 1", Dtype::uint8, {46'352, 46'384}, {1, 46'352}, 48},
+    Layout{"skewed tiles of 1", Dtype::uint8, {46'349, 46'351}, {1, 46'349}, 7},
+    Layout{"strided tiles of 1", Dtype::uint8, {46'349, 46'351}, {2, 92'699}, 9}};
+
+class GpuLongCopy : public GpuTest, public ::testing::WithParamInterface<Layout> {
+ protected:
+  /// What the source holds at each position. No shift of a plausible length leaves it alike.
+  static std::uint8_t byte_at(std::uint64_t position) {
+    return static_cast<std::uint8_t>((position ^ position >> 13) * 0x9E37'79B9'7F4A'7C15 >> 56);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, GpuLongCopy, ::testing::ValuesIn(long_layouts));
+
+TEST_P(GpuLongCopy, EqualsANaiveLoopPastTwoToThe31) {
+  const Layout& layout = GetParam();
+  const auto [rows, columns] = std::pair(layout.shape[0], layout.shape[1]);
+  const auto [row_stride, column_stride] = std::pair(layout.strides[0], layout.strides[1]);
+  ASSERT_GT(rows * columns, 1L << 31);
+  ASSERT_EQ(layout.kinds(), std::set<std::string>{layout.kind});
+
+  Bytes bytes(layout.offset + (rows - 1) * row_stride + (columns - 1) * column_stride + 1);
+  for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = byte_at(i);
+  const Memory source(bytes, current_gpu());
+  constexpr std::uint8_t untouched = 0xA5;
+  bytes.assign(rows * columns + 2 * layout.offset, untouched);
+  const Memory destination(bytes, current_gpu());
+  bytes = Bytes();
+  copy(destination.view(layout.shape, {columns, 1}, layout.offset),
+       source.view(layout.shape, layout.strides, layout.offset));
+
+  bytes = destination.read();
+  const std::uint8_t* next = &bytes[layout.offset];
+  std::int64_t wrong = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      wrong +=
+          *next++ == byte_at(layout.offset + row * row_stride + column * column_stride) ? 0 : 1;
+    }
+  }
+  EXPECT_EQ(wrong, 0);
+  EXPECT_EQ(std::count(bytes.begin(), bytes.begin() + layout.offset, untouched), layout.offset);
+  EXPECT_EQ(std::count(bytes.end() - layout.offset, bytes.end(), untouched), layout.offset);
+}
+
+}  // namespace
+}  // namespace strideguard::testing
