@@ -3,7 +3,6 @@
 #include <cuda_runtime.h>
 
 #include <cstdio>
-#include <optional>
 #include <string>
 
 #include <strideguard/detail/cuda_check.hpp>
@@ -38,7 +37,7 @@ View filled(const Buffer& buffer, std::uint64_t seed, std::int64_t count = eleme
 /// Prints rows of GPU work, each beside its peer.
 class GpuTable {
  public:
-  GpuTable() {
+  explicit GpuTable(const char* name) : name_(name) {
     detail::check_cuda(cudaEventCreate(&begin_), "creating an event");
     detail::check_cuda(cudaEventCreate(&end_), "creating an event");
     cudaDeviceProp properties{};
@@ -53,26 +52,31 @@ class GpuTable {
   GpuTable(const GpuTable&) = delete;
   GpuTable& operator=(const GpuTable&) = delete;
 
-  void row(const BandwidthRow& row, const std::function<void()>& ours,
-           const std::function<void()>& peer) const {
-    print_bandwidth_row(row, [&] { return time(ours); }, [&] { return time(peer); });
+  void row(const std::string& work, const char* peer_name, std::int64_t bytes,
+           const std::function<void()>& ours, const std::function<void()>& peer) const {
+    print_bandwidth_row(
+        {name_, work, peer_name, bytes}, [&] { return time(ours); }, [&] { return time(peer); });
   }
 
  private:
-  /// The GPU's seconds for one call, over a few in a row. Each moves several times the L2 cache.
+  /// The GPU's seconds for one call, after a read that leaves nothing of it in the L2 cache. That
+  /// read also keeps the GPU busy while the call is being queued.
   double time(const std::function<void()>& work) const {
     using detail::check_cuda;
-    constexpr int calls = 5;
-    work();  // Keeps the GPU busy while the first timed call is being queued.
+    sum_into({total_.view(Dtype::float32, {})}, ballast_values_, all_axes);
     check_cuda(cudaEventRecord(begin_), "recording an event");
-    for (int i = 0; i < calls; ++i) work();
+    work();
     check_cuda(cudaEventRecord(end_), "recording an event");
     check_cuda(cudaEventSynchronize(end_), "waiting for an event");
     float milliseconds = 0;
     check_cuda(cudaEventElapsedTime(&milliseconds, begin_, end_), "reading an event");
-    return milliseconds / 1e3 / calls;
+    return milliseconds / 1e3;
   }
 
+  const char* name_;
+  Buffer ballast_{elements * 4, current_gpu()};
+  View ballast_values_ = filled<float>(ballast_, 0);
+  Buffer total_{4, current_gpu()};
   cudaEvent_t begin_ = nullptr;
   cudaEvent_t end_ = nullptr;
 };

@@ -54,7 +54,7 @@ void rows_for(int threads) {
     const View values(results.data(), {shape[1 - axis]}, Device::host());
     const auto exact = [&] { dot_into({values}, xs, ys, axis, {.threads = threads}); };
     print_bandwidth_row(
-        {concat("exact dot, ", xs.dtype(), remark), "loop", 2 * xs.bytes(), {}, 7},
+        {"host reductions", concat("exact dot, ", xs.dtype(), remark), "loop", 2 * xs.bytes(), 7},
         [&] { return seconds_per_call(1, exact); }, [&] { return seconds_per_call(1, plain); });
   };
   row(", 2^26", {1, terms}, 1);

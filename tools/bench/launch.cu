@@ -12,7 +12,6 @@
 namespace strideguard::bench {
 namespace {
 
-constexpr double target_nanoseconds = 150;
 constexpr int rows = 2048;
 constexpr int columns = 8;
 
@@ -40,17 +39,17 @@ class Launches {
                 scalar("factor")},
         memory_(std::int64_t{3} * rows * columns * sizeof(float), add.function.backend->device()) {}
 
-  /// Calls visit(name, whether it has the target, launch).
+  /// Calls visit(name, its name among the targets or null, launch).
   template <class Visit>
   void for_each(const Visit& visit) const {
-    visit("sg::launch", true, [this] {
+    visit("sg::launch", "a valid sg::launch", [this] {
       launch(add_, {.grid = 64, .block = 256}, x_, y_, sums_, columns, columns, 0.5F);
     });
-    visit("Kernel that uses dtypes, shapes, layouts, 32-bit offsets and a stride", true,
-          [this] { declared(x_, y_, sums_); });
-    visit("the same, in place", false, [this] { declared(x_, sums_, sums_); });
-    visit("the same, on a batch of one", false, [this] { declared(x_row_, y_row_, sums_row_); });
-    visit("the same, building its three views each time", false,
+    visit("Kernel that uses dtypes, shapes, layouts, 32-bit offsets and a stride",
+          "a valid launch with a full contract", [this] { declared(x_, y_, sums_); });
+    visit("the same, in place", nullptr, [this] { declared(x_, sums_, sums_); });
+    visit("the same, on a batch of one", nullptr, [this] { declared(x_row_, y_row_, sums_row_); });
+    visit("the same, building its three views each time", nullptr,
           [this] { declared(anew(x_), anew(y_), anew(sums_)); });
   }
 
@@ -89,18 +88,11 @@ class Launches {
   View broadcast_ = y_.as_strided({rows, columns}, {1, 0});
 };
 
-void print_heading(const char* heading) {
-  std::printf("\n%-72s %7s  %-18s  %s\n", heading, "ns", "quartiles", "target");
-}
+void print_heading(const char* heading) { std::printf("\n%-72s %7s  quartiles\n", heading, "ns"); }
 
-void print_row(const char* work, bool has_target, const Timing& time) {
-  std::printf("%-72s %7.1f  %7.1f to %-7.1f", work, time.median * 1e9, time.low * 1e9,
+void print_row(const char* work, const Timing& time) {
+  std::printf("%-72s %7.1f  %7.1f to %.1f\n", work, time.median * 1e9, time.low * 1e9,
               time.high * 1e9);
-  if (has_target) {
-    std::printf("  <= %.0f %s", target_nanoseconds,
-                verdict(time.median * 1e9 <= target_nanoseconds));
-  }
-  std::puts("");
 }
 
 void time_without_launch(const Add& real) {
@@ -108,9 +100,9 @@ void time_without_launch(const Add& real) {
   const Launches launches(Add(backend.function()));
   print_heading(has_gpu() ? "A valid launch of three tensors, with the launch call left out"
                           : "A valid launch of three tensors, on the host backend");
-  launches.for_each([](const char* work, bool has_target, const auto& launch_once) {
+  launches.for_each([](const char* work, const char*, const auto& launch_once) {
     const Trial trial = [&] { return seconds_per_call(100'000, launch_once); };
-    print_row(work, has_target, summarise(take_turns(31, {trial})[0]));
+    print_row(work, summarise(take_turns(31, {trial})[0]));
   });
 }
 
@@ -135,29 +127,31 @@ void time_beside_raw_launch() {
   };
   const Trial raw =
       burst([&] { empty_add<<<64, 256>>>(data, data, data, columns, columns, 0.5F); });
-  const auto print_over_raw = [&](const char* work, bool has_target, const Trial& trial,
+  const auto print_over_raw = [&](const char* work, const char* target, const Trial& trial,
                                   int rounds) {
     std::vector<std::vector<double>> seconds = take_turns(rounds, {raw, trial});
     for (std::size_t i = 0; i < seconds[0].size(); ++i) seconds[1][i] -= seconds[0][i];
-    print_row(work, has_target, summarise(seconds[1]));
+    const Timing added = summarise(seconds[1]);
+    print_row(work, added);
+    if (target != nullptr) record("launch", target, "ours", added);
   };
 
   print_heading("A launch of three tensors, less a raw launch");
-  launches.for_each([&](const char* work, bool has_target, const auto& launch_once) {
-    print_over_raw(work, has_target, burst(launch_once), 2001);
+  launches.for_each([&](const char* work, const char* target, const auto& launch_once) {
+    print_over_raw(work, target, burst(launch_once), 2001);
   });
   set_log_handler([](std::string_view) {});
-  print_over_raw("the same, repaired: a 64 KiB input is copied", false,
+  print_over_raw("the same, repaired: a 64 KiB input is copied", nullptr,
                  burst([&] { launches.repair(); }), 101);
-  print_over_raw("(a raw launch: the noise)", false, raw, 2001);
+  print_over_raw("(a raw launch: the noise)", nullptr, raw, 2001);
 
   print_heading("For comparison");
-  print_row("a raw <<<>>> launch", false, summarise(take_turns(1001, {raw})[0]));
+  print_row("a raw <<<>>> launch", summarise(take_turns(1001, {raw})[0]));
   const Trial device_query = [] {
     int ordinal = 0;
     return seconds_per_call(100'000, [&] { cudaGetDevice(&ordinal); });
   };
-  print_row("cudaGetDevice, which is added if several GPUs are visible", false,
+  print_row("cudaGetDevice, which is added if several GPUs are visible",
             summarise(take_turns(31, {device_query})[0]));
 }
 

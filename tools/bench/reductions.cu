@@ -5,6 +5,7 @@
 
 #include <strideguard/detail/text.hpp>
 
+#include "float_pairs.hpp"
 #include "gpu_table.cuh"
 
 namespace strideguard::bench {
@@ -40,17 +41,20 @@ struct Work {
   std::optional<View> y;
   std::optional<int> axis = all_axes;
   Method method = Method::exact;
+  bool in_float_pairs = false;
 
   std::int64_t bytes() const { return x.bytes() + (y ? y->bytes() : 0); }
   void run(const Buffer& results, ReduceOptions options = {}) const {
     options.method = method;
     const View values = results.view(x.dtype(), axis ? Dims{x.shape()[1 - *axis]} : Dims{});
+    if (y && in_float_pairs) return dot_in_float_pairs(values, x, *y, axis, options);
     y ? dot_into({values}, x, *y, axis, options) : sum_into({values}, x, axis, options);
   }
   std::string name() const {
     return concat(method, y ? " dot, " : " sum, ", x.dtype(),
                   y && y->dtype() != x.dtype() ? concat(" x ", y->dtype()) : "",
-                  axis ? concat(" ", detail::shape_text(x.shape()), " axis ", *axis) : "");
+                  axis ? concat(" ", detail::shape_text(x.shape()), " axis ", *axis) : "",
+                  in_float_pairs ? ", in float pairs" : "");
   }
 };
 
@@ -68,7 +72,8 @@ class Reductions {
   void usual_rows() const {
     const View x = filled<T>(a_, 1);
     const View y = filled<T>(b_, 2);
-    row({x, y}, "", 0.95);
+    row({x, y});
+    if (x.dtype() != Dtype::float64) row({x, y, all_axes, Method::exact, true});
     row({x, y, all_axes, Method::kahan});
     row({x, y, all_axes, Method::pairwise});
     row({x, {}});
@@ -100,12 +105,14 @@ class Reductions {
   }
 
   template <class T>
-  void rate_row(std::int64_t rows, std::optional<int> axis, std::int64_t count = elements) const {
+  void rate_row(std::int64_t rows, std::optional<int> axis, std::int64_t count = elements,
+                bool in_float_pairs = false) const {
     constexpr std::int64_t seeds = 100;
     const Buffer a(count * sizeof(T), current_gpu());
     const Buffer b(count * sizeof(T), current_gpu());
     const Dims shape{rows, count / rows};
-    const Work work{a.view(*dtype_of<T>, shape), b.view(*dtype_of<T>, shape), axis};
+    const Work work{a.view(*dtype_of<T>, shape), b.view(*dtype_of<T>, shape), axis, Method::exact,
+                    in_float_pairs};
     Scratch scratch;
     std::int64_t second_passes = 0;
     for (std::uint64_t seed = 0; seed < seeds; ++seed) {
@@ -128,15 +135,14 @@ class Reductions {
  private:
   /// cuBLAS has no sum, no mixed dot and no dot along an axis. The peer of those is its whole dot
   /// of x's dtype over as many bytes.
-  void row(const Work& work, const std::string& remark = "",
-           std::optional<double> target = {}) const {
+  void row(const Work& work, const std::string& remark = "") const {
     const Dtype dtype = work.x.dtype();
     const cudaDataType type = dtype == Dtype::float64   ? CUDA_R_64F
                               : dtype == Dtype::float32 ? CUDA_R_32F
                                                         : CUDA_R_16BF;
     const auto count = static_cast<int>(work.bytes() / work.x.element_size() / 2);
     table_.row(
-        {work.name() + remark, "cuBLAS", work.bytes(), target}, [&] { work.run(results_); },
+        work.name() + remark, "cuBLAS", work.bytes(), [&] { work.run(results_); },
         [&] {
           check_cublas(cublasDotEx(cublas_, count, a_.data(), type, 1, b_.data(), type, 1,
                                    results_.data(), type,
@@ -154,7 +160,7 @@ class Reductions {
     return count;
   }
 
-  GpuTable table_;
+  GpuTable table_{"reductions"};
   Buffer a_{elements * 8, current_gpu()};
   Buffer b_{elements * 8, current_gpu()};
   Buffer results_{elements, current_gpu()};
@@ -182,6 +188,9 @@ void bench_reductions() {
   for (const auto& [rows, axis] : Reductions::axis_cases) bench.rate_row<float>(rows, axis);
   bench.rate_row<__nv_bfloat16>(elements / 8, 1);
   bench.rate_row<double>(elements / 8, 1);
+  bench.rate_row<float>(1, all_axes, elements, true);
+  bench.rate_row<float>(elements / 8, 1, elements, true);
+  bench.rate_row<float>(65536, 1, elements, true);
 
   std::size_t free = 0;
   std::size_t total = 0;

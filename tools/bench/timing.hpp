@@ -4,8 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <fstream>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,16 +54,26 @@ double seconds_per_call(int calls, const Work& work) {
 
 inline const char* verdict(bool met) { return met ? "met" : "MISSED"; }
 
+/// What summary.py reads, if one was asked for.
+inline std::ofstream record_file;
+
+inline void record(std::string_view table, std::string_view work, std::string_view who,
+                   const Timing& time) {
+  if (!record_file.is_open()) return;
+  record_file << table << '\t' << work << '\t' << who << '\t' << time.low << '\t' << time.median
+              << '\t' << time.high << '\n';
+}
+
 struct BandwidthRow {
+  const char* table;
   std::string work;
   const char* peer;
   std::int64_t bytes;
-  std::optional<double> target;  ///< For our speed over the peer's.
   int rounds = 31;
 };
 
 inline void print_bandwidth_heading(const std::string& heading) {
-  std::printf("\n%-62s   GB/s spread  peer     GB/s spread  ratio  target\n", heading.c_str());
+  std::printf("\n%-62s   GB/s spread  peer     GB/s spread  ratio\n", heading.c_str());
 }
 
 inline void print_bandwidth_row(const BandwidthRow& row, const Trial& ours, const Trial& peer) {
@@ -72,16 +82,16 @@ inline void print_bandwidth_row(const BandwidthRow& row, const Trial& ours, cons
   const Timing peer_time = summarise(seconds[1]);
   const double gigabytes = static_cast<double>(row.bytes) / 1e9;
   const double ratio = peer_time.median / our_time.median;
-  std::printf("%-62s %6.1f %5.1f%%  %-6s %6.1f %5.1f%%  %5.2f", row.work.c_str(),
+  std::printf("%-62s %6.1f %5.1f%%  %-6s %6.1f %5.1f%%  %5.2f\n", row.work.c_str(),
               gigabytes / our_time.median, our_time.spread_percent(), row.peer,
               gigabytes / peer_time.median, peer_time.spread_percent(), ratio);
-  if (row.target) std::printf("  >= %.2f %s", *row.target, verdict(ratio >= *row.target));
-  std::puts("");
+  record(row.table, row.work, "ours", our_time);
+  record(row.table, row.work, row.peer, peer_time);
 }
 
 /// Each prints its tables.
 void bench_accuracy();
-void bench_copies();
+void bench_conversions();
 void bench_reductions();
 void bench_host_reductions();
 void bench_launch();

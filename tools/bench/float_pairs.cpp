@@ -1,0 +1,21 @@
+#include "float_pairs.hpp"
+
+#include <strideguard/buffer.hpp>
+
+#include "exact/plan.hpp"
+#include "executors.hpp"
+
+namespace strideguard::bench {
+
+void dot_in_float_pairs(const View& values, const View& x, const View& y, const ReducedAxes& axes,
+                        const ReduceOptions& options) {
+  const detail::ExactPlan plan = detail::plan_exact(
+      detail::check_reduction(
+          {.x = &x, .y = &y, .values = &values, .second_passes = options.second_passes}, axes,
+          options.stream),
+      true);
+  const Buffer scratch(plan.scratch.bytes, plan.device, options.stream, options.allocator);
+  detail::exact_on_gpu(plan, scratch.data(), options.stream);
+}
+
+}  // namespace strideguard::bench
