@@ -158,6 +158,88 @@ TEST(ExactPlan, GivesEachKindOfShapeItsStrategy) {
   EXPECT_EQ(plan_for(paper({(1L << 32) + 3}), all_axes, Dtype::float32).tail, 3);
 }
 
+/// A dot along one axis of bfloat16 matrices. Sizes and offsets are as odd as each packing allows.
+struct LongDot {
+  const char* name;
+  Packing packing;
+  std::int64_t rows;
+  std::int64_t columns;
+  int axis;
+  std::int64_t x_offset;
+  std::int64_t y_offset;
+
+  std::int64_t outputs() const { return axis == 1 ? rows : columns; }
+  ExactPlan plan(const View& memory, const View& values, bool float64_is_slow) const {
+    const View x = memory.as_strided({rows, columns}, {columns, 1}, x_offset);
+    const View y = memory.as_strided({rows, columns}, {columns, 1}, y_offset);
+    return detail::plan_exact(detail::check_reduction({&x, &y, &values}, axis, nullptr),
+                              float64_is_slow);
+  }
+};
+
+void PrintTo(const LongDot& dot, std::ostream* out) { *out << dot.name; }
+
+constexpr std::array long_dots{
+    LongDot{"one row", Packing::rows, 1, (1L << 31) + 4101, 1, 8, 24},
+    LongDot{"rows", Packing::rows, 46'349, 46'360, 1, 8, 24},
+    LongDot{"short rows", Packing::short_rows, (1L << 28) + 1001, 8, 1, 8, 24},
+    LongDot{"columns", Packing::columns, 46'349, 46'356, 0, 4, 12},
+    LongDot{"single terms along rows", Packing::none, 46'349, 46'351, 1, 3, 9},
+    LongDot{"single terms down columns", Packing::none, 46'349, 46'351, 0, 3, 9}};
+
+TEST(ExactPlan, KeepsItsPackingPastTwoToThe31) {
+  for (const LongDot& dot : long_dots) {
+    EXPECT_GT(dot.rows * dot.columns, 1L << 31);
+    const View memory = paper({1L << 32}, {1}, Dtype::bfloat16);
+    const View values = paper({dot.outputs()}, {1}, Dtype::float32, 1L << 60);
+    EXPECT_EQ(dot.plan(memory, values, false).packing, dot.packing) << dot.name;
+  }
+}
+
+class GpuLongDot : public GpuTest, public ::testing::WithParamInterface<LongDot> {
+ protected:
+  /// The inputs repeat integers, at a prime distance that no wrapped index keeps.
+  static constexpr std::int64_t period = 4099;
+
+  static std::vector<float> dots_in_integers(const LongDot& dot,
+                                             const std::vector<double>& pattern) {
+    std::vector<std::int64_t> products(period);
+    for (std::int64_t i = 0; i < period; ++i) {
+      products[i] =
+          std::llround(pattern[(i + dot.x_offset) % period] * pattern[(i + dot.y_offset) % period]);
+    }
+    std::vector<std::int64_t> sums(dot.outputs());
+    for (std::int64_t row = 0, i = 0; row < dot.rows; ++row) {
+      for (std::int64_t column = 0; column < dot.columns; ++column) {
+        sums[dot.axis == 1 ? row : column] += products[i];
+        if (++i == period) i = 0;
+      }
+    }
+    return {sums.begin(), sums.end()};
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, GpuLongDot, ::testing::ValuesIn(long_dots));
+
+TEST_P(GpuLongDot, EqualsIntegerSumsPastTwoToThe31) {
+  const LongDot& dot = GetParam();
+  Random random(1);
+  std::vector<double> pattern(period);
+  for (double& value : pattern) value = static_cast<double>(random.between(-64, 255));
+  const std::int64_t repeats = dot.rows * dot.columns / period + 2;
+  const Buffer memory(repeats * period * 2, current_gpu());
+  const View all = memory.view(Dtype::bfloat16, {repeats, period});
+  copy(all, Floats(bfloat16, pattern, current_gpu()).view().expanded(all.shape()));
+
+  const std::vector<float> expected = dots_in_integers(dot, pattern);
+  for (const bool float64_is_slow : {false, true}) {
+    const Memory values(std::vector<float>(dot.outputs(), NAN), current_gpu());
+    const ExactPlan plan = dot.plan(all, values.view({dot.outputs()}), float64_is_slow);
+    const Buffer scratch(plan.scratch.bytes, current_gpu());
+    exact_on_gpu(plan, scratch.data(), nullptr);
+    EXPECT_TRUE(values.read() == expected) << "float64 is slow: " << float64_is_slow;
+  }
+}
+
 TEST(ExactPlan, HasIndicesWideEnoughAroundEachPowerOfTwo) {
   for (int bits = 28; bits <= 37; ++bits) {
     for (const std::int64_t length : {(1L << bits) - 8, 1L << bits, (1L << bits) + 1}) {
