@@ -7,8 +7,16 @@
 namespace strideguard::detail {
 namespace {
 
+#if __CUDA_ARCH__ == \
+    750  // Turing's multiprocessors hold 1,024 threads, and later ones 1,536 or more.
+constexpr int most_tile_blocks = 1024 / tuning::most_tile_threads;
+#else
+constexpr int most_tile_blocks = 1536 / tuning::most_tile_threads;
+#endif
+
 template <class Copy>
-__global__ void __launch_bounds__(tuning::most_tile_threads, Copy::resident_blocks)
+__global__ void __launch_bounds__(tuning::most_tile_threads,
+                                  lesser(Copy::resident_blocks, most_tile_blocks))
     tiles_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
   const auto thread = static_cast<int>(threadIdx.x);
