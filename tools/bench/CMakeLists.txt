@@ -3,7 +3,7 @@ strideguard_add_executable(strideguard-bench
   SOURCES accuracy.cpp host_reductions.cpp launch.cu main.cpp
   LIBRARIES strideguard::launcher strideguard::matchers)
 if(STRIDEGUARD_HAS_CUDA)
-  target_sources(strideguard-bench PRIVATE conversions.cu reductions.cu)
+  target_sources(strideguard-bench PRIVATE copies.cu reductions.cu)
   target_compile_definitions(strideguard-bench PRIVATE STRIDEGUARD_HAS_CUDA)
   # To force the plan of a GPU whose float64 is slow.
   target_sources(strideguard-bench PRIVATE float_pairs.cpp)

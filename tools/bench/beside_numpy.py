@@ -1,27 +1,44 @@
-"""The host's dot and transpose, beside NumPy's: beside_numpy.py RECORD"""
+"""The host's dot and transpose, beside NumPy's: beside_numpy.py RECORD
+
+Ours run on every core and then on one. NumPy copies on one thread, and its BLAS chooses for itself.
+"""
 
 import math
+import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rounds
 import strideguard as sg
 
 
-def main(record: Path) -> None:
-    table = rounds.Table(record, "host")
-    random = np.random.default_rng(1)
-    x, y = (random.standard_normal(2**26, dtype=np.float32) for _ in range(2))
+def time_dot(x: Any, y: Any) -> dict[str, rounds.Timing]:
     if not math.isclose(sg.dot(x, y), x.astype(np.float64) @ y, rel_tol=2**-23):
         sys.exit("the dot product is wrong")
-    table.add("dot", rounds.on_host({"ours": lambda: sg.dot(x, y), "numpy": lambda: x.dot(y)}, 15))
+    return rounds.on_host({"ours": lambda: sg.dot(x, y), "numpy": lambda: x.dot(y)}, 15)
 
-    matrix = x.reshape(8192, 8192).T
-    if not np.array_equal(sg.contiguous(matrix), matrix):
+
+def time_copy(x: Any) -> dict[str, rounds.Timing]:
+    if not np.array_equal(sg.contiguous(x), x):
         sys.exit("the transpose is wrong")
-    works = {"ours": lambda: sg.contiguous(matrix), "numpy": lambda: np.ascontiguousarray(matrix)}
-    table.add("transpose", rounds.on_host(works, 7))
+    works = {"ours": lambda: sg.contiguous(x), "numpy": lambda: np.ascontiguousarray(x)}
+    return rounds.on_host(works, 7)
+
+
+def main(record: Path) -> None:
+    random = np.random.default_rng(1)
+    x, y = (random.standard_normal(2**26, dtype=np.float32) for _ in range(2))
+    cores = os.sched_getaffinity(0)
+    print(f"\nNumPy {np.__version__}, {len(cores)} cores")
+    for name, allowed in {"all cores": cores, "one core": {min(cores)}}.items():
+        os.sched_setaffinity(0, allowed)
+        table = rounds.Table(record, f"host, {name}")
+        table.add("dot", time_dot(x, y))
+        # Rows of a power of two share cache sets, which is NumPy's worst case.
+        for side in (8192, 8000):
+            table.add(f"transpose {side} x {side}", time_copy(x[: side**2].reshape(side, side).T))
 
 
 if __name__ == "__main__":

@@ -19,17 +19,17 @@ struct Table {
 };
 
 #ifdef STRIDEGUARD_HAS_CUDA
-constexpr auto conversions = bench::bench_conversions;
+constexpr auto copies = bench::bench_copies;
 constexpr auto reductions = bench::bench_reductions;
 #else
-constexpr std::nullptr_t conversions = nullptr;
+constexpr std::nullptr_t copies = nullptr;
 constexpr std::nullptr_t reductions = nullptr;
 #endif
 
-constexpr std::array tables{
-    Table{"conversions", conversions, true}, Table{"reductions", reductions, true},
-    Table{"host", bench::bench_host_reductions, false}, Table{"launch", bench::bench_launch, false},
-    Table{"accuracy", bench::bench_accuracy, false}};
+constexpr std::array tables{Table{"copies", copies, true}, Table{"reductions", reductions, true},
+                            Table{"host", bench::bench_host_reductions, false},
+                            Table{"launch", bench::bench_launch, false},
+                            Table{"accuracy", bench::bench_accuracy, false}};
 
 }  // namespace
 
@@ -40,11 +40,10 @@ int main(int argc, char** argv) try {
     bench::record_file.open(argv[2], std::ios::app);
     wanted.erase(wanted.begin(), wanted.begin() + 2);
   }
-  std::ranges::replace(wanted, std::string_view("copies"), "conversions");  // Its other name.
   for (const std::string_view name : wanted) {
     if (std::ranges::count(tables, name, &Table::name) > 0) continue;
     std::fputs(
-        "usage: strideguard-bench [--record FILE] [conversions] [reductions] [host] "
+        "usage: strideguard-bench [--record FILE] [copies] [reductions] [host] "
         "[launch] [accuracy]\n",
         stderr);
     return 2;

@@ -32,10 +32,16 @@ def targets() -> Iterator[Target]:
     def is_dense(work: str) -> bool:
         return STEPPED not in work
 
+    def reads_what_it_writes(work: str) -> bool:
+        return is_dense(work) and "expanded" not in work
+
     mean, median = statistics.geometric_mean, statistics.median
     yield Target("12 copies, geometric mean", "copies", "memcpy", 0.97, combine=mean)
+    yield Target(
+        "  but the expanded and stepped", "copies", "memcpy", None, reads_what_it_writes, mean
+    )
     for who in ("eager", "torch.compile"):
-        yield Target(f"  the same by {who}", "copies", "memcpy", None, combine=mean, who=who)
+        yield Target(f"  all 12 by {who}", "copies", "memcpy", None, combine=mean, who=who)
     yield Target("  worst but the stepped one", "copies", "memcpy", 0.70, is_dense)
     yield Target("  worst write-back but that", "copies", "ours", 0.90, is_dense, who="write-back")
     yield Target("57 permutations, median", "permutations", "memcpy", 0.90, combine=median)
@@ -55,8 +61,12 @@ def targets() -> Iterator[Target]:
         yield Target(f"exact dot, {work}", "along an axis", "torch.compile", 1.0, work.__eq__)
     for work in ("copy", "row dot"):
         yield Target(f"{work} of [2048, 8]", "small work", "eager", 1.0, work.__eq__)
-    yield Target("host: exact dot, 2^26 float32", "host", "numpy", 0.7, "dot".__eq__)
-    yield Target("host: 8192 x 8192 transpose", "host", "numpy", 4.0, "transpose".__eq__)
+    for cores in ("all cores", "one core"):
+        table = f"host, {cores}"
+        yield Target(f"{table}: exact dot, 2^26 float32", table, "numpy", 0.7, "dot".__eq__)
+        yield Target(
+            f"{table}: transpose, 8192 x 8192", table, "numpy", 4.0, "transpose 8192 x 8192".__eq__
+        )
 
 
 def read(record: Path) -> dict[str, Rows]:

@@ -91,7 +91,7 @@ inline void print_bandwidth_row(const BandwidthRow& row, const Trial& ours, cons
 
 /// Each prints its tables.
 void bench_accuracy();
-void bench_conversions();
+void bench_copies();
 void bench_reductions();
 void bench_host_reductions();
 void bench_launch();
