@@ -32,6 +32,7 @@ Tuning random_tuning(Random& random) {
   if (random.one_in(4)) tuning.most_words = random.between(500, 5000);
   tuning.least_gathered_bytes = random.pick({1, 64});
   tuning.least_shifted_bytes = random.pick({1, 64});
+  tuning.least_staged_bytes = random.pick({1, 4096});
   tuning.least_tile_words = random.pick({1, 256, 1 << 30});
   tuning.least_column_words = random.pick({1, 16});
   tuning.least_sectored_bytes = random.pick({1, 128, 1024});
@@ -41,8 +42,7 @@ Tuning random_tuning(Random& random) {
         {random.pick({16, 64, 512}), random.pick({16, 64, 512}), random.pick({1, 16, 256})});
     tuning.other_tiles = tuning.aligned_tiles;
   }
-  tuning.least_strip_bytes = random.pick({1, 2048});
-  tuning.strip_bytes.fill(random.pick({256, 16384}));
+  tuning.strip_bytes = tuning.short_strip_bytes = random.pick({256, 16384});
   return tuning;
 }
 
@@ -53,7 +53,9 @@ std::string kind_of(const WordsPlan& plan) {
 std::string kind_of(const GatherPlan& plan) {
   return concat(plan.shifts ? "shifting " : "", "gather of ", plan.word_bytes);
 }
-std::string kind_of(const PlanesPlan& plan) { return concat("planes of ", plan.word_bytes); }
+std::string kind_of(const PlanesPlan& plan) {
+  return concat(plan.joins ? "joined" : "split", " planes of ", plan.word_bytes);
+}
 std::string kind_of(const TilePlan& plan) {
   constexpr std::array kinds{"aligned", "skewed", "strided"};
   return concat(kinds.at(static_cast<std::size_t>(plan.kind)), " tiles of ", plan.word_bytes);
@@ -163,7 +165,7 @@ TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
   // Of the five sizes of word, the largest is never repeated or gathered, and two shift.
   constexpr int words = 5 + 4;
   constexpr int gathers = 4 + 2;
-  constexpr int planes = 5;
+  constexpr int planes = 2 * 5;
   constexpr int tiles = 3 * 5;
   EXPECT_EQ(reached.size(), words + gathers + planes + tiles) << ::testing::PrintToString(reached);
 }
@@ -197,8 +199,12 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
          {1, 4, 24, 240, 2400, 14'400}},
         {"skewed tiles of 4", Dtype::float32, {4001, 4999}, {1, 4001}},
         {"strided tiles of 4", Dtype::float32, {4000, 5000}, {2, 8000}},
-        {"planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
-        {"gather of 4", Dtype::float32, {9, 50'000, 3}, {150'000, 1, 50'000}},
+        {"joined planes of 1", Dtype::uint8, {9, 50'000, 3}, {150'000, 1, 50'000}},
+        {"joined planes of 2", Dtype::float16, {9, 2048, 49}, {100'352, 1, 2048}},
+        {"split planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
+        {"gather of 4", Dtype::float32, {900, 200, 3}, {600, 1, 200}},
+        {"gather of 2", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
+        {"skewed tiles of 1", Dtype::uint8, {9, 64, 5001}, {320'064, 1, 64}},
         {"gather of 4", Dtype::float32, {1 << 20}, {2}},
         {"shifting gather of 2", Dtype::float16, {999, 999}, {3000, 1}},
         {"words of 16", Dtype::float16, {999, 1000}, {3000, 1}},
@@ -212,12 +218,20 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
 const std::array long_layouts{
     Layout{"words of 16", Dtype::uint8, {46'349, 46'352}, {46'384, 1}, 48},
     Layout{"repeated words of 1", Dtype::uint8, {44'739'277, 48}, {1, 0}, 48},
-    Layout{"gather of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'899}, 1},
+    Layout{"gather of 1", Dtype::uint8, {715'827'899, 3}, {5, 1}, 1},
     Layout{"shifting gather of 1", Dtype::uint8, {46'349, 46'351}, {46'354, 1}, 3},
-    Layout{"planes of 1", Dtype::uint8, {3, 715'827'899}, {1, 3}, 5},
+    Layout{"joined planes of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'899}, 1},
+    Layout{"split planes of 1", Dtype::uint8, {3, 715'827'899}, {1, 3}, 5},
     Layout{"aligned tiles of 1", Dtype::uint8, {46'352, 46'384}, {1, 46'352}, 48},
     Layout{"skewed tiles of 1", Dtype::uint8, {46'349, 46'351}, {1, 46'349}, 7},
     Layout{"strided tiles of 1", Dtype::uint8, {46'349, 46'351}, {2, 92'699}, 9}};
+
+TEST(CopyPlan, KeepsItsStrategyPastTwoToThe31) {
+  for (const Layout& layout : long_layouts) {
+    EXPECT_GT(layout.shape[0] * layout.shape[1], 1L << 31);
+    EXPECT_EQ(layout.kinds(), std::set<std::string>{layout.kind});
+  }
+}
 
 class GpuLongCopy : public GpuTest, public ::testing::WithParamInterface<Layout> {
  protected:
@@ -232,8 +246,6 @@ TEST_P(GpuLongCopy, EqualsANaiveLoopPastTwoToThe31) {
   const Layout& layout = GetParam();
   const auto [rows, columns] = std::pair(layout.shape[0], layout.shape[1]);
   const auto [row_stride, column_stride] = std::pair(layout.strides[0], layout.strides[1]);
-  ASSERT_GT(rows * columns, 1L << 31);
-  ASSERT_EQ(layout.kinds(), std::set<std::string>{layout.kind});
 
   Bytes bytes(layout.offset + (rows - 1) * row_stride + (columns - 1) * column_stride + 1);
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = byte_at(i);

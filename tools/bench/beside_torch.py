@@ -61,6 +61,9 @@ NEIGHBOURS: dict[str, Callable[[], Any]] = {
     "float32 [300, 225, 223, 5], NHWC to NCHW": lambda: to_nchw("float32", 300, 225, 223, 5),
     "int8 [2048, 224, 224, 3], NHWC to NCHW": lambda: to_nchw("int8", 2048, 224, 224, 3),
     "float16 [1024, 7, 7, 2048], NHWC to NCHW": lambda: to_nchw("float16", 1024, 7, 7, 2048),
+    "int8 [1024, 224, 224, 4], NHWC to NCHW": lambda: to_nchw("int8", 1024, 224, 224, 4),
+    "float16 [2^16, 33, 33], axes 1 and 2 swapped": lambda: random("float16", 2**16, 33, 33).mT,
+    "int8 [2^17, 49, 49], axes 1 and 2 swapped": lambda: random("int8", 2**17, 49, 49).mT,
     "float32 [2^23, 1], expanded to 7 columns": lambda: random("float32", 2**23, 1).expand(-1, 7),
 }
 AXIS_SUMS = [((2**25, 8), 1), ((65536, 4096), 1), ((65536, 4096), 0)]

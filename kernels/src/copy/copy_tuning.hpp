@@ -18,6 +18,8 @@ constexpr int copy_words_per_thread(std::size_t word_bytes) {
 constexpr int gathered_cells_per_thread(int word_bytes, bool shifts) {
   return word_bytes == 1 && !shifts ? 1 : 2;
 }
+/// the vectors of planes that it joins,
+inline constexpr int joined_cells_per_thread = 2;
 /// or the squares of a tile.
 constexpr int squares_at_once(int cell_words, int cell_bytes) {
   return std::max((cell_words == 1 && cell_bytes <= 4 ? 8 : 4) / cell_words, 1);
@@ -53,16 +55,21 @@ struct Copy {
   /// A smaller copy goes word by word, in less time than a better plan would take to make.
   std::int64_t least_planned_bytes = 1 << 18;
 
-  std::int64_t least_gathered_bytes = 64;  ///< Of a run.
+  std::int64_t least_gathered_bytes = 16;  ///< Of a run.
   std::int64_t least_shifted_bytes = 256;  ///< Of a row.
+  /// A smaller matrix would leave a block of its own idle, and is gathered through the L1 cache.
+  std::int64_t least_staged_bytes = 4096;
 
-  /// Of a pixel, where tiles would be aligned and where they would not.
+  /// Of a pixel: where aligned tiles would do, where planes are stored at odd offsets, and
+  /// elsewhere.
   std::int64_t most_aligned_pitch = 32;
-  std::int64_t most_pitch = 128;
-  std::int64_t least_strip_bytes = 2048;
-  ByWord<std::int64_t> strip_bytes{12288, 6144, 6144, 6144, 6144};
+  std::int64_t most_skewed_pitch = 128;
+  std::int64_t most_pitch = 400;
+  /// The short strip is for whole registers that go to aligned planes, which take the least work.
+  std::int64_t strip_bytes = 12288;
+  std::int64_t short_strip_bytes = 6144;
 
-  std::int64_t least_tile_words = 256;
+  std::int64_t least_tile_words = 768;
   /// Shorter columns that are not aligned are better gathered.
   std::int64_t least_column_words = 32;
   /// A column this long is worth a halo that keeps its stores to whole sectors, of 64 bytes at

@@ -31,35 +31,57 @@ std::optional<WordsPlan> plan_repeats(const CopyPlan& copy) {
   return plan;
 }
 
-std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, std::int64_t most_pitch,
+/// Sets the halo and the strips. `rest` has the axes that are neither pixels nor planes.
+void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& tuning) {
+  std::uintptr_t starts =
+      reinterpret_cast<std::uintptr_t>(plan.joins ? plan.source : plan.destination) |
+      plan.planes.strides[plan.planar()] | tuning::vector_bytes;
+  for (const Axis<2>& axis : rest) starts |= axis.strides[plan.planar()];
+  const std::int64_t cell_words = tuning::vector_bytes / plan.word_bytes;
+  plan.halo = static_cast<int>(cell_words - lowest_bit(starts) / plan.word_bytes);
+
+  // Planes that are stored start early, and end so. Those that are loaded overlap by a vector.
+  const std::int64_t height = plan.pixels.size + (plan.joins ? 0 : plan.halo);
+  const std::int64_t overlap = plan.joins && plan.halo > 0 ? cell_words : 0;
+  const bool is_light = !plan.joins && plan.halo == 0 && plan.word_bytes >= lane_bytes;
+  const std::int64_t strip_bytes = is_light ? tuning.short_strip_bytes : tuning.strip_bytes;
+  const std::int64_t wanted = ceil_div(height, ceil_div(height * plan.pitch(), strip_bytes));
+  plan.plane_cells =
+      static_cast<int>(round_up(ceil_div(wanted + overlap, cell_words), tuning::plane_group_cells));
+  const std::int64_t pixels = plan.plane_cells * cell_words - overlap;
+  plan.strip_pixels = static_cast<int>(pixels);
+  plan.strips = {{ceil_div(height, pixels),
+                  {pixels * plan.pixels.strides[to], pixels * plan.pixels.strides[from], pixels}}};
+  for (const Axis<2>& axis : rest) {
+    plan.strips.push_back({axis.size, {axis.strides[to], axis.strides[from]}});
+  }
+}
+
+std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t most_pitch,
                                       const tuning::Copy& tuning) {
   const std::size_t fastest = fastest_source_axis(copy.axes);
   PlanesPlan plan{.destination = copy.destination,
                   .source = copy.source,
                   .word_bytes = copy.word_bytes,
-                  .pixels = copy.axes[0],
-                  .planes = copy.axes[fastest]};
-  const std::int64_t pitch = plan.pixels.strides[from];
-  const std::int64_t step = plan.planes.strides[from];
-  if (fastest == 0 || plan.pixels.strides[to] != plan.word_bytes || pitch > most_pitch ||
-      step < 0 || step * plan.planes.size > pitch ||
-      plan.pixels.size * pitch < tuning.least_strip_bytes) {
+                  .joins = joins,
+                  .pixels = copy.axes[joins ? fastest : 0],
+                  .planes = copy.axes[joins ? 0 : fastest]};
+  const std::int64_t pitch = plan.pixels.strides[plan.packed()];
+  const std::int64_t step = plan.planes.strides[plan.packed()];
+  // Gaps among the pixels may be read, but not written.
+  const bool is_run = joins ? step == plan.word_bytes && step * plan.planes.size == pitch
+                            : step >= 0 && step * plan.planes.size <= pitch;
+  const bool shares_one_bank = pitch / plan.word_bytes * lane_bytes % tuning::shared_row_bytes == 0;
+  if (fastest == 0 || plan.pixels.strides[plan.planar()] != plan.word_bytes || !is_run ||
+      pitch > most_pitch || shares_one_bank ||
+      plan.pixels.size * pitch < tuning.least_staged_bytes) {
     return std::nullopt;
   }
 
-  const std::int64_t cell_words = tuning::vector_bytes / plan.word_bytes;
-  plan.halo =
-      static_cast<int>(cell_words - run_alignment(copy, copy.axes.begin() + 1) / plan.word_bytes);
-  const std::int64_t height = plan.pixels.size + plan.halo;
-  const std::int64_t wanted =
-      ceil_div(height, ceil_div(height * pitch, tuning.strip_bytes.at(ceil_log2(plan.word_bytes))));
-  const std::int64_t pixels = round_up(wanted, cell_words * tuning::plane_group_cells);
-  plan.strip_pixels = static_cast<int>(pixels);
-  plan.strips = {{ceil_div(height, pixels), {pixels * plan.word_bytes, pixels * pitch, pixels}}};
-  for (std::size_t i = 1; i < copy.axes.size(); ++i) {
-    const Axis<2>& axis = copy.axes[i];
-    if (i != fastest) plan.strips.push_back({axis.size, {axis.strides[to], axis.strides[from]}});
-  }
+  Axes<2> rest(copy.axes.begin() + 1, copy.axes.end());
+  rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(fastest) - 1);
+  cut_into_strips(plan, rest, tuning);
+  if (!joins && plan.halo > 0 && pitch > tuning.most_skewed_pitch) return std::nullopt;
   if (!fits_narrow_index(plan.strips) || plan.shared_bytes() > tuning::most_shared_bytes) {
     return std::nullopt;
   }
@@ -90,12 +112,12 @@ std::optional<GatherPlan> plan_gather(const CopyPlan& copy, const tuning::Copy& 
 }  // namespace
 
 int PlanesPlan::staged_offset() const {
-  return static_cast<int>(round_up(halo * pixels.strides[from], tuning::vector_bytes));
+  return static_cast<int>(round_up(std::int64_t{halo} * pitch(), tuning::vector_bytes));
 }
 
 int PlanesPlan::shared_bytes() const {
-  return staged_offset() + strip_pixels * static_cast<int>(pixels.strides[from]) +
-         tuning::vector_bytes;
+  const auto cell_words = static_cast<int>(tuning::vector_bytes / word_bytes);
+  return staged_offset() + plane_cells * cell_words * pitch() + tuning::vector_bytes;
 }
 
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
@@ -104,11 +126,19 @@ GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
   if (auto repeated = plan_repeats(copy)) return *repeated;
 
   const auto tiles = plan_tiles(copy, tuning);
-  const bool is_aligned = tiles && tiles->kind == TileKind::aligned;
-  const std::int64_t most_pitch = is_aligned ? tuning.most_aligned_pitch : tuning.most_pitch;
-  if (auto planes = plan_planes(copy, most_pitch, tuning)) return *planes;
-  if (is_aligned || (tiles && tiles->column.words >= tuning.least_column_words)) return *tiles;
-  if (auto gather = plan_gather(copy, tuning)) return *gather;
+  if (tiles && tiles->kind == TileKind::aligned) {
+    if (copy.word_bytes < lane_bytes) return *tiles;  // They move small words in bulk.
+    if (auto planes = plan_planes(copy, false, tuning.most_aligned_pitch, tuning)) return *planes;
+    return *tiles;
+  }
+  const auto gather = plan_gather(copy, tuning);
+  const std::int64_t matrix_words = tiles ? tiles->row.words * tiles->column.words : 0;
+  if (gather && matrix_words * copy.word_bytes < tuning.least_staged_bytes) return *gather;
+  for (const bool joins : {false, true}) {
+    if (auto planes = plan_planes(copy, joins, tuning.most_pitch, tuning)) return *planes;
+  }
+  if (tiles && tiles->column.words >= tuning.least_column_words) return *tiles;
+  if (gather) return *gather;
   if (tiles) return *tiles;
   order_for_both_sides(words.axes);
   return words;

@@ -31,8 +31,8 @@ struct GatherPlan {
   Axes<2> runs{};
 };
 
-/// The source is a run of short pixels, and the destination has a dense plane for each word of a
-/// pixel. A block copies a strip of pixels to shared memory as it is, and gathers from there.
+/// One side is a run of short pixels, and the other has a dense plane for each word of a pixel. A
+/// block keeps a strip of pixels in shared memory, laid out as they are in that run.
 struct PlanesPlan {
   /// The operand of `strips`, after CopyPlan's.
   enum Operand : std::uint8_t { first_pixel = 2 };
@@ -40,12 +40,17 @@ struct PlanesPlan {
   std::byte* destination = nullptr;
   const std::byte* source = nullptr;
   std::int64_t word_bytes = 1;
+  bool joins = false;  ///< The planes are the source.
   Axis<2> pixels{};
   Axis<2> planes{};
   int strip_pixels = 0;
-  int halo = 0;  ///< A plane's strip starts up to this many pixels early, where it is aligned.
+  int plane_cells = 0;  ///< The vectors of one plane that a block moves.
+  int halo = 0;         ///< Those start up to this many pixels early, where they are aligned.
   Axes<3> strips{};
 
+  CopyPlan::Operand planar() const { return joins ? CopyPlan::from : CopyPlan::to; }
+  CopyPlan::Operand packed() const { return joins ? CopyPlan::to : CopyPlan::from; }
+  int pitch() const { return static_cast<int>(pixels.strides[packed()]); }
   int staged_offset() const;  ///< Shared memory holds the halo, and then the strip.
   int shared_bytes() const;
 };
