@@ -24,6 +24,8 @@ inline constexpr int reduce_batches_per_lane = 4;
 /// What a lane of `exact` loads before it adds any of it: vectors, or single terms.
 inline constexpr int exact_batch_loads = 8;
 inline constexpr int exact_single_batch = 8;
+/// With fewer threads side by side, neighbouring loads share cache lines.
+inline constexpr int least_streaming_threads = 16;
 /// Each output that a thread works on costs it four to six registers.
 inline constexpr int exact_columns_per_thread = 4;
 inline constexpr int exact_short_rows_per_thread = 2;
@@ -44,11 +46,13 @@ struct Exact {
   /// A place gets more lanes while each would have more than `most`, and none below `least`.
   std::int64_t least_lane_items = 4;
   std::int64_t most_lane_items = 8;
+  /// In place of that for the cheapest dots, whose items are two loads and whose lanes merge fast.
+  std::int64_t most_dot_lane_items = 6;
   /// With fewer threads, work is cut finer.
   std::int64_t enough_threads = 1 << 18;
   /// Down columns, the places that a block keeps side by side, and what takes the place of both
   /// other limits on a lane's items.
-  int band_places = 16;
+  int band_places = 32;
   std::int64_t most_across_lane_items = 128;
 
   /// A lane's share of a chunk. The longer its running sum, the wider its enclosure.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -21,6 +22,27 @@ STRIDEGUARD_HOST_DEVICE T load(const std::byte* address) {
   T value;
   std::memcpy(&value, address, sizeof(T));
   return value;
+#endif
+}
+
+/// For 8 or 16 bytes that nothing else in the block reads, and so need no room in the L1 cache.
+template <class T>
+STRIDEGUARD_HOST_DEVICE T load_once(const std::byte* address) {
+#ifdef __CUDA_ARCH__
+  std::array<std::uint32_t, sizeof(T) / sizeof(std::uint32_t)> lanes;
+  if constexpr (lanes.size() == 2) {
+    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(lanes[0]), "=r"(lanes[1])
+                 : "l"(address));
+  } else {
+    static_assert(lanes.size() == 4);
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(lanes[0]), "=r"(lanes[1]), "=r"(lanes[2]), "=r"(lanes[3])
+                 : "l"(address));
+  }
+  return std::bit_cast<T>(lanes);
+#else
+  return load<T>(address);
 #endif
 }
 

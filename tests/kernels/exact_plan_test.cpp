@@ -21,6 +21,7 @@ detail::tuning::Exact random_tuning(int seed) {
   if (random.one_in(4)) return {};
   return {.least_lane_items = random.pick({1, 2, 4}),
           .most_lane_items = random.pick({4, 64}),
+          .most_dot_lane_items = random.pick({4, 64}),
           .enough_threads = random.pick({1, 64, 1 << 16}),
           .band_places = random.pick({1, 8, 32, 256}),
           .most_across_lane_items = random.pick({1, 5, 64}),
@@ -186,6 +187,14 @@ constexpr std::array long_dots{
     LongDot{"columns", Packing::columns, 46'349, 46'356, 0, 4, 12},
     LongDot{"single terms along rows", Packing::none, 46'349, 46'351, 1, 3, 9},
     LongDot{"single terms down columns", Packing::none, 46'349, 46'351, 0, 3, 9}};
+
+TEST(ExactPlan, BypassesTheL1CacheOnlyWhereNothingIsReadTwice) {
+  EXPECT_TRUE(plan_for(paper({1000, 4096}), 1, Dtype::float32).reads_once);
+  EXPECT_TRUE(plan_for(paper({1000, 4096}), 0, Dtype::float32).reads_once);
+  EXPECT_FALSE(plan_for(paper({1 << 20, 12}), 1, Dtype::float32).reads_once);
+  EXPECT_FALSE(plan_for(paper({1000, 4096}, {0, 1}), 1, Dtype::float32).reads_once);
+  EXPECT_FALSE(plan_for(paper({1000, 4096}, {0, 1}), 0, Dtype::float32).reads_once);
+}
 
 TEST(ExactPlan, KeepsItsPackingPastTwoToThe31) {
   for (const LongDot& dot : long_dots) {

@@ -13,6 +13,8 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   static constexpr int rows = How == Packing::short_rows ? tuning::exact_short_rows_per_thread : 1;
   using Item = std::array<std::array<Pack, Inputs>, rows>;
   static constexpr int batch = tuning::exact_batch_loads / (rows * Inputs);
+  /// Short rows always share cache lines, and float64 has no registers for two kinds of load.
+  static constexpr bool may_read_once = How != Packing::short_rows && Type != Dtype::float64;
 
  public:
   static constexpr int outputs = How == Packing::columns ? Pack::size : rows;
@@ -21,6 +23,7 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   explicit PackedTerms(const ExactPlan& plan)
       : InputWalk(plan, plan.items),
         is_one_axis_(plan.items.size() == 1),
+        reads_once_(plan.reads_once),
         item_strides_(plan.items.front().strides),
         row_strides_(plan.outputs.front().strides),
         tail_(plan.tail),
@@ -29,7 +32,10 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   template <class Totals>
   STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<NarrowIndex> share) const {
     for_each_item<batch>(
-        share, [&](Share<NarrowIndex> rest) { return fetch(row, rest); },
+        share,
+        [&](Share<NarrowIndex> rest) {
+          return may_read_once && reads_once_ ? fetch<true>(row, rest) : fetch<false>(row, rest);
+        },
         [&](const Item& item) { add_item(totals, item); });
     if (How == Packing::rows && tail_ > 0 && share.first == 0) add_item(totals, fetch_tail(row));
   }
@@ -53,6 +59,7 @@ class PackedTerms : public InputWalk<NarrowIndex> {
     return at;
   }
 
+  template <bool Once>
   STRIDEGUARD_HOST_DEVICE auto fetch(const Row& row, Share<NarrowIndex> share) const {
     const std::array<Offsets, batch> at = locate(share);
     std::array<Item, batch> items{};
@@ -62,8 +69,9 @@ class PackedTerms : public InputWalk<NarrowIndex> {
       const int output = i / Inputs % rows;
       const int input = i % Inputs;
       if (share.has(item) && (output == 0 || output < row.outputs)) {
-        items[item][output][input] =
-            load<Pack>(row.inputs[input] + at[item][input] + output * row_strides_[input]);
+        const std::byte* const address =
+            row.inputs[input] + at[item][input] + output * row_strides_[input];
+        items[item][output][input] = Once ? load_once<Pack>(address) : load<Pack>(address);
       }
     }
     return items;
@@ -94,6 +102,7 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   }
 
   bool is_one_axis_;
+  bool reads_once_;
   Offsets item_strides_;
   OutputOffsets row_strides_;
   int tail_;
