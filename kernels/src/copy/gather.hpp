@@ -31,7 +31,9 @@ class Gather {
         run_cells_(static_cast<NarrowIndex>(plan.run_cells)),
         runs_(plan.runs) {}
 
-  std::int64_t blocks() const { return ceil_div(cells_, batch * tuning::block_threads); }
+  std::int64_t blocks() const {
+    return ceil_div(cells_, std::int64_t{batch} * tuning::block_threads);
+  }
 
   STRIDEGUARD_HOST_DEVICE void operator()(NarrowIndex block, int thread) const {
     std::array<Spot, batch> spots;
@@ -47,9 +49,7 @@ class Gather {
     }
     STRIDEGUARD_UNROLL
     for (int i = 0; i < batch; ++i) {
-      if constexpr (!Shifts) {
-        put(spots[i], loaded[i]);
-      } else if (is_inside_a_row(spots[i])) {
+      if (!Shifts || is_inside_a_row(spots[i])) {
         put(spots[i], loaded[i]);
       } else {
         put(spots[i], fetch_words(spots[i]));
@@ -119,7 +119,8 @@ class Gather {
     const std::byte* const first = spot.first - misalignment(spot.first, lane_bytes);
     Lanes lanes;
     STRIDEGUARD_UNROLL
-    for (int i = 0; i <= cell_lanes; ++i) lanes[i] = load<std::uint32_t>(first + i * lane_bytes);
+    for (int i = 0; i <= cell_lanes; ++i)
+      lanes[i] = load<std::uint32_t>(first + i * sizeof(lanes[i]));
     return lanes;
   }
 
