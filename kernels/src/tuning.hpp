@@ -46,8 +46,6 @@ struct Exact {
   /// A place gets more lanes while each would have more than `most`, and none below `least`.
   std::int64_t least_lane_items = 4;
   std::int64_t most_lane_items = 8;
-  /// In place of that for the cheapest dots, whose items are two loads and whose lanes merge fast.
-  std::int64_t most_dot_lane_items = 6;
   /// With fewer threads, work is cut finer.
   std::int64_t enough_threads = 1 << 18;
   /// Down columns, the places that a block keeps side by side, and what takes the place of both

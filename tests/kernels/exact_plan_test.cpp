@@ -21,7 +21,6 @@ detail::tuning::Exact random_tuning(int seed) {
   if (random.one_in(4)) return {};
   return {.least_lane_items = random.pick({1, 2, 4}),
           .most_lane_items = random.pick({4, 64}),
-          .most_dot_lane_items = random.pick({4, 64}),
           .enough_threads = random.pick({1, 64, 1 << 16}),
           .band_places = random.pick({1, 8, 32, 256}),
           .most_across_lane_items = random.pick({1, 5, 64}),

@@ -61,19 +61,12 @@ ItemShape pack(ExactPlan& plan) {
   return {outputs, 1};
 }
 
-std::int64_t most_lane_items(const ExactPlan& plan, const tuning::Exact& tuning) {
-  if (plan.first.across) return tuning.most_across_lane_items;
-  const bool is_cheap_dot =
-      plan.is_dot && plan.packing == Packing::rows && plan.enclosure == EnclosureKind::interval;
-  return is_cheap_dot ? tuning.most_dot_lane_items : tuning.most_lane_items;
-}
-
 /// `side_by_side` places stay together in a warp, so that its loads coalesce.
-int choose_lanes(const Sharing& sharing, int side_by_side, std::int64_t most,
-                 const tuning::Exact& tuning) {
+int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning) {
   const std::int64_t least = tuning.least_lane_items;
   int lanes =
       sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
+  const std::int64_t most = sharing.across ? tuning.most_across_lane_items : tuning.most_lane_items;
   while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
          (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
     lanes *= 2;
@@ -110,7 +103,7 @@ bool reads_once(const ExactPlan& plan, std::int64_t together) {
 void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t outputs = count_positions(plan.outputs);
   plan.merge = {.places = outputs, .items = plan.first.chunks, .chunk_items = plan.first.chunks};
-  plan.merge.lanes = choose_lanes(plan.merge, 1, tuning.most_lane_items, tuning);
+  plan.merge.lanes = choose_lanes(plan.merge, 1, tuning);
   plan.second_pass_blocks = count_second_pass_blocks(outputs * plan.terms(), tuning);
 
   ExactScratch& scratch = plan.scratch;
@@ -152,8 +145,8 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
   first.across = plan.packing == Packing::columns ||
                  (plan.packing == Packing::none && plan.runs_across_outputs());
   const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
-  first.lanes = choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places),
-                             most_lane_items(plan, tuning), tuning);
+  first.lanes =
+      choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
   plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
   cut_into_chunks(first, tuning.least_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
   if (first.chunks > 1) plan_merge(plan, tuning);
