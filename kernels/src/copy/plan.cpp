@@ -1,5 +1,6 @@
 #include "copy/plan.hpp"
 
+#include "copy/alignment.hpp"
 #include "copy/cell.hpp"
 #include "copy/order.hpp"
 #include "indexer.hpp"
@@ -12,10 +13,8 @@ constexpr auto from = CopyPlan::from;
 
 /// The alignment, up to a vector's, of each run of the destination that the inner axes make.
 std::int64_t run_alignment(const CopyPlan& copy, Axes<2>::const_iterator first_outside) {
-  std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(copy.destination) | tuning::vector_bytes;
-  std::for_each(first_outside, copy.axes.end(),
-                [&](const Axis<2>& axis) { bits |= axis.strides[to]; });
-  return lowest_bit(bits);
+  return common_alignment(copy.destination, {first_outside, copy.axes.end()}, to,
+                          tuning::vector_bytes);
 }
 
 std::optional<WordsPlan> plan_repeats(const CopyPlan& copy) {
@@ -33,12 +32,11 @@ std::optional<WordsPlan> plan_repeats(const CopyPlan& copy) {
 
 /// Sets the halo and the strips. `rest` has the axes that are neither pixels nor planes.
 void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& tuning) {
-  std::uintptr_t starts =
-      reinterpret_cast<std::uintptr_t>(plan.joins ? plan.source : plan.destination) |
-      plan.planes.strides[plan.planar()] | tuning::vector_bytes;
-  for (const Axis<2>& axis : rest) starts |= axis.strides[plan.planar()];
+  const std::int64_t alignment =
+      common_alignment(plan.joins ? plan.source : plan.destination, rest, plan.planar(),
+                       lowest_bit(plan.planes.strides[plan.planar()] | tuning::vector_bytes));
   const std::int64_t cell_words = tuning::vector_bytes / plan.word_bytes;
-  plan.halo = static_cast<int>(cell_words - lowest_bit(starts) / plan.word_bytes);
+  plan.halo = static_cast<int>(cell_words - alignment / plan.word_bytes);
 
   // Planes that are stored start early, and end so. Those that are loaded overlap by a vector.
   const std::int64_t height = plan.pixels.size + (plan.joins ? 0 : plan.halo);

@@ -1,5 +1,6 @@
 #include "copy/tile_plan.hpp"
 
+#include "copy/alignment.hpp"
 #include "copy/cell.hpp"
 #include "copy/order.hpp"
 #include "indexer.hpp"
@@ -26,10 +27,9 @@ bool extend(Run& run, CopyPlan::Operand side, Axes<2>& rest) {
 /// The greatest power of two that divides the start of each of a side's runs.
 std::int64_t run_alignment(const std::byte* first, const Run& other, const Axes<2>& rest,
                            CopyPlan::Operand side) {
-  std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(first) | 1U << 30;
-  for (const Axis<1>& axis : other.crossing) bits |= axis.strides[0];
-  for (const Axis<2>& axis : rest) bits |= axis.strides[side];
-  return lowest_bit(bits);
+  std::uint64_t crossing = 1U << 30;
+  for (const Axis<1>& axis : other.crossing) crossing |= axis.strides[0];
+  return common_alignment(first, rest, side, lowest_bit(crossing));
 }
 
 /// Sets the kind and the halo.
