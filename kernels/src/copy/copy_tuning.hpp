@@ -35,7 +35,7 @@ constexpr std::int64_t tile_step_words(int word_bytes) { return std::min(128 / w
 inline constexpr int shared_row_bytes = 128;
 /// What every GPU gives a block unasked.
 inline constexpr int most_shared_bytes = 48 << 10;
-/// Neighbouring threads store this many neighbouring vectors of one plane.
+/// Neighbouring threads move this many neighbouring vectors of one plane.
 inline constexpr int plane_group_cells = 8;
 
 struct TileShape {

@@ -53,8 +53,8 @@ struct TilePlan {
   std::array<const std::byte*, 2> source_span{};
 
   int threads = 0;
-  int padding =
-      0;  ///< Cells between the columns of one square and the next, against bank conflicts.
+  /// Cells between the columns of one square and the next, against bank conflicts.
+  int padding = 0;
 
   int cell_bytes() const { return loaded_bytes(kind, word_bytes); }
   int words_per_cell() const { return cell_bytes() / word_bytes; }

@@ -7,8 +7,8 @@
 namespace strideguard::detail {
 namespace {
 
-#if __CUDA_ARCH__ == \
-    750  // Turing's multiprocessors hold 1,024 threads, and later ones 1,536 or more.
+// Turing's multiprocessors hold 1,024 threads, and later ones 1,536 or more.
+#if __CUDA_ARCH__ == 750
 constexpr int most_tile_blocks = 1024 / tuning::most_tile_threads;
 #else
 constexpr int most_tile_blocks = 1536 / tuning::most_tile_threads;

@@ -58,8 +58,8 @@ struct ExactPlan : Reduction {
   EnclosureKind enclosure = EnclosureKind::interval;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
-  bool reads_once =
-      false;  ///< No two loads of a block share a sector, so it has no use for the L1 cache.
+  /// No two loads of a block share a sector, so it has no use for the L1 cache.
+  bool reads_once = false;
   Sharing first;
   Sharing merge;  ///< Its items are the chunks of `first`.
   std::int64_t second_pass_blocks = 0;
