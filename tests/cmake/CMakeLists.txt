@@ -74,6 +74,18 @@ foreach(backend IN ITEMS host gpu)
     FIXTURES_REQUIRED fast_math_parent SKIP_RETURN_CODE 77)
 endforeach()
 
+# A parent's -march moves Highway's baseline, and this machine's processor shows only one case.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(processor IN ITEMS x86-64-v2 x86-64-v3 x86-64-v4 icelake-server sapphirerapids)
+    add_test(NAME HostKernels.CompileFor/${processor}
+      COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -march=${processor}
+              "-I$<JOIN:$<TARGET_PROPERTY:strideguard_kernels,INCLUDE_DIRECTORIES>,;-I>"
+              copy_kernels.cpp tile_kernels.cpp upward_kernels.cpp
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/kernels/src/host
+      COMMAND_EXPAND_LISTS)
+  endforeach()
+endif()
+
 if(STRIDEGUARD_HAS_CUDA)
   add_project_test(WithoutCuda.BuildsAndRunsTheDemo ${PROJECT_SOURCE_DIR} without_cuda
     -DCMAKE_CUDA_COMPILER=NOTFOUND -DCMAKE_BUILD_TYPE=Debug -DSTRIDEGUARD_TOOLS=OFF -DSTRIDEGUARD_EXAMPLES=ON

@@ -5,8 +5,9 @@
 // For the files that Highway compiles once for each instruction set. It goes before Highway's own
 // headers. Highway's dispatch is not used, since that would need its shared library.
 
-// Every x86 with fused multiply-add has AVX2; the rest take the portable code.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
+// Every x86 with fused multiply-add has AVX2; the rest take the portable code. AVX3_DL adds
+// nothing that is used here, and Highway 1.0.3 does not compile where -march makes it the baseline.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
 #include <hwy/detect_targets.h>
 
 namespace strideguard::detail {
