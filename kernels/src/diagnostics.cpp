@@ -26,8 +26,8 @@ bool mode_from_environment() {
   const char* variable = std::getenv("STRIDEGUARD_SYNC");
   const std::string_view value = variable != nullptr ? variable : "";
   if (value.empty() || value == "0" || value == "1") return value == "1";
-  throw InvalidArgument(concat("STRIDEGUARD_SYNC is ", detail::printable(detail::excerpt(value)),
-                               "; it must be 0 or 1"));
+  throw InvalidArgument(
+      concat("STRIDEGUARD_SYNC is ", detail::excerpt(value), "; it must be 0 or 1"));
 }
 
 std::string stream_text(Stream stream) {

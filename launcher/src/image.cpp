@@ -60,8 +60,8 @@ Image checked_image(std::string_view bytes) {
     if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
     bytes = bytes.substr(0, bytes.find('\0'));
     if (bytes.find(".version") == std::string_view::npos) {
-      throw InvalidArgument(printable(concat(
-          "the module is no cubin, fatbin or PTX: it starts with ", excerpt(bytes.substr(0, 24)))));
+      throw InvalidArgument(concat("the module is no cubin, fatbin or PTX: it starts with ",
+                                   excerpt(bytes.substr(0, 24))));
     }
   }
   return {std::string(bytes)};

@@ -117,7 +117,7 @@ void bind_contracts(nb::module_& module) {
   module.def("result_type", promoted);
   module.def("printable", detail::printable);
   module.def("did_you_mean", [](std::string_view word, const std::vector<std::string_view>& known) {
-    return detail::printable(detail::did_you_mean(word, known));
+    return detail::did_you_mean(word, known);
   });
 }
 

@@ -14,6 +14,18 @@ TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
   EXPECT_EQ(detail::printable("\xFF\xC0\x80\xE6\xA2"), "\\xff\\xc0\\x80\\xe6\\xa2");
 }
 
+TEST(Text, AnExcerptIsPrintable) {
+  EXPECT_EQ(detail::excerpt(""), "\"\"");
+  EXPECT_EQ(detail::excerpt("a\x1b[2J\xFF"), R"("a\x1b[2J\xff")");
+}
+
+TEST(Text, AnExcerptIsCutBetweenCharacters) {
+  const std::string start(77, 'a');
+  EXPECT_EQ(detail::excerpt(start + "梯"), '"' + start + "梯\"");
+  EXPECT_EQ(detail::excerpt(start + "梯度"), '"' + start + "梯...\"");
+  EXPECT_EQ(detail::excerpt(start + "b梯"), '"' + start + "b...\"");
+}
+
 TEST(Text, BytesAreRoundedToAUnit) {
   EXPECT_EQ(detail::bytes_text(1023), "1023 bytes");
   EXPECT_EQ(detail::bytes_text(65536), "64 KiB");

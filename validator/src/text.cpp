@@ -125,7 +125,14 @@ std::string wrapped(std::string_view indent, std::string_view words) {
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 80;
-  return concat("\"", text.substr(0, longest), text.size() > longest ? "...\"" : "\"");
+  std::size_t kept = 0;
+  while (kept < text.size()) {
+    const std::optional<CodePoint> point = first_code_point(text.substr(kept));
+    const std::size_t next = kept + (point ? point->bytes : 1);
+    if (next > longest) break;
+    kept = next;
+  }
+  return concat("\"", printable(text.substr(0, kept)), kept < text.size() ? "...\"" : "\"");
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {

@@ -45,7 +45,7 @@ std::string rough_text(double value);
 std::string list_text(std::span<const std::string> items, std::string_view last_separator);
 /// Indented lines of at most 100 bytes where the spaces allow, with no newline after the last.
 std::string wrapped(std::string_view indent, std::string_view words);
-/// The start of a user's text, in quotes.
+/// The start of a user's text, cut between characters, printable() and in quotes.
 std::string excerpt(std::string_view text);
 
 /// The letters to add, drop, change or swap to make one word of the other, whatever their case.
