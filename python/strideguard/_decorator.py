@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from . import _core
 from ._call import Call, Formal
 from ._contract import Contract, ContractLike, Declared, as_contract
+from ._declare import Declaration
 from ._errors import Finding
 from ._guard import Guard
 from ._libraries import describe
@@ -43,8 +44,8 @@ def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
     # A kernel may have a parameter of either name, which a declaration would be about.
     settings = Settings(
         *(
-            keywords.pop(key, None) if isinstance(keywords.get(key), kind | None) else None
-            for key, kind in (("policy", str), ("max_copy_bytes", int))
+            None if isinstance(keywords.get(key), Declaration | tuple) else keywords.pop(key, None)
+            for key in Settings._fields
         )
     )
     settings.require_valid()

@@ -44,3 +44,11 @@ class Refusal(Error):
     def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
         super().__init__(message)
         self.findings = list(findings)
+
+
+def require_name(noun: str, name: object) -> None:
+    """Refuses what cannot reach C++ as a name, since nanobind would not say which argument."""
+    if not isinstance(name, str):
+        raise TypeError(f"a {noun} is named by a str, not by {type(name).__name__}") from None
+    if not name.isascii():
+        raise InvalidArgument(f"no {noun} is called {name[:80]!r}") from None

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 from . import _core
 from ._core import HOST
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, require_name
 from ._libraries import describe, dtype_name, library_named, library_of
 from ._libraries.scratch import Scratch
 from ._operands import operands
@@ -118,12 +118,27 @@ def _reducer_of(arrays: Sequence[Any]) -> Callable[..., list[Any]]:
     return reduce
 
 
+def _name_the_misfit(axes: list[int] | None, method: str, dtype: str | None) -> None:
+    """Finds the option that C++ could not take. A valid call does not pay for the search."""
+    if any(not -(2**63) <= axis < 2**63 for axis in axes or ()):
+        raise InvalidArgument("an axis does not fit in 64 bits") from None
+    require_name("method", method)
+    if dtype is not None:
+        require_name("dtype", dtype)
+
+
 def _reduce_any(
     arrays: tuple[Any, ...], axis: Axis, method: str, dtype: Any, keepdims: bool, with_bound: bool
 ) -> Any:
     name = None if dtype is None else dtype_name(dtype) or None
-    given = arrays, axes_of(axis), method, name, bool(keepdims), bool(with_bound)
-    if is_compiling() or (results := _core.torch_reduce(*given)) is None:
+    axes = axes_of(axis)
+    given = arrays, axes, method, name, bool(keepdims), bool(with_bound)
+    try:
+        results = None if is_compiling() else _core.torch_reduce(*given)
+    except TypeError:
+        _name_the_misfit(axes, method, name)
+        raise
+    if results is None:
         results = _reducer_of(arrays)(*given)
     return Bounded(*results) if with_bound else results[0]
 

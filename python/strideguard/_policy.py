@@ -9,7 +9,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from . import _core
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, require_name
 
 
 class Settings(NamedTuple):
@@ -20,9 +20,13 @@ class Settings(NamedTuple):
 
     def require_valid(self) -> None:
         if self.policy is not None:
+            require_name("policy", self.policy)
             _core.require_policy(self.policy)
-        if self.max_copy_bytes is not None and not 0 <= operator.index(self.max_copy_bytes) < 2**63:
-            raise InvalidArgument(f"max_copy_bytes cannot be {self.max_copy_bytes}")
+        if (limit := self.max_copy_bytes) is not None:
+            if not hasattr(limit, "__index__"):
+                raise TypeError(f"max_copy_bytes is an int, not {type(limit).__name__}")
+            if not 0 <= operator.index(limit) < 2**63:
+                raise InvalidArgument(f"max_copy_bytes cannot be {limit}")
 
 
 def merged(*innermost_first: Settings) -> Settings:

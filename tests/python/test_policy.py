@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import strideguard as sg
 import torch
@@ -62,6 +63,7 @@ def test_a_block_ends_on_an_exception_and_can_decorate():
 
 def test_a_copy_can_be_capped():
     assert outcome(sg.guard(add, policy="copy", max_copy_bytes=252)) == "repaired"
+    assert outcome(sg.guard(add, policy="copy", max_copy_bytes=np.int64(251))) == "refused"
     with sg.policy("refuse", max_copy_bytes=251), sg.policy("copy"):
         assert outcome(sg.guard(add)) == "refused"
 
