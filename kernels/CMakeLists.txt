@@ -4,6 +4,7 @@ strideguard_add_library(kernels
   src/buffer.cpp
   src/convert.cpp
   src/copy.cpp
+  src/copy/matrices_plan.cpp
   src/copy/plan.cpp
   src/copy/tile_plan.cpp
   src/copy_plan.cpp

@@ -1,10 +1,10 @@
-#include <map>
 #include <set>
 #include <string>
 
 #include <strideguard/detail/text.hpp>
 
 #include "copy/gather.hpp"
+#include "copy/matrices.hpp"
 #include "copy/planes.hpp"
 #include "copy/tiles.hpp"
 #include "copy_cases.hpp"
@@ -20,6 +20,7 @@ namespace {
 using detail::concat;
 using detail::CopyPlan;
 using detail::GatherPlan;
+using detail::MatricesPlan;
 using detail::PlanesPlan;
 using detail::TilePlan;
 using detail::WordsPlan;
@@ -43,6 +44,11 @@ Tuning random_tuning(Random& random) {
     tuning.other_tiles = tuning.aligned_tiles;
   }
   tuning.strip_bytes = tuning.short_strip_bytes = random.pick({256, 16384});
+  tuning.stack_bytes = random.pick({1, 1000, 16384});
+  tuning.least_stacked_words = random.pick({1, 4096});
+  tuning.most_bank_turns = random.pick({16, 128});
+  std::ranges::rotate(tuning.matrix_cell_bytes,
+                      tuning.matrix_cell_bytes.begin() + random.between(0, 2));
   return tuning;
 }
 
@@ -55,6 +61,9 @@ std::string kind_of(const GatherPlan& plan) {
 }
 std::string kind_of(const PlanesPlan& plan) {
   return concat(plan.joins ? "joined" : "split", " planes of ", plan.word_bytes);
+}
+std::string kind_of(const MatricesPlan& plan) {
+  return concat("matrices of ", plan.word_bytes, " in cells of ", plan.cell_bytes);
 }
 std::string kind_of(const TilePlan& plan) {
   constexpr std::array kinds{"aligned", "skewed", "strided"};
@@ -79,15 +88,26 @@ void run_on_host(const GatherPlan& plan) {
   });
 }
 
+template <class Copy>
+void stage_on_host(const Copy& copy, std::int64_t blocks, int shared_bytes) {
+  ASSERT_LE(shared_bytes, 48 << 10) << "more than every GPU gives a block";
+  for (detail::NarrowIndex block = 0; block < blocks; ++block) {
+    std::vector<std::byte> shared(shared_bytes, std::byte{0xA5});
+    const auto share = copy.locate(block, shared.data());
+    for (int i = 0; i < detail::tuning::block_threads; ++i) copy.read(share, i);
+    for (int i = 0; i < detail::tuning::block_threads; ++i) copy.write(share, i);
+  }
+}
+
 void run_on_host(const PlanesPlan& plan) {
-  ASSERT_LE(plan.shared_bytes(), 48 << 10) << "more than every GPU gives a block";
   with_plane_copy(plan, [&](const auto& copy) {
-    for (detail::NarrowIndex block = 0; block < count_positions(plan.strips); ++block) {
-      std::vector<std::byte> shared(plan.shared_bytes(), std::byte{0xA5});
-      const auto strip = copy.locate(block, shared.data());
-      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.read(strip, i);
-      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.write(strip, i);
-    }
+    stage_on_host(copy, count_positions(plan.strips), plan.shared_bytes());
+  });
+}
+
+void run_on_host(const MatricesPlan& plan) {
+  with_matrix_copy(plan, [&](const auto& copy) {
+    stage_on_host(copy, count_positions(plan.stacks), plan.shared_bytes());
   });
 }
 
@@ -135,11 +155,45 @@ Placement permuted(Random& random, const Dims& shape) {
   return placement;
 }
 
-using CopyPlans = BackendTest;
+/// Two batch axes of dense matrices, by rows or by columns, with gaps along either axis or neither.
+Placement batch_of_matrices(Random& random, const Dims& shape, bool by_columns) {
+  const std::int64_t inner = shape[2] * shape[3] + (random.one_in(8) ? random.between(1, 5) : 0);
+  const std::int64_t outer = shape[1] * inner + random.pick({0, 0, 7});
+  const std::int64_t offset = random.between(0, 40);
+  return {shape,
+          {outer, inner, by_columns ? 1 : shape[3], by_columns ? shape[2] : 1},
+          offset,
+          offset + shape[0] * outer};
+}
+
+class CopyPlans : public BackendTest {
+ protected:
+  void expect_right(Random& random, const Placement& to, const Placement& from) {
+    const Tuning tuning = random_tuning(random);
+    const auto run = [&](const View& destination, const View& source) {
+      const CopyPlan plan = detail::plan_copy(destination, source);
+      if (plan.is_one_block()) return copy(destination, source);
+      for_each_launch(plan, tuning, [&](const auto& launch) {
+        reached_.insert(kind_of(launch));
+        if (device() == Device::host()) run_on_host(launch);
+      });
+      if (device() != Device::host()) copy_on_gpu(plan, nullptr, tuning);
+    };
+    expect_like_a_loop(random, device(), random_element(random), to, from, run);
+  }
+
+  /// How many kernels have run whose names hold this word.
+  std::int64_t reached(std::string_view word) const {
+    return std::ranges::count_if(
+        reached_, [&](const std::string& kind) { return kind.find(word) != std::string::npos; });
+  }
+
+ private:
+  std::set<std::string> reached_;
+};
 STRIDEGUARD_ON_BOTH_BACKENDS(CopyPlans);
 
 TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
-  std::map<std::string, int> reached;
   for (int seed = 0; seed < (is_thorough() ? 50'000 : 5000) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
@@ -150,24 +204,28 @@ TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
     const Placement to = place(true);
     Placement from = place(false);
     if (random.one_in(8)) from.strides[random.between(0, std::ssize(shape) - 1)] = 0;
-    const Tuning tuning = random_tuning(random);
-    const auto run = [&](const View& destination, const View& source) {
-      const CopyPlan plan = detail::plan_copy(destination, source);
-      if (plan.is_one_block()) return copy(destination, source);
-      for_each_launch(plan, tuning, [&](const auto& launch) {
-        ++reached[kind_of(launch)];
-        if (device() == Device::host()) run_on_host(launch);
-      });
-      if (device() != Device::host()) copy_on_gpu(plan, nullptr, tuning);
-    };
-    expect_like_a_loop(random, device(), random_element(random), to, from, run);
+    expect_right(random, to, from);
   }
   // Of the five sizes of word, the largest is never repeated or gathered, and two shift.
-  constexpr int words = 5 + 4;
-  constexpr int gathers = 4 + 2;
-  constexpr int planes = 2 * 5;
-  constexpr int tiles = 3 * 5;
-  EXPECT_EQ(reached.size(), words + gathers + planes + tiles) << ::testing::PrintToString(reached);
+  EXPECT_EQ(reached("words"), 5 + 4);
+  EXPECT_EQ(reached("gather"), 4 + 2);
+  EXPECT_EQ(reached("planes"), 2 * 5);
+  EXPECT_EQ(reached("tiles"), 3 * 5);
+}
+
+TEST_P(CopyPlans, EqualANaiveLoopOnBatchesOfMatrices) {
+  for (int seed = 0; seed < (is_thorough() ? 20'000 : 1000) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const auto side = [&] { return random.between(2, random.pick({6, 20, 60, 220})); };
+    const std::int64_t rows = side();
+    const std::int64_t columns = side();
+    const Dims shape{random.between(1, 3), random.between(1, 2 + 30'000 / (rows * columns)), rows,
+                     columns};
+    const Placement to = batch_of_matrices(random, shape, false);
+    expect_right(random, to, batch_of_matrices(random, shape, true));
+  }
+  EXPECT_EQ(reached("matrices"), 3 * 3) << "three sizes of word, and three of cell";
 }
 
 struct Layout {
@@ -202,8 +260,13 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
         {"joined planes of 1", Dtype::uint8, {9, 50'000, 3}, {150'000, 1, 50'000}},
         {"joined planes of 2", Dtype::float16, {9, 2048, 49}, {100'352, 1, 2048}},
         {"split planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
-        {"gather of 4", Dtype::float32, {900, 200, 3}, {600, 1, 200}},
-        {"gather of 2", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
+        {"gather of 4", Dtype::float32, {900, 200, 3}, {700, 1, 200}},
+        {"gather of 2", Dtype::float16, {9000, 33, 33}, {1090, 1, 33}},
+        {"matrices of 2 in cells of 8", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
+        {"matrices of 1 in cells of 4", Dtype::uint8, {9000, 7, 7}, {49, 1, 7}},
+        {"matrices of 1 in cells of 16", Dtype::uint8, {9000, 32, 49}, {1568, 1, 32}},
+        {"matrices of 1 in cells of 8", Dtype::uint8, {900, 197, 197}, {40'000, 1, 197}},
+        {"joined planes of 2", Dtype::float16, {900, 64, 49}, {3136, 1, 64}},
         {"skewed tiles of 1", Dtype::uint8, {9, 64, 5001}, {320'064, 1, 64}},
         {"gather of 4", Dtype::float32, {1 << 20}, {2}},
         {"shifting gather of 2", Dtype::float16, {999, 999}, {3000, 1}},
@@ -222,13 +285,14 @@ const std::array long_layouts{
     Layout{"shifting gather of 1", Dtype::uint8, {46'349, 46'351}, {46'354, 1}, 3},
     Layout{"joined planes of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'899}, 1},
     Layout{"split planes of 1", Dtype::uint8, {3, 715'827'899}, {1, 3}, 5},
+    Layout{"matrices of 1 in cells of 8", Dtype::uint8, {859'339, 49, 51}, {2499, 1, 49}, 11},
     Layout{"aligned tiles of 1", Dtype::uint8, {46'352, 46'384}, {1, 46'352}, 48},
     Layout{"skewed tiles of 1", Dtype::uint8, {46'349, 46'351}, {1, 46'349}, 7},
     Layout{"strided tiles of 1", Dtype::uint8, {46'349, 46'351}, {2, 92'699}, 9}};
 
 TEST(CopyPlan, KeepsItsStrategyPastTwoToThe31) {
   for (const Layout& layout : long_layouts) {
-    EXPECT_GT(layout.shape[0] * layout.shape[1], 1L << 31);
+    EXPECT_GT(paper(layout.shape).count(), 1L << 31);
     EXPECT_EQ(layout.kinds(), std::set<std::string>{layout.kind});
   }
 }
@@ -244,26 +308,33 @@ INSTANTIATE_TEST_SUITE_P(, GpuLongCopy, ::testing::ValuesIn(long_layouts));
 
 TEST_P(GpuLongCopy, EqualsANaiveLoopPastTwoToThe31) {
   const Layout& layout = GetParam();
-  const auto [rows, columns] = std::pair(layout.shape[0], layout.shape[1]);
-  const auto [row_stride, column_stride] = std::pair(layout.strides[0], layout.strides[1]);
+  const bool is_batch = layout.shape.size() == 3;
+  const auto of_matrix = [&](const Dims& dims) {
+    return std::pair(dims[is_batch ? 1 : 0], dims[is_batch ? 2 : 1]);
+  };
+  const auto [rows, columns] = of_matrix(layout.shape);
+  const auto [row_stride, column_stride] = of_matrix(layout.strides);
+  const std::int64_t matrices = is_batch ? layout.shape[0] : 1;
 
-  Bytes bytes(layout.offset + (rows - 1) * row_stride + (columns - 1) * column_stride + 1);
+  Bytes bytes(layout.offset + paper(layout.shape, layout.strides, Dtype::uint8).byte_range().end);
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = byte_at(i);
   const Memory source(bytes, current_gpu());
   constexpr std::uint8_t untouched = 0xA5;
-  bytes.assign(rows * columns + 2 * layout.offset, untouched);
+  bytes.assign(matrices * rows * columns + 2 * layout.offset, untouched);
   const Memory destination(bytes, current_gpu());
   bytes = Bytes();
-  copy(destination.view(layout.shape, {columns, 1}, layout.offset),
+  copy(destination.view(layout.shape, contiguous_strides(layout.shape), layout.offset),
        source.view(layout.shape, layout.strides, layout.offset));
 
   bytes = destination.read();
   const std::uint8_t* next = &bytes[layout.offset];
   std::int64_t wrong = 0;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      wrong +=
-          *next++ == byte_at(layout.offset + row * row_stride + column * column_stride) ? 0 : 1;
+  for (std::int64_t matrix = 0; matrix < matrices; ++matrix) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::int64_t start = layout.offset + matrix * layout.strides[0] + row * row_stride;
+      for (std::int64_t column = 0; column < columns; ++column) {
+        wrong += *next++ == byte_at(start + column * column_stride) ? 0 : 1;
+      }
     }
   }
   EXPECT_EQ(wrong, 0);

@@ -64,6 +64,10 @@ NEIGHBOURS: dict[str, Callable[[], Any]] = {
     "int8 [1024, 224, 224, 4], NHWC to NCHW": lambda: to_nchw("int8", 1024, 224, 224, 4),
     "float16 [2^16, 33, 33], axes 1 and 2 swapped": lambda: random("float16", 2**16, 33, 33).mT,
     "int8 [2^17, 49, 49], axes 1 and 2 swapped": lambda: random("int8", 2**17, 49, 49).mT,
+    "float16 [2^16, 49, 49], axes 1 and 2 swapped": lambda: random("float16", 2**16, 49, 49).mT,
+    "int8 [2^15, 81, 81], axes 1 and 2 swapped": lambda: random("int8", 2**15, 81, 81).mT,
+    "int8 [2^16, 384, 8], axes 1 and 2 swapped": lambda: random("int8", 2**16, 384, 8).mT,
+    "int8 [2^24, 3, 3], axes 1 and 2 swapped": lambda: random("int8", 2**24, 3, 3).mT,
     "float32 [2^23, 1], expanded to 7 columns": lambda: random("float32", 2**23, 1).expand(-1, 7),
 }
 AXIS_SUMS = [((2**25, 8), 1), ((65536, 4096), 1), ((65536, 4096), 0)]

@@ -69,6 +69,16 @@ struct Copy {
   std::int64_t strip_bytes = 12288;
   std::int64_t short_strip_bytes = 6144;
 
+  /// A block takes enough small matrices to fill `stack_bytes`.
+  std::int64_t most_matrix_bytes = 40 << 10;
+  std::int64_t stack_bytes = 16 << 10;
+  std::int64_t least_stacked_words = 4096;  ///< Of the matrices that follow each other.
+  /// What a thread stores of them at once, the fastest first where banks are no limit.
+  std::array<int, 3> matrix_cell_bytes{8, 16, 4};
+  /// For each register: so many hide behind the GPU's memory, and more are slower than a gather.
+  std::int64_t free_bank_turns = 8;
+  std::int64_t most_bank_turns = 16;
+
   std::int64_t least_tile_words = 768;
   /// Shorter columns that are not aligned are better gathered.
   std::int64_t least_column_words = 32;

@@ -129,6 +129,7 @@ GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
     if (auto planes = plan_planes(copy, false, tuning.most_aligned_pitch, tuning)) return *planes;
     return *tiles;
   }
+  if (auto matrices = plan_matrices(copy, tuning)) return *matrices;
   const auto gather = plan_gather(copy, tuning);
   const std::int64_t matrix_words = tiles ? tiles->row.words * tiles->column.words : 0;
   if (gather && matrix_words * copy.word_bytes < tuning.least_staged_bytes) return *gather;

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "copy/copy_tuning.hpp"
+#include "copy/matrices_plan.hpp"
 #include "copy/tile_plan.hpp"
 #include "copy_plan.hpp"
 
@@ -55,7 +56,7 @@ struct PlanesPlan {
   int shared_bytes() const;
 };
 
-using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, TilePlan>;
+using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan>;
 
 /// For a copy that is not one block, of at most tuning.most_words.
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);

@@ -5,6 +5,7 @@
 
 #include "copy/cell.hpp"
 #include "copy/plan.hpp"
+#include "copy/staged_run.hpp"
 #include "indexer.hpp"
 
 // The two steps of a block that splits pixels into planes, or joins them, between which its threads
@@ -110,17 +111,7 @@ class PlaneCopy {
   STRIDEGUARD_HOST_DEVICE void read_pixels(const Strip& strip, int thread) const {
     const int begin = -strip.before * pitch_;
     const int end = (strip.pixels - 1) * pitch_ + (planes() - 1) * word_stride_ + WordBytes;
-    STRIDEGUARD_NO_UNROLL
-    for (int byte = begin - misalignment(strip.source + begin, cell_bytes) + thread * cell_bytes;
-         byte < end; byte += tuning::block_threads * cell_bytes) {
-      auto* const cell = reinterpret_cast<Cell*>(strip.staged + byte);
-      if (byte >= begin && byte + cell_bytes <= end) {
-        start_staging(cell, strip.source + byte);
-      } else {
-        *cell = load_part<WordBytes, cell_bytes>(strip.source + byte, begin - byte, end - byte);
-      }
-    }
-    finish_staging();
+    stage_run<WordBytes>(strip.staged, strip.source, begin, end, thread);
   }
 
   STRIDEGUARD_HOST_DEVICE void write_planes(const Strip& strip, int thread) const {

@@ -1,4 +1,5 @@
 #include "copy/gather.hpp"
+#include "copy/matrices.hpp"
 #include "copy/planes.hpp"
 #include "copy/tiles.hpp"
 #include "copy_words.cuh"
@@ -29,12 +30,12 @@ __global__ void __launch_bounds__(tuning::most_tile_threads,
 
 template <class Copy>
 __global__ void __launch_bounds__(tuning::block_threads)
-    planes_kernel(const __grid_constant__ Copy copy) {
+    staging_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
-  const auto strip = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
-  copy.read(strip, static_cast<int>(threadIdx.x));
+  const auto share = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
+  copy.read(share, static_cast<int>(threadIdx.x));
   __syncthreads();
-  copy.write(strip, static_cast<int>(threadIdx.x));
+  copy.write(share, static_cast<int>(threadIdx.x));
 }
 
 template <class Copy>
@@ -52,8 +53,15 @@ void start_copy(const TilePlan& plan, Stream stream) {
 
 void start_copy(const PlanesPlan& plan, Stream stream) {
   with_plane_copy(plan, [&]<class Copy>(const Copy& copy) {
-    start(planes_kernel<Copy>,
+    start(staging_kernel<Copy>,
           {count_positions(plan.strips), tuning::block_threads, plan.shared_bytes()}, stream, copy);
+  });
+}
+
+void start_copy(const MatricesPlan& plan, Stream stream) {
+  with_matrix_copy(plan, [&]<class Copy>(const Copy& copy) {
+    start(staging_kernel<Copy>,
+          {count_positions(plan.stacks), tuning::block_threads, plan.shared_bytes()}, stream, copy);
   });
 }
 
