@@ -10,6 +10,7 @@ import strideguard as sg
 import torch
 import triton
 import triton.language as tl
+from strideguard import _core
 
 DECLARED_TARGET_US, INFERRED_TARGET_US = 2.0, 3.0
 ROUNDS, WARM_UP_ROUNDS, BURST = 1001, 20, 50
@@ -81,16 +82,15 @@ def main() -> None:
     )
     x = torch.randn(ROWS, COLS, device="cuda")
     print_row("bare again", add, x)
-    print_row("@sg.guard, inferred from the IR", sg.guard(add), x, INFERRED_TARGET_US)
-    print_row(
-        "the same for a third of each row",
-        sg.guard(add),
-        x.repeat(1, 3)[:, :COLS],
-        INFERRED_TARGET_US,
-    )
-    print_row(
-        "the same for one row, broadcast", sg.guard(add), x[0].expand(x.shape), INFERRED_TARGET_US
-    )
+    if _core.can_read_ir():
+        for name, view in {
+            "@sg.guard, inferred from the IR": x,
+            "the same for a third of each row": x.repeat(1, 3)[:, :COLS],
+            "the same for one row, broadcast": x[0].expand(x.shape),
+        }.items():
+            print_row(name, sg.guard(add), view, INFERRED_TARGET_US)
+    else:
+        print("Skipped the guards that infer: strideguard was built without LLVM 22.")
     print_row("@sg.guard with a full contract", sg.guard(add, declared), x, DECLARED_TARGET_US)
     print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
     repairing = sg.guard(add, declared, policy="copy")
