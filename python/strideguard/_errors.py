@@ -50,5 +50,7 @@ def require_name(noun: str, name: object) -> None:
     """Refuses what cannot reach C++ as a name, since nanobind would not say which argument."""
     if not isinstance(name, str):
         raise TypeError(f"a {noun} is named by a str, not by {type(name).__name__}") from None
-    if not name.isascii():
+    try:
+        name.encode()
+    except UnicodeEncodeError:
         raise InvalidArgument(f"no {noun} is called {name[:80]!r}") from None

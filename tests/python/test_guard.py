@@ -300,6 +300,7 @@ def test_a_guard_below_an_autotuner_still_checks():
         (lambda: sg.in_(aling=16), sg.InvalidArgument, 'did you mean "align"'),
         (lambda: sg.guard(add, out=sg.out), TypeError, "must be a declaration"),
         (lambda: sg.guard(add, policy="cpy"), sg.InvalidArgument, "refuse, copy, warn or off"),
+        (lambda: sg.policy("cöpy"), sg.InvalidArgument, "refuse, copy, warn or off"),
         (lambda: sg.guard(add, policy=True), TypeError, "a policy .* not by bool"),
         (lambda: sg.guard(add, max_copy_bytes=1e9), TypeError, "max_copy_bytes is an int, not f"),
         (lambda: sg.policy("\udc80"), sg.InvalidArgument, "no policy is called"),
