@@ -31,6 +31,8 @@ inline constexpr int most_tile_threads = 512;
 constexpr int tile_resident_blocks(int cell_words) { return cell_words == 8 ? 1 : 3; }
 /// A tile's sides are multiples of this, which keeps its rows to whole cache lines.
 constexpr std::int64_t tile_step_words(int word_bytes) { return std::min(128 / word_bytes, 64); }
+/// The least that the L2 cache moves.
+inline constexpr int sector_bytes = 32;
 /// The banks of shared memory, side by side.
 inline constexpr int shared_row_bytes = 128;
 /// What every GPU gives a block unasked.
@@ -85,7 +87,7 @@ struct Copy {
   /// A column this long is worth a halo that keeps its stores to whole sectors, of 64 bytes at
   /// most.
   std::int64_t least_sectored_bytes = 1024;
-  std::int64_t sector_bytes = 32;
+  std::int64_t sector_bytes = tuning::sector_bytes;
   ByWord<TileShape> aligned_tiles{
       {{256, 128, 64}, {128, 128, 64}, {64, 64, 16}, {32, 32, 8}, {32, 32, 4}}};
   ByWord<TileShape> other_tiles{

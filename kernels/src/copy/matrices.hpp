@@ -49,7 +49,8 @@ class MatrixCopy {
 
   /// Whole cells start at a sector. The few words on either side of them go one by one.
   STRIDEGUARD_HOST_DEVICE void write(const Stack& stack, int thread) const {
-    const int early_bytes = -misalignment(stack.destination, sector_bytes) & (sector_bytes - 1);
+    const int early_bytes =
+        -misalignment(stack.destination, tuning::sector_bytes) & (tuning::sector_bytes - 1);
     const int begin = std::min(early_bytes / WordBytes, stack.words);
     const int end = stack.words - (stack.words - begin) % cell_words;
     STRIDEGUARD_NO_UNROLL
@@ -65,7 +66,6 @@ class MatrixCopy {
 
  private:
   static constexpr int cell_words = CellBytes / WordBytes;
-  static constexpr int sector_bytes = 32;
 
   /// The destination's words from `first` on. They reach no further than the next row.
   template <int Bytes>
