@@ -68,7 +68,8 @@ STRIDEGUARD_HOST_DEVICE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_
 #else
   std::uint32_t picked = 0;
   for (int i = 0; i < lane_bytes; ++i) {
-    picked |= ((std::uint64_t{high} << 32 | low) >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
+    const std::uint64_t shifted = (std::uint64_t{high} << 32 | low) >> 8 * (choice >> 4 * i & 7);
+    picked |= static_cast<std::uint32_t>(shifted & 0xFF) << 8 * i;
   }
   return picked;
 #endif
