@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include <strideguard/view.hpp>
 
@@ -32,6 +33,14 @@ CopyPlan plan_copy(const View& destination, const View& source);
 
 /// The axis along which the source's words lie closest, leaving broadcast axes aside.
 std::size_t fastest_source_axis(const Axes<2>& axes);
+
+/// Adds axes of a copy to a walk with further operands, which stand still along them.
+template <std::size_t Operands>
+void append_axes(Axes<Operands>& walk, std::span<const Axis<2>> axes) {
+  for (const Axis<2>& axis : axes) {
+    walk.push_back({axis.size, {axis.strides[CopyPlan::to], axis.strides[CopyPlan::from]}});
+  }
+}
 
 template <std::size_t Bytes>
 struct alignas(Bytes) Word {

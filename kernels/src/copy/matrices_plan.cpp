@@ -10,9 +10,6 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
-
 /// About how often a warp goes to shared memory for each register that its threads fill. Those
 /// along one row are a cell's worth of columns apart, and take turns where they meet in a bank.
 std::int64_t bank_turns(const MatricesPlan& plan, int cell_bytes) {
@@ -69,9 +66,7 @@ std::optional<MatricesPlan> plan_matrices(const CopyPlan& copy, const tuning::Co
   const std::int64_t height = ceil_div(plan.matrices, stacks);
   plan.stack_matrices = static_cast<int>(height);
   plan.stacks = {{stacks, {height * bytes, height * bytes, height}}};
-  for (const Axis<2>& axis : std::span(copy.axes).subspan(are_adjacent ? 3 : 2)) {
-    plan.stacks.push_back({axis.size, {axis.strides[to], axis.strides[from]}});
-  }
+  append_axes(plan.stacks, std::span(copy.axes).subspan(are_adjacent ? 3 : 2));
   if (!fits_narrow_index(plan.stacks)) return std::nullopt;
   return plan;
 }

@@ -50,9 +50,7 @@ void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& 
   plan.strip_pixels = static_cast<int>(pixels);
   plan.strips = {{ceil_div(height, pixels),
                   {pixels * plan.pixels.strides[to], pixels * plan.pixels.strides[from], pixels}}};
-  for (const Axis<2>& axis : rest) {
-    plan.strips.push_back({axis.size, {axis.strides[to], axis.strides[from]}});
-  }
+  append_axes(plan.strips, rest);
 }
 
 std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t most_pitch,

@@ -121,9 +121,7 @@ Axes<4> walk_tiles(const TilePlan& plan, const Axes<2>& rest) {
       {ceil_div(skewed_height(plan), height), {height * plan.column.stride, 0, height, 0}},
       {ceil_div(plan.row.words, width), {0, width * plan.row.stride, 0, width}}};
   if (tiles[1].size == 1) tiles.erase(tiles.begin() + 1);
-  for (const Axis<2>& axis : rest) {
-    tiles.push_back({axis.size, {axis.strides[to], axis.strides[from]}});
-  }
+  append_axes(tiles, rest);
   order_for_both_sides(tiles);
   return tiles;
 }
