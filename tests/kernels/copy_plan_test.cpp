@@ -262,6 +262,7 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
         {"split planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
         {"gather of 4", Dtype::float32, {900, 200, 3}, {700, 1, 200}},
         {"gather of 2", Dtype::float16, {9000, 33, 33}, {1090, 1, 33}},
+        {"matrices of 4 in cells of 8", Dtype::float32, {900, 200, 3}, {600, 1, 200}},
         {"matrices of 2 in cells of 8", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
         {"matrices of 1 in cells of 4", Dtype::uint8, {9000, 7, 7}, {49, 1, 7}},
         {"matrices of 1 in cells of 16", Dtype::uint8, {9000, 32, 49}, {1568, 1, 32}},
