@@ -1,56 +1,56 @@
 strideguard_add_library(kernels
-  src/accumulator.cpp
-  src/allocator.cpp
-  src/buffer.cpp
-  src/convert.cpp
-  src/copy.cpp
-  src/copy/matrices_plan.cpp
-  src/copy/plan.cpp
-  src/copy/tile_plan.cpp
-  src/copy_plan.cpp
-  src/diagnostics.cpp
-  src/exact/plan.cpp
-  src/host/box_copy.cpp
-  src/host/convert.cpp
-  src/host/copy.cpp
-  src/host/copy_kernels.cpp
-  src/host/copy_tiling.cpp
-  src/host/dense_pass.cpp
-  src/host/exact.cpp
-  src/host/parallel.cpp
-  src/host/reduce.cpp
-  src/host/staged_copy.cpp
-  src/host/tile_kernels.cpp
-  src/host/tiling.cpp
-  src/host/upward_kernels.cpp
-  src/operands.cpp
-  src/precision.cpp
-  src/precision_text.cpp
-  src/reduce.cpp
-  src/reduce_plan.cpp
-  src/reduction.cpp
-  src/rounding_model.cpp
-  src/typical_term.cpp)
+  src/common/operands.cpp
+  src/common/parallel.cpp
+  src/convert/convert.cpp
+  src/convert/host.cpp
+  src/copy/copy.cpp
+  src/copy/gpu/matrices_plan.cpp
+  src/copy/gpu/strategy.cpp
+  src/copy/gpu/tile_plan.cpp
+  src/copy/host/box_copy.cpp
+  src/copy/host/buffered.cpp
+  src/copy/host/copy.cpp
+  src/copy/host/simd.cpp
+  src/copy/host/tiling.cpp
+  src/copy/word_plan.cpp
+  src/precision/precision.cpp
+  src/precision/rounding_model.cpp
+  src/precision/text.cpp
+  src/precision/typical_term.cpp
+  src/reduce/accumulator.cpp
+  src/reduce/exact/host/dense_pass.cpp
+  src/reduce/exact/host/exact.cpp
+  src/reduce/exact/host/round_up_simd.cpp
+  src/reduce/exact/host/tiling.cpp
+  src/reduce/exact/host/two_sum_simd.cpp
+  src/reduce/exact/plan.cpp
+  src/reduce/problem.cpp
+  src/reduce/reduce.cpp
+  src/reduce/tree/host.cpp
+  src/reduce/tree/plan.cpp
+  src/runtime/allocator.cpp
+  src/runtime/buffer.cpp
+  src/runtime/diagnostics.cpp)
 
 find_package(Threads REQUIRED)
 target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads::Threads)
 # Highway's headers alone, so that programs need no library of it.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 target_include_directories(strideguard_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
-set_source_files_properties(src/host/upward_kernels.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
+set_source_files_properties(src/reduce/exact/host/round_up_simd.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
 if(STRIDEGUARD_HAS_CUDA)
   target_sources(strideguard_kernels PRIVATE
-    src/cuda/convert.cu
-    src/cuda/copy.cu
-    src/cuda/exact.cu
-    src/cuda/exact_columns.cu
-    src/cuda/exact_rows.cu
-    src/cuda/exact_short_rows.cu
-    src/cuda/memory.cpp
-    src/cuda/preload.cpp
-    src/cuda/reduce.cu
-    src/cuda/runtime.cpp)
+    src/convert/gpu.cu
+    src/copy/gpu/copy.cu
+    src/reduce/exact/gpu/exact.cu
+    src/reduce/exact/gpu/exact_columns.cu
+    src/reduce/exact/gpu/exact_rows.cu
+    src/reduce/exact/gpu/exact_short_rows.cu
+    src/reduce/tree/gpu.cu
+    src/runtime/memory.cpp
+    src/runtime/preload.cpp
+    src/runtime/runtime.cpp)
   # Device code shares the host's constexpr index and rounding arithmetic.
   target_compile_options(strideguard_kernels PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
@@ -58,5 +58,5 @@ if(STRIDEGUARD_HAS_CUDA)
   target_link_libraries(strideguard_kernels PUBLIC CUDA::cudart_static)
   set_target_properties(strideguard_kernels PROPERTIES CUDA_SEPARABLE_COMPILATION OFF)
 else()
-  target_sources(strideguard_kernels PRIVATE src/cuda/absent.cpp)
+  target_sources(strideguard_kernels PRIVATE src/runtime/no_cuda.cpp)
 endif()

@@ -1,7 +1,7 @@
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/convert.hpp>
 
-#include "convert_plan.hpp"
+#include "convert/plan.hpp"
 #include "support/backends.hpp"
 #include "support/findings.hpp"
 #include "support/layouts.hpp"

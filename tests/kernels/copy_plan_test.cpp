@@ -3,13 +3,13 @@
 
 #include <strideguard/detail/text.hpp>
 
-#include "copy/gather.hpp"
-#include "copy/matrices.hpp"
-#include "copy/planes.hpp"
-#include "copy/tiles.hpp"
+#include "common/executors.hpp"
+#include "common/walk.hpp"
+#include "copy/gpu/gather.hpp"
+#include "copy/gpu/matrices.hpp"
+#include "copy/gpu/planes.hpp"
+#include "copy/gpu/tiles.hpp"
 #include "copy_cases.hpp"
-#include "executors.hpp"
-#include "host/walk.hpp"
 
 // The GPU's plans, under tunings so small that little inputs reach every path. On the host, loops
 // stand in for the threads, and run the same index arithmetic.

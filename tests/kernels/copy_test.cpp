@@ -1,5 +1,5 @@
+#include "copy/word_plan.hpp"
 #include "copy_cases.hpp"
-#include "copy_plan.hpp"
 #include "support/findings.hpp"
 
 namespace strideguard::testing {

@@ -1,8 +1,8 @@
 #include <set>
 
-#include "exact/first_pass.hpp"
-#include "exact/second_pass.hpp"
-#include "executors.hpp"
+#include "common/executors.hpp"
+#include "reduce/exact/first_pass.hpp"
+#include "reduce/exact/second_pass.hpp"
 #include "reduce_cases.hpp"
 
 // The GPU's plans, under tunings so small that little inputs reach every path. On the host, loops

@@ -1,4 +1,4 @@
-#include "host/exact.hpp"
+#include "reduce/exact/host/exact.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 
 #include <strideguard/copy.hpp>
 
-#include "host/copy.hpp"
-#include "host/parallel.hpp"
+#include "common/parallel.hpp"
+#include "copy/host/copy.hpp"
 #include "support/layouts.hpp"
 
 namespace strideguard::testing {

@@ -1,8 +1,8 @@
 #include <cfenv>
 
 #include "hard_terms.hpp"
-#include "host/dense_pass.hpp"
-#include "host/exact.hpp"
+#include "reduce/exact/host/dense_pass.hpp"
+#include "reduce/exact/host/exact.hpp"
 #include "support/floats.hpp"
 
 namespace strideguard::testing {

@@ -1,4 +1,4 @@
-#include "indexer.hpp"
+#include "common/indexer.hpp"
 
 #include <gtest/gtest.h>
 

@@ -7,7 +7,7 @@
 #include <strideguard/reduce.hpp>
 
 #include "hard_terms.hpp"
-#include "reduction.hpp"
+#include "reduce/problem.hpp"
 #include "support/floats.hpp"
 
 namespace strideguard::testing {

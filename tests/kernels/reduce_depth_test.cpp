@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "host/run_pass.hpp"
-#include "reduce_pass.hpp"
+#include "reduce/tree/pass.hpp"
+#include "reduce/tree/run_pass.hpp"
 #include "support/layouts.hpp"
 
 // A bound is only as good as the depth that it assumes. This runs the real tree with an accumulator

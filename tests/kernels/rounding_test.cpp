@@ -1,7 +1,6 @@
-#include "rounding.hpp"
-
 #include <gtest/gtest.h>
 
+#include "reduce/final_rounding.hpp"
 #include "support/exact.hpp"
 #include "support/layouts.hpp"
 

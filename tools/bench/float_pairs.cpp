@@ -2,8 +2,8 @@
 
 #include <strideguard/buffer.hpp>
 
-#include "exact/plan.hpp"
-#include "executors.hpp"
+#include "common/executors.hpp"
+#include "reduce/exact/plan.hpp"
 
 namespace strideguard::bench {
 

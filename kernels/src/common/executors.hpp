@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include <strideguard/gpu.hpp>
+
+#include "copy/gpu/tuning.hpp"
+
+// What host/ and cuda/ implement. A build without CUDA has cuda/absent.cpp, where each throws.
+
+namespace strideguard::detail {
+
+struct ConvertPlan;
+struct CopyPlan;
+struct ExactPlan;
+struct ReducePlan;
+struct Reduction;
+
+void copy_on_host(const CopyPlan& plan);
+void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning = {});
+
+void convert_on_host(const ConvertPlan& plan);
+void convert_on_gpu(const ConvertPlan& plan, Stream stream);
+
+/// The lowest byte offset of a value that does not fit, or no_misfit. The GPU stores it as an
+/// int64.
+std::int64_t find_misfit_on_host(const ConvertPlan& plan);
+void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stream);
+
+/// `scratch` has room for plan.partials accumulators.
+void reduce_on_host(const ReducePlan& plan, void* scratch, int threads);
+void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream);
+
+bool has_slow_float64(int gpu);
+
+/// The host's side of these is in host/exact.hpp.
+void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream);
+void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream);
+void round_on_gpu(const View& value, const std::int64_t* state, Stream stream);
+
+void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream);
+void free_on_gpu(void* data, Stream stream) noexcept;
+
+// One kernel of each .cu file, by which preload() finds the rest.
+const void* a_convert_kernel();
+const void* a_copy_kernel();
+const void* a_reduce_kernel();
+const void* an_exact_kernel();
+const void* an_exact_columns_kernel();
+const void* an_exact_rows_kernel();
+const void* an_exact_short_rows_kernel();
+
+}  // namespace strideguard::detail

@@ -1,0 +1,67 @@
+#include "copy/word_plan.hpp"
+
+#include <strideguard/layout.hpp>
+
+#include "common/portable.hpp"
+#include "common/tuning.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+constexpr auto to = CopyPlan::to;
+constexpr auto from = CopyPlan::from;
+
+/// Turns a plan whose fastest axis is a run of bytes into one of the widest possible words.
+void widen(CopyPlan& plan) {
+  Axis<2>& run = plan.axes.front();
+  std::uintptr_t bits = tuning::vector_bytes | run.size |
+                        reinterpret_cast<std::uintptr_t>(plan.destination) |
+                        reinterpret_cast<std::uintptr_t>(plan.source);
+  for (std::size_t i = 1; i < plan.axes.size(); ++i) {
+    bits |= plan.axes[i].strides[to] | plan.axes[i].strides[from];
+  }
+  plan.word_bytes = lowest_bit(bits);
+  run = {run.size / plan.word_bytes, {plan.word_bytes, plan.word_bytes}};
+  plan.axes = merge_axes(std::move(plan.axes));
+}
+
+}  // namespace
+
+std::size_t fastest_source_axis(const Axes<2>& axes) {
+  std::size_t fastest = 0;
+  for (std::size_t i = 1; i < axes.size(); ++i) {
+    const std::int64_t stride = std::abs(axes[i].strides[from]);
+    if (stride != 0 && stride < std::abs(axes[fastest].strides[from])) fastest = i;
+  }
+  return fastest;
+}
+
+CopyPlan plan_copy(const View& destination, const View& source) {
+  CopyPlan plan;
+  plan.destination = static_cast<std::byte*>(destination.data());
+  plan.source = static_cast<const std::byte*>(source.data());
+  const std::int64_t element = source.element_size();
+  for (int i = 0; i < source.rank(); ++i) {
+    if (!stride_matters(source, i)) continue;
+    Axis<2> axis{source.shape()[i],
+                 {destination.strides()[i] * element, source.strides()[i] * element}};
+    if (axis.strides[to] < 0) {  // The order of a copy is free, so walk this axis from its far end.
+      plan.destination += (axis.size - 1) * axis.strides[to];
+      plan.source += (axis.size - 1) * axis.strides[from];
+      axis.strides = {-axis.strides[to], -axis.strides[from]};
+    }
+    plan.axes.push_back(axis);
+  }
+
+  // The bytes of an element are the fastest axis, and absorb what is dense on both sides.
+  plan.axes.insert(plan.axes.begin(), {element, {1, 1}});
+  plan.axes = merge_axes(std::move(plan.axes));
+  if (plan.axes.front().size == 1) plan.axes.clear();
+  if (plan.axes.empty() || plan.axes.front().strides != std::array<std::int64_t, 2>{1, 1}) {
+    plan.axes.insert(plan.axes.begin(), {1, {1, 1}});  // The merge drops a one-byte element.
+  }
+  if (plan.axes.size() > 1) widen(plan);
+  return plan;
+}
+
+}  // namespace strideguard::detail

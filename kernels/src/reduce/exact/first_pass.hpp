@@ -1,0 +1,164 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "reduce/exact/chunk_totals.hpp"
+#include "reduce/exact/destination.hpp"
+#include "reduce/exact/packed_terms.hpp"
+#include "reduce/exact/single_terms.hpp"
+
+// All of the first pass but for how a block's lanes are merged, so that host tests can run it.
+
+namespace strideguard::detail {
+
+template <class EnclosureType, class Source, class IndexType>
+class FirstPass {
+ public:
+  using Enclosure = EnclosureType;
+  using Index = IndexType;
+  static constexpr int outputs = Source::outputs;
+  using Totals = std::array<Enclosure, outputs>;
+  static constexpr int resident_blocks = tuning::exact_resident_blocks(
+      sizeof(Totals) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
+
+  /// What one thread works on.
+  struct Seat {
+    Index place;
+    Index chunk;
+    int lane;
+    bool is_taken;  ///< The last band may have fewer places than seats.
+  };
+
+  FirstPass(const ExactPlan& plan, const Sharing& sharing, const Source& source, void* scratch)
+      : blocks(sharing.blocks()),
+        lanes(sharing.lanes),
+        lane_distance(sharing.across ? tuning::block_threads / lanes : 1),
+        is_whole(sharing.chunks == 1),
+        across_(sharing.across),
+        band_bits_(ceil_log2(tuning::block_threads / lanes)),
+        lane_bits_(ceil_log2(lanes)),
+        inner_blocks_(static_cast<Index>(across_ ? sharing.bands() : sharing.chunks)),
+        places_(static_cast<Index>(sharing.places)),
+        last_outputs_(static_cast<int>((count_positions(plan.outputs) - 1) % outputs + 1)),
+        items_(static_cast<Index>(sharing.items)),
+        chunk_items_(static_cast<Index>(sharing.chunk_items)),
+        source_(source),
+        offsets_(plan.outputs),
+        chunk_totals_(plan, scratch),
+        destination_(plan) {}
+
+  /// Blocks that run together, and the threads of a warp, read neighbouring memory.
+  STRIDEGUARD_HOST_DEVICE Seat seat(Index block, int thread) const {
+    const Index outer = is_whole ? (across_ ? 0 : block) : block / inner_blocks_;
+    const Index inner = block - outer * inner_blocks_;
+    const int in_band = across_ ? thread & (lane_distance - 1) : thread >> lane_bits_;
+    const Index place = ((across_ ? inner : outer) << band_bits_) + in_band;
+    return {place, across_ ? outer : inner, across_ ? thread >> band_bits_ : thread & (lanes - 1),
+            place < places_};
+  }
+
+  STRIDEGUARD_HOST_DEVICE Totals enclose(const Seat& seat) const {
+    Totals totals{};
+    if (!seat.is_taken) return totals;
+    const auto row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
+    const Index begin = seat.chunk * chunk_items_;
+    const Index end = items_ - begin < chunk_items_ ? items_ : begin + chunk_items_;
+    source_.add(totals, row, Share<Index>{begin + seat.lane, static_cast<Index>(lanes), end});
+    return totals;
+  }
+
+  /// Lane 0 holds the totals of all lanes. Returns a bit for each output that needs a second pass.
+  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals& totals) const {
+    unsigned unsettled = 0;
+    if (!seat.is_taken || seat.lane != 0) return unsettled;
+    const OutputOffsets first = offsets_(seat.place * outputs);
+    STRIDEGUARD_UNROLL
+    for (int i = 0; i < outputs; ++i) {
+      if (i == outputs_at(seat)) break;
+      std::uint64_t code = 0;
+      if (!is_whole) {
+        chunk_totals_.row(seat.place * outputs + i)[seat.chunk] = totals[i];
+      } else if (totals[i].settle(destination_.format, code)) {
+        destination_.put(first, code, i);
+      } else {
+        unsettled |= 1U << i;
+      }
+    }
+    return unsettled;
+  }
+
+  std::int64_t blocks;
+  int lanes;
+  int lane_distance;  ///< In threads.
+  bool is_whole;      ///< Each place is one chunk.
+
+ private:
+  STRIDEGUARD_HOST_DEVICE int outputs_at(const Seat& seat) const {
+    return outputs > 1 && seat.place == places_ - 1 ? last_outputs_ : outputs;
+  }
+
+  bool across_;
+  int band_bits_;
+  int lane_bits_;
+  Index inner_blocks_;
+  Index places_;
+  int last_outputs_;
+  Index items_;
+  Index chunk_items_;
+  Source source_;
+  Indexer<4, Index> offsets_;
+  ChunkTotals<Enclosure> chunk_totals_;
+  Destination destination_;
+};
+
+/// Calls function(packing) with the plan's own, as a constant.
+template <class Function>
+void with_packing(const ExactPlan& plan, const Function& function) {
+  switch (plan.packing) {
+    case Packing::none:
+      return function(std::integral_constant<Packing, Packing::none>{});
+    case Packing::rows:
+      return function(std::integral_constant<Packing, Packing::rows>{});
+    case Packing::short_rows:
+      return function(std::integral_constant<Packing, Packing::short_rows>{});
+    case Packing::columns:
+      return function(std::integral_constant<Packing, Packing::columns>{});
+  }
+}
+
+/// Calls run(pass) with the pass over the terms, for a plan of this packing.
+template <Packing How, class Run>
+void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
+  with_enclosure(plan, [&]<class Enclosure>(Enclosure) {
+    const auto run_with = [&]<class Source, class Index>(const Source& source, Index) {
+      run(FirstPass<Enclosure, Source, Index>(plan, plan.first, source, scratch));
+    };
+    if constexpr (How == Packing::none) {
+      with_index_type([&]<class Index>(Index index) { run_with(SingleTerms<Index>(plan), index); },
+                      plan.items, plan.outputs);
+    } else {
+      with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
+        if constexpr (Group<Type>::element_bytes <= sizeof(typename Enclosure::Term)) {
+          plan.is_dot ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
+                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
+        }
+      });
+    }
+  });
+}
+
+/// Calls run(pass) with the pass that merges chunks.
+template <class Run>
+void with_merging_pass(const ExactPlan& plan, void* scratch, const Run& run) {
+  with_enclosure(plan, [&]<class Enclosure>(Enclosure) {
+    const ChunkTotals<Enclosure> source(plan, scratch);
+    const auto run_with = [&]<class Index>(Index) {
+      run(FirstPass<Enclosure, ChunkTotals<Enclosure>, Index>(plan, plan.merge, source, scratch));
+    };
+    with_index_type(run_with, plan.outputs);
+  });
+}
+
+}  // namespace strideguard::detail

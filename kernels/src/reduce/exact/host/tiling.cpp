@@ -1,0 +1,104 @@
+#include "reduce/exact/host/tiling.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace strideguard::detail {
+namespace {
+
+/// Lower is better: the densest of the axes that are long enough, or else the longest.
+template <std::size_t Operands>
+std::pair<std::int64_t, std::int64_t> cost_as_run(const Axis<Operands>& axis) {
+  return {-lesser(axis.size, tuning::host_least_run),
+          std::max(std::abs(axis.strides[Reduction::x]), std::abs(axis.strides[Reduction::y]))};
+}
+
+template <std::size_t Operands>
+const Axis<Operands>& best_run(const Axes<Operands>& axes) {
+  return *std::ranges::min_element(axes, {}, cost_as_run<Operands>);
+}
+
+bool is_long_and_dense(const Axis<2>& run, const Reduction& reduction) {
+  const auto is_dense = [&](std::size_t input) {
+    return run.strides[input] == info(reduction.input_dtypes[input]).size;
+  };
+  return run.size >= tuning::host_least_dense_run && is_dense(Reduction::x) &&
+         (!reduction.is_dot || is_dense(Reduction::y));
+}
+
+/// The axes with one more operand, and with `run`, if it is among them, cut into tiles.
+template <std::size_t Operands>
+Axes<Operands + 1> cut_into_tiles(const Axes<Operands>& axes, const void* run, std::int64_t width) {
+  Axes<Operands + 1> tiled;
+  for (const Axis<Operands>& axis : axes) {
+    const std::int64_t step =
+        &axis == run ? lesser(width, std::max<std::int64_t>(axis.size, 1)) : 1;
+    Axis<Operands + 1>& cut = tiled.emplace_back(Axis<Operands + 1>{ceil_div(axis.size, step)});
+    for (std::size_t i = 0; i < Operands; ++i) cut.strides[i] = axis.strides[i] * step;
+    cut.strides[Operands] = &axis == run ? step : 0;
+  }
+  return tiled;
+}
+
+}  // namespace
+
+Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Options& options) {
+  const Axis<2>& along = best_run(reduction.reduced);
+  const Axis<4>& across = best_run(reduction.outputs);
+  Walk walk;
+  walk.is_across = options.may_cross && across.size > 1 && cost_as_run(across) < cost_as_run(along);
+  walk.run = walk.is_across ? across : Axis<4>{along.size, {along.strides[0], along.strides[1]}};
+  walk.is_dense = options.may_be_dense && !walk.is_across && is_long_and_dense(along, reduction);
+  walk.width = round_up_to_power_of_two(walk.run.size,
+                                        walk.is_dense ? tuning::host_dense_run : tuning::host_tile);
+  walk.places = cut_into_tiles(reduction.outputs, walk.is_across ? &across : nullptr, walk.width);
+  walk.steps = cut_into_tiles(reduction.reduced, walk.is_across ? nullptr : &along, walk.width);
+  return walk;
+}
+
+Tiling::Tiling(const Reduction& reduction, const TileKernels& kernels, const Options& options)
+    : reduction_(reduction),
+      kernels_(kernels),
+      of_magnitudes_(options.of_magnitudes),
+      walk_(choose_walk(reduction, options)),
+      places_(walk_.places),
+      steps_(walk_.steps) {}
+
+Tiling::Place Tiling::place(std::int64_t index) const {
+  const auto [x, y, value, bound, first] = places_(index);
+  return {{x, y, value, bound},
+          is_across() ? static_cast<int>(lesser(walk_.run.size - first, width())) : 1};
+}
+
+Tiling::Place Tiling::output(const Place& place, int index) const {
+  Place one{place.offsets, 1};
+  for (std::size_t i = 0; i < one.offsets.size(); ++i) {
+    one.offsets[i] += index * walk_.run.strides[i];
+  }
+  return one;
+}
+
+Tiling::Stretch Tiling::locate(const Place& place, std::int64_t step) const {
+  const auto offsets = steps_(step);
+  const auto first = [&](std::size_t input) {
+    return reduction_.inputs[input] + place.offsets[input] + offsets[input];
+  };
+  return {
+      first(Reduction::x), reduction_.is_dot ? first(Reduction::y) : nullptr,
+      is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()))};
+}
+
+Tiling::Terms Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
+  const Stretch terms = locate(place, step);
+  const auto widen = [&](std::size_t input, const std::byte* first, Tile& tile) {
+    const double* values = kernels_.widen(first, walk_.run.strides[input],
+                                          reduction_.input_dtypes[input], terms.count, tile);
+    if (!of_magnitudes_) return values;
+    for (int i = 0; i < terms.count; ++i) tile[i] = magnitude_of(values[i]);
+    return std::as_const(tile).data();
+  };
+  return {widen(Reduction::x, terms.x, buffers.x),
+          reduction_.is_dot ? widen(Reduction::y, terms.y, buffers.y) : nullptr, terms.count};
+}
+
+}  // namespace strideguard::detail

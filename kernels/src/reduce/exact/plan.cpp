@@ -1,0 +1,156 @@
+#include "reduce/exact/plan.hpp"
+
+#include <algorithm>
+
+#include "common/indexer.hpp"
+#include "reduce/exact/second_pass.hpp"
+
+namespace strideguard::detail {
+namespace {
+
+using tuning::block_threads;
+using tuning::warp_threads;
+
+/// Whether both inputs are dense along `run`, and each item there is one aligned load.
+template <std::size_t Operands>
+bool can_pack(const Reduction& reduction, const Axis<Operands>& run, std::int64_t bytes) {
+  for (std::size_t input = 0; input < (reduction.is_dot ? 2 : 1); ++input) {
+    if (run.strides[input] != info(reduction.dtype).size) return false;
+    if (!reduction.is_aligned(input, &run, bytes)) return false;
+  }
+  return !reduction.is_mixed();
+}
+
+struct ItemShape {
+  int outputs = 1;
+  int terms = 1;  ///< Of each.
+};
+
+/// Sets the packing, items and tail.
+ItemShape pack(ExactPlan& plan) {
+  const auto element_bytes = static_cast<int>(info(plan.dtype).size);
+  plan.items = plan.reduced;
+  if (!fits_narrow_index(plan.outputs)) return {};
+
+  const int row_bytes = pack_bytes(Packing::rows, element_bytes);
+  const int terms = row_bytes / element_bytes;
+  const Axis<2>& row = plan.reduced.front();
+  const auto tail = static_cast<int>(row.size % terms);
+  if (can_pack(plan, row, row_bytes) && (tail == 0 || plan.reduced.size() == 1)) {
+    Axes<2> items = plan.reduced;
+    items.front() = {row.size / terms, {row.strides[0] * terms, row.strides[1] * terms}};
+    if (!fits_narrow_index(items)) return {};
+    // Only the very last place may be short of outputs.
+    constexpr int rows = tuning::exact_short_rows_per_thread;
+    const bool is_short = tail == 0 && count_positions(items) <= tuning::most_short_row_items &&
+                          (plan.outputs.size() == 1 || plan.outputs.front().size % rows == 0);
+    plan.packing = is_short ? Packing::short_rows : Packing::rows;
+    plan.items = items;
+    plan.tail = tail;
+    return {is_short ? rows : 1, terms};
+  }
+
+  const int column_bytes = pack_bytes(Packing::columns, element_bytes);
+  const int outputs = column_bytes / element_bytes;
+  const Axis<4>& across = plan.outputs.front();
+  if (!can_pack(plan, across, column_bytes) || across.size % outputs != 0 ||
+      !fits_narrow_index(plan.items)) {
+    return {};
+  }
+  plan.packing = Packing::columns;
+  return {outputs, 1};
+}
+
+/// `side_by_side` places stay together in a warp, so that its loads coalesce.
+int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning) {
+  const std::int64_t least = tuning.least_lane_items;
+  int lanes =
+      sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
+  const std::int64_t most = sharing.across ? tuning.most_across_lane_items : tuning.most_lane_items;
+  while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
+         (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
+    lanes *= 2;
+  }
+  return lanes;
+}
+
+void cut_into_chunks(Sharing& sharing, std::int64_t least_items, const tuning::Exact& tuning) {
+  const std::int64_t wanted = ceil_div(tuning.enough_threads / sharing.lanes, sharing.places);
+  const std::int64_t lane_items =
+      std::clamp(sharing.items / sharing.lanes / std::max<std::int64_t>(wanted, 1),
+                 tuning.least_chunk_lane_items,
+                 sharing.across ? tuning.most_across_lane_items : tuning.most_chunk_lane_items);
+  // Never fewer than two, so that an output of one chunk is sure to be short.
+  const std::int64_t most =
+      std::clamp<std::int64_t>(tuning.most_partials / sharing.places, 2, tuning.most_chunks);
+  const std::int64_t chunks = std::clamp<std::int64_t>(
+      sharing.items / std::max(lane_items * sharing.lanes, least_items), 1, most);
+  const std::int64_t items = std::max<std::int64_t>(sharing.items, 1);
+  sharing.chunk_items = ceil_div(ceil_div(items, chunks), sharing.lanes) * sharing.lanes;
+  sharing.chunks = ceil_div(items, sharing.chunk_items);
+}
+
+/// `together` threads load neighbouring items.
+bool reads_once(const ExactPlan& plan, std::int64_t together) {
+  const auto repeats = [&](const auto& axis) {
+    return axis.size > 1 &&
+           (axis.strides[Reduction::x] == 0 || (plan.is_dot && axis.strides[Reduction::y] == 0));
+  };
+  return together >= tuning::least_streaming_threads &&
+         std::ranges::none_of(plan.reduced, repeats) && std::ranges::none_of(plan.outputs, repeats);
+}
+
+void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
+  const std::int64_t outputs = count_positions(plan.outputs);
+  plan.merge = {.places = outputs, .items = plan.first.chunks, .chunk_items = plan.first.chunks};
+  plan.merge.lanes = choose_lanes(plan.merge, 1, tuning);
+  plan.second_pass_blocks = count_second_pass_blocks(outputs * plan.terms(), tuning);
+
+  ExactScratch& scratch = plan.scratch;
+  const std::int64_t warps = plan.second_pass_blocks * (block_threads / warp_threads);
+  const std::int64_t affordable = outputs * plan.terms() / (tuning.slot_bytes / plan.term_bytes());
+  scratch.slot_count = std::clamp<std::int64_t>(affordable, 1, std::min(outputs, warps / 2));
+  std::int64_t enclosure_bytes = 0;
+  with_enclosure(plan, [&](auto enclosure) { enclosure_bytes = sizeof(enclosure); });
+  scratch.partials = alignof(std::max_align_t);
+  scratch.list = scratch.partials +
+                 round_up(outputs * plan.first.chunks * enclosure_bytes, sizeof(std::int64_t));
+  scratch.slots = scratch.list + outputs * std::int64_t{sizeof(std::int64_t)};
+  scratch.bytes = scratch.slots + scratch.slot_count * std::int64_t{sizeof(Slot)};
+}
+
+}  // namespace
+
+std::int64_t Sharing::bands() const { return ceil_div(places, block_threads / lanes); }
+
+std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& tuning) {
+  return std::clamp<std::int64_t>(terms / (block_threads * tuning.least_chunk_lane_items), 1,
+                                  tuning.most_second_pass_blocks);
+}
+
+ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+                     const tuning::Exact& tuning) {
+  ExactPlan plan;
+  static_cast<Reduction&>(plan) = reduction;
+  if (plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64) {
+    plan.enclosure = EnclosureKind::offset_interval;
+  } else if (float64_is_slow) {
+    plan.enclosure = EnclosureKind::float_pair;
+  }
+  const ItemShape item = pack(plan);
+
+  Sharing& first = plan.first;
+  first.places = ceil_div(count_positions(plan.outputs), item.outputs);
+  first.items = count_positions(plan.items);
+  first.across = plan.packing == Packing::columns ||
+                 (plan.packing == Packing::none && plan.runs_across_outputs());
+  const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
+  first.lanes =
+      choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
+  plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
+  cut_into_chunks(first, tuning.least_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
+  if (first.chunks > 1) plan_merge(plan, tuning);
+  return plan;
+}
+
+}  // namespace strideguard::detail

@@ -1,0 +1,50 @@
+// The GPU side of a build without the CUDA Toolkit.
+
+#include "common/executors.hpp"
+
+namespace strideguard {
+
+bool has_gpu() { return false; }
+
+Device current_gpu() {
+  constexpr int no_device = 100;  // cudaErrorNoDevice
+  throw CudaError(no_device,
+                  "There is no usable GPU: strideguard was built without CUDA. To run a function "
+                  "on the host, pass sg::host(function).");
+}
+
+void synchronize(Stream) { current_gpu(); }
+
+void preload() { current_gpu(); }
+
+View located(const View& view) { return view.on(Device::host()); }
+
+namespace detail {
+
+bool is_capturing(Stream) { return false; }
+
+void copy_on_gpu(const CopyPlan&, Stream, const tuning::Copy&) { current_gpu(); }
+
+void convert_on_gpu(const ConvertPlan&, Stream) { current_gpu(); }
+
+void find_misfit_on_gpu(const ConvertPlan&, void*, Stream) { current_gpu(); }
+
+void reduce_on_gpu(const ReducePlan&, void*, Stream) { current_gpu(); }
+
+bool has_slow_float64(int) { return false; }
+
+void exact_on_gpu(const ExactPlan&, void*, Stream) { current_gpu(); }
+
+void accumulate_on_gpu(const Reduction&, std::int64_t*, Stream) { current_gpu(); }
+
+void round_on_gpu(const View&, const std::int64_t*, Stream) { current_gpu(); }
+
+void* allocate_on_gpu(std::int64_t, int, Stream) {
+  current_gpu();
+  return nullptr;
+}
+
+void free_on_gpu(void*, Stream) noexcept {}
+
+}  // namespace detail
+}  // namespace strideguard
