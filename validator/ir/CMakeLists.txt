@@ -1,26 +1,26 @@
 # The tools and the Python package link it. It is not installed, so that nothing else needs LLVM.
 add_library(strideguard_ir STATIC
-  src/agreement.cpp
-  src/axes.cpp
-  src/conditions.cpp
-  src/contracts.cpp
-  src/elementwise.cpp
-  src/expression.cpp
-  src/facts.cpp
-  src/faults.cpp
+  src/checks/axis_overrun.cpp
+  src/checks/elementwise.cpp
+  src/checks/out_of_view.cpp
+  src/checks/races.cpp
+  src/checks/stride_mismatch.cpp
+  src/draft_contract.cpp
   src/findings.cpp
-  src/form.cpp
-  src/guard.cpp
   src/judge.cpp
-  src/lowering.cpp
-  src/parameters.cpp
-  src/probe.cpp
-  src/ptx.cpp
-  src/races.cpp
-  src/readings.cpp
-  src/repair.cpp
-  src/search.cpp
-  src/trial.cpp)
+  src/launch_contract.cpp
+  src/prove/affine.cpp
+  src/prove/conditions.cpp
+  src/prove/delinearize.cpp
+  src/prove/inequalities.cpp
+  src/prove/launch_context.cpp
+  src/prove/linearize.cpp
+  src/prove/path_condition.cpp
+  src/read/inline_ptx.cpp
+  src/summary/expression.cpp
+  src/summary/parameters.cpp
+  src/witness/evaluate.cpp
+  src/witness/search.cpp)
 add_library(strideguard::ir ALIAS strideguard_ir)
 strideguard_set_defaults(strideguard_ir)
 set_target_properties(strideguard_ir PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -28,19 +28,19 @@ target_include_directories(strideguard_ir PUBLIC include PRIVATE src)
 target_link_libraries(strideguard_ir PUBLIC strideguard::validator)
 
 if(NOT STRIDEGUARD_HAS_LLVM)
-  target_sources(strideguard_ir PRIVATE src/llvm/absent.cpp)
+  target_sources(strideguard_ir PRIVATE src/read/llvm/absent.cpp)
   return()
 endif()
 
 set(readers
-  src/llvm/accesses.cpp
-  src/llvm/branches.cpp
-  src/llvm/dependences.cpp
-  src/llvm/loops.cpp
-  src/llvm/memory.cpp
-  src/llvm/summarize.cpp
-  src/llvm/values.cpp)
-target_sources(strideguard_ir PRIVATE ${readers} src/llvm/text.cpp)
+  src/read/llvm/accesses.cpp
+  src/read/llvm/branches.cpp
+  src/read/llvm/dependences.cpp
+  src/read/llvm/loops.cpp
+  src/read/llvm/memory.cpp
+  src/read/llvm/summarize.cpp
+  src/read/llvm/values.cpp)
+target_sources(strideguard_ir PRIVATE ${readers} src/read/llvm/text.cpp)
 # Under ASan, LLVM's headers would poison memory that its libraries go on to use.
 set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 target_include_directories(strideguard_ir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -1,7 +1,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "limits.hpp"
-#include "trial.hpp"
+#include "prove/launch_context.hpp"
 
 // prove each access -> else look for a fault -> else for a disagreement -> weigh the pointer whole
 

@@ -1,0 +1,150 @@
+#include <cstdlib>
+
+#include <strideguard/detail/text.hpp>
+
+#include "limits.hpp"
+#include "prove/launch_context.hpp"
+
+// Evidence that an access disagrees with the strides, though it is not known to be outside.
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+/// Whether two threads are found whose values of a form are this far apart.
+bool spreads(Trial& trial, const Lowered& access, const Form& form, std::int64_t distance) {
+  if (distance > 0 && form.high() - form.low() < distance) return false;
+  Search search = trial.search(access.access, Search::Doubt::passes);
+  const auto toward = [&](int sign) -> Search::Score {
+    return [&, sign]() -> std::optional<Wide> {
+      const std::optional<std::int64_t> value = trial.probe().value(trial.space(), form);
+      return value ? std::optional(Wide{sign} * *value) : std::nullopt;
+    };
+  };
+  const auto low = search.climb(toward(-1), -Wide{form.low()});
+  if (!low) return false;
+  const Wide far = distance - low->score;
+  return search.climb(toward(1), far)->score >= far;
+}
+
+/// The atoms that may be anything, or whose range a loaded value decides, with their index's step.
+IndexSteps open_steps(const Space& space, const Lowered& access) {
+  IndexSteps steps;
+  for (const Term& term : access.offset.terms) {
+    std::int64_t step = space[term.atom].kind == Atom::Kind::open ? 1 : 0;
+    for (const Form& limit : access.guard.open_limits()) {
+      const std::int64_t factor = std::abs(limit.factor_of(term.atom));
+      if (factor != 0) step = std::max(step, term.factor % factor == 0 ? factor : 1);
+    }
+    if (step != 0) steps.push_back({term.atom, step});
+  }
+  return steps;
+}
+
+std::string axis_text(const View& view, const Axes::Axis& axis) {
+  if (axis.source < 0)
+    return "it takes neighbouring elements to be adjacent in memory, and no axis has stride 1";
+  const std::int64_t size = axis.stride == 1 ? axis.size / view.element_size() : axis.size;
+  return concat("an index that moves by the stride of axis ", axis.source,
+                " goes past that axis's ", size, " entries");
+}
+
+bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64_t room,
+              const IndexSteps& open) {
+  std::vector<Term> known;
+  std::int64_t finest = 0;
+  for (const Term& term : index.terms) {
+    const std::optional<std::int64_t> repeats = step_of(open, term.atom);
+    const std::int64_t step = repeats ? std::abs(term.factor) / *repeats : 0;
+    if (step == 0) known.push_back(term);
+    if (step != 0 && (finest == 0 || step < finest)) finest = step;
+  }
+  // An index that cannot be known is taken to have two values in a row.
+  return finest >= room ? spreads(trial, access, {}, 0)
+                        : spreads(trial, access, trial.space().from_terms(known, 0), room);
+}
+
+}  // namespace
+
+IndexSteps masked_steps(Trial& trial, const Lowered& access) {
+  IndexSteps steps;
+  const auto add_if_walked = [&](const Form& compared) {
+    if (compared.is_constant()) return;
+    const Form index = trial.space().shrunk(compared, compared.step());
+    if (access.offset.multiple_of(index) == 0) return;
+    for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
+  };
+  for (const Id id : access.guard.comparisons()) {
+    const Node& node = trial.summary.expressions[id];
+    if (operand_count(node.op) != 2) continue;
+    for (const Id side : std::span(node.operands).first(2))
+      add_if_walked(trial.lowering().value(side));
+  }
+  std::ranges::for_each(access.guard.facts().forms(), add_if_walked);  // Those of loops.
+  return steps;
+}
+
+std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Axes& axes,
+                                   const IndexSteps& masked) {
+  const Space& space = trial.space();
+  const auto is_select = [&](const Term& term) {
+    return space[term.atom].kind == Atom::Kind::select;
+  };
+  if (!axes.is_nested() || std::ranges::any_of(access.offset.terms, is_select)) return std::nullopt;
+  if (trial.summary.expressions.is_obscure(access.access.offset)) return std::nullopt;
+  const IndexSteps open = open_steps(space, access);
+  IndexSteps steps = open;
+  steps.insert(steps.end(), masked.begin(), masked.end());
+
+  const auto overrun_axis = [&](const Form& offset) -> const Axes::Axis* {
+    const std::vector<Form> indices = axes.indices(space, offset, steps);
+    for (std::size_t i = indices.size(); i-- > 0;) {
+      const Axes::Axis& axis = axes.all()[i];
+      const std::int64_t room = axis.size - (i + 1 == indices.size() ? access.access.width - 1 : 0);
+      if (outgrows(trial, access, indices[i], room, open)) return &axis;
+    }
+    return nullptr;
+  };
+  const Axes::Axis* axis = overrun_axis(access.offset);
+  if (axis == nullptr) return std::nullopt;
+  const Form digits = space.in_digits(access.offset, space.atoms_in(access.offset));
+  if (digits != access.offset && overrun_axis(digits) == nullptr) return std::nullopt;
+  return ruling_on(access.access, Verdict::suspect, Rule::layout,
+                   concat("the kernel ", verb_for(access.access), " it against its strides: ",
+                          axis_text(*trial.view(access.access.pointer), *axis)));
+}
+
+std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
+  const View& view = *trial.view(pointer);
+  if (view.rank() < 2) return std::nullopt;
+  int searches = limits::searches;
+  for (const Wide bytes : pitches_of(trial, pointer)) {
+    if (bytes <= 0 || bytes >= view.bytes()) continue;
+    const auto pitch = static_cast<std::int64_t>(bytes);
+    for (const Lowered& each : trial.accesses(pointer)) {
+      const IndexSteps open = open_steps(trial.space(), each);
+      const IndexSteps masked = masked_steps(trial, each);
+      std::vector<Term> within;
+      std::ranges::copy_if(each.offset.terms, std::back_inserter(within), [&](const Term& term) {
+        return std::abs(term.factor) / step_of(masked, term.atom).value_or(1) < pitch &&
+               !step_of(open, term.atom);
+      });
+      const Form row = trial.space().from_terms(within, 0);
+      const std::int64_t room = pitch - each.access.width;
+      if (each.guard.facts().highest(row, row.low() + room) <= row.low() + room) continue;
+      if (--searches < 0) return std::nullopt;
+      if (!spreads(trial, each, row, room + 1)) continue;
+      const Axes axes(view, true);
+      if (!find_overrun(trial, each, axes, {}) || !find_overrun(trial, each, axes, masked))
+        continue;
+      return ruling_on(
+          each.access, Verdict::suspect, Rule::layout,
+          concat("the kernel ", verb_for(each.access), " rows that are longer than the pitch of ",
+                 pitch / view.element_size(), " elements that it was given"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace strideguard::ir

@@ -1,0 +1,90 @@
+#include <strideguard/detail/text.hpp>
+
+#include "prove/launch_context.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+struct Fault {
+  Rule rule;
+  std::string_view words;
+};
+
+std::optional<Fault> fault_at(Probe& probe, const Access& access, std::int64_t offset,
+                              const View* view) {
+  if (view == nullptr) return Fault{Rule::null, "through a null pointer"};
+  if (const std::optional<Wide> intended = probe.intended(access.offset);
+      intended && *intended != offset) {
+    return Fault{Rule::index_overflow, "since its offset has wrapped around"};
+  }
+  if (is_within(*view, offset, access.width) == false) {
+    // A contiguous copy may well be what the kernel expects.
+    const Rule rule = view->is_contiguous() ? Rule::out_of_bounds : Rule::layout;
+    if (offset < view->byte_range().begin) return Fault{rule, "before the view's first element"};
+    const bool is_past = offset > view->byte_range().end - access.width;
+    return Fault{rule,
+                 is_past ? "past the view's last element" : "in a gap between the view's elements"};
+  }
+  if ((view->address() + offset) % access.align != 0)
+    return Fault{Rule::alignment, "which is misaligned for that access"};
+  return std::nullopt;
+}
+
+std::string id_text(const Triple& id, const Triple& extent) {
+  if (extent[1] == 1 && extent[2] == 1) return concat(id[0]);
+  return concat("(", id[0], ", ", id[1], extent[2] == 1 ? "" : concat(", ", id[2]), ")");
+}
+
+}  // namespace
+
+std::optional<Ruling> find_fault(Trial& trial, const Lowered& lowered, const View* view) {
+  constexpr Wide faulty = Wide{1} << 100;
+  const Access& access = lowered.access;
+  Probe& probe = trial.probe();
+  const auto toward = [&](int sign) -> Search::Score {
+    return [&, sign]() -> std::optional<Wide> {
+      const std::optional<std::int64_t> offset = probe.value(access.offset);
+      if (!offset) return std::nullopt;
+      return fault_at(probe, access, *offset, view) ? faulty : Wide{sign} * *offset;
+    };
+  };
+  Search search = trial.search(access);
+  std::optional<Search::Best> best = search.climb(toward(1), faulty);
+  if (!best) return std::nullopt;
+  if (best->score != faulty) best = search.climb(toward(-1), faulty);
+  if (best->score != faulty) best = search.sample(toward(1), faulty);
+  if (best->score != faulty) return std::nullopt;
+
+  const Point& point = best->point;
+  probe.move_to(point);
+  Witness witness{.offset = *probe.value(access.offset), .width = access.width};
+  std::copy_n(point.begin() + first_block, 3, witness.block.begin());
+  std::copy_n(point.begin() + first_thread, 3, witness.thread.begin());
+  const Fault fault = *fault_at(probe, access, witness.offset, view);
+  Ruling ruling = ruling_on(
+      access, Verdict::wrong, fault.rule,
+      concat("thread ", id_text(witness.thread, trial.launch.block), " of block ",
+             id_text(witness.block, trial.launch.grid), " ", verb_for(access), " ",
+             detail::bytes_text(access.width), " at byte ", witness.offset, ", ", fault.words));
+  ruling.witness = witness;
+  return ruling;
+}
+
+bool reaches_end(Trial& trial, std::size_t pointer) {
+  const std::int64_t end = trial.view(pointer)->byte_range().end;
+  const auto may_reach = [end](const Lowered& each) {
+    const std::int64_t last = end - each.access.width;
+    return !each.offset.is_open && each.guard.facts().highest(each.offset, last - 1) >= last;
+  };
+  return std::ranges::any_of(trial.accesses(pointer), [&](const Lowered& each) {
+    if (!may_reach(each)) return false;
+    const Wide last = end - each.access.width;
+    const auto best = trial.search(each.access)
+                          .climb([&] { return trial.probe().value(each.access.offset); }, last);
+    return best && best->score == last;
+  });
+}
+
+}  // namespace strideguard::ir

@@ -1,0 +1,206 @@
+#include <cstdlib>
+
+#include <strideguard/detail/text.hpp>
+
+#include "limits.hpp"
+#include "prove/launch_context.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+/// Proves that a byte's address tells which block stores to it, by taking off the largest terms
+/// for as long as each steps clear of the rest.
+class Ownership {
+ public:
+  struct Store {
+    const Facts* facts;
+    Form rest;
+    std::int64_t width;
+    Range bytes{};  ///< That `rest` can reach.
+  };
+
+  explicit Ownership(Trial& trial) : space_(trial.space()), grid_(trial.launch.grid) {}
+
+  bool holds(std::span<Store> stores) const {
+    return holds(stores, std::vector<bool>(space_.size()));
+  }
+
+ private:
+  bool holds(std::span<Store> stores, std::vector<bool> is_known) const {
+    if (tell_the_block(stores, is_known)) return true;
+    for (Store& store : stores) store.bytes = reach(store, 0);
+    // Stores that cannot meet are taken apart.
+    std::ranges::sort(stores, {}, [](const Store& store) { return store.bytes.low; });
+    std::int64_t high = stores[0].bytes.high;
+    for (std::size_t i = 1; i < stores.size(); high = std::max(high, stores[i++].bytes.high)) {
+      if (stores[i].bytes.low > high)
+        return holds(stores.first(i), is_known) && holds(stores.subspan(i), is_known);
+    }
+    return take_off_largest(stores, is_known) && holds(stores, std::move(is_known));
+  }
+
+  /// It looks for a closer bound only if the bytes would not fit in `room`.
+  static Range reach(const Store& store, std::int64_t room) {
+    Range range = store.facts->box(store.rest);
+    if (room > 0) range.high = store.facts->highest(store.rest, range.low + room - store.width);
+    if (room > 0) range.low = store.facts->lowest(store.rest, range.high - room + store.width);
+    return {range.low, range.high + store.width - 1};
+  }
+
+  bool take_off_largest(std::span<Store> stores, std::vector<bool>& is_known) const {
+    Term top{0, 0};
+    for (const Store& store : stores) {
+      for (const Term& term : store.rest.terms)
+        top = std::abs(term.factor) > std::abs(top.factor) ? term : top;
+    }
+    const std::int64_t step = std::abs(top.factor);
+    if (step == 0) return false;
+    bool tells_atom = true;
+    std::int64_t base = largest;
+    for (Store& store : stores) {
+      tells_atom &= store.rest.factor_of(top.atom) == top.factor;
+      for (const Term& term : Form(store.rest).terms) {
+        if (std::abs(term.factor) != step) continue;
+        tells_atom &= term.atom == top.atom;
+        store.rest = space_.without(store.rest, term.atom);
+      }
+      store.bytes = reach(store, step);
+      base = std::min(base, store.bytes.low);
+    }
+    for (Store& store : stores) {
+      const std::int64_t laps = (store.bytes.low - base) / step;
+      const std::int64_t last = base + (laps + 1) * step - store.width;
+      if (store.facts->highest(store.rest, last) > last) return false;
+      tells_atom &= laps == 0;
+      store.rest = store.rest.plus(-Wide{laps} * step);
+    }
+    if (tells_atom) is_known[top.atom] = true;
+    return true;
+  }
+
+  bool tell_the_block(std::span<const Store> stores, std::vector<bool>& is_known) const {
+    const auto is_told = [&](AtomId atom) {
+      const std::int64_t value = stores[0].facts->range(atom).low;
+      return is_known[atom] || std::ranges::all_of(stores, [&](const Store& store) {
+               return store.facts->range(atom).low == value &&
+                      store.facts->range(atom).high == value;
+             });
+    };
+    std::int64_t blocks = 1;
+    for (auto atom = static_cast<AtomId>(space_.size()); atom-- > 0;) {
+      const Atom& own = space_[atom];
+      if (own.kind == Atom::Kind::quotient && is_told(atom) && is_told(atom + 1)) {
+        // Its dividend is known, and with that each term in turn that steps clear of the rest.
+        for (Form rest = own.first; !rest.is_constant();) {
+          const Term top = std::ranges::max(rest.terms, {},
+                                            [](const Term& term) { return std::abs(term.factor); });
+          rest = space_.without(rest, top.atom);
+          if (std::abs(top.factor) <= rest.high() - rest.low()) break;
+          is_known[top.atom] = true;
+        }
+      }
+      if (own.kind == Atom::Kind::variable && own.number < Wide{first_thread} && is_told(atom))
+        blocks *= own.range.high + 1;
+    }
+    return blocks == grid_[0] * grid_[1] * grid_[2];
+  }
+
+  const Space& space_;
+  const Triple& grid_;
+};
+
+bool keep_blocks_apart(Trial& trial, std::span<const Lowered* const> stores) {
+  const Ownership ownership(trial);
+  std::vector<Ownership::Store> parts;
+  for (const Lowered* each : stores)
+    parts.push_back({&each->guard.facts(), each->offset, each->access.width});
+  if (ownership.holds(parts)) return true;
+
+  std::deque<Facts> deeper;
+  std::vector<Ownership::Store> digits;
+  parts.clear();
+  for (const Lowered* each : stores) {
+    Facts& facts = deeper.emplace_back(each->guard.facts());
+    if (!facts.deepen(each->offset)) continue;
+    const Form in_digits = trial.space().in_digits(each->offset, facts.atoms_with(each->offset));
+    parts.push_back({&facts, facts.settled(each->offset), each->access.width});
+    digits.push_back({&facts, facts.settled(in_digits), each->access.width});
+  }
+  return parts.empty() || ownership.holds(parts) || ownership.holds(digits);
+}
+
+/// Whether a thread of this block is found to touch a byte.
+bool touches(Trial& trial, const Access& access, const Point& block, Wide byte) {
+  Search search = trial.search(access);
+  search.stay_in_block(block);
+  const Wide enough = byte - access.width + 1;
+  const auto best = search.climb(
+      [&]() -> std::optional<Wide> {
+        const std::optional<std::int64_t> offset = trial.probe().value(access.offset);
+        return offset && *offset <= byte ? offset : std::nullopt;
+      },
+      enough);
+  return best && best->score >= enough;
+}
+
+/// Between the first block and one that is next to it, or that a remainder gives the same index.
+std::optional<Ruling> find_collision(Trial& trial, const Access& store) {
+  const std::span<const Lowered> accesses = trial.accesses(store.pointer);
+  const auto does = [&](Access::Kind kind, const Point& block, Wide byte) {
+    return std::ranges::any_of(accesses, [&](const Lowered& each) {
+      return each.access.kind == kind && each.offset.low() <= byte &&
+             touches(trial, each.access, block, byte);
+    });
+  };
+  std::vector<std::int64_t> distances{1};
+  for (AtomId atom = 0; atom < trial.space().size(); ++atom) {
+    if (trial.space()[atom].kind == Atom::Kind::quotient)
+      distances.push_back(trial.space()[atom].number);
+  }
+  const Point first(first_thread);
+  for (std::size_t axis = 0; axis < first_thread; ++axis) {
+    for (const std::int64_t distance : distances) {
+      if (distance >= trial.launch.grid[axis]) continue;
+      Point second = first;
+      second[axis] = distance;
+      Search search = trial.search(store);
+      search.stay_in_block(second);
+      const auto any = search.sample([&] { return trial.probe().value(store.offset); }, -largest);
+      if (!any || !does(Access::Kind::store, first, any->score) ||
+          !does(Access::Kind::load, first, any->score) ||
+          !does(Access::Kind::load, second, any->score))
+        continue;
+      return ruling_on(store, Verdict::suspect, Rule::aliasing,
+                       concat("blocks 0 and ", distance, " along ", std::string(1, "xyz"[axis]),
+                              " both read and rewrite byte ", static_cast<std::int64_t>(any->score),
+                              " without atomics"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Ruling> find_race(Trial& trial, std::size_t pointer) {
+  const std::span<const Lowered> accesses = trial.accesses(pointer);
+  if (std::ranges::none_of(
+          accesses, [](const Lowered& each) { return each.access.kind == Access::Kind::load; }))
+    return std::nullopt;
+  std::vector<const Lowered*> stores;
+  for (const Lowered& each : accesses) {
+    if (each.access.kind == Access::Kind::store && !each.offset.is_open) stores.push_back(&each);
+  }
+  if (stores.empty() || keep_blocks_apart(trial, stores)) return std::nullopt;
+  for (std::size_t i = 0;
+       i < std::min(stores.size(), limits::race_searches) && !trial.summary.may_lock; ++i) {
+    if (std::optional<Ruling> race = find_collision(trial, stores[i]->access)) return race;
+  }
+  Ruling doubt = ruling_on(stores[0]->access, Verdict::undecided, Rule::aliasing,
+                           "it is read and rewritten, and two blocks may do so at one element");
+  doubt.agrees = true;
+  return doubt;
+}
+
+}  // namespace strideguard::ir

@@ -1,0 +1,327 @@
+#include "prove/linearize.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "witness/evaluate.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+using Kind = Atom::Kind;
+
+std::int64_t power_of_two(int exponent) { return narrowed(Wide{1} << exponent); }
+
+}  // namespace
+
+Lowering::Lowering(const Summary& summary, const Launch& launch, Space& space)
+    : summary_(summary),
+      expressions_(summary.expressions),
+      launch_(launch),
+      space_(space),
+      values_(expressions_.size(), &space.memory()),
+      comparisons_(expressions_.size(), &space.memory()),
+      truths_(expressions_.size(), &space.memory()),
+      loops_(summary.loops.size()) {}
+
+Form Lowering::value(Id id) {
+  if (values_[id] != nullptr) return *values_[id];
+  Form form;
+  const int bits = expressions_[id].bits;
+  try {
+    form = compute(id);
+    if (form.is_constant()) form.constant = wrapped(form.constant, bits);
+  } catch (const TooLarge&) {
+    // A hash, most likely. A mask or a remainder may yet make an index of it.
+    form = bits <= 32 && !expressions_.is_open(id) ? bounded(id, 0, (Wide{1} << bits) - 1) : open();
+  }
+  values_[id] = std::pmr::polymorphic_allocator<>(&space_.memory()).new_object<Form>(form);
+  return form;
+}
+
+Form Lowering::compute(Id id) {
+  const Node& node = expressions_[id];
+  if (node.bits == 1) return choice(id, Form::of(-1), {});
+  const auto [a, b, c] = node.operands;
+  switch (node.op) {
+    case Op::thread:
+      return thread_id(node.value);
+    case Op::block:
+      return space_.add({.kind = Kind::variable,
+                         .range = {0, launch_.grid[node.value] - 1},
+                         .number = node.value});
+    case Op::counter:
+      return iterations(node.value).counter;
+    case Op::truncate:
+      return value(a);
+    case Op::zero_extend:
+      return exact(a, false);
+    case Op::sign_extend:
+      return exact(a, true);
+    case Op::select: {
+      if (const std::optional<bool> known = truth(a)) return value(*known ? b : c);
+      return choice(a, value(b), value(c));
+    }
+    default:
+      break;
+  }
+  if (operand_count(node.op) == 0) {
+    const std::optional<std::int64_t> fixed = fixed_value(node, launch_);
+    return fixed ? Form::of(*fixed) : open();
+  }
+
+  const Form left = value(a);
+  const Form right = value(b);
+  if (left.is_constant() && right.is_constant()) {
+    const std::optional<std::int64_t> result =
+        expressions_.apply(node, left.constant, right.constant);
+    return result ? Form::of(*result) : open();
+  }
+  const bool is_signed = node.op == Op::signed_shift_right || node.op == Op::signed_divide ||
+                         node.op == Op::signed_remainder || node.op == Op::signed_min ||
+                         node.op == Op::signed_max;
+  switch (node.op) {
+    case Op::add:
+      return with_remainders(space_.sum(left, right));
+    case Op::subtract:
+      return with_remainders(space_.sum(left, right, -1));
+    case Op::multiply:
+      return product(id, left, right);
+    case Op::shift_left:
+    case Op::shift_right:
+    case Op::signed_shift_right: {
+      if (!right.is_constant() || right.constant < 0 || right.constant >= node.bits) return open();
+      const std::int64_t factor = power_of_two(static_cast<int>(right.constant));
+      if (node.op == Op::shift_left) return space_.times(left, factor);
+      if (!left.is_open) return space_.divide(exact(a, is_signed), factor).quotient;
+      return left.step() % factor == 0 ? space_.shrunk(left, factor) : open();
+    }
+    case Op::min:
+    case Op::signed_min:
+      return least(exact(a, is_signed), exact(b, is_signed));
+    case Op::max:
+    case Op::signed_max:
+      return space_.times(
+          least(space_.times(exact(a, is_signed), -1), space_.times(exact(b, is_signed), -1)), -1);
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor:
+      return bitwise(id);
+    default:
+      return division(id, exact(a, is_signed), exact(b, is_signed));
+  }
+}
+
+/// Finds x % d in x - x / d * d, for a constant d.
+Form Lowering::with_remainders(const Form& form) const {
+  const auto is_taken_off = [&](const Term& term) {
+    return term.factor < 0 && space_[term.atom].kind == Kind::quotient;
+  };
+  if (std::ranges::none_of(form.terms, is_taken_off)) return form;
+  const Form digits = space_.in_digits(form, space_.atoms_in(form));
+  return digits.high() - digits.low() < form.high() - form.low() ? digits : form;
+}
+
+/// Bit by bit where that is exact, since Triton builds its layouts from those bits.
+Form Lowering::thread_id(std::size_t axis) {
+  const auto size = static_cast<std::uint64_t>(launch_.block[axis]);
+  const auto variable = static_cast<std::int64_t>(first_thread + axis);
+  if (!std::has_single_bit(size)) {
+    return space_.add(
+        {.kind = Kind::variable, .range = {0, launch_.block[axis] - 1}, .number = variable});
+  }
+  Form id;
+  for (int bit = 0; bit < std::countr_zero(size); ++bit) {
+    const Form one =
+        space_.add({.kind = Kind::thread_bit, .range = {0, 1}, .number = variable, .bit = bit});
+    id = space_.sum(id, one, power_of_two(bit));
+  }
+  return id;
+}
+
+/// The very number that the bits stand for.
+Form Lowering::exact(Id id, bool is_signed) {
+  const int bits = expressions_[id].bits;
+  const Form form = value(id);
+  if (bits == 1 && !is_signed) return space_.times(form, -1);
+  const Wide lowest = is_signed ? -(Wide{1} << (bits - 1)) : 0;
+  if (form.is_open || (form.low() >= lowest && form.high() < lowest + (Wide{1} << bits)))
+    return form;
+  const std::int64_t lap = power_of_two(bits);
+  const Form shifted = form.plus(-lowest);
+  const Range laps{floor_divide(shifted.low(), lap), floor_divide(shifted.high(), lap)};
+  if (bits < 32) return space_.divide(shifted, lap).remainder.plus(lowest);
+  for (AtomId atom = 0; atom < space_.size(); ++atom) {
+    const Atom& known = space_[atom];
+    if (known.kind == Kind::laps && known.number == lap && known.first == shifted)
+      return space_.sum(form, space_.form_of(atom), -lap);
+  }
+  return space_.sum(
+      form, space_.add({.kind = Kind::laps, .range = laps, .number = lap, .first = shifted}), -lap);
+}
+
+/// A multiple of `step` in a range.
+Form Lowering::bounded(Id id, Wide low, Wide high, std::int64_t step, Atom atom) {
+  atom.range = {-floor_divide(-narrowed(low), step), floor_divide(narrowed(high), step)};
+  atom.number = step;
+  atom.node = id;
+  return space_.times(space_.add(atom), step);
+}
+
+Form Lowering::product(Id id, const Form& left, const Form& right) {
+  if (right.is_constant()) return space_.times(left, right.constant);
+  if (left.is_constant()) return space_.times(right, left.constant);
+  const std::int64_t step = narrowed(Wide{left.divisor()} * right.divisor());
+  if (left.is_open || right.is_open) return open(step);
+  const auto [low, high] =
+      std::minmax({Wide{left.low()} * right.low(), Wide{left.low()} * right.high(),
+                   Wide{left.high()} * right.low(), Wide{left.high()} * right.high()});
+  return bounded(id, low, high, step);
+}
+
+Form Lowering::division(Id id, const Form& dividend, const Form& divisor) {
+  const Op op = expressions_[id].op;
+  const bool wants_quotient = op == Op::divide || op == Op::signed_divide;
+  if (dividend.is_open || divisor.is_open) {
+    return open(wants_quotient
+                    ? 1
+                    : std::max<std::int64_t>(std::gcd(dividend.divisor(), divisor.divisor()), 1));
+  }
+  if (divisor.high() <= 0) return open();
+  if (divisor.is_constant() && (dividend.low() >= 0 || dividend.high() <= 0)) {
+    const int sign = dividend.low() >= 0 ? 1 : -1;
+    const Space::Division parts = space_.divide(space_.times(dividend, sign), divisor.constant);
+    return space_.times(wants_quotient ? parts.quotient : parts.remainder, sign);
+  }
+  const std::int64_t low = std::min<std::int64_t>(dividend.low(), 0);
+  const std::int64_t high = std::max<std::int64_t>(dividend.high(), 0);
+  const Atom atom{
+      .kind = wants_quotient ? Kind::ratio : Kind::residue, .first = divisor, .second = dividend};
+  // No thread divides by zero. One that a guard keeps away may have a divisor of the wrong sign.
+  const std::int64_t least_divisor = std::max<std::int64_t>(divisor.low(), 1);
+  const std::int64_t most_left = std::max(divisor.high(), -divisor.low()) - 1;
+  if (!wants_quotient) {
+    return bounded(id, std::max(low, -most_left), std::min(high, most_left),
+                   std::gcd(dividend.divisor(), divisor.divisor()), atom);
+  }
+  if (divisor.low() < 0) return bounded(id, std::min(low, -high), std::max(high, -low), 1, atom);
+  return bounded(id, low / least_divisor, high / least_divisor, 1, atom);
+}
+
+Form Lowering::bitwise(Id id) {
+  const Node& node = expressions_[id];
+  Form left = value(node.operands[0]);
+  Form right = value(node.operands[1]);
+  if (left.is_constant()) std::swap(left, right);
+  // a | b is a + b - (a & b), and a ^ b is a + b - 2 (a & b).
+  const auto from_common = [&](const Form& common) {
+    if (node.op == Op::bit_and) return common;
+    return space_.sum(space_.sum(left, right), common, node.op == Op::bit_or ? -1 : -2);
+  };
+  if (right.is_constant()) return from_common(masked(left, right.constant, node.bits));
+  if (left.is_open || right.is_open) return open();
+  if (left.low() < 0 || right.low() < 0) throw TooLarge{};
+
+  const auto possible_bits = [](const Form& form) {
+    const auto below_top = std::bit_ceil(static_cast<std::uint64_t>(form.high()) + 1) - 1;
+    return below_top &
+           -(std::uint64_t{1} << std::countr_zero(static_cast<std::uint64_t>(form.divisor())));
+  };
+  const std::uint64_t in_both = possible_bits(left) & possible_bits(right);
+  if (in_both == 0) return from_common({});
+  const std::uint64_t possible =
+      node.op == Op::bit_and ? in_both : possible_bits(left) | possible_bits(right);
+  return bounded(id, 0, possible, power_of_two(std::countr_zero(possible)));
+}
+
+/// Each run of ones in the mask is a digit of the form.
+Form Lowering::masked(const Form& form, std::int64_t mask, int bits) {
+  if (mask == 0 || mask == -1) return mask == 0 ? Form{} : form;
+  std::uint64_t rest = as_unsigned(mask, bits);
+  const std::int64_t lowest = power_of_two(std::countr_zero(rest));
+  if (form.is_open) {
+    const bool keeps_all = (mask | (lowest - 1)) == -1 && form.divisor() % lowest == 0;
+    const bool keeps_none =
+        mask > 0 && form.step() % static_cast<std::int64_t>(std::bit_ceil(rest + 1)) == 0;
+    return keeps_all ? form : keeps_none ? Form::of(form.constant & mask) : open(lowest);
+  }
+  Form result;
+  while (rest != 0) {
+    const int begin = std::countr_zero(rest);
+    const int end = begin + std::countr_one(rest >> begin);
+    rest = end == 64 ? 0 : rest >> end << end;
+    Form digit = space_.divide(form, power_of_two(begin)).quotient;
+    const bool fits = digit.low() >= 0 && digit.high() < Wide{1} << (end - begin);
+    if (end < bits && !fits) digit = space_.divide(digit, power_of_two(end - begin)).remainder;
+    result = space_.sum(result, digit, power_of_two(begin));
+  }
+  return result;
+}
+
+Form Lowering::least(const Form& left, const Form& right) {
+  const std::int64_t step = std::max<std::int64_t>(std::gcd(left.divisor(), right.divisor()), 1);
+  if (left.is_open || right.is_open) return open(step);
+  const Form difference = space_.sum(left, right, -1);
+  if (difference.high() <= 0) return left;
+  if (difference.low() >= 0) return right;
+  const Form first = space_.shrunk(left, step);
+  const Form second = space_.shrunk(right, step);
+  const Range range{std::min(first.low(), second.low()), std::min(first.high(), second.high())};
+  return space_.times(
+      space_.add({.kind = Kind::least, .range = range, .first = first, .second = second}), step);
+}
+
+/// A choice is linear if its condition and both sides depend on one atom with two values.
+std::optional<Form> Lowering::by_one_bit(Id condition, const Form& if_true, const Form& if_false) {
+  const Op op = expressions_[condition].op;
+  if (op != Op::equal && op != Op::less && op != Op::signed_less) return std::nullopt;
+  const Comparison& test = comparison(condition);
+  const Form& fact = test.facts[0];
+  if (test.is_open || test.count != 1 || fact.low() != -1 || fact.high() != 0) return std::nullopt;
+  const Form holds = test.is_negated ? space_.times(fact, -1) : fact.plus(1);
+  const auto value_if = [&](const Form& side, int outcome) {
+    return space_.sum(side, holds.plus(-outcome), -side.multiple_of(holds));
+  };
+  const Form first = value_if(if_true, 1);
+  const Form second = value_if(if_false, 0);
+  if (!first.is_constant() || !second.is_constant()) return std::nullopt;
+  return space_.sum(second, holds, first.constant - second.constant);
+}
+
+Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
+  if (const std::optional<bool> known = truth(condition)) return *known ? if_true : if_false;
+  const Node& test_node = expressions_[condition];
+  if (test_node.op == Op::equal) {
+    // A pipelined loop starts with what its formula would have given anyway.
+    const Form gap =
+        space_.sum(exact(test_node.operands[0], true), exact(test_node.operands[1], true), -1);
+    const Form difference = space_.sum(if_true, if_false, -1);
+    if (!gap.is_constant() && difference == space_.times(gap, difference.multiple_of(gap)))
+      return if_false;
+  }
+  std::vector<Term> shared;
+  std::ranges::copy_if(if_true.terms, std::back_inserter(shared), [&](const Term& term) {
+    return if_false.factor_of(term.atom) == term.factor;
+  });
+  const Form common = space_.from_terms(shared, if_false.constant);
+  Form first = space_.sum(if_true, common, -1);
+  Form second = space_.sum(if_false, common, -1);
+  const std::int64_t step = std::gcd(first.divisor(), second.divisor());
+  if (step == 0) return common;
+  if (first.is_open || second.is_open) return space_.sum(common, open(step));
+
+  if (const std::optional<Form> linear = by_one_bit(condition, first, second))
+    return space_.sum(common, *linear);
+  first = space_.shrunk(first, step);
+  second = space_.shrunk(second, step);
+  const Range range{std::min(first.low(), second.low()), std::max(first.high(), second.high())};
+  return space_.sum(common,
+                    space_.add({.kind = Kind::select,
+                                .range = range,
+                                .node = condition,
+                                .first = first,
+                                .second = second}),
+                    step);
+}
+
+}  // namespace strideguard::ir

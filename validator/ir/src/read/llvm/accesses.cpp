@@ -1,0 +1,247 @@
+#include "read/llvm/accesses.hpp"
+
+#include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/Analysis/CFG.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+
+#include <algorithm>
+#include <map>
+
+#include <strideguard/detail/text.hpp>
+
+#include "read/llvm/dependences.hpp"
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+using llvm::dyn_cast;
+
+/// The innermost line in the kernel's own file.
+std::string line_of(const llvm::Instruction& instruction) {
+  const llvm::DILocation* place = instruction.getDebugLoc().get();
+  const llvm::DISubprogram* kernel = instruction.getFunction()->getSubprogram();
+  if (place == nullptr || kernel == nullptr) return "";
+  while (place->getInlinedAt() != nullptr && place->getFilename() != kernel->getFilename())
+    place = place->getInlinedAt();
+  return place->getLine() == 0
+             ? ""
+             : detail::line_text(place->getFilename(), static_cast<int>(place->getLine()));
+}
+
+std::string escape_text(const llvm::Instruction& user) {
+  const std::string line = line_of(user);
+  const std::string at = line.empty() ? "" : concat(" at ", line);
+  if (llvm::isa<llvm::PtrToIntInst>(user)) return concat("it is made an integer", at);
+  if (const auto* store = dyn_cast<llvm::StoreInst>(&user)) {
+    const bool is_local =
+        llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(store->getPointerOperand()));
+    return concat("it is stored", at, is_local ? " in a local variable, which -O2 may remove" : "");
+  }
+  const auto* call = dyn_cast<llvm::CallBase>(&user);
+  if (call != nullptr && call->getCalledFunction() != nullptr) {
+    return concat("it is handed to ", detail::excerpt(call->getCalledFunction()->getName()), at);
+  }
+  const bool is_ptx = call != nullptr && call->isInlineAsm();
+  return concat("it goes into ", is_ptx ? "inline PTX, such as a TMA descriptor's" : "a struct",
+                at);
+}
+
+/// Whether an address with no parameter behind it may still be some tensor's.
+bool is_hidden(const llvm::Value& address) {
+  constexpr unsigned global_space = 1;
+  if (!address.getType()->isPointerTy()) return bits_of(*address.getType()) == 64;
+  if (address.getType()->getPointerAddressSpace() > global_space) return false;
+  llvm::SmallVector<const llvm::Value*> objects;
+  llvm::getUnderlyingObjects(&address, objects, nullptr, 0);
+  return std::ranges::any_of(objects, [](const llvm::Value* object) {
+    return !llvm::isa<llvm::AllocaInst, llvm::Constant, llvm::Argument>(object);
+  });
+}
+
+/// Whether it copies a tile of a tensor that only a TMA descriptor points to.
+bool uses_descriptor(const llvm::Instruction& instruction) {
+  const auto* call = dyn_cast<llvm::CallBase>(&instruction);
+  if (call == nullptr) return false;
+  const auto* ptx = dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+  return (ptx != nullptr ? ptx->getAsmString() : call->getCalledOperand()->getName())
+      .contains("bulk.tensor");
+}
+
+class Reader {
+ public:
+  Reader(llvm::Function& kernel, Summary& summary)
+      : kernel_(kernel),
+        summary_(summary),
+        built_(summary.expressions),
+        memory_(kernel),
+        translator_(kernel, memory_, summary) {}
+
+  void read() {
+    llvm::ReversePostOrderTraversal<const llvm::Function*> blocks(&kernel_);
+    const bool is_tangled =
+        llvm::containsIrreducibleCFG<const llvm::BasicBlock*>(blocks, translator_.loops());
+    for (unsigned number = 0; number < summary_.parameters.size(); ++number) {
+      Formal& formal = summary_.parameters[number];
+      if (formal.kind == Formal::Kind::integer)
+        formal.only_addresses = reaches_only_addresses(*kernel_.getArg(number));
+      if (const llvm::Instruction* user = memory_.escape(number))
+        formal.escape = escape_text(*user);
+      if (is_tangled && formal.kind == Formal::Kind::pointer)
+        formal.escape = "the kernel jumps into the middle of a loop";
+    }
+    if (is_tangled) return;
+    for (const llvm::BasicBlock* block : blocks) {
+      for (const llvm::Instruction& instruction : *block) {
+        summary_.has_hidden_pointers |= uses_descriptor(instruction);
+        for (const Touch& touch : memory_.touches(instruction)) read(instruction, touch);
+      }
+    }
+    summary_.dependences = find_dependences(kernel_, memory_, translator_, accesses_);
+  }
+
+ private:
+  /// An address is this far into this parameter, if the condition holds.
+  struct Place {
+    std::size_t pointer;
+    Id offset;
+    Id condition;
+  };
+
+  void read(const llvm::Instruction& instruction, const Touch& touch) {
+    const llvm::Value& address = *touch.address->get();
+    Memory::Roots roots = memory_.roots(address);
+    summary_.has_hidden_pointers |= roots.empty() && is_hidden(address);
+    summary_.may_lock |= touch.kind == Access::Kind::atomic && !instruction.use_empty();
+    llvm::erase_if(roots, [&](unsigned root) { return root >= summary_.parameters.size(); });
+    if (roots.empty()) return;
+
+    const Id guard = guard_of(touch, instruction.getParent());
+    const Id whole = translator_.value(&address, instruction.getParent());
+    std::vector<Place> places = places_of(whole);
+    if (places.empty()) {
+      const Id is_this_one =
+          roots.size() == 1 ? built_.constant(1, 1) : built_.fresh(Op::unknown, 1);
+      for (const unsigned root : roots)
+        places.push_back({root, built_.fresh(Op::unknown, 64), is_this_one});
+    }
+    for (const Place& place : places) {
+      const Id offset =
+          built_.binary(Op::add, place.offset, built_.constant(64, touch.displacement));
+      Access access{place.pointer,       touch.kind, touch.width,
+                    touch.align,         offset,     built_.both(guard, place.condition),
+                    line_of(instruction)};
+      if (touch.length != nullptr) {
+        const Id length = translator_.value(touch.length, instruction.getParent());
+        access.guard = built_.both(access.guard, is_not_zero(length));
+        add(touch, each_byte(access, length));
+      }
+      add(touch, std::move(access));
+    }
+  }
+
+  void add(const Touch& touch, Access access) {
+    const auto [known, is_new] =
+        numbers_.try_emplace(std::tuple(access.pointer, access.kind, access.width, access.align,
+                                        access.offset, access.guard),
+                             summary_.accesses.size());
+    if (is_new) summary_.accesses.push_back(std::move(access));
+    accesses_[&touch].push_back(known->second);
+  }
+
+  Id is_not_zero(Id number) {
+    return built_.negation(
+        built_.binary(Op::equal, number, built_.constant(built_[number].bits, 0)));
+  }
+
+  Id guard_of(const Touch& touch, Translator::Block block) {
+    Id guard = translator_.reaches(block);
+    if (touch.predicate != nullptr) {
+      Id predicate = translator_.value(touch.predicate, block);
+      if (built_[predicate].bits > 1) predicate = is_not_zero(predicate);
+      guard = built_.both(guard, touch.is_negated ? built_.negation(predicate) : predicate);
+    }
+    if (touch.source_size != nullptr)
+      guard =
+          built_.both(guard, reads_all(translator_.value(touch.source_size, block), touch.width));
+    return touch.has_hidden_guard ? built_.both(guard, built_.fresh(Op::unknown, 1)) : guard;
+  }
+
+  /// A copy that reads only some of its width may or may not reach a faulty byte.
+  Id reads_all(Id size, std::int64_t width) {
+    const Node node = built_[size];
+    if (node.op == Op::constant && (node.value == 0 || node.value == width) && node.bits > 1) {
+      return built_.constant(1, node.value != 0);
+    }
+    if (node.op != Op::select) return built_.fresh(Op::unknown, 1);
+    const Id if_true = reads_all(node.operands[1], width);
+    return built_.select(node.operands[0], if_true, reads_all(node.operands[2], width));
+  }
+
+  /// A memcpy of any length is a loop over bytes, of which only the first must be aligned.
+  Access each_byte(Access access, Id length) {
+    const Id bytes = built_.resized(Op::zero_extend, length, 64);
+    const Id one = built_.constant(64, 1);
+    const auto loop = static_cast<std::int64_t>(summary_.loops.size());
+    summary_.loops.push_back({.tests = {{LoopTest::Relation::below, false, one, one, bytes}}});
+    access.guard = built_.both(access.guard, built_.leaf(Op::runs, 1, loop));
+    access.offset = built_.binary(Op::add, access.offset, built_.leaf(Op::counter, 64, loop));
+    access.align = 1;
+    return access;
+  }
+
+  /// Empty if some way leads to no parameter. An address is always the left operand of a sum.
+  std::vector<Place> places_of(Id address) {
+    if (const auto known = places_.find(address); known != places_.end()) return known->second;
+    const Node node = built_[address];
+    std::vector<Place> places;
+    if (node.op == Op::pointer) {
+      places = {
+          {static_cast<std::size_t>(node.value), built_.constant(64, 0), built_.constant(1, 1)}};
+    } else if (node.op == Op::add) {
+      places = places_of(node.operands[0]);
+      for (Place& place : places)
+        place.offset = built_.binary(Op::add, place.offset, node.operands[1]);
+    } else if (node.op == Op::select) {
+      std::vector<Place> if_true = places_of(node.operands[1]);
+      places = either(node.operands[0], std::move(if_true), places_of(node.operands[2]));
+    }
+    return places_[address] = places;
+  }
+
+  /// One place for each parameter that either side has.
+  std::vector<Place> either(Id condition, std::vector<Place> places,
+                            const std::vector<Place>& otherwise) {
+    if (places.empty() || otherwise.empty()) return {};
+    for (Place& place : places) {
+      const auto other = std::ranges::find(otherwise, place.pointer, &Place::pointer);
+      const bool is_on_both = other != otherwise.end();
+      if (is_on_both) place.offset = built_.select(condition, place.offset, other->offset);
+      place.condition = built_.select(condition, place.condition,
+                                      is_on_both ? other->condition : built_.constant(1, 0));
+    }
+    for (const Place& other : otherwise) {
+      if (std::ranges::count(places, other.pointer, &Place::pointer) > 0) continue;
+      places.push_back(
+          {other.pointer, other.offset, built_.both(built_.negation(condition), other.condition)});
+    }
+    return places;
+  }
+
+  llvm::Function& kernel_;
+  Summary& summary_;
+  Expressions& built_;
+  Memory memory_;
+  Translator translator_;
+  AccessesOf accesses_;
+  std::map<Id, std::vector<Place>> places_;
+  std::map<std::tuple<std::size_t, Access::Kind, std::int64_t, std::int64_t, Id, Id>, std::size_t>
+      numbers_;
+};
+
+}  // namespace
+
+void read_accesses(llvm::Function& kernel, Summary& summary) { Reader(kernel, summary).read(); }
+
+}  // namespace strideguard::ir

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <llvm/Analysis/AssumptionCache.h>
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/PostDominators.h>
+#include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IntrinsicInst.h>
+
+#include "read/llvm/memory.hpp"
+
+namespace strideguard::ir {
+
+/// Turns LLVM's values and branches into a summary's expressions and loops, as they are asked for.
+class Translator {
+ public:
+  using Block = const llvm::BasicBlock*;
+
+  Translator(llvm::Function& kernel, const Memory& memory, Summary& summary);
+
+  /// An integer or an address, or one lane of a vector of them, as a block sees it.
+  Id value(const llvm::Value* source, Block seen_from, unsigned lane = 0);
+  /// Whether a thread gets to a block.
+  Id reaches(Block block) { return path(tree_.getRoot(), block); }
+
+  const llvm::DominatorTree& dominators() const { return tree_; }
+  const llvm::LoopInfo& loops() const { return loops_; }
+
+ private:
+  // values.cpp
+  Id defined(const llvm::Value* source, unsigned lane);
+  Id from_instruction(const llvm::Instruction& instruction, unsigned lane);
+  Id from_address(const llvm::GetElementPtrInst& address, unsigned lane);
+  Id from_comparison(const llvm::ICmpInst& comparison, unsigned lane);
+  Id from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane);
+  Id from_broadcast(const llvm::IntrinsicInst& shuffle);
+  Id from_vector(const llvm::Instruction& instruction, unsigned lane);
+  Id reduced(Op op, const llvm::Value& vector, Block seen_from);
+  Id opaque(const llvm::Value& source);
+
+  // branches.cpp
+  Id path(Block from, Block to);
+  Block anchor(Block block) const;
+  Id entry(Block block);
+  Id edge(Block origin, Block from, Block to);
+  Id from_merge(const llvm::PHINode& merge, unsigned lane);
+
+  // loops.cpp
+  std::int64_t loop_number(const llvm::Loop& loop);
+  Id counter(const llvm::Loop& loop) { return built_.leaf(Op::counter, 64, loop_number(loop)); }
+  Id last_count(const llvm::Loop& loop, Block seen_from);
+  void add_tests(const llvm::Loop& loop, llvm::Value* condition, bool stays_if, Block block,
+                 Loop& found);
+  Id from_recurrence(const llvm::PHINode& recurrence, unsigned lane);
+  const llvm::SCEV* step_of(const llvm::Value* source, const llvm::Loop& loop);
+  Id from_evolution(const llvm::SCEV* evolution, Block seen_from);
+
+  const Memory& memory_;
+  Summary& summary_;
+  Expressions& built_;
+  llvm::DominatorTree tree_;
+  llvm::PostDominatorTree post_tree_;
+  llvm::LoopInfo loops_;
+  llvm::TargetLibraryInfoImpl library_table_;
+  llvm::TargetLibraryInfo library_;
+  llvm::AssumptionCache assumptions_;
+  llvm::ScalarEvolution evolution_;
+  llvm::DenseMap<std::pair<const llvm::Value*, unsigned>, Id> values_;
+  llvm::DenseMap<Block, Id> entries_;
+  llvm::DenseMap<const llvm::Loop*, std::int64_t> loop_numbers_;
+  int depth_ = 0;
+};
+
+/// The width of an integer, a pointer or their lanes; 0 for what expressions cannot hold.
+int bits_of(const llvm::Type& type);
+
+}  // namespace strideguard::ir

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <strideguard/ir/judge.hpp>
+
+#include "prove/affine.hpp"
+
+namespace strideguard::ir {
+
+/// One thread at one moment: the ids of its block, its own, and then the counter of each loop.
+using Point = std::vector<std::int64_t>;
+inline constexpr std::size_t first_block = 0;
+inline constexpr std::size_t first_thread = 3;
+inline constexpr std::size_t first_counter = 6;
+
+/// The value of a leaf that a launch fixes.
+std::optional<std::int64_t> fixed_value(const Node& leaf, const Launch& launch);
+
+/// Computes what the machine would at a point. It gives nothing where that needs an open value.
+class Probe {
+ public:
+  Probe(const Summary& summary, const Launch& launch);
+
+  /// The point must outlive the questions about it.
+  void move_to(const Point& point);
+  std::optional<std::int64_t> value(Id id);
+  std::optional<std::int64_t> value(const Space& space, const Form& form);
+  /// The offset that arithmetic of unlimited width would give.
+  std::optional<Wide> intended(Id offset) { return unwrapped(offset, true); }
+
+ private:
+  struct Memo {
+    std::uint64_t moment = 0;
+    std::optional<std::int64_t> value{};
+  };
+
+  std::optional<std::int64_t> compute(const Node& node);
+  std::optional<std::int64_t> value(const Space& space, const Atom& atom);
+  std::optional<bool> passes(const LoopTest& test, std::int64_t times);
+  std::optional<Wide> unwrapped(Id id, bool is_signed);
+
+  const Summary& summary_;
+  const Launch& launch_;
+  const Point* point_ = nullptr;
+  std::uint64_t moment_ = 0;
+  int unwrapped_nodes_ = 0;
+  std::vector<Memo> memos_;
+};
+
+}  // namespace strideguard::ir
