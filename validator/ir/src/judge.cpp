@@ -20,20 +20,20 @@ void keep_worse(Ruling& ruling, std::optional<Ruling> other) {
 class PointerJudge {
  public:
   /// With `in_any_order`, a dense view counts as contiguous.
-  PointerJudge(Trial& trial, std::size_t pointer, bool in_any_order)
-      : trial_(trial), pointer_(pointer), view_(trial.view(pointer)) {
+  PointerJudge(LaunchContext& context, std::size_t pointer, bool in_any_order)
+      : context_(context), pointer_(pointer), view_(context.view(pointer)) {
     if (view_ == nullptr || view_->empty()) return;
     is_flat_ = in_any_order || view_->is_contiguous();
     axes_.emplace(in_any_order ? view_->as_strided({view_->count()}, {1}) : *view_);
-    knows_strides_ = is_flat_ || knows_strides(trial, pointer);
+    knows_strides_ = is_flat_ || knows_strides(context, pointer);
     // The terms of a flat index can happen to fit the axes of a permuted tensor one by one.
     must_follow_masks_ = !knows_strides_ && is_permuted(*view_);
   }
 
   Ruling rule() {
     Ruling ruling{.argument = pointer_};
-    const std::span<const Lowered> accesses = trial_.accesses(pointer_);
-    for (const Lowered& access : accesses) {
+    const std::span<const LinearAccess> accesses = context_.accesses(pointer_);
+    for (const LinearAccess& access : accesses) {
       if (!is_proved(access)) keep_worse(ruling, look_closer(access, ruling.verdict));
       if (ruling.verdict == Verdict::wrong) return ruling;
     }
@@ -41,16 +41,16 @@ class PointerJudge {
     for (const auto find : {knows_strides_ ? nullptr : find_contiguous_reading,
                             view_->is_contiguous() ? find_short_pitch : nullptr,
                             find_borrowed_stride, find_lost_axis, find_race}) {
-      if (find != nullptr && !ruling.is_error()) keep_worse(ruling, find(trial_, pointer_));
+      if (find != nullptr && !ruling.is_error()) keep_worse(ruling, find(context_, pointer_));
     }
     return ruling;
   }
 
  private:
-  bool is_proved(const Lowered& access) {
-    const Space& space = trial_.space();
-    const IndexSteps steps = is_flat_ || !axes_ ? IndexSteps{} : masked_steps(trial_, access);
-    const auto is_inside = [&](const Facts& facts, const Form& offset) {
+  bool is_proved(const LinearAccess& access) {
+    const Space& space = context_.space();
+    const IndexSteps steps = is_flat_ || !axes_ ? IndexSteps{} : masked_steps(context_, access);
+    const auto is_inside = [&](const Inequalities& inequalities, const Affine& offset) {
       const std::int64_t misalignment = access.access.align - 1;
       const auto is_unsound = [&](const Term& term) {
         return (term.factor & misalignment) != 0 || space[term.atom].kind == Atom::Kind::laps;
@@ -63,45 +63,45 @@ class PointerJudge {
           return offset.factor_of(step.atom) % step.factor == 0;
         };
         return std::ranges::all_of(reading, is_whole) &&
-               axes_->hold(space, facts, offset, access.access.width, reading);
+               axes_->hold(space, inequalities, offset, access.access.width, reading);
       };
       return hold(steps) || (!steps.empty() && !must_follow_masks_ && hold({}));
     };
-    return access.guard.proves(access.offset, std::cref(is_inside));
+    return access.condition.proves(access.offset, std::cref(is_inside));
   }
 
-  std::optional<Ruling> look_closer(const Lowered& access, Verdict so_far) {
-    if (!trial_.summary.expressions.is_open(access.access.offset) &&
+  std::optional<Ruling> look_closer(const LinearAccess& access, Verdict so_far) {
+    if (!context_.summary.expressions.is_open(access.access.offset) &&
         fault_searches_++ < limits::searches) {
-      if (std::optional<Ruling> fault = find_fault(trial_, access, view_)) return fault;
+      if (std::optional<Ruling> fault = find_fault(context_, access, view_)) return fault;
     }
     if (so_far == Verdict::suspect) return std::nullopt;
     if (axes_ && !is_flat_ && overrun_searches_++ < limits::searches) {
       std::optional<Ruling> overrun =
-          find_overrun(trial_, access, *axes_, masked_steps(trial_, access));
-      if (overrun && (must_follow_masks_ || find_overrun(trial_, access, *axes_, {})))
+          find_overrun(context_, access, *axes_, masked_steps(context_, access));
+      if (overrun && (must_follow_masks_ || find_overrun(context_, access, *axes_, {})))
         return overrun;
     }
-    const bool is_open = access.offset.is_open || !access.guard.open_limits().empty();
+    const bool is_open = access.offset.is_open || !access.condition.open_limits().empty();
     Ruling doubt = ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
                              std::string(why_not(access)));
-    doubt.agrees = is_open && !trial_.summary.expressions.is_obscure(access.access.offset);
+    doubt.agrees = is_open && !context_.summary.expressions.is_obscure(access.access.offset);
     return doubt;
   }
 
-  std::string_view why_not(const Lowered& access) const {
+  std::string_view why_not(const LinearAccess& access) const {
     if (access.offset.is_open) {
-      return trial_.summary.parameters[pointer_].is_gathered
+      return context_.summary.parameters[pointer_].is_gathered
                  ? "an offset depends on an integer that the kernel loads"
                  : "an offset depends on a value that cannot be followed";
     }
-    if (access.guard.may_run_away()) return "a loop may wrap around or miss its end";
-    if (!access.guard.open_limits().empty())
-      return "whether it stays inside depends on a guard that cannot be followed";
+    if (access.condition.may_run_away()) return "a loop may wrap around or miss its end";
+    if (!access.condition.open_limits().empty())
+      return "whether it stays inside depends on a condition that cannot be followed";
     return "no thread was found outside it, but neither was a proof that there is none";
   }
 
-  Trial& trial_;
+  LaunchContext& context_;
   std::size_t pointer_;
   const View* view_;
   std::optional<Axes> axes_;
@@ -120,18 +120,18 @@ Ruling undecided(std::size_t pointer, std::string reason) {
           .agrees = false};
 }
 
-std::vector<Ruling> rule_on_each(Trial& trial, bool in_any_order) {
+std::vector<Ruling> rule_on_each(LaunchContext& context, bool in_any_order) {
   std::vector<Ruling> rulings;
-  for (std::size_t pointer = 0; pointer < trial.summary.parameters.size(); ++pointer) {
-    const Formal& formal = trial.summary.parameters[pointer];
+  for (std::size_t pointer = 0; pointer < context.summary.parameters.size(); ++pointer) {
+    const Formal& formal = context.summary.parameters[pointer];
     if (formal.kind != Formal::Kind::pointer) continue;
-    if (trial.launch.arguments[pointer].kind == Argument::Kind::opaque) {
+    if (context.launch.arguments[pointer].kind == Argument::Kind::opaque) {
       rulings.push_back(undecided(pointer, "its shape and strides are not known"));
       continue;
     }
-    const bool is_walked = !trial.accesses(pointer).empty();
+    const bool is_walked = !context.accesses(pointer).empty();
     Ruling& ruling =
-        rulings.emplace_back(PointerJudge(trial, pointer, in_any_order && is_walked).rule());
+        rulings.emplace_back(PointerJudge(context, pointer, in_any_order && is_walked).rule());
     if (!formal.escape.empty())
       keep_worse(ruling,
                  undecided(pointer, concat("it cannot be followed, since ", formal.escape)));
@@ -177,14 +177,14 @@ Judgement judge(const Summary& summary, const Launch& launch) {
   Judgement judgement{.verdict = summary.has_hidden_pointers ? Verdict::undecided : Verdict::safe,
                       .rulings = {}};
   try {
-    Trial trial(summary, launch);
-    judgement.rulings = rule_on_each(trial, false);
+    LaunchContext context(summary, launch);
+    judgement.rulings = rule_on_each(context, false);
     const auto doubts_order = [&](const Ruling& each) {
-      const View* view = trial.view(each.argument);
+      const View* view = context.view(each.argument);
       return each.verdict != Verdict::safe && view != nullptr && !view->is_contiguous();
     };
-    if (std::ranges::any_of(judgement.rulings, doubts_order) && is_order_free(trial))
-      judgement.rulings = rule_on_each(trial, true);
+    if (std::ranges::any_of(judgement.rulings, doubts_order) && is_order_free(context))
+      judgement.rulings = rule_on_each(context, true);
   } catch (const TooLarge&) {
     judgement.rulings.clear();
     for (std::size_t i = 0; i < summary.parameters.size(); ++i) {

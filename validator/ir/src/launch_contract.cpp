@@ -84,10 +84,10 @@ class Planner {
 
   /// Whether the kernel may be written for the order in which a copied tensor lies in memory.
   bool may_follow_memory() const {
-    Trial trial(summary_, launch_);
+    LaunchContext context(summary_, launch_);
     for (std::size_t i = 0; i < names_.size(); ++i) {
       if (is_copied_[i] && !view_of(i)->is_contiguous() && detail::is_dense(*view_of(i)) &&
-          reaches_end(trial, i))
+          reaches_end(context, i))
         return true;
     }
     return false;
@@ -164,8 +164,8 @@ class Planner {
 
     Launch after = launch_;
     after.arguments = arguments;
-    Trial trial(summary_, after);
-    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory_ || is_order_free(trial));
+    LaunchContext context(summary_, after);
+    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory_ || is_order_free(context));
     for (const Ruling& ruling : judge(summary_, after).rulings) {
       const std::size_t i = ruling.argument;
       const auto is_replaced = [&](const Pitch& pitch) {
@@ -181,7 +181,7 @@ class Planner {
       }
       if (is_copied_[i])
         repair.clears_constants =
-            repair.clears_constants && ruling.verdict == Verdict::safe && reaches_end(trial, i);
+            repair.clears_constants && ruling.verdict == Verdict::safe && reaches_end(context, i);
     }
     if (!repair.clears_constants) distrust_scalars(repair.parameters);
     return repair;
@@ -192,7 +192,7 @@ class Planner {
   void distrust_scalars(std::vector<Parameter>& parameters) const {
     std::vector<Id> roots;
     for (const Access& access : summary_.accesses) {
-      if (is_copied_[access.pointer]) roots.insert(roots.end(), {access.offset, access.guard});
+      if (is_copied_[access.pointer]) roots.insert(roots.end(), {access.offset, access.condition});
     }
     std::vector<bool> is_distrusted(parameters.size(), is_ambiguous_ || may_follow_memory_);
     for (const Id id : summary_.expressions.cone(roots)) {

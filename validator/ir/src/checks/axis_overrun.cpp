@@ -13,27 +13,28 @@ namespace {
 using detail::concat;
 
 /// Whether two threads are found whose values of a form are this far apart.
-bool spreads(Trial& trial, const Lowered& access, const Form& form, std::int64_t distance) {
-  if (distance > 0 && form.high() - form.low() < distance) return false;
-  Search search = trial.search(access.access, Search::Doubt::passes);
+bool spreads(LaunchContext& context, const LinearAccess& access, const Affine& affine,
+             std::int64_t distance) {
+  if (distance > 0 && affine.high() - affine.low() < distance) return false;
+  Search search = context.search(access.access, Search::Doubt::passes);
   const auto toward = [&](int sign) -> Search::Score {
     return [&, sign]() -> std::optional<Wide> {
-      const std::optional<std::int64_t> value = trial.probe().value(trial.space(), form);
+      const std::optional<std::int64_t> value = context.evaluator().value(context.space(), affine);
       return value ? std::optional(Wide{sign} * *value) : std::nullopt;
     };
   };
-  const auto low = search.climb(toward(-1), -Wide{form.low()});
+  const auto low = search.climb(toward(-1), -Wide{affine.low()});
   if (!low) return false;
   const Wide far = distance - low->score;
   return search.climb(toward(1), far)->score >= far;
 }
 
 /// The atoms that may be anything, or whose range a loaded value decides, with their index's step.
-IndexSteps open_steps(const Space& space, const Lowered& access) {
+IndexSteps open_steps(const Space& space, const LinearAccess& access) {
   IndexSteps steps;
   for (const Term& term : access.offset.terms) {
     std::int64_t step = space[term.atom].kind == Atom::Kind::open ? 1 : 0;
-    for (const Form& limit : access.guard.open_limits()) {
+    for (const Affine& limit : access.condition.open_limits()) {
       const std::int64_t factor = std::abs(limit.factor_of(term.atom));
       if (factor != 0) step = std::max(step, term.factor % factor == 0 ? factor : 1);
     }
@@ -50,8 +51,8 @@ std::string axis_text(const View& view, const Axes::Axis& axis) {
                 " goes past that axis's ", size, " entries");
 }
 
-bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64_t room,
-              const IndexSteps& open) {
+bool outgrows(LaunchContext& context, const LinearAccess& access, const Affine& index,
+              std::int64_t room, const IndexSteps& open) {
   std::vector<Term> known;
   std::int64_t finest = 0;
   for (const Term& term : index.terms) {
@@ -61,82 +62,84 @@ bool outgrows(Trial& trial, const Lowered& access, const Form& index, std::int64
     if (step != 0 && (finest == 0 || step < finest)) finest = step;
   }
   // An index that cannot be known is taken to have two values in a row.
-  return finest >= room ? spreads(trial, access, {}, 0)
-                        : spreads(trial, access, trial.space().from_terms(known, 0), room);
+  return finest >= room ? spreads(context, access, {}, 0)
+                        : spreads(context, access, context.space().from_terms(known, 0), room);
 }
 
 }  // namespace
 
-IndexSteps masked_steps(Trial& trial, const Lowered& access) {
+IndexSteps masked_steps(LaunchContext& context, const LinearAccess& access) {
   IndexSteps steps;
-  const auto add_if_walked = [&](const Form& compared) {
+  const auto add_if_walked = [&](const Affine& compared) {
     if (compared.is_constant()) return;
-    const Form index = trial.space().shrunk(compared, compared.step());
+    const Affine index = context.space().shrunk(compared, compared.step());
     if (access.offset.multiple_of(index) == 0) return;
     for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
   };
-  for (const Id id : access.guard.comparisons()) {
-    const Node& node = trial.summary.expressions[id];
+  for (const Id id : access.condition.comparisons()) {
+    const Node& node = context.summary.expressions[id];
     if (operand_count(node.op) != 2) continue;
     for (const Id side : std::span(node.operands).first(2))
-      add_if_walked(trial.lowering().value(side));
+      add_if_walked(context.linearizer().value(side));
   }
-  std::ranges::for_each(access.guard.facts().forms(), add_if_walked);  // Those of loops.
+  std::ranges::for_each(access.condition.inequalities().affines(),
+                        add_if_walked);  // Those of loops.
   return steps;
 }
 
-std::optional<Ruling> find_overrun(Trial& trial, const Lowered& access, const Axes& axes,
-                                   const IndexSteps& masked) {
-  const Space& space = trial.space();
+std::optional<Ruling> find_overrun(LaunchContext& context, const LinearAccess& access,
+                                   const Axes& axes, const IndexSteps& masked) {
+  const Space& space = context.space();
   const auto is_select = [&](const Term& term) {
     return space[term.atom].kind == Atom::Kind::select;
   };
   if (!axes.is_nested() || std::ranges::any_of(access.offset.terms, is_select)) return std::nullopt;
-  if (trial.summary.expressions.is_obscure(access.access.offset)) return std::nullopt;
+  if (context.summary.expressions.is_obscure(access.access.offset)) return std::nullopt;
   const IndexSteps open = open_steps(space, access);
   IndexSteps steps = open;
   steps.insert(steps.end(), masked.begin(), masked.end());
 
-  const auto overrun_axis = [&](const Form& offset) -> const Axes::Axis* {
-    const std::vector<Form> indices = axes.indices(space, offset, steps);
+  const auto overrun_axis = [&](const Affine& offset) -> const Axes::Axis* {
+    const std::vector<Affine> indices = axes.delinearize(space, offset, steps);
     for (std::size_t i = indices.size(); i-- > 0;) {
       const Axes::Axis& axis = axes.all()[i];
       const std::int64_t room = axis.size - (i + 1 == indices.size() ? access.access.width - 1 : 0);
-      if (outgrows(trial, access, indices[i], room, open)) return &axis;
+      if (outgrows(context, access, indices[i], room, open)) return &axis;
     }
     return nullptr;
   };
   const Axes::Axis* axis = overrun_axis(access.offset);
   if (axis == nullptr) return std::nullopt;
-  const Form digits = space.in_digits(access.offset, space.atoms_in(access.offset));
+  const Affine digits = space.in_digits(access.offset, space.atoms_in(access.offset));
   if (digits != access.offset && overrun_axis(digits) == nullptr) return std::nullopt;
   return ruling_on(access.access, Verdict::suspect, Rule::layout,
                    concat("the kernel ", verb_for(access.access), " it against its strides: ",
-                          axis_text(*trial.view(access.access.pointer), *axis)));
+                          axis_text(*context.view(access.access.pointer), *axis)));
 }
 
-std::optional<Ruling> find_short_pitch(Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
+std::optional<Ruling> find_short_pitch(LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
   if (view.rank() < 2) return std::nullopt;
   int searches = limits::searches;
-  for (const Wide bytes : pitches_of(trial, pointer)) {
+  for (const Wide bytes : pitches_of(context, pointer)) {
     if (bytes <= 0 || bytes >= view.bytes()) continue;
     const auto pitch = static_cast<std::int64_t>(bytes);
-    for (const Lowered& each : trial.accesses(pointer)) {
-      const IndexSteps open = open_steps(trial.space(), each);
-      const IndexSteps masked = masked_steps(trial, each);
+    for (const LinearAccess& each : context.accesses(pointer)) {
+      const IndexSteps open = open_steps(context.space(), each);
+      const IndexSteps masked = masked_steps(context, each);
       std::vector<Term> within;
       std::ranges::copy_if(each.offset.terms, std::back_inserter(within), [&](const Term& term) {
         return std::abs(term.factor) / step_of(masked, term.atom).value_or(1) < pitch &&
                !step_of(open, term.atom);
       });
-      const Form row = trial.space().from_terms(within, 0);
+      const Affine row = context.space().from_terms(within, 0);
       const std::int64_t room = pitch - each.access.width;
-      if (each.guard.facts().highest(row, row.low() + room) <= row.low() + room) continue;
+      if (each.condition.inequalities().highest(row, row.low() + room) <= row.low() + room)
+        continue;
       if (--searches < 0) return std::nullopt;
-      if (!spreads(trial, each, row, room + 1)) continue;
+      if (!spreads(context, each, row, room + 1)) continue;
       const Axes axes(view, true);
-      if (!find_overrun(trial, each, axes, {}) || !find_overrun(trial, each, axes, masked))
+      if (!find_overrun(context, each, axes, {}) || !find_overrun(context, each, axes, masked))
         continue;
       return ruling_on(
           each.access, Verdict::suspect, Rule::layout,

@@ -15,34 +15,35 @@ bool have_one_order(const View& a, const View& b) {
 }
 
 /// Whether the two bytes are in elements of the same number, for every thread.
-bool stays_in_place(Trial& trial, const Dependence& dependence) {
-  const auto element_at = [&](std::size_t number, std::int64_t byte) -> std::optional<Form> {
-    const Access& access = trial.summary.accesses[number];
-    const Form offset = trial.lowering().value(access.offset);
-    const std::int64_t size = trial.view(access.pointer)->element_size();
+bool stays_in_place(LaunchContext& context, const Dependence& dependence) {
+  const auto element_at = [&](std::size_t number, std::int64_t byte) -> std::optional<Affine> {
+    const Access& access = context.summary.accesses[number];
+    const Affine offset = context.linearizer().value(access.offset);
+    const std::int64_t size = context.view(access.pointer)->element_size();
     if (offset.is_open || offset.step() % size != 0) return std::nullopt;
-    return trial.space().shrunk(offset.plus(byte), size);
+    return context.space().shrunk(offset.plus(byte), size);
   };
   for (const std::size_t number : {dependence.store, dependence.load}) {
-    if (trial.lowering().truth(trial.summary.accesses[number].guard) == false) return true;
-    if (trial.view(trial.summary.accesses[number].pointer) == nullptr) return false;
+    if (context.linearizer().truth(context.summary.accesses[number].condition) == false)
+      return true;
+    if (context.view(context.summary.accesses[number].pointer) == nullptr) return false;
   }
-  if (trial.view(trial.summary.accesses[dependence.load].pointer)->count() == 1) return true;
-  const std::optional<Form> stored = element_at(dependence.store, dependence.stored_byte);
+  if (context.view(context.summary.accesses[dependence.load].pointer)->count() == 1) return true;
+  const std::optional<Affine> stored = element_at(dependence.store, dependence.stored_byte);
   return stored && stored == element_at(dependence.load, dependence.loaded_byte);
 }
 
 }  // namespace
 
-bool is_order_free(Trial& trial) {
-  const Summary& summary = trial.summary;
+bool is_order_free(LaunchContext& context) {
+  const Summary& summary = context.summary;
   if (!summary.dependences || summary.has_hidden_pointers) return false;
   const View* model = nullptr;
   std::vector<std::size_t> operands;
   for (std::size_t pointer = 0; pointer < summary.parameters.size(); ++pointer) {
-    const View* view = trial.view(pointer);
+    const View* view = context.view(pointer);
     if (!summary.parameters[pointer].escape.empty()) return false;
-    if (view == nullptr || view->count() == 1 || trial.accesses(pointer).empty()) continue;
+    if (view == nullptr || view->count() == 1 || context.accesses(pointer).empty()) continue;
     if (model == nullptr) model = view;
     if (!detail::is_dense(*view) || view->byte_range().begin < 0 || !have_one_order(*model, *view))
       return false;
@@ -52,10 +53,11 @@ bool is_order_free(Trial& trial) {
   return std::ranges::any_of(
              operands,
              [&](std::size_t pointer) { return summary.parameters[pointer].is_written; }) &&
-         std::ranges::all_of(*summary.dependences,
-                             [&](const Dependence& each) { return stays_in_place(trial, each); }) &&
+         std::ranges::all_of(
+             *summary.dependences,
+             [&](const Dependence& each) { return stays_in_place(context, each); }) &&
          std::ranges::all_of(operands,
-                             [&](std::size_t pointer) { return reaches_end(trial, pointer); });
+                             [&](std::size_t pointer) { return reaches_end(context, pointer); });
 }
 
 }  // namespace strideguard::ir

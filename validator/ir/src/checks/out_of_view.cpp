@@ -12,10 +12,10 @@ struct Fault {
   std::string_view words;
 };
 
-std::optional<Fault> fault_at(Probe& probe, const Access& access, std::int64_t offset,
+std::optional<Fault> fault_at(Evaluator& evaluator, const Access& access, std::int64_t offset,
                               const View* view) {
   if (view == nullptr) return Fault{Rule::null, "through a null pointer"};
-  if (const std::optional<Wide> intended = probe.intended(access.offset);
+  if (const std::optional<Wide> intended = evaluator.intended(access.offset);
       intended && *intended != offset) {
     return Fault{Rule::index_overflow, "since its offset has wrapped around"};
   }
@@ -39,18 +39,19 @@ std::string id_text(const Triple& id, const Triple& extent) {
 
 }  // namespace
 
-std::optional<Ruling> find_fault(Trial& trial, const Lowered& lowered, const View* view) {
+std::optional<Ruling> find_fault(LaunchContext& context, const LinearAccess& linear,
+                                 const View* view) {
   constexpr Wide faulty = Wide{1} << 100;
-  const Access& access = lowered.access;
-  Probe& probe = trial.probe();
+  const Access& access = linear.access;
+  Evaluator& evaluator = context.evaluator();
   const auto toward = [&](int sign) -> Search::Score {
     return [&, sign]() -> std::optional<Wide> {
-      const std::optional<std::int64_t> offset = probe.value(access.offset);
+      const std::optional<std::int64_t> offset = evaluator.value(access.offset);
       if (!offset) return std::nullopt;
-      return fault_at(probe, access, *offset, view) ? faulty : Wide{sign} * *offset;
+      return fault_at(evaluator, access, *offset, view) ? faulty : Wide{sign} * *offset;
     };
   };
-  Search search = trial.search(access);
+  Search search = context.search(access);
   std::optional<Search::Best> best = search.climb(toward(1), faulty);
   if (!best) return std::nullopt;
   if (best->score != faulty) best = search.climb(toward(-1), faulty);
@@ -58,31 +59,33 @@ std::optional<Ruling> find_fault(Trial& trial, const Lowered& lowered, const Vie
   if (best->score != faulty) return std::nullopt;
 
   const Point& point = best->point;
-  probe.move_to(point);
-  Witness witness{.offset = *probe.value(access.offset), .width = access.width};
+  evaluator.move_to(point);
+  Witness witness{.offset = *evaluator.value(access.offset), .width = access.width};
   std::copy_n(point.begin() + first_block, 3, witness.block.begin());
   std::copy_n(point.begin() + first_thread, 3, witness.thread.begin());
-  const Fault fault = *fault_at(probe, access, witness.offset, view);
+  const Fault fault = *fault_at(evaluator, access, witness.offset, view);
   Ruling ruling = ruling_on(
       access, Verdict::wrong, fault.rule,
-      concat("thread ", id_text(witness.thread, trial.launch.block), " of block ",
-             id_text(witness.block, trial.launch.grid), " ", verb_for(access), " ",
+      concat("thread ", id_text(witness.thread, context.launch.block), " of block ",
+             id_text(witness.block, context.launch.grid), " ", verb_for(access), " ",
              detail::bytes_text(access.width), " at byte ", witness.offset, ", ", fault.words));
   ruling.witness = witness;
   return ruling;
 }
 
-bool reaches_end(Trial& trial, std::size_t pointer) {
-  const std::int64_t end = trial.view(pointer)->byte_range().end;
-  const auto may_reach = [end](const Lowered& each) {
+bool reaches_end(LaunchContext& context, std::size_t pointer) {
+  const std::int64_t end = context.view(pointer)->byte_range().end;
+  const auto may_reach = [end](const LinearAccess& each) {
     const std::int64_t last = end - each.access.width;
-    return !each.offset.is_open && each.guard.facts().highest(each.offset, last - 1) >= last;
+    return !each.offset.is_open &&
+           each.condition.inequalities().highest(each.offset, last - 1) >= last;
   };
-  return std::ranges::any_of(trial.accesses(pointer), [&](const Lowered& each) {
+  return std::ranges::any_of(context.accesses(pointer), [&](const LinearAccess& each) {
     if (!may_reach(each)) return false;
     const Wide last = end - each.access.width;
-    const auto best = trial.search(each.access)
-                          .climb([&] { return trial.probe().value(each.access.offset); }, last);
+    const auto best =
+        context.search(each.access)
+            .climb([&] { return context.evaluator().value(each.access.offset); }, last);
     return best && best->score == last;
   });
 }

@@ -15,13 +15,14 @@ using detail::concat;
 class Ownership {
  public:
   struct Store {
-    const Facts* facts;
-    Form rest;
+    const Inequalities* inequalities;
+    Affine rest;
     std::int64_t width;
     Range bytes{};  ///< That `rest` can reach.
   };
 
-  explicit Ownership(Trial& trial) : space_(trial.space()), grid_(trial.launch.grid) {}
+  explicit Ownership(LaunchContext& context)
+      : space_(context.space()), grid_(context.launch.grid) {}
 
   bool holds(std::span<Store> stores) const {
     return holds(stores, std::vector<bool>(space_.size()));
@@ -43,9 +44,11 @@ class Ownership {
 
   /// It looks for a closer bound only if the bytes would not fit in `room`.
   static Range reach(const Store& store, std::int64_t room) {
-    Range range = store.facts->box(store.rest);
-    if (room > 0) range.high = store.facts->highest(store.rest, range.low + room - store.width);
-    if (room > 0) range.low = store.facts->lowest(store.rest, range.high - room + store.width);
+    Range range = store.inequalities->box(store.rest);
+    if (room > 0)
+      range.high = store.inequalities->highest(store.rest, range.low + room - store.width);
+    if (room > 0)
+      range.low = store.inequalities->lowest(store.rest, range.high - room + store.width);
     return {range.low, range.high + store.width - 1};
   }
 
@@ -61,7 +64,7 @@ class Ownership {
     std::int64_t base = largest;
     for (Store& store : stores) {
       tells_atom &= store.rest.factor_of(top.atom) == top.factor;
-      for (const Term& term : Form(store.rest).terms) {
+      for (const Term& term : Affine(store.rest).terms) {
         if (std::abs(term.factor) != step) continue;
         tells_atom &= term.atom == top.atom;
         store.rest = space_.without(store.rest, term.atom);
@@ -72,7 +75,7 @@ class Ownership {
     for (Store& store : stores) {
       const std::int64_t laps = (store.bytes.low - base) / step;
       const std::int64_t last = base + (laps + 1) * step - store.width;
-      if (store.facts->highest(store.rest, last) > last) return false;
+      if (store.inequalities->highest(store.rest, last) > last) return false;
       tells_atom &= laps == 0;
       store.rest = store.rest.plus(-Wide{laps} * step);
     }
@@ -82,10 +85,10 @@ class Ownership {
 
   bool tell_the_block(std::span<const Store> stores, std::vector<bool>& is_known) const {
     const auto is_told = [&](AtomId atom) {
-      const std::int64_t value = stores[0].facts->range(atom).low;
+      const std::int64_t value = stores[0].inequalities->range(atom).low;
       return is_known[atom] || std::ranges::all_of(stores, [&](const Store& store) {
-               return store.facts->range(atom).low == value &&
-                      store.facts->range(atom).high == value;
+               return store.inequalities->range(atom).low == value &&
+                      store.inequalities->range(atom).high == value;
              });
     };
     std::int64_t blocks = 1;
@@ -93,7 +96,7 @@ class Ownership {
       const Atom& own = space_[atom];
       if (own.kind == Atom::Kind::quotient && is_told(atom) && is_told(atom + 1)) {
         // Its dividend is known, and with that each term in turn that steps clear of the rest.
-        for (Form rest = own.first; !rest.is_constant();) {
+        for (Affine rest = own.first; !rest.is_constant();) {
           const Term top = std::ranges::max(rest.terms, {},
                                             [](const Term& term) { return std::abs(term.factor); });
           rest = space_.without(rest, top.atom);
@@ -111,34 +114,35 @@ class Ownership {
   const Triple& grid_;
 };
 
-bool keep_blocks_apart(Trial& trial, std::span<const Lowered* const> stores) {
-  const Ownership ownership(trial);
+bool keep_blocks_apart(LaunchContext& context, std::span<const LinearAccess* const> stores) {
+  const Ownership ownership(context);
   std::vector<Ownership::Store> parts;
-  for (const Lowered* each : stores)
-    parts.push_back({&each->guard.facts(), each->offset, each->access.width});
+  for (const LinearAccess* each : stores)
+    parts.push_back({&each->condition.inequalities(), each->offset, each->access.width});
   if (ownership.holds(parts)) return true;
 
-  std::deque<Facts> deeper;
+  std::deque<Inequalities> deeper;
   std::vector<Ownership::Store> digits;
   parts.clear();
-  for (const Lowered* each : stores) {
-    Facts& facts = deeper.emplace_back(each->guard.facts());
-    if (!facts.deepen(each->offset)) continue;
-    const Form in_digits = trial.space().in_digits(each->offset, facts.atoms_with(each->offset));
-    parts.push_back({&facts, facts.settled(each->offset), each->access.width});
-    digits.push_back({&facts, facts.settled(in_digits), each->access.width});
+  for (const LinearAccess* each : stores) {
+    Inequalities& inequalities = deeper.emplace_back(each->condition.inequalities());
+    if (!inequalities.deepen(each->offset)) continue;
+    const Affine in_digits =
+        context.space().in_digits(each->offset, inequalities.atoms_with(each->offset));
+    parts.push_back({&inequalities, inequalities.settled(each->offset), each->access.width});
+    digits.push_back({&inequalities, inequalities.settled(in_digits), each->access.width});
   }
   return parts.empty() || ownership.holds(parts) || ownership.holds(digits);
 }
 
 /// Whether a thread of this block is found to touch a byte.
-bool touches(Trial& trial, const Access& access, const Point& block, Wide byte) {
-  Search search = trial.search(access);
+bool touches(LaunchContext& context, const Access& access, const Point& block, Wide byte) {
+  Search search = context.search(access);
   search.stay_in_block(block);
   const Wide enough = byte - access.width + 1;
   const auto best = search.climb(
       [&]() -> std::optional<Wide> {
-        const std::optional<std::int64_t> offset = trial.probe().value(access.offset);
+        const std::optional<std::int64_t> offset = context.evaluator().value(access.offset);
         return offset && *offset <= byte ? offset : std::nullopt;
       },
       enough);
@@ -146,28 +150,29 @@ bool touches(Trial& trial, const Access& access, const Point& block, Wide byte) 
 }
 
 /// Between the first block and one that is next to it, or that a remainder gives the same index.
-std::optional<Ruling> find_collision(Trial& trial, const Access& store) {
-  const std::span<const Lowered> accesses = trial.accesses(store.pointer);
+std::optional<Ruling> find_collision(LaunchContext& context, const Access& store) {
+  const std::span<const LinearAccess> accesses = context.accesses(store.pointer);
   const auto does = [&](Access::Kind kind, const Point& block, Wide byte) {
-    return std::ranges::any_of(accesses, [&](const Lowered& each) {
+    return std::ranges::any_of(accesses, [&](const LinearAccess& each) {
       return each.access.kind == kind && each.offset.low() <= byte &&
-             touches(trial, each.access, block, byte);
+             touches(context, each.access, block, byte);
     });
   };
   std::vector<std::int64_t> distances{1};
-  for (AtomId atom = 0; atom < trial.space().size(); ++atom) {
-    if (trial.space()[atom].kind == Atom::Kind::quotient)
-      distances.push_back(trial.space()[atom].number);
+  for (AtomId atom = 0; atom < context.space().size(); ++atom) {
+    if (context.space()[atom].kind == Atom::Kind::quotient)
+      distances.push_back(context.space()[atom].number);
   }
   const Point first(first_thread);
   for (std::size_t axis = 0; axis < first_thread; ++axis) {
     for (const std::int64_t distance : distances) {
-      if (distance >= trial.launch.grid[axis]) continue;
+      if (distance >= context.launch.grid[axis]) continue;
       Point second = first;
       second[axis] = distance;
-      Search search = trial.search(store);
+      Search search = context.search(store);
       search.stay_in_block(second);
-      const auto any = search.sample([&] { return trial.probe().value(store.offset); }, -largest);
+      const auto any =
+          search.sample([&] { return context.evaluator().value(store.offset); }, -largest);
       if (!any || !does(Access::Kind::store, first, any->score) ||
           !does(Access::Kind::load, first, any->score) ||
           !does(Access::Kind::load, second, any->score))
@@ -183,19 +188,20 @@ std::optional<Ruling> find_collision(Trial& trial, const Access& store) {
 
 }  // namespace
 
-std::optional<Ruling> find_race(Trial& trial, std::size_t pointer) {
-  const std::span<const Lowered> accesses = trial.accesses(pointer);
-  if (std::ranges::none_of(
-          accesses, [](const Lowered& each) { return each.access.kind == Access::Kind::load; }))
+std::optional<Ruling> find_race(LaunchContext& context, std::size_t pointer) {
+  const std::span<const LinearAccess> accesses = context.accesses(pointer);
+  if (std::ranges::none_of(accesses, [](const LinearAccess& each) {
+        return each.access.kind == Access::Kind::load;
+      }))
     return std::nullopt;
-  std::vector<const Lowered*> stores;
-  for (const Lowered& each : accesses) {
+  std::vector<const LinearAccess*> stores;
+  for (const LinearAccess& each : accesses) {
     if (each.access.kind == Access::Kind::store && !each.offset.is_open) stores.push_back(&each);
   }
-  if (stores.empty() || keep_blocks_apart(trial, stores)) return std::nullopt;
+  if (stores.empty() || keep_blocks_apart(context, stores)) return std::nullopt;
   for (std::size_t i = 0;
-       i < std::min(stores.size(), limits::race_searches) && !trial.summary.may_lock; ++i) {
-    if (std::optional<Ruling> race = find_collision(trial, stores[i]->access)) return race;
+       i < std::min(stores.size(), limits::race_searches) && !context.summary.may_lock; ++i) {
+    if (std::optional<Ruling> race = find_collision(context, stores[i]->access)) return race;
   }
   Ruling doubt = ruling_on(stores[0]->access, Verdict::undecided, Rule::aliasing,
                            "it is read and rewritten, and two blocks may do so at one element");

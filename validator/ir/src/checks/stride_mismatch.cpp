@@ -13,21 +13,21 @@ using detail::concat;
 
 /// Whether a scalar that multiplies an index holds this axis's stride. One that is a size too
 /// counts only if no contiguous tensor of this shape would need it.
-bool is_given(const Trial& trial, std::size_t pointer, int axis) {
-  const View& view = *trial.view(pointer);
+bool is_given(const LaunchContext& context, std::size_t pointer, int axis) {
+  const View& view = *context.view(pointer);
   const std::int64_t stride = view.strides()[axis];
   const bool is_telling = std::ranges::count(contiguous_strides(view.shape()), stride) == 0;
-  return std::ranges::count(pitches_of(trial, pointer, is_telling),
+  return std::ranges::count(pitches_of(context, pointer, is_telling),
                             Wide{stride} * view.element_size()) > 0;
 }
 
 /// The byte steps by which accesses move. Bits of a thread's id that double make one step.
-std::vector<std::int64_t> walked_steps(Trial& trial, std::size_t pointer) {
-  const Space& space = trial.space();
-  const std::int64_t element = trial.view(pointer)->element_size();
+std::vector<std::int64_t> walked_steps(LaunchContext& context, std::size_t pointer) {
+  const Space& space = context.space();
+  const std::int64_t element = context.view(pointer)->element_size();
   std::vector<std::int64_t> steps;
-  const Form* before = nullptr;
-  for (const Lowered& each : trial.accesses(pointer)) {
+  const Affine* before = nullptr;
+  for (const LinearAccess& each : context.accesses(pointer)) {
     if (each.access.width > element) steps.push_back(element);
     for (const Term& term : each.offset.terms) {
       const Atom& atom = space[term.atom];
@@ -49,30 +49,30 @@ std::vector<std::int64_t> walked_steps(Trial& trial, std::size_t pointer) {
 }
 
 /// Whether a contiguous tensor of the same shape is walked at the very same offsets.
-bool shares_walk(Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
-  const Space& space = trial.space();
-  const Form& first = trial.accesses(pointer).front().offset;
-  for (std::size_t other = 0; other < trial.summary.parameters.size() && !first.is_constant();
+bool shares_walk(LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
+  const Space& space = context.space();
+  const Affine& first = context.accesses(pointer).front().offset;
+  for (std::size_t other = 0; other < context.summary.parameters.size() && !first.is_constant();
        ++other) {
-    const View* twin = trial.view(other);
+    const View* twin = context.view(other);
     if (twin == nullptr || !twin->is_contiguous() || twin->shape() != view.shape()) continue;
-    const Form mine = space.times(first, twin->element_size());
-    const auto is_same = [&](const Lowered& each) {
+    const Affine mine = space.times(first, twin->element_size());
+    const auto is_same = [&](const LinearAccess& each) {
       return space.times(each.offset, view.element_size()) == mine;
     };
-    if (std::ranges::any_of(trial.accesses(other), is_same)) return true;
+    if (std::ranges::any_of(context.accesses(other), is_same)) return true;
   }
   return false;
 }
 
 /// Whether the kernel is given the stride of an axis that is faster than a later one.
-bool is_given_the_order(const Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
+bool is_given_the_order(const LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
   for (int axis = 0; axis < view.rank(); ++axis) {
     for (int later = axis + 1; later < view.rank() && view.shape()[axis] > 1; ++later) {
       if (view.shape()[later] > 1 && view.strides()[later] > view.strides()[axis] &&
-          is_given(trial, pointer, axis))
+          is_given(context, pointer, axis))
         return true;
     }
   }
@@ -80,11 +80,11 @@ bool is_given_the_order(const Trial& trial, std::size_t pointer) {
 }
 
 /// As the slot of a paged cache does, which counts on from one page into the next.
-bool loaded_index_spans_axes(Trial& trial, std::size_t pointer) {
-  const Axes axes(*trial.view(pointer));
-  return std::ranges::all_of(trial.accesses(pointer), [&](const Lowered& each) {
-    const std::vector<Form> indices = axes.indices(trial.space(), each.offset);
-    const auto outermost = std::ranges::find_if_not(indices, &Form::is_constant);
+bool loaded_index_spans_axes(LaunchContext& context, std::size_t pointer) {
+  const Axes axes(*context.view(pointer));
+  return std::ranges::all_of(context.accesses(pointer), [&](const LinearAccess& each) {
+    const std::vector<Affine> indices = axes.delinearize(context.space(), each.offset);
+    const auto outermost = std::ranges::find_if_not(indices, &Affine::is_constant);
     return outermost != indices.begin() && outermost != indices.end() && outermost->is_open;
   });
 }
@@ -99,8 +99,8 @@ bool is_permuted(const View& view) {
   return std::ranges::adjacent_find(axes.all(), is_inverted) != axes.all().end();
 }
 
-bool knows_strides(const Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
+bool knows_strides(const LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
   bool has_pitch = false;
   bool needs_constant = false;
   bool lacks_unit = false;
@@ -108,10 +108,10 @@ bool knows_strides(const Trial& trial, std::size_t pointer) {
   for (int axis = view.rank() - 1; axis >= 0; --axis) {
     if (view.shape()[axis] == 1) continue;
     const std::int64_t stride = view.strides()[axis];
-    const bool is_pitch = is_given(trial, pointer, axis);
+    const bool is_pitch = is_given(context, pointer, axis);
     has_pitch |= is_pitch;
     if (stride != dense && !is_pitch) {
-      const bool is_constant = std::ranges::count(trial.launch.constants, stride) > 0;
+      const bool is_constant = std::ranges::count(context.launch.constants, stride) > 0;
       if (!is_constant && stride != 1) return false;
       (is_constant ? needs_constant : lacks_unit) = true;
     }
@@ -121,14 +121,14 @@ bool knows_strides(const Trial& trial, std::size_t pointer) {
   return !lacks_unit || (has_pitch && !needs_constant);
 }
 
-std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer) {
-  const View& view = *trial.view(pointer);
-  const std::span<const Lowered> accesses = trial.accesses(pointer);
-  const auto is_obscure = [&](const Lowered& each) {
-    return trial.summary.expressions.is_obscure(each.access.offset);
+std::optional<Ruling> find_contiguous_reading(LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
+  const std::span<const LinearAccess> accesses = context.accesses(pointer);
+  const auto is_obscure = [&](const LinearAccess& each) {
+    return context.summary.expressions.is_obscure(each.access.offset);
   };
   if (std::ranges::any_of(accesses, is_obscure)) return std::nullopt;
-  const std::vector<std::int64_t> steps = walked_steps(trial, pointer);
+  const std::vector<std::int64_t> steps = walked_steps(context, pointer);
   const auto axes_walked = [&](const Dims& strides) {
     int count = 0;
     for (int axis = 0; axis < view.rank(); ++axis) {
@@ -140,10 +140,10 @@ std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer)
   const int as_contiguous = axes_walked(contiguous_strides(view.shape()));
   const int as_it_is = axes_walked(view.strides());
   const bool is_tie =
-      as_contiguous == as_it_is && !steps.empty() && !is_given_the_order(trial, pointer);
+      as_contiguous == as_it_is && !steps.empty() && !is_given_the_order(context, pointer);
   if (as_contiguous <= as_it_is &&
-      !(is_permuted(view) && (is_tie || shares_walk(trial, pointer))) &&
-      !loaded_index_spans_axes(trial, pointer)) {
+      !(is_permuted(view) && (is_tie || shares_walk(context, pointer))) &&
+      !loaded_index_spans_axes(context, pointer)) {
     return std::nullopt;
   }
   const Access& access = accesses.front().access;
@@ -154,49 +154,50 @@ std::optional<Ruling> find_contiguous_reading(Trial& trial, std::size_t pointer)
   return ruling;
 }
 
-std::optional<Ruling> find_borrowed_stride(Trial& trial, std::size_t pointer) {
+std::optional<Ruling> find_borrowed_stride(LaunchContext& context, std::size_t pointer) {
   const auto is_stride_of = [&](const Pitch& pitch) {
-    return !axes_matching(trial.summary, trial.launch, pitch).empty();
+    return !axes_matching(context.summary, context.launch, pitch).empty();
   };
-  for (const Pitch& own : trial.summary.pitches) {
-    const bool is_given = trial.launch.arguments[own.scalar].kind == Argument::Kind::integer;
+  for (const Pitch& own : context.summary.pitches) {
+    const bool is_given = context.launch.arguments[own.scalar].kind == Argument::Kind::integer;
     if (own.pointer != pointer || !is_given ||
-        !trial.summary.parameters[own.scalar].only_addresses || is_stride_of(own))
+        !context.summary.parameters[own.scalar].only_addresses || is_stride_of(own))
       continue;
-    for (const Pitch& other : trial.summary.pitches) {
-      const View* twin = trial.view(other.pointer);
+    for (const Pitch& other : context.summary.pitches) {
+      const View* twin = context.view(other.pointer);
       if (other.scalar != own.scalar || twin == nullptr ||
-          twin->shape() != trial.view(pointer)->shape() || !is_stride_of(other))
+          twin->shape() != context.view(pointer)->shape() || !is_stride_of(other))
         continue;
-      if (own.unit * twin->element_size() != other.unit * trial.view(pointer)->element_size())
+      if (own.unit * twin->element_size() != other.unit * context.view(pointer)->element_size())
         continue;
       return ruling_on(
-          trial.accesses(pointer).front().access, Verdict::suspect, Rule::layout,
-          concat("the kernel walks it by the stride ", trial.launch.arguments[own.scalar].integer,
+          context.accesses(pointer).front().access, Verdict::suspect, Rule::layout,
+          concat("the kernel walks it by the stride ", context.launch.arguments[own.scalar].integer,
                  " of another tensor of its shape, which is none of its own"));
     }
   }
   return std::nullopt;
 }
 
-std::optional<Ruling> find_lost_axis(Trial& trial, std::size_t pointer) {
-  const std::vector<Wide> pitches = pitches_of(trial, pointer);
+std::optional<Ruling> find_lost_axis(LaunchContext& context, std::size_t pointer) {
+  const std::vector<Wide> pitches = pitches_of(context, pointer);
   if (std::ranges::count(pitches, 0) == 0) return std::nullopt;
-  const View& view = *trial.view(pointer);
+  const View& view = *context.view(pointer);
   const Axes axes(view, true);
   for (std::size_t i = 0; i + 1 < axes.all().size(); ++i) {
     const Axes::Axis& axis = axes.all()[i];
-    const auto stays_at_first = [&](const Lowered& each) {
-      const IndexSteps steps = masked_steps(trial, each);
+    const auto stays_at_first = [&](const LinearAccess& each) {
+      const IndexSteps steps = masked_steps(context, each);
       return !each.offset.is_open &&
              (each.offset.constant - view.byte_range().begin) / axis.stride % axis.size == 0 &&
-             axes.indices(trial.space(), each.offset, steps)[i].is_constant() &&
-             axes.hold(trial.space(), each.guard.facts(), each.offset, each.access.width, steps);
+             axes.delinearize(context.space(), each.offset, steps)[i].is_constant() &&
+             axes.hold(context.space(), each.condition.inequalities(), each.offset,
+                       each.access.width, steps);
     };
-    if (is_given(trial, pointer, axis.source) ||
-        !std::ranges::all_of(trial.accesses(pointer), stays_at_first))
+    if (is_given(context, pointer, axis.source) ||
+        !std::ranges::all_of(context.accesses(pointer), stays_at_first))
       continue;
-    return ruling_on(trial.accesses(pointer).front().access, Verdict::suspect, Rule::layout,
+    return ruling_on(context.accesses(pointer).front().access, Verdict::suspect, Rule::layout,
                      concat("the kernel is given a stride of 0 and not that of axis ", axis.source,
                             ", along which it never moves"));
   }

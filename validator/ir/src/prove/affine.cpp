@@ -4,12 +4,12 @@
 
 namespace strideguard::ir {
 
-std::int64_t Form::factor_of(AtomId atom) const {
+std::int64_t Affine::factor_of(AtomId atom) const {
   const auto found = std::ranges::find(terms, atom, &Term::atom);
   return found == terms.end() ? 0 : found->factor;
 }
 
-std::int64_t Form::multiple_of(const Form& part) const {
+std::int64_t Affine::multiple_of(const Affine& part) const {
   const std::int64_t ratio = factor_of(part.terms[0].atom) / part.terms[0].factor;
   const auto is_in_ratio = [&](const Term& term) {
     return factor_of(term.atom) == Wide{ratio} * term.factor;
@@ -17,7 +17,7 @@ std::int64_t Form::multiple_of(const Form& part) const {
   return ratio != 0 && std::ranges::all_of(part.terms, is_in_ratio) ? ratio : 0;
 }
 
-std::int64_t Form::step() const {
+std::int64_t Affine::step() const {
   std::int64_t common = 0;
   for (const Term& term : terms) {
     if (common == 0 || term.factor % common != 0) common = std::gcd(common, term.factor);
@@ -26,9 +26,9 @@ std::int64_t Form::step() const {
   return common;
 }
 
-std::int64_t Form::divisor() const { return std::gcd(step(), constant); }
+std::int64_t Affine::divisor() const { return std::gcd(step(), constant); }
 
-bool operator==(const Form& left, const Form& right) {
+bool operator==(const Affine& left, const Affine& right) {
   return left.constant == right.constant && std::ranges::equal(left.terms, right.terms);
 }
 
@@ -41,34 +41,34 @@ Term* Space::room_for(std::size_t count) const {
   return static_cast<Term*>(memory_.allocate(count * sizeof(Term), alignof(Term)));
 }
 
-Form Space::keep(Term* terms, std::size_t count, Wide constant) const {
-  Form form{{terms, count}, narrowed(constant)};
+Affine Space::keep(Term* terms, std::size_t count, Wide constant) const {
+  Affine affine{{terms, count}, narrowed(constant)};
   Wide low = 0;
   Wide high = 0;
-  for (const Term& term : form.terms) {
+  for (const Term& term : affine.terms) {
     const Atom& atom = atoms_[term.atom];
-    form.is_open |= atom.kind == Atom::Kind::open;
+    affine.is_open |= atom.kind == Atom::Kind::open;
     low += narrowed(Wide{term.factor} * (term.factor > 0 ? atom.range.low : atom.range.high));
     high += narrowed(Wide{term.factor} * (term.factor > 0 ? atom.range.high : atom.range.low));
   }
-  form.reach = {narrowed(low), narrowed(high)};
-  return form;
+  affine.reach = {narrowed(low), narrowed(high)};
+  return affine;
 }
 
-Form Space::from_terms(std::span<const Term> terms, Wide constant) const {
+Affine Space::from_terms(std::span<const Term> terms, Wide constant) const {
   Term* const kept = room_for(terms.size());
   std::ranges::copy(terms, kept);
   return keep(kept, terms.size(), constant);
 }
 
-Form Space::add(const Atom& atom) {
+Affine Space::add(const Atom& atom) {
   if (atom.kind != Atom::Kind::open && atom.range.low == atom.range.high)
-    return Form::of(atom.range.low);
+    return Affine::of(atom.range.low);
   atoms_.push_back(atom);
-  return form_of(static_cast<AtomId>(size() - 1));
+  return affine_of(static_cast<AtomId>(size() - 1));
 }
 
-Form Space::sum(const Form& left, const Form& right, std::int64_t factor) const {
+Affine Space::sum(const Affine& left, const Affine& right, std::int64_t factor) const {
   if (right.is_constant() || factor == 0) return left.plus(Wide{factor} * right.constant);
   if (left.is_constant() && factor == 1) return right.plus(left.constant);
   Term* const terms = room_for(left.terms.size() + right.terms.size());
@@ -84,34 +84,34 @@ Form Space::sum(const Form& left, const Form& right, std::int64_t factor) const 
   return keep(terms, count, left.constant + Wide{factor} * right.constant);
 }
 
-Form Space::without(const Form& form, AtomId atom) const {
-  Term* const terms = room_for(form.terms.size());
-  return keep(terms, std::ranges::remove_copy(form.terms, terms, atom, &Term::atom).out - terms,
-              form.constant);
+Affine Space::without(const Affine& affine, AtomId atom) const {
+  Term* const terms = room_for(affine.terms.size());
+  return keep(terms, std::ranges::remove_copy(affine.terms, terms, atom, &Term::atom).out - terms,
+              affine.constant);
 }
 
-Form Space::shrunk(const Form& form, std::int64_t divisor) const {
-  if (divisor == 1) return form;
-  Term* const terms = room_for(form.terms.size());
-  std::ranges::transform(form.terms, terms,
+Affine Space::shrunk(const Affine& affine, std::int64_t divisor) const {
+  if (divisor == 1) return affine;
+  Term* const terms = room_for(affine.terms.size());
+  std::ranges::transform(affine.terms, terms,
                          [&](Term term) { return Term{term.atom, term.factor / divisor}; });
-  return keep(terms, form.terms.size(), floor_divide(form.constant, divisor));
+  return keep(terms, affine.terms.size(), floor_divide(affine.constant, divisor));
 }
 
-Space::Division Space::divide(const Form& dividend, std::int64_t divisor) {
+Space::Division Space::divide(const Affine& dividend, std::int64_t divisor) {
   if (divisor == 1) return {dividend, {}};
-  const auto part = [&](const Form& form, auto belongs) {
-    Term* const terms = room_for(form.terms.size());
-    return keep(terms, std::ranges::copy_if(form.terms, terms, belongs, &Term::factor).out - terms,
-                0);
+  const auto part = [&](const Affine& affine, auto belongs) {
+    Term* const terms = room_for(affine.terms.size());
+    return keep(terms,
+                std::ranges::copy_if(affine.terms, terms, belongs, &Term::factor).out - terms, 0);
   };
-  const auto multiples = [&](const Form& form, std::int64_t of) {
-    return shrunk(part(form, [of](std::int64_t factor) { return factor % of == 0; }), of);
+  const auto multiples = [&](const Affine& affine, std::int64_t of) {
+    return shrunk(part(affine, [of](std::int64_t factor) { return factor % of == 0; }), of);
   };
-  const Form whole = multiples(dividend, divisor);
-  const Form rest = sum(dividend, whole, -divisor);
+  const Affine whole = multiples(dividend, divisor);
+  const Affine rest = sum(dividend, whole, -divisor);
   const std::int64_t base = floor_divide(rest.low(), divisor);
-  const Form inner = rest.plus(-Wide{base} * divisor);
+  const Affine inner = rest.plus(-Wide{base} * divisor);
   if (inner.high() < divisor) return {whole.plus(base), inner};
 
   // Terms too small to carry stay out of the division, as the lanes of a vector do.
@@ -119,7 +119,7 @@ Space::Division Space::divide(const Form& dividend, std::int64_t divisor) {
   for (const Term& term : inner.terms) {
     const std::int64_t common = std::gcd(term.factor, divisor);
     if (common <= unit) continue;
-    const Form small = sum(inner, multiples(inner, common), -common);
+    const Affine small = sum(inner, multiples(inner, common), -common);
     if (floor_divide(small.low(), common) == floor_divide(small.high(), common)) unit = common;
   }
   const Division coarse = divide(inner, unit);
@@ -128,23 +128,23 @@ Space::Division Space::divide(const Form& dividend, std::int64_t divisor) {
   return {sum(whole, fine.quotient).plus(base), sum(coarse.remainder, fine.remainder, unit)};
 }
 
-Form Space::in_digits(Form form, std::span<const AtomId> atoms) const {
+Affine Space::in_digits(Affine affine, std::span<const AtomId> atoms) const {
   for (const AtomId atom : atoms) {
     const Atom& own = atoms_[atom];
-    const std::int64_t ratio = own.kind == Atom::Kind::quotient ? form.multiple_of(own.first) : 0;
+    const std::int64_t ratio = own.kind == Atom::Kind::quotient ? affine.multiple_of(own.first) : 0;
     if (ratio == 0) continue;
-    const Form digits = sum(form_of(atom + 1), form_of(atom), own.number);
-    form = sum(form, sum(digits, own.first, -1), ratio);
+    const Affine digits = sum(affine_of(atom + 1), affine_of(atom), own.number);
+    affine = sum(affine, sum(digits, own.first, -1), ratio);
   }
-  return form;
+  return affine;
 }
 
-std::vector<AtomId> Space::atoms_in(const Form& form, std::span<const Form> more) const {
+std::vector<AtomId> Space::atoms_in(const Affine& affine, std::span<const Affine> more) const {
   std::vector<bool> is_used(size());
-  const auto mark = [&](const Form& each) {
+  const auto mark = [&](const Affine& each) {
     for (const Term& term : each.terms) is_used[term.atom] = true;
   };
-  mark(form);
+  mark(affine);
   std::ranges::for_each(more, mark);
   std::vector<AtomId> atoms;
   for (auto atom = static_cast<AtomId>(size()); atom-- > 0;) {
@@ -161,22 +161,22 @@ std::vector<AtomId> Space::atoms_in(const Form& form, std::span<const Form> more
 }
 
 /// Divisions of one number share their atoms, so that these are its digits.
-Space::Division Space::divide_whole(const Form& dividend, std::int64_t divisor) {
+Space::Division Space::divide_whole(const Affine& dividend, std::int64_t divisor) {
   for (AtomId atom = 0; atom < size(); ++atom) {
     if (atoms_[atom].kind != Atom::Kind::quotient || atoms_[atom].first != dividend) continue;
     const std::int64_t earlier = atoms_[atom].number;
     if (divisor % earlier == 0) {
-      const Division upper = divide(form_of(atom), divisor / earlier);
-      return {upper.quotient, sum(form_of(atom + 1), upper.remainder, earlier)};
+      const Division upper = divide(affine_of(atom), divisor / earlier);
+      return {upper.quotient, sum(affine_of(atom + 1), upper.remainder, earlier)};
     }
     if (earlier % divisor == 0) {
-      const Division lower = divide(form_of(atom + 1), divisor);
-      return {sum(lower.quotient, form_of(atom), earlier / divisor), lower.remainder};
+      const Division lower = divide(affine_of(atom + 1), divisor);
+      return {sum(lower.quotient, affine_of(atom), earlier / divisor), lower.remainder};
     }
   }
   const Range quotients{floor_divide(dividend.low(), divisor),
                         floor_divide(dividend.high(), divisor)};
-  const Form quotient =
+  const Affine quotient =
       add({.kind = Atom::Kind::quotient, .range = quotients, .number = divisor, .first = dividend});
   return {quotient, add({.kind = Atom::Kind::remainder,
                          .range = {0, divisor - 1},

@@ -47,21 +47,21 @@ struct Term {
 };
 
 /// A constant plus terms, in the order of their atoms. It refers to its Space's memory.
-struct Form {
+struct Affine {
   std::span<const Term> terms{};
   std::int64_t constant = 0;
   Range reach{};         ///< Of the terms, each taken alone. It means nothing if the form is open.
   bool is_open = false;  ///< Some atom may be anything.
 
-  static Form of(Wide number) { return {.constant = narrowed(number)}; }
+  static Affine of(Wide number) { return {.constant = narrowed(number)}; }
 
   bool is_constant() const { return terms.empty(); }
   std::int64_t low() const { return constant + reach.low; }
   std::int64_t high() const { return constant + reach.high; }
-  Form plus(Wide number) const { return {terms, narrowed(constant + number), reach, is_open}; }
+  Affine plus(Wide number) const { return {terms, narrowed(constant + number), reach, is_open}; }
   std::int64_t factor_of(AtomId atom) const;
   /// How many times it holds all the terms of a form that has some; 0 if it does not.
-  std::int64_t multiple_of(const Form& part) const;
+  std::int64_t multiple_of(const Affine& part) const;
   /// What divides every factor; 0 for a constant.
   std::int64_t step() const;
   /// What divides the constant too.
@@ -70,7 +70,7 @@ struct Form {
 
 /// Something to assume: that a form is not negative, or else that a node is true or false.
 struct Premise {
-  std::optional<Form> fact{};
+  std::optional<Affine> inequality{};
   Id node = 0;
   bool holds = true;
 };
@@ -95,16 +95,16 @@ struct Atom {
   std::int64_t number = 0;
   int bit = 0;
   Id node = 0;
-  Form first{};
-  Form second{};
+  Affine first{};
+  Affine second{};
 };
 
 /// The atoms of one launch, and arithmetic on forms of them. Any of it may throw TooLarge.
 class Space {
  public:
   struct Division {
-    Form quotient;
-    Form remainder;
+    Affine quotient;
+    Affine remainder;
   };
 
   explicit Space(std::pmr::memory_resource& memory);
@@ -114,37 +114,37 @@ class Space {
   std::size_t size() const { return atoms_.size(); }
 
   /// A constant, if it has only one value.
-  Form add(const Atom& atom);
-  Form form_of(AtomId atom) const { return from_terms(std::array{Term{atom, 1}}, 0); }
-  Form from_terms(std::span<const Term> terms, Wide constant) const;
+  Affine add(const Atom& atom);
+  Affine affine_of(AtomId atom) const { return from_terms(std::array{Term{atom, 1}}, 0); }
+  Affine from_terms(std::span<const Term> terms, Wide constant) const;
 
   /// left + factor * right
-  Form sum(const Form& left, const Form& right, std::int64_t factor = 1) const;
-  Form times(const Form& form, std::int64_t factor) const { return sum({}, form, factor); }
-  Form without(const Form& form, AtomId atom) const;
+  Affine sum(const Affine& left, const Affine& right, std::int64_t factor = 1) const;
+  Affine times(const Affine& affine, std::int64_t factor) const { return sum({}, affine, factor); }
+  Affine without(const Affine& affine, AtomId atom) const;
   /// By what divides every factor. The constant is rounded down.
-  Form shrunk(const Form& form, std::int64_t divisor) const;
+  Affine shrunk(const Affine& affine, std::int64_t divisor) const;
   /// The same claim, that the form is not negative, in its tightest terms.
-  Form tightened(const Form& fact) const {
-    return shrunk(fact, std::max<std::int64_t>(fact.step(), 1));
+  Affine tightened(const Affine& inequality) const {
+    return shrunk(inequality, std::max<std::int64_t>(inequality.step(), 1));
   }
   /// Rounded down, by a positive number.
-  Division divide(const Form& dividend, std::int64_t divisor);
+  Division divide(const Affine& dividend, std::int64_t divisor);
 
   /// The same number, with a quotient and remainder for each dividend in it that `atoms` divide.
-  Form in_digits(Form form, std::span<const AtomId> atoms) const;
+  Affine in_digits(Affine affine, std::span<const AtomId> atoms) const;
   /// The atoms of these forms, and those that they are made of, in order.
-  std::vector<AtomId> atoms_in(const Form& form, std::span<const Form> more = {}) const;
+  std::vector<AtomId> atoms_in(const Affine& affine, std::span<const Affine> more = {}) const;
 
  private:
-  Form keep(Term* terms, std::size_t count, Wide constant) const;
+  Affine keep(Term* terms, std::size_t count, Wide constant) const;
   Term* room_for(std::size_t count) const;
-  Division divide_whole(const Form& dividend, std::int64_t divisor);
+  Division divide_whole(const Affine& dividend, std::int64_t divisor);
 
   std::pmr::memory_resource& memory_;
   std::pmr::vector<Atom> atoms_;
 };
 
-bool operator==(const Form& left, const Form& right);
+bool operator==(const Affine& left, const Affine& right);
 
 }  // namespace strideguard::ir

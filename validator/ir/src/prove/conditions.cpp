@@ -8,19 +8,20 @@ namespace {
 
 using Relation = LoopTest::Relation;
 
-Comparison all_of(const Space& space, std::initializer_list<Form> facts, bool is_negated = false) {
+Comparison all_of(const Space& space, std::initializer_list<Affine> inequalities,
+                  bool is_negated = false) {
   Comparison result{.is_negated = is_negated};
-  for (const Form& fact : facts) {
-    if (fact.is_open) return {.facts = {fact}, .is_open = true};
-    if (fact.high() < 0) return {.is_negated = !is_negated};
-    if (fact.low() < 0) result.facts[result.count++] = space.tightened(fact);
+  for (const Affine& inequality : inequalities) {
+    if (inequality.is_open) return {.inequalities = {inequality}, .is_open = true};
+    if (inequality.high() < 0) return {.is_negated = !is_negated};
+    if (inequality.low() < 0) result.inequalities[result.count++] = space.tightened(inequality);
   }
   return result;
 }
 
 }  // namespace
 
-std::optional<bool> Lowering::truth(Id id) {
+std::optional<bool> Linearizer::truth(Id id) {
   if (truths_[id] == Truth::not_asked) {
     const Node& node = expressions_[id];
     std::optional<bool> known;
@@ -40,7 +41,7 @@ std::optional<bool> Lowering::truth(Id id) {
   return truths_[id] == Truth::varies ? std::nullopt : std::optional(truths_[id] == Truth::always);
 }
 
-const Comparison& Lowering::comparison(Id id) {
+const Comparison& Linearizer::comparison(Id id) {
   if (comparisons_[id] == nullptr) {
     Comparison* const test =
         std::pmr::polymorphic_allocator<>(&space_.memory()).new_object<Comparison>();
@@ -54,7 +55,7 @@ const Comparison& Lowering::comparison(Id id) {
   return *comparisons_[id];
 }
 
-Comparison Lowering::compare(const Node& node) {
+Comparison Linearizer::compare(const Node& node) {
   if (operand_count(node.op) == 0) {
     const std::optional<std::int64_t> fixed = fixed_value(node, launch_);
     return {.is_negated = fixed == 0, .is_open = !fixed};
@@ -65,12 +66,13 @@ Comparison Lowering::compare(const Node& node) {
       node.op != Op::bit_xor) {
     return {.is_open = true};
   }
-  const Form left = exact(node.operands[0], true);
-  const Form right = exact(node.operands[1], true);
-  const Form gap = space_.sum(right, left, -1);
+  const Affine left = exact(node.operands[0], true);
+  const Affine right = exact(node.operands[1], true);
+  const Affine gap = space_.sum(right, left, -1);
   if (node.op == Op::signed_less || left.is_open || right.is_open) {
     const bool is_open = left.is_open || right.is_open;
-    return is_open ? Comparison{.facts = {gap}, .is_open = true} : all_of(space_, {gap.plus(-1)});
+    return is_open ? Comparison{.inequalities = {gap}, .is_open = true}
+                   : all_of(space_, {gap.plus(-1)});
   }
   if (node.op != Op::less)
     return all_of(space_, {gap, space_.times(gap, -1)}, node.op == Op::bit_xor);
@@ -81,9 +83,11 @@ Comparison Lowering::compare(const Node& node) {
 }
 
 /// Of signed numbers, which works if the sign of either is known. A negative one is the larger.
-Comparison Lowering::compare_unsigned(const Form& left, const Form& right) {
-  const Form is_below = space_.sum(right, left, -1).plus(-1);
-  const auto negation = [&](const Form& fact) { return space_.times(fact, -1).plus(-1); };
+Comparison Linearizer::compare_unsigned(const Affine& left, const Affine& right) {
+  const Affine is_below = space_.sum(right, left, -1).plus(-1);
+  const auto negation = [&](const Affine& inequality) {
+    return space_.times(inequality, -1).plus(-1);
+  };
   if (right.low() >= 0) return all_of(space_, {left, is_below});
   if (left.low() >= 0) return all_of(space_, {right, negation(is_below)}, true);
   if (right.high() < 0) return all_of(space_, {negation(left), negation(is_below)}, true);
@@ -92,10 +96,10 @@ Comparison Lowering::compare_unsigned(const Form& left, const Form& right) {
 }
 
 /// Adds a gap and a step, if the test holds just while gap - step * counter is not negative.
-void Lowering::add_test(const LoopTest& test, Iterations& loop,
-                        std::vector<std::pair<Form, std::int64_t>>& gaps) {
+void Linearizer::add_test(const LoopTest& test, Iterations& loop,
+                          std::vector<std::pair<Affine, std::int64_t>>& gaps) {
   const int bits = expressions_[test.first].bits;
-  const Form step = value(test.step);
+  const Affine step = value(test.step);
   if (!step.is_constant() || step.constant == 0) return;
   const int sign = step.constant > 0 ? 1 : -1;
   const std::int64_t pace = sign * step.constant;
@@ -104,14 +108,14 @@ void Lowering::add_test(const LoopTest& test, Iterations& loop,
   const auto side = [&](Id id) {
     return is_equality ? value(id) : exact(id, test.is_signed || is_wide);
   };
-  const Form first = side(test.first);
-  const Form limit = side(test.limit);
-  Form gap = space_.times(space_.sum(limit, first, -1), sign);
+  const Affine first = side(test.first);
+  const Affine limit = side(test.limit);
+  Affine gap = space_.times(space_.sum(limit, first, -1), sign);
   if (first.is_open || limit.is_open) return;
 
-  std::vector<Form> needs;
+  std::vector<Affine> needs;
   if (is_equality) {
-    if (gap.is_constant() && bits < 62) gap = Form::of(as_unsigned(gap.constant, bits));
+    if (gap.is_constant() && bits < 62) gap = Affine::of(as_unsigned(gap.constant, bits));
     if (gap.divisor() % pace != 0 || gap.high() >= Wide{1} << bits) return;
     needs = {gap};
     gap = gap.plus(-1);
@@ -128,16 +132,16 @@ void Lowering::add_test(const LoopTest& test, Iterations& loop,
     if (is_wide && !test.is_signed) needs.insert(needs.end(), {first, limit});
   }
   std::ranges::copy_if(needs, std::back_inserter(loop.needs),
-                       [](const Form& need) { return need.low() < 0; });
+                       [](const Affine& need) { return need.low() < 0; });
   gaps.emplace_back(gap, pace);
 }
 
-const Iterations& Lowering::iterations(std::size_t number) {
+const Iterations& Linearizer::iterations(std::size_t number) {
   if (loops_[number]) return *loops_[number];
   const Loop& source = summary_.loops[number];
   Iterations loop;
   try {
-    std::vector<std::pair<Form, std::int64_t>> gaps;
+    std::vector<std::pair<Affine, std::int64_t>> gaps;
     for (const LoopTest& test : source.tests) add_test(test, loop, gaps);
     loop.may_end_sooner = source.has_other_exits || gaps.size() < source.tests.size();
     std::int64_t most = largest;
@@ -149,8 +153,9 @@ const Iterations& Lowering::iterations(std::size_t number) {
             ? open()
             : space_.add({.kind = Atom::Kind::variable, .range = {0, most}, .number = variable});
     for (const auto& [gap, pace] : gaps) {
-      const Form fact = space_.sum(gap, loop.counter.plus(-1), -pace);
-      if (most > 0 && fact.low() < 0) loop.facts.push_back(space_.tightened(fact));
+      const Affine inequality = space_.sum(gap, loop.counter.plus(-1), -pace);
+      if (most > 0 && inequality.low() < 0)
+        loop.inequalities.push_back(space_.tightened(inequality));
     }
   } catch (const TooLarge&) {
     loop = {.counter = open(), .may_end_sooner = true};

@@ -38,9 +38,9 @@ Axes::Axes(const View& view, bool keep_apart) : origin_(-view.byte_range().begin
   }
 }
 
-std::vector<Form> Axes::indices(const Space& space, const Form& offset,
-                                const IndexSteps& steps) const {
-  std::vector<Form> forms;
+std::vector<Affine> Axes::delinearize(const Space& space, const Affine& offset,
+                                      const IndexSteps& steps) const {
+  std::vector<Affine> affines;
   std::vector<Term> left(offset.terms.begin(), offset.terms.end());
   std::vector<Term> taken;
   for (const Axis& axis : axes_) {
@@ -51,24 +51,25 @@ std::vector<Form> Axes::indices(const Space& space, const Form& offset,
       if (factor != 0) taken.push_back({term.atom, factor});
       term.factor -= factor * axis.stride;
     }
-    forms.push_back(space.from_terms(taken, 0));
+    affines.push_back(space.from_terms(taken, 0));
   }
-  return forms;
+  return affines;
 }
 
-bool Axes::hold(const Space& space, const Facts& facts, const Form& offset, std::int64_t width,
-                const IndexSteps& steps) const {
+bool Axes::hold(const Space& space, const Inequalities& inequalities, const Affine& offset,
+                std::int64_t width, const IndexSteps& steps) const {
   if (axes_.size() == 1) {
     const std::int64_t last = axes_[0].size - width - origin_;
-    return facts.lowest(offset, -origin_) >= -origin_ && facts.highest(offset, last) <= last;
+    return inequalities.lowest(offset, -origin_) >= -origin_ &&
+           inequalities.highest(offset, last) <= last;
   }
-  const std::vector<Form> forms = indices(space, offset, steps);
+  const std::vector<Affine> affines = delinearize(space, offset, steps);
   // The constant is shared out so that each index starts within its axis.
   const auto hold_from = [&](const auto& lowest) {
     Dims lows;
     Wide rest = Wide{offset.constant} + origin_;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
-      lows.push_back(lowest(forms[i]));
+      lows.push_back(lowest(affines[i]));
       rest += Wide{lows[i]} * axes_[i].stride;
     }
     if (rest < 0) return false;
@@ -77,12 +78,12 @@ bool Axes::hold(const Space& space, const Facts& facts, const Form& offset, std:
       rest -= Wide{start} * axes_[i].stride;
       const std::int64_t last =
           lows[i] + axes_[i].size - (i + 1 == axes_.size() ? width : 1) - start;
-      if (facts.highest(forms[i], last) > last) return false;
+      if (inequalities.highest(affines[i], last) > last) return false;
     }
     return true;
   };
-  return hold_from([&](const Form& index) { return facts.box(index).low; }) ||
-         hold_from([&](const Form& index) { return facts.lowest(index); });
+  return hold_from([&](const Affine& index) { return inequalities.box(index).low; }) ||
+         hold_from([&](const Affine& index) { return inequalities.lowest(index); });
 }
 
 std::optional<bool> is_within(const View& view, std::int64_t offset, std::int64_t width) {

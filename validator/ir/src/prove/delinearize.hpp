@@ -32,11 +32,11 @@ class Axes {
   bool is_nested() const { return is_nested_; }
 
   /// An offset's terms as an index on each axis. A term goes where its index's step belongs.
-  std::vector<Form> indices(const Space& space, const Form& offset,
-                            const IndexSteps& steps = {}) const;
+  std::vector<Affine> delinearize(const Space& space, const Affine& offset,
+                                  const IndexSteps& steps = {}) const;
   /// Whether those indices provably stay within their axes.
-  bool hold(const Space& space, const Facts& facts, const Form& offset, std::int64_t width,
-            const IndexSteps& steps = {}) const;
+  bool hold(const Space& space, const Inequalities& inequalities, const Affine& offset,
+            std::int64_t width, const IndexSteps& steps = {}) const;
 
  private:
   std::vector<Axis> axes_;

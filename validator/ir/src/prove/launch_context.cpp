@@ -9,30 +9,30 @@ constexpr std::size_t usual_bytes_per_node = 160;
 
 }  // namespace
 
-Trial::Trial(const Summary& its_summary, const Launch& its_launch)
+LaunchContext::LaunchContext(const Summary& its_summary, const Launch& its_launch)
     : summary(its_summary),
       launch(its_launch),
       memory_(usual_bytes_per_node * (summary.expressions.size() + 64)),
       space_(memory_),
-      lowering_(summary, launch, space_),
-      probe_(summary, launch),
+      linearizer_(summary, launch, space_),
+      evaluator_(summary, launch),
       accesses_(summary.parameters.size()) {
   if (std::ranges::count(launch.grid, 0) + std::ranges::count(launch.block, 0) > 0) return;
-  std::pmr::vector<const Guard*> guards(summary.expressions.size(), &memory_);
+  std::pmr::vector<const PathCondition*> paths(summary.expressions.size(), &memory_);
   for (const Access& access : summary.accesses) {
-    const Guard*& guard = guards[access.guard];
-    if (guard == nullptr) guard = &guards_.emplace_back(lowering_, access.guard);
-    if (!guard->is_never_met())
-      accesses_[access.pointer].push_back({access, lowering_.value(access.offset), *guard});
+    const PathCondition*& condition = paths[access.condition];
+    if (condition == nullptr) condition = &paths_.emplace_back(linearizer_, access.condition);
+    if (!condition->is_never_met())
+      accesses_[access.pointer].push_back({access, linearizer_.value(access.offset), *condition});
   }
 }
 
-std::vector<Wide> pitches_of(const Trial& trial, std::size_t pointer, bool with_sizes) {
+std::vector<Wide> pitches_of(const LaunchContext& context, std::size_t pointer, bool with_sizes) {
   std::vector<Wide> values;
-  for (const Pitch& pitch : trial.summary.pitches) {
-    const Argument& given = trial.launch.arguments[pitch.scalar];
+  for (const Pitch& pitch : context.summary.pitches) {
+    const Argument& given = context.launch.arguments[pitch.scalar];
     if (pitch.pointer != pointer || given.kind != Argument::Kind::integer) continue;
-    if (with_sizes || trial.summary.parameters[pitch.scalar].only_addresses)
+    if (with_sizes || context.summary.parameters[pitch.scalar].only_addresses)
       values.push_back(Wide{given.integer} * pitch.unit);
   }
   return values;

@@ -14,7 +14,7 @@ std::int64_t power_of_two(int exponent) { return narrowed(Wide{1} << exponent); 
 
 }  // namespace
 
-Lowering::Lowering(const Summary& summary, const Launch& launch, Space& space)
+Linearizer::Linearizer(const Summary& summary, const Launch& launch, Space& space)
     : summary_(summary),
       expressions_(summary.expressions),
       launch_(launch),
@@ -24,24 +24,25 @@ Lowering::Lowering(const Summary& summary, const Launch& launch, Space& space)
       truths_(expressions_.size(), &space.memory()),
       loops_(summary.loops.size()) {}
 
-Form Lowering::value(Id id) {
+Affine Linearizer::value(Id id) {
   if (values_[id] != nullptr) return *values_[id];
-  Form form;
+  Affine affine;
   const int bits = expressions_[id].bits;
   try {
-    form = compute(id);
-    if (form.is_constant()) form.constant = wrapped(form.constant, bits);
+    affine = compute(id);
+    if (affine.is_constant()) affine.constant = wrapped(affine.constant, bits);
   } catch (const TooLarge&) {
     // A hash, most likely. A mask or a remainder may yet make an index of it.
-    form = bits <= 32 && !expressions_.is_open(id) ? bounded(id, 0, (Wide{1} << bits) - 1) : open();
+    affine =
+        bits <= 32 && !expressions_.is_open(id) ? bounded(id, 0, (Wide{1} << bits) - 1) : open();
   }
-  values_[id] = std::pmr::polymorphic_allocator<>(&space_.memory()).new_object<Form>(form);
-  return form;
+  values_[id] = std::pmr::polymorphic_allocator<>(&space_.memory()).new_object<Affine>(affine);
+  return affine;
 }
 
-Form Lowering::compute(Id id) {
+Affine Linearizer::compute(Id id) {
   const Node& node = expressions_[id];
-  if (node.bits == 1) return choice(id, Form::of(-1), {});
+  if (node.bits == 1) return choice(id, Affine::of(-1), {});
   const auto [a, b, c] = node.operands;
   switch (node.op) {
     case Op::thread:
@@ -67,15 +68,15 @@ Form Lowering::compute(Id id) {
   }
   if (operand_count(node.op) == 0) {
     const std::optional<std::int64_t> fixed = fixed_value(node, launch_);
-    return fixed ? Form::of(*fixed) : open();
+    return fixed ? Affine::of(*fixed) : open();
   }
 
-  const Form left = value(a);
-  const Form right = value(b);
+  const Affine left = value(a);
+  const Affine right = value(b);
   if (left.is_constant() && right.is_constant()) {
     const std::optional<std::int64_t> result =
         expressions_.apply(node, left.constant, right.constant);
-    return result ? Form::of(*result) : open();
+    return result ? Affine::of(*result) : open();
   }
   const bool is_signed = node.op == Op::signed_shift_right || node.op == Op::signed_divide ||
                          node.op == Op::signed_remainder || node.op == Op::signed_min ||
@@ -113,26 +114,26 @@ Form Lowering::compute(Id id) {
 }
 
 /// Finds x % d in x - x / d * d, for a constant d.
-Form Lowering::with_remainders(const Form& form) const {
+Affine Linearizer::with_remainders(const Affine& affine) const {
   const auto is_taken_off = [&](const Term& term) {
     return term.factor < 0 && space_[term.atom].kind == Kind::quotient;
   };
-  if (std::ranges::none_of(form.terms, is_taken_off)) return form;
-  const Form digits = space_.in_digits(form, space_.atoms_in(form));
-  return digits.high() - digits.low() < form.high() - form.low() ? digits : form;
+  if (std::ranges::none_of(affine.terms, is_taken_off)) return affine;
+  const Affine digits = space_.in_digits(affine, space_.atoms_in(affine));
+  return digits.high() - digits.low() < affine.high() - affine.low() ? digits : affine;
 }
 
 /// Bit by bit where that is exact, since Triton builds its layouts from those bits.
-Form Lowering::thread_id(std::size_t axis) {
+Affine Linearizer::thread_id(std::size_t axis) {
   const auto size = static_cast<std::uint64_t>(launch_.block[axis]);
   const auto variable = static_cast<std::int64_t>(first_thread + axis);
   if (!std::has_single_bit(size)) {
     return space_.add(
         {.kind = Kind::variable, .range = {0, launch_.block[axis] - 1}, .number = variable});
   }
-  Form id;
+  Affine id;
   for (int bit = 0; bit < std::countr_zero(size); ++bit) {
-    const Form one =
+    const Affine one =
         space_.add({.kind = Kind::thread_bit, .range = {0, 1}, .number = variable, .bit = bit});
     id = space_.sum(id, one, power_of_two(bit));
   }
@@ -140,35 +141,36 @@ Form Lowering::thread_id(std::size_t axis) {
 }
 
 /// The very number that the bits stand for.
-Form Lowering::exact(Id id, bool is_signed) {
+Affine Linearizer::exact(Id id, bool is_signed) {
   const int bits = expressions_[id].bits;
-  const Form form = value(id);
-  if (bits == 1 && !is_signed) return space_.times(form, -1);
+  const Affine affine = value(id);
+  if (bits == 1 && !is_signed) return space_.times(affine, -1);
   const Wide lowest = is_signed ? -(Wide{1} << (bits - 1)) : 0;
-  if (form.is_open || (form.low() >= lowest && form.high() < lowest + (Wide{1} << bits)))
-    return form;
+  if (affine.is_open || (affine.low() >= lowest && affine.high() < lowest + (Wide{1} << bits)))
+    return affine;
   const std::int64_t lap = power_of_two(bits);
-  const Form shifted = form.plus(-lowest);
+  const Affine shifted = affine.plus(-lowest);
   const Range laps{floor_divide(shifted.low(), lap), floor_divide(shifted.high(), lap)};
   if (bits < 32) return space_.divide(shifted, lap).remainder.plus(lowest);
   for (AtomId atom = 0; atom < space_.size(); ++atom) {
     const Atom& known = space_[atom];
     if (known.kind == Kind::laps && known.number == lap && known.first == shifted)
-      return space_.sum(form, space_.form_of(atom), -lap);
+      return space_.sum(affine, space_.affine_of(atom), -lap);
   }
   return space_.sum(
-      form, space_.add({.kind = Kind::laps, .range = laps, .number = lap, .first = shifted}), -lap);
+      affine, space_.add({.kind = Kind::laps, .range = laps, .number = lap, .first = shifted}),
+      -lap);
 }
 
 /// A multiple of `step` in a range.
-Form Lowering::bounded(Id id, Wide low, Wide high, std::int64_t step, Atom atom) {
+Affine Linearizer::bounded(Id id, Wide low, Wide high, std::int64_t step, Atom atom) {
   atom.range = {-floor_divide(-narrowed(low), step), floor_divide(narrowed(high), step)};
   atom.number = step;
   atom.node = id;
   return space_.times(space_.add(atom), step);
 }
 
-Form Lowering::product(Id id, const Form& left, const Form& right) {
+Affine Linearizer::product(Id id, const Affine& left, const Affine& right) {
   if (right.is_constant()) return space_.times(left, right.constant);
   if (left.is_constant()) return space_.times(right, left.constant);
   const std::int64_t step = narrowed(Wide{left.divisor()} * right.divisor());
@@ -179,7 +181,7 @@ Form Lowering::product(Id id, const Form& left, const Form& right) {
   return bounded(id, low, high, step);
 }
 
-Form Lowering::division(Id id, const Form& dividend, const Form& divisor) {
+Affine Linearizer::division(Id id, const Affine& dividend, const Affine& divisor) {
   const Op op = expressions_[id].op;
   const bool wants_quotient = op == Op::divide || op == Op::signed_divide;
   if (dividend.is_open || divisor.is_open) {
@@ -208,13 +210,13 @@ Form Lowering::division(Id id, const Form& dividend, const Form& divisor) {
   return bounded(id, low / least_divisor, high / least_divisor, 1, atom);
 }
 
-Form Lowering::bitwise(Id id) {
+Affine Linearizer::bitwise(Id id) {
   const Node& node = expressions_[id];
-  Form left = value(node.operands[0]);
-  Form right = value(node.operands[1]);
+  Affine left = value(node.operands[0]);
+  Affine right = value(node.operands[1]);
   if (left.is_constant()) std::swap(left, right);
   // a | b is a + b - (a & b), and a ^ b is a + b - 2 (a & b).
-  const auto from_common = [&](const Form& common) {
+  const auto from_common = [&](const Affine& common) {
     if (node.op == Op::bit_and) return common;
     return space_.sum(space_.sum(left, right), common, node.op == Op::bit_or ? -1 : -2);
   };
@@ -222,10 +224,10 @@ Form Lowering::bitwise(Id id) {
   if (left.is_open || right.is_open) return open();
   if (left.low() < 0 || right.low() < 0) throw TooLarge{};
 
-  const auto possible_bits = [](const Form& form) {
-    const auto below_top = std::bit_ceil(static_cast<std::uint64_t>(form.high()) + 1) - 1;
+  const auto possible_bits = [](const Affine& affine) {
+    const auto below_top = std::bit_ceil(static_cast<std::uint64_t>(affine.high()) + 1) - 1;
     return below_top &
-           -(std::uint64_t{1} << std::countr_zero(static_cast<std::uint64_t>(form.divisor())));
+           -(std::uint64_t{1} << std::countr_zero(static_cast<std::uint64_t>(affine.divisor())));
   };
   const std::uint64_t in_both = possible_bits(left) & possible_bits(right);
   if (in_both == 0) return from_common({});
@@ -235,22 +237,22 @@ Form Lowering::bitwise(Id id) {
 }
 
 /// Each run of ones in the mask is a digit of the form.
-Form Lowering::masked(const Form& form, std::int64_t mask, int bits) {
-  if (mask == 0 || mask == -1) return mask == 0 ? Form{} : form;
+Affine Linearizer::masked(const Affine& affine, std::int64_t mask, int bits) {
+  if (mask == 0 || mask == -1) return mask == 0 ? Affine{} : affine;
   std::uint64_t rest = as_unsigned(mask, bits);
   const std::int64_t lowest = power_of_two(std::countr_zero(rest));
-  if (form.is_open) {
-    const bool keeps_all = (mask | (lowest - 1)) == -1 && form.divisor() % lowest == 0;
+  if (affine.is_open) {
+    const bool keeps_all = (mask | (lowest - 1)) == -1 && affine.divisor() % lowest == 0;
     const bool keeps_none =
-        mask > 0 && form.step() % static_cast<std::int64_t>(std::bit_ceil(rest + 1)) == 0;
-    return keeps_all ? form : keeps_none ? Form::of(form.constant & mask) : open(lowest);
+        mask > 0 && affine.step() % static_cast<std::int64_t>(std::bit_ceil(rest + 1)) == 0;
+    return keeps_all ? affine : keeps_none ? Affine::of(affine.constant & mask) : open(lowest);
   }
-  Form result;
+  Affine result;
   while (rest != 0) {
     const int begin = std::countr_zero(rest);
     const int end = begin + std::countr_one(rest >> begin);
     rest = end == 64 ? 0 : rest >> end << end;
-    Form digit = space_.divide(form, power_of_two(begin)).quotient;
+    Affine digit = space_.divide(affine, power_of_two(begin)).quotient;
     const bool fits = digit.low() >= 0 && digit.high() < Wide{1} << (end - begin);
     if (end < bits && !fits) digit = space_.divide(digit, power_of_two(end - begin)).remainder;
     result = space_.sum(result, digit, power_of_two(begin));
@@ -258,44 +260,46 @@ Form Lowering::masked(const Form& form, std::int64_t mask, int bits) {
   return result;
 }
 
-Form Lowering::least(const Form& left, const Form& right) {
+Affine Linearizer::least(const Affine& left, const Affine& right) {
   const std::int64_t step = std::max<std::int64_t>(std::gcd(left.divisor(), right.divisor()), 1);
   if (left.is_open || right.is_open) return open(step);
-  const Form difference = space_.sum(left, right, -1);
+  const Affine difference = space_.sum(left, right, -1);
   if (difference.high() <= 0) return left;
   if (difference.low() >= 0) return right;
-  const Form first = space_.shrunk(left, step);
-  const Form second = space_.shrunk(right, step);
+  const Affine first = space_.shrunk(left, step);
+  const Affine second = space_.shrunk(right, step);
   const Range range{std::min(first.low(), second.low()), std::min(first.high(), second.high())};
   return space_.times(
       space_.add({.kind = Kind::least, .range = range, .first = first, .second = second}), step);
 }
 
 /// A choice is linear if its condition and both sides depend on one atom with two values.
-std::optional<Form> Lowering::by_one_bit(Id condition, const Form& if_true, const Form& if_false) {
+std::optional<Affine> Linearizer::by_one_bit(Id condition, const Affine& if_true,
+                                             const Affine& if_false) {
   const Op op = expressions_[condition].op;
   if (op != Op::equal && op != Op::less && op != Op::signed_less) return std::nullopt;
   const Comparison& test = comparison(condition);
-  const Form& fact = test.facts[0];
-  if (test.is_open || test.count != 1 || fact.low() != -1 || fact.high() != 0) return std::nullopt;
-  const Form holds = test.is_negated ? space_.times(fact, -1) : fact.plus(1);
-  const auto value_if = [&](const Form& side, int outcome) {
+  const Affine& inequality = test.inequalities[0];
+  if (test.is_open || test.count != 1 || inequality.low() != -1 || inequality.high() != 0)
+    return std::nullopt;
+  const Affine holds = test.is_negated ? space_.times(inequality, -1) : inequality.plus(1);
+  const auto value_if = [&](const Affine& side, int outcome) {
     return space_.sum(side, holds.plus(-outcome), -side.multiple_of(holds));
   };
-  const Form first = value_if(if_true, 1);
-  const Form second = value_if(if_false, 0);
+  const Affine first = value_if(if_true, 1);
+  const Affine second = value_if(if_false, 0);
   if (!first.is_constant() || !second.is_constant()) return std::nullopt;
   return space_.sum(second, holds, first.constant - second.constant);
 }
 
-Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
+Affine Linearizer::choice(Id condition, const Affine& if_true, const Affine& if_false) {
   if (const std::optional<bool> known = truth(condition)) return *known ? if_true : if_false;
   const Node& test_node = expressions_[condition];
   if (test_node.op == Op::equal) {
     // A pipelined loop starts with what its formula would have given anyway.
-    const Form gap =
+    const Affine gap =
         space_.sum(exact(test_node.operands[0], true), exact(test_node.operands[1], true), -1);
-    const Form difference = space_.sum(if_true, if_false, -1);
+    const Affine difference = space_.sum(if_true, if_false, -1);
     if (!gap.is_constant() && difference == space_.times(gap, difference.multiple_of(gap)))
       return if_false;
   }
@@ -303,14 +307,14 @@ Form Lowering::choice(Id condition, const Form& if_true, const Form& if_false) {
   std::ranges::copy_if(if_true.terms, std::back_inserter(shared), [&](const Term& term) {
     return if_false.factor_of(term.atom) == term.factor;
   });
-  const Form common = space_.from_terms(shared, if_false.constant);
-  Form first = space_.sum(if_true, common, -1);
-  Form second = space_.sum(if_false, common, -1);
+  const Affine common = space_.from_terms(shared, if_false.constant);
+  Affine first = space_.sum(if_true, common, -1);
+  Affine second = space_.sum(if_false, common, -1);
   const std::int64_t step = std::gcd(first.divisor(), second.divisor());
   if (step == 0) return common;
   if (first.is_open || second.is_open) return space_.sum(common, open(step));
 
-  if (const std::optional<Form> linear = by_one_bit(condition, first, second))
+  if (const std::optional<Affine> linear = by_one_bit(condition, first, second))
     return space_.sum(common, *linear);
   first = space_.shrunk(first, step);
   second = space_.shrunk(second, step);

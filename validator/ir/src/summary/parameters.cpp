@@ -132,7 +132,7 @@ void describe_parameters(Summary& summary) {
   std::vector<Id> conditions;
   for (const Access& access : summary.accesses) {
     offsets.push_back(access.offset);
-    conditions.push_back(access.guard);
+    conditions.push_back(access.condition);
   }
   for (const Loop& loop : summary.loops) {
     for (const LoopTest& test : loop.tests)

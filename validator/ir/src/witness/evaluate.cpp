@@ -52,21 +52,22 @@ std::optional<std::int64_t> fixed_value(const Node& leaf, const Launch& launch) 
   }
 }
 
-Probe::Probe(const Summary& summary, const Launch& launch) : summary_(summary), launch_(launch) {}
+Evaluator::Evaluator(const Summary& summary, const Launch& launch)
+    : summary_(summary), launch_(launch) {}
 
-void Probe::move_to(const Point& point) {
+void Evaluator::move_to(const Point& point) {
   memos_.resize(summary_.expressions.size());  // Most launches are proved, and never get here.
   point_ = &point;
   unwrapped_nodes_ = 0;
   ++moment_;
 }
 
-std::optional<std::int64_t> Probe::value(Id id) {
+std::optional<std::int64_t> Evaluator::value(Id id) {
   if (memos_[id].moment != moment_) memos_[id] = {moment_, compute(summary_.expressions[id])};
   return memos_[id].value;
 }
 
-std::optional<std::int64_t> Probe::compute(const Node& node) {
+std::optional<std::int64_t> Evaluator::compute(const Node& node) {
   switch (node.op) {
     case Op::block:
       return (*point_)[first_block + node.value];
@@ -103,7 +104,7 @@ std::optional<std::int64_t> Probe::compute(const Node& node) {
 }
 
 /// Whether the test holds each of the first `times` times. The last may be of a wrapped value.
-std::optional<bool> Probe::passes(const LoopTest& test, std::int64_t times) {
+std::optional<bool> Evaluator::passes(const LoopTest& test, std::int64_t times) {
   const auto [first, step, limit] =
       std::array{value(test.first), value(test.step), value(test.limit)};
   if (!first || !step || !limit) return std::nullopt;
@@ -125,7 +126,7 @@ std::optional<bool> Probe::passes(const LoopTest& test, std::int64_t times) {
 }
 
 /// Narrower types than 32 bits are taken to wrap on purpose.
-std::optional<Wide> Probe::unwrapped(Id id, bool is_signed) {
+std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
   constexpr int most_nodes = 4096;  // Shared operands are walked again.
   constexpr Wide limit = Wide{1} << 63;
   const Node& node = summary_.expressions[id];
@@ -152,9 +153,9 @@ std::optional<Wide> Probe::unwrapped(Id id, bool is_signed) {
                                    : *left * *right;
 }
 
-std::optional<std::int64_t> Probe::value(const Space& space, const Form& form) {
-  Wide total = form.constant;
-  for (const Term& term : form.terms) {
+std::optional<std::int64_t> Evaluator::value(const Space& space, const Affine& affine) {
+  Wide total = affine.constant;
+  for (const Term& term : affine.terms) {
     const std::optional<std::int64_t> each = value(space, space[term.atom]);
     if (!each) return std::nullopt;
     total += Wide{term.factor} * *each;
@@ -163,7 +164,7 @@ std::optional<std::int64_t> Probe::value(const Space& space, const Form& form) {
                                                : std::nullopt;
 }
 
-std::optional<std::int64_t> Probe::value(const Space& space, const Atom& atom) {
+std::optional<std::int64_t> Evaluator::value(const Space& space, const Atom& atom) {
   using Kind = Atom::Kind;
   if (atom.kind == Kind::variable) return (*point_)[atom.number];
   if (atom.kind == Kind::thread_bit) return (*point_)[atom.number] >> atom.bit & 1;

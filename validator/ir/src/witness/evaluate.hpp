@@ -16,14 +16,14 @@ inline constexpr std::size_t first_counter = 6;
 std::optional<std::int64_t> fixed_value(const Node& leaf, const Launch& launch);
 
 /// Computes what the machine would at a point. It gives nothing where that needs an open value.
-class Probe {
+class Evaluator {
  public:
-  Probe(const Summary& summary, const Launch& launch);
+  Evaluator(const Summary& summary, const Launch& launch);
 
   /// The point must outlive the questions about it.
   void move_to(const Point& point);
   std::optional<std::int64_t> value(Id id);
-  std::optional<std::int64_t> value(const Space& space, const Form& form);
+  std::optional<std::int64_t> value(const Space& space, const Affine& affine);
   /// The offset that arithmetic of unlimited width would give.
   std::optional<Wide> intended(Id offset) { return unwrapped(offset, true); }
 

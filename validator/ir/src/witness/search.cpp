@@ -13,18 +13,18 @@ constexpr std::int64_t open_loop_tries = 3;
 
 }  // namespace
 
-Search::Search(const Summary& summary, const Launch& launch, Lowering& lowering, Probe& probe,
-               const Access& access, Doubt doubt)
-    : probe_(probe),
-      guard_(access.guard),
+Search::Search(const Summary& summary, const Launch& launch, Linearizer& linearizer,
+               Evaluator& evaluator, const Access& access, Doubt doubt)
+    : evaluator_(evaluator),
+      path_(access.condition),
       doubt_(doubt),
       start_(first_counter + summary.loops.size()),
       last_(start_) {
-  std::vector<Id> roots{access.offset, access.guard};
+  std::vector<Id> roots{access.offset, access.condition};
   for (const Id id : summary.expressions.cone(roots)) {
     const Node& node = summary.expressions[id];
     if (node.op != Op::runs) continue;
-    const Iterations& loop = lowering.iterations(node.value);
+    const Iterations& loop = linearizer.iterations(node.value);
     // One more, for a loop that goes on because its variable has wrapped.
     last_[first_counter + node.value] =
         loop.counter.is_open ? open_loop_tries : loop.counter.high() + 1;
@@ -51,8 +51,8 @@ void Search::stay_in_block(const Point& point) {
 }
 
 bool Search::improves(const Point& point, const Score& score, std::optional<Best>& best) {
-  probe_.move_to(point);
-  const std::optional<std::int64_t> passes = probe_.value(guard_);
+  evaluator_.move_to(point);
+  const std::optional<std::int64_t> passes = evaluator_.value(path_);
   if (passes ? *passes == 0 : doubt_ == Doubt::fails) return false;
   const std::optional<Wide> own = score();
   if (!own || (best && *own <= best->score)) return false;

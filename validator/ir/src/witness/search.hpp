@@ -20,7 +20,7 @@ class Search {
   /// What to make of a guard that depends on an open value.
   enum class Doubt : std::uint8_t { fails, passes };
 
-  Search(const Summary& summary, const Launch& launch, Lowering& lowering, Probe& probe,
+  Search(const Summary& summary, const Launch& launch, Linearizer& linearizer, Evaluator& evaluator,
          const Access& access, Doubt doubt = Doubt::fails);
 
   /// From now on only this block is searched.
@@ -33,8 +33,8 @@ class Search {
  private:
   bool improves(const Point& point, const Score& score, std::optional<Best>& best);
 
-  Probe& probe_;
-  Id guard_;
+  Evaluator& evaluator_;
+  Id path_;
   Doubt doubt_;
   Point start_;
   Point last_;                          ///< The highest value of each variable.

@@ -64,7 +64,7 @@ struct Access {
   std::int64_t width = 0;  ///< In bytes, as are `align` and `offset`.
   std::int64_t align = 1;
   Id offset = 0;
-  Id guard = 0;
+  Id condition = 0;
   std::string line{};  ///< "norm.py:31", if the IR says.
 };
 

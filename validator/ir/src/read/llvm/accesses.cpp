@@ -117,7 +117,7 @@ class Reader {
     llvm::erase_if(roots, [&](unsigned root) { return root >= summary_.parameters.size(); });
     if (roots.empty()) return;
 
-    const Id guard = guard_of(touch, instruction.getParent());
+    const Id condition = path_of(touch, instruction.getParent());
     const Id whole = translator_.value(&address, instruction.getParent());
     std::vector<Place> places = places_of(whole);
     if (places.empty()) {
@@ -130,11 +130,11 @@ class Reader {
       const Id offset =
           built_.binary(Op::add, place.offset, built_.constant(64, touch.displacement));
       Access access{place.pointer,       touch.kind, touch.width,
-                    touch.align,         offset,     built_.both(guard, place.condition),
+                    touch.align,         offset,     built_.both(condition, place.condition),
                     line_of(instruction)};
       if (touch.length != nullptr) {
         const Id length = translator_.value(touch.length, instruction.getParent());
-        access.guard = built_.both(access.guard, is_not_zero(length));
+        access.condition = built_.both(access.condition, is_not_zero(length));
         add(touch, each_byte(access, length));
       }
       add(touch, std::move(access));
@@ -144,7 +144,7 @@ class Reader {
   void add(const Touch& touch, Access access) {
     const auto [known, is_new] =
         numbers_.try_emplace(std::tuple(access.pointer, access.kind, access.width, access.align,
-                                        access.offset, access.guard),
+                                        access.offset, access.condition),
                              summary_.accesses.size());
     if (is_new) summary_.accesses.push_back(std::move(access));
     accesses_[&touch].push_back(known->second);
@@ -155,17 +155,18 @@ class Reader {
         built_.binary(Op::equal, number, built_.constant(built_[number].bits, 0)));
   }
 
-  Id guard_of(const Touch& touch, Translator::Block block) {
-    Id guard = translator_.reaches(block);
+  Id path_of(const Touch& touch, Translator::Block block) {
+    Id condition = translator_.reaches(block);
     if (touch.predicate != nullptr) {
       Id predicate = translator_.value(touch.predicate, block);
       if (built_[predicate].bits > 1) predicate = is_not_zero(predicate);
-      guard = built_.both(guard, touch.is_negated ? built_.negation(predicate) : predicate);
+      condition = built_.both(condition, touch.is_negated ? built_.negation(predicate) : predicate);
     }
     if (touch.source_size != nullptr)
-      guard =
-          built_.both(guard, reads_all(translator_.value(touch.source_size, block), touch.width));
-    return touch.has_hidden_guard ? built_.both(guard, built_.fresh(Op::unknown, 1)) : guard;
+      condition = built_.both(condition,
+                              reads_all(translator_.value(touch.source_size, block), touch.width));
+    return touch.has_hidden_guard ? built_.both(condition, built_.fresh(Op::unknown, 1))
+                                  : condition;
   }
 
   /// A copy that reads only some of its width may or may not reach a faulty byte.
@@ -185,7 +186,7 @@ class Reader {
     const Id one = built_.constant(64, 1);
     const auto loop = static_cast<std::int64_t>(summary_.loops.size());
     summary_.loops.push_back({.tests = {{LoopTest::Relation::below, false, one, one, bytes}}});
-    access.guard = built_.both(access.guard, built_.leaf(Op::runs, 1, loop));
+    access.condition = built_.both(access.condition, built_.leaf(Op::runs, 1, loop));
     access.offset = built_.binary(Op::add, access.offset, built_.leaf(Op::counter, 64, loop));
     access.align = 1;
     return access;
