@@ -291,10 +291,10 @@ void require_size(std::string_view json) {
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path, std::size_t most_bytes) {
-  const Bytes bytes = open_file(path, [most_bytes](std::string_view so_far) {
-    if (so_far.size() > most_bytes)
-      fail("it is larger than ", bytes_text(static_cast<std::int64_t>(most_bytes)));
+std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
+  const Bytes bytes = open_file(path, [max_bytes](std::string_view so_far) {
+    if (so_far.size() > max_bytes)
+      fail("it is larger than ", bytes_text(static_cast<std::int64_t>(max_bytes)));
   });
   return to_utf8(bytes.view);
 }

@@ -23,11 +23,11 @@ ListContracts::ListContracts() : cache_(std::make_shared<Cache>()) {}
 
 std::shared_ptr<const Contract> ListContracts::of_length(const Contract& contract,
                                                          std::size_t length) const {
-  constexpr std::size_t most_kept = 16;
+  constexpr std::size_t max_kept = 16;
   const std::scoped_lock lock(cache_->mutex);
   auto& kept = cache_->by_length;
   if (const auto found = kept.find(length); found != kept.end()) return found->second;
-  if (kept.size() == most_kept) kept.clear();
+  if (kept.size() == max_kept) kept.clear();
   return kept.emplace(length, std::make_shared<const Contract>(contract.with_lists_of(length)))
       .first->second;
 }

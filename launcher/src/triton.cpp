@@ -12,7 +12,7 @@ namespace strideguard::detail {
 namespace {
 
 constexpr std::int64_t warp_threads = 32;
-constexpr std::size_t most_parameters = 256;
+constexpr std::size_t max_parameters = 256;
 
 class TritonBackend final : public Adapter {
  public:
@@ -43,7 +43,7 @@ class TritonBackend final : public Adapter {
     const Buffer global = scratch(metadata_.global_scratch_size, device, config);
     const Buffer profile = scratch(metadata_.profile_scratch_size, device, config);
     std::array<void*, triton_hidden_parameters> hidden{global.data(), profile.data()};
-    std::array<void*, most_parameters + triton_hidden_parameters> all;
+    std::array<void*, max_parameters + triton_hidden_parameters> all;
     void** next = std::copy_n(values, parameters_, all.begin());
     for (void*& pointer : hidden) *next++ = static_cast<void*>(&pointer);
     Adapter::run(function, device, config, all.data());
@@ -90,7 +90,7 @@ LoadedFunction as_triton(const LoadedFunction& kernel, std::size_t parameters,
   require("shared", metadata.shared, 0, of_any_gpu.shared_bytes);
   require("global_scratch_size", metadata.global_scratch_size, 0, INT32_MAX);
   require("profile_scratch_size", metadata.profile_scratch_size, 0, INT32_MAX);
-  require("the number of parameters", static_cast<std::int64_t>(parameters), 0, most_parameters);
+  require("the number of parameters", static_cast<std::int64_t>(parameters), 0, max_parameters);
   const auto backend = std::make_shared<const TritonBackend>(kernel, parameters, metadata);
   return {backend->function(), backend};
 }

@@ -97,7 +97,7 @@ Judge::Outcome& Judge::outcome_of(const ir::Launch& launch) {
   if (const auto found = outcomes_.find(key_of(launch)); found != outcomes_.end())
     return found->second;
   Outcome outcome{ir::judge(summary_, launch)};
-  if (outcomes_.size() == most_outcomes) forget();
+  if (outcomes_.size() == max_outcomes) forget();
   return outcomes_.emplace(key_of(launch), std::move(outcome)).first->second;
 }
 

@@ -46,7 +46,7 @@ class Judge {
     bool is_settled = false;
   };
 
-  static constexpr std::size_t most_outcomes = 4096;
+  static constexpr std::size_t max_outcomes = 4096;
 
   PyObject* value_at(std::size_t position, nb::handle named) const;
   bool borrow(nb::handle named, const Arguments& screened);

@@ -46,7 +46,7 @@ nb::object call_run(nb::handle kernel, const nb::tuple& args, const nb::dict& kw
 bool fits_any_gpu(nb::handle grid) {
   const auto fits = [](std::int64_t size, std::int64_t most) { return size >= 0 && size <= most; };
   const std::optional<ir::Triple> sizes = sizes_of(grid);
-  return !sizes || std::ranges::equal(*sizes, ir::most_blocks, fits);
+  return !sizes || std::ranges::equal(*sizes, ir::max_blocks, fits);
 }
 
 class Screen {
@@ -92,7 +92,7 @@ class Screen {
              const std::vector<int>& parameters, nb::handle device) {
     Arguments arguments(describe_);
     if (!bind(args, kwargs, arguments) || arguments.size() != parameters.size()) return false;
-    if (forms_.size() >= most_forms || forms_.contains(arguments.form())) return false;
+    if (forms_.size() >= max_forms || forms_.contains(arguments.form())) return false;
     Form form{std::move(contract), std::move(if_only_read), {}};
     const detail::Call call = arguments.call(*form.contract);
     for (std::size_t position = 0; position < call.size(); ++position) {
@@ -116,7 +116,7 @@ class Screen {
   };
 
   /// None is ever dropped, since another thread may be using it.
-  static constexpr std::size_t most_forms = 1024;
+  static constexpr std::size_t max_forms = 1024;
 
   bool bind(const nb::tuple& args, const nb::dict& kwargs, Arguments& arguments) const {
     const std::size_t given = args.size();

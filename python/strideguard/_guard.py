@@ -21,7 +21,7 @@ Amend: TypeAlias = Callable[[_core.Contract], _core.Contract]
 
 _identities = itertools.count(1)
 _MACHINERY = {"strideguard", "torch", "triton", "cupy", "contextlib", "runpy"}
-_MOST_CONTRACTS = 1024
+_MAX_CONTRACTS = 1024
 
 
 def callers_line() -> tuple[str, int]:
@@ -125,7 +125,7 @@ class Guard(ABC):
         key = (call.form(), read_only)
         contract = self._contracts.get(key)
         if contract is None:
-            if len(self._contracts) >= _MOST_CONTRACTS:
+            if len(self._contracts) >= _MAX_CONTRACTS:
                 self._contracts.clear()
             contract = self._contracts[key] = self._resolver.resolve(call, read_only)
         return contract

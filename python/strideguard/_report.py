@@ -13,7 +13,7 @@ from ._errors import Finding
 from ._stats import stats
 
 VERDICTS = ("safe", "undecided", "suspect", "wrong")
-_MOST_LINES = 3
+_MAX_LINES = 3
 
 Line: TypeAlias = tuple[str, int]
 
@@ -71,7 +71,7 @@ class KernelRecord:
 
     def _see(self, verdict: str, name: str, text: str, line: Line) -> None:
         lines = self.sightings.setdefault((verdict, name), Sighting(text)).lines
-        if line not in lines and len(lines) < _MOST_LINES:
+        if line not in lines and len(lines) < _MAX_LINES:
             lines.append(line)
 
     def launches(self) -> dict[str, int]:

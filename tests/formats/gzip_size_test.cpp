@@ -50,17 +50,17 @@ TEST(GzipSize, IsWhatZlibPackedInEachKindOfBlockAndThroughMembers) {
     for (const int level : {0, 1, 9}) {
       for (const int strategy : {Z_DEFAULT_STRATEGY, Z_FIXED, Z_HUFFMAN_ONLY, Z_RLE}) {
         const std::string packed = gzip(sample(size), level, strategy);
-        EXPECT_EQ(least_gzip_size(packed, UINT64_MAX), size) << level << " " << strategy;
+        EXPECT_EQ(min_gzip_size(packed, UINT64_MAX), size) << level << " " << strategy;
         members += packed;
         total += size;
       }
     }
   }
-  EXPECT_EQ(least_gzip_size(members, UINT64_MAX), total);
+  EXPECT_EQ(min_gzip_size(members, UINT64_MAX), total);
 }
 
 TEST(GzipSize, StopsOnceItHasEnough) {
-  const std::uint64_t size = least_gzip_size(gzip(std::string(1'000'000, '\0'), 9, Z_RLE), 5000);
+  const std::uint64_t size = min_gzip_size(gzip(std::string(1'000'000, '\0'), 9, Z_RLE), 5000);
   EXPECT_GT(size, 5000);
   EXPECT_LE(size, 5000 + 258);
 }

@@ -62,7 +62,7 @@ Dump read_pickle(const Bytes& program) try {
 }
 
 Dump read_archive(const Bytes& contents) {
-  detail::least_gzip_size(contents.view, UINT64_MAX);  // Which only a far larger file would reach.
+  detail::min_gzip_size(contents.view, UINT64_MAX);  // Which only a far larger file would reach.
   return read_dump(contents);
 }
 

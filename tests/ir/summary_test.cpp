@@ -116,7 +116,7 @@ TEST(Summary, NamesWhyIrCannotBeRead) {
   EXPECT_THAT([] { around("%a = add i32 %b, 1\n%b = add i32 %a, 1"); }, fails_with("dominate"));
   EXPECT_THAT([] { summarize("BC\xC0\xDE"); }, fails_with("bitcode"));
   EXPECT_THAT([] { summarize(std::string(100'000, '[')); }, fails_with("nested"));
-  EXPECT_THAT([] { summarize(std::string(most_text_bytes + 1, ' ')); },
+  EXPECT_THAT([] { summarize(std::string(max_text_bytes + 1, ' ')); },
               fails_with("larger than 32 MiB"));
 }
 

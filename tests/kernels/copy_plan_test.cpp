@@ -28,15 +28,15 @@ using Tuning = detail::tuning::Copy;
 
 Tuning random_tuning(Random& random) {
   Tuning tuning;
-  tuning.least_planned_bytes = 0;
+  tuning.min_planned_bytes = 0;
   if (random.one_in(3)) return tuning;
-  if (random.one_in(4)) tuning.most_words = random.between(500, 5000);
-  tuning.least_gathered_bytes = random.pick({1, 64});
-  tuning.least_shifted_bytes = random.pick({1, 64});
-  tuning.least_staged_bytes = random.pick({1, 4096});
-  tuning.least_tile_words = random.pick({1, 256, 1 << 30});
-  tuning.least_column_words = random.pick({1, 16});
-  tuning.least_sectored_bytes = random.pick({1, 128, 1024});
+  if (random.one_in(4)) tuning.max_words = random.between(500, 5000);
+  tuning.min_gathered_bytes = random.pick({1, 64});
+  tuning.min_shifted_bytes = random.pick({1, 64});
+  tuning.min_staged_bytes = random.pick({1, 4096});
+  tuning.min_tile_words = random.pick({1, 256, 1 << 30});
+  tuning.min_column_words = random.pick({1, 16});
+  tuning.min_sectored_bytes = random.pick({1, 128, 1024});
   tuning.sector_bytes = random.pick({16, 32, 64});
   if (random.one_in(2)) {
     tuning.aligned_tiles.fill(
@@ -45,8 +45,8 @@ Tuning random_tuning(Random& random) {
   }
   tuning.strip_bytes = tuning.short_strip_bytes = random.pick({256, 16384});
   tuning.stack_bytes = random.pick({1, 1000, 16384});
-  tuning.least_stacked_words = random.pick({1, 4096});
-  tuning.most_bank_turns = random.pick({16, 128});
+  tuning.min_stacked_words = random.pick({1, 4096});
+  tuning.max_bank_turns = random.pick({16, 128});
   std::ranges::rotate(tuning.matrix_cell_bytes,
                       tuning.matrix_cell_bytes.begin() + random.between(0, 2));
   return tuning;

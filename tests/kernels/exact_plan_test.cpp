@@ -19,17 +19,17 @@ namespace fixed_point = detail::fixed_point;
 detail::tuning::Exact random_tuning(int seed) {
   Random random(seed);
   if (random.one_in(4)) return {};
-  return {.least_lane_items = random.pick({1, 2, 4}),
-          .most_lane_items = random.pick({4, 64}),
+  return {.min_lane_items = random.pick({1, 2, 4}),
+          .max_lane_items = random.pick({4, 64}),
           .enough_threads = random.pick({1, 64, 1 << 16}),
           .band_places = random.pick({1, 8, 32, 256}),
-          .most_across_lane_items = random.pick({1, 5, 64}),
-          .least_chunk_lane_items = 1,
-          .most_chunk_lane_items = random.pick({1, 3, 16}),
-          .least_chunk_bytes = 16,
+          .max_across_lane_items = random.pick({1, 5, 64}),
+          .min_chunk_lane_items = 1,
+          .max_chunk_lane_items = random.pick({1, 3, 16}),
+          .min_chunk_bytes = 16,
           .slot_bytes = random.pick({16, 4096, 1 << 19}),
-          .most_chunks = random.pick({2, 5, 1000}),
-          .most_second_pass_blocks = random.pick({1, 3, 50})};
+          .max_chunks = random.pick({2, 5, 1000}),
+          .max_second_pass_blocks = random.pick({1, 3, 50})};
 }
 
 /// Returns the outputs that are unsettled.

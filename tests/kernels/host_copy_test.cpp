@@ -110,7 +110,7 @@ TEST(HostCopy, StreamsRowsThatStartAndEndAnywhereInALine) {
   for (int columns = 60; columns < 200; columns += 7) {
     const Dims shape{601, columns};
     Case(Dtype::int8, laid_out(shape, {0, 1}, 1 + columns % 2), laid_out(shape, {1, 0}))
-        .check_each_instruction_set({.least_streamed_bytes = 0});
+        .check_each_instruction_set({.min_streamed_bytes = 0});
   }
 }
 
@@ -123,7 +123,7 @@ TEST(HostCopy, PermutesAxesInEveryOrder) {
         const Case permutation(dtype, to, laid_out(shape, order));
         permutation.check_each_instruction_set();
         permutation.check_each_instruction_set(
-            {.threads = 3, .bytes_per_thread = 1, .tile_bytes = 5000, .least_streamed_bytes = 0});
+            {.threads = 3, .bytes_per_thread = 1, .tile_bytes = 5000, .min_streamed_bytes = 0});
       } while (std::ranges::next_permutation(order).found);
     }
   }
@@ -141,13 +141,13 @@ TEST(HostCopy, EqualsANaiveLoopOnRandomLayoutsInTilesOfAnySize) {
         .check_each_instruction_set({.threads = random.pick({1, 1, 2, 5}),
                                      .bytes_per_thread = 100,
                                      .tile_bytes = random.pick({16, 300, 4096, 30'000, 1 << 18}),
-                                     .least_streamed_bytes = random.pick({0, 1 << 30})});
+                                     .min_streamed_bytes = random.pick({0, 1 << 30})});
   }
 }
 
 TEST(HostCopy, IsRightAtSizesThatAreThreadedAndStreamedByDefault) {
   const Dims shape{1023, 2055};
-  ASSERT_GE(paper(shape).count() * 8, HostCopyOptions().least_streamed_bytes);
+  ASSERT_GE(paper(shape).count() * 8, HostCopyOptions().min_streamed_bytes);
   for (const std::vector<int>& order : {std::vector{0, 1}, {1, 0}}) {
     Case(Dtype::int64, laid_out(shape, {0, 1}), laid_out(shape, order))
         .check([](const View& destination, const View& source) { copy(destination, source); },

@@ -49,9 +49,9 @@ class Candidates {
       while (parameter.list && find(detail::concat(parameter.name, ".", length)) != nullptr)
         ++length;
     }
-    if (length > most_list_members) {
+    if (length > max_list_members) {
       throw InvalidArgument(
-          detail::concat("a list can have at most ", most_list_members, " members"));
+          detail::concat("a list can have at most ", max_list_members, " members"));
     }
     return length;
   }
@@ -87,7 +87,7 @@ class Candidates {
   }
 
  private:
-  static constexpr std::size_t most_list_members = 4096;
+  static constexpr std::size_t max_list_members = 4096;
 
   void add(const std::string& name, Candidate candidate) {
     if (by_name_.emplace(name, candidate).second) {

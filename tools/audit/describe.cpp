@@ -62,13 +62,13 @@ TensorReport describe_tensor(const Dump& dump, const DumpTensor& tensor) {
 
 /// Only a few are named, or a storage with many views would make a report of their square.
 void name_sharers(std::span<TensorReport* const> users) {
-  constexpr std::size_t most_names = 8;
+  constexpr std::size_t max_names = 8;
   constexpr std::size_t enough_bytes = 256;
   for (TensorReport* user : users) {
     user->sharers = users.size() - 1;
     std::size_t bytes = 0;
     for (const TensorReport* other : users) {
-      if (user->shares_with.size() == most_names || bytes > enough_bytes) break;
+      if (user->shares_with.size() == max_names || bytes > enough_bytes) break;
       if (other != user) bytes += user->shares_with.emplace_back(other->tensor.name).size();
     }
   }

@@ -13,8 +13,8 @@ using detail::concat;
 
 /// Broadcasting lets a file of a few bytes ask for years of work, and each sum takes 64 bytes. So
 /// these hold, unless an input stores more elements.
-constexpr std::int64_t most_terms = std::int64_t{1} << 30;
-constexpr std::int64_t most_sums = std::int64_t{1} << 22;
+constexpr std::int64_t max_terms = std::int64_t{1} << 30;
+constexpr std::int64_t max_sums = std::int64_t{1} << 22;
 
 detail::SumShape checked_shape(const ExactSums& sums) try {
   return detail::shape_of(sums);
@@ -35,8 +35,8 @@ std::int64_t count_within_limits(const detail::SumShape& sums, const View& x, co
     throw InvalidArgument(
         concat("that would be ", number, " ", things, ", and the limit is ", limit));
   };
-  require_at_most(most_sums, count, "sums");
-  require_at_most(most_terms, count * sums.terms, "terms");
+  require_at_most(max_sums, count, "sums");
+  require_at_most(max_terms, count * sums.terms, "terms");
   return count;
 }
 

@@ -68,7 +68,7 @@ std::int64_t count_solutions(std::span<const Axis> axes, const TwoAxes& last, Wi
   return count;
 }
 
-void count_wrong(const View& view, const Dims& flat_strides, std::int64_t most_steps,
+void count_wrong(const View& view, const Dims& flat_strides, std::int64_t max_steps,
                  FlatRead& flat) {
   std::vector<Axis> axes;
   std::int64_t drifting = 1;
@@ -84,7 +84,7 @@ void count_wrong(const View& view, const Dims& flat_strides, std::int64_t most_s
   while (axes.size() < 2) axes.push_back({1, 1});
   std::ranges::sort(axes, std::greater(), &Axis::size);
 
-  flat.is_exact = drifting / axes[0].size / axes[1].size <= most_steps;
+  flat.is_exact = drifting / axes[0].size / axes[1].size <= max_steps;
   // No two reads along one drifting axis are both right.
   const std::int64_t right =
       flat.is_exact ? count_solutions(std::span(axes).subspan(2), TwoAxes(axes[0], axes[1]), sum)

@@ -27,7 +27,7 @@ ir::Summary read_kernel(const std::string& given) {
   if (end == std::string::npos || end == 0) end = std::min(given.find(':'), given.size());
   const std::string path = given.substr(0, end);
   try {
-    return ir::summarize(detail::read_text(path, ir::most_text_bytes),
+    return ir::summarize(detail::read_text(path, ir::max_text_bytes),
                          given.substr(std::min(end + 1, given.size())));
   } catch (const ir::UnreadableIr& error) {
     throw FormatError(concat(path, " cannot be read as LLVM IR: ", error.what()));

@@ -28,10 +28,10 @@ void Output::add(AuditedFile file) {
 }
 
 void Output::print(const FileReport& report) {
-  constexpr std::size_t most_skips_named = 20;
+  constexpr std::size_t max_skips_named = 20;
   if (!report.error) {
     write_report(std::cout << std::exchange(separator_, "\n"), report, style_);
-  } else if (report.skipped && ++skipped_ <= most_skips_named) {
+  } else if (report.skipped && ++skipped_ <= max_skips_named) {
     skips_.push_back(printable(concat("Skipped ", full_path(report), ": ", *report.error)));
   }
 }

@@ -42,9 +42,9 @@ std::vector<std::size_t> Selection::find(Pattern& pattern, const AuditedFile& fi
     });
   }
   pattern.has_matched |= !found.empty();
-  constexpr std::size_t most_near = 10'000;
+  constexpr std::size_t max_near = 10'000;
   for (const DumpTensor& tensor : file.dump.tensors) {
-    if (pattern.has_matched || pattern.near.size() == most_near) break;
+    if (pattern.has_matched || pattern.near.size() == max_near) break;
     pattern.near.push_back(argument_name(file.report, tensor));
   }
   return found;

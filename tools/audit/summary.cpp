@@ -11,13 +11,13 @@ namespace {
 
 using detail::concat;
 
-constexpr std::size_t most_listed = 5;
+constexpr std::size_t max_listed = 5;
 
 /// "900 float32, 100 int64"
 std::string census_text(const std::map<std::string, std::size_t>& counts) {
   std::vector<std::pair<std::string, std::size_t>> kinds(counts.begin(), counts.end());
   std::ranges::stable_sort(kinds, std::greater(), [](const auto& kind) { return kind.second; });
-  const std::size_t listed = std::min(kinds.size(), 2 * most_listed);
+  const std::size_t listed = std::min(kinds.size(), 2 * max_listed);
   std::string text;
   for (const auto& [name, count] : std::span(kinds).first(listed)) {
     text += concat(text.empty() ? "" : ", ", count, " ", detail::printable(name));
@@ -27,7 +27,7 @@ std::string census_text(const std::map<std::string, std::size_t>& counts) {
 
 struct Culprits {
   void add(const std::string& name) {
-    if (++count <= most_listed) first.push_back(name);
+    if (++count <= max_listed) first.push_back(name);
   }
   std::string text() const {
     return count == 0 ? "none"

@@ -195,7 +195,7 @@ void tie_sizes(Screen& screen, Parameters parameters) {
 
 void pair_tensors(Screen& screen, Parameters parameters) {
   const std::size_t count = screen.tensors.size();
-  screen.covers_aliasing = count <= Screen::most_paired_tensors;
+  screen.covers_aliasing = count <= Screen::max_paired_tensors;
   if (!screen.covers_aliasing) return;
   screen.disjoint.reserve(count * count / 2);
   for (const Screen::Tensor& b : screen.tensors) {

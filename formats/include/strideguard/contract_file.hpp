@@ -25,7 +25,7 @@ inline constexpr auto role_names =
 std::string contract_text(const Contract& contract);
 
 /// A file of text in UTF-8 or UTF-16, as UTF-8. Throws FormatError, at once if it is too long.
-std::string read_text(const std::filesystem::path& path, std::size_t most_bytes);
+std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
 
 /// One entry of "args" on its own, which messages call `place`. Its references are not followed.
 Parameter parse_parameter(std::string_view json, std::string place);

@@ -39,7 +39,7 @@ class Inflater {
   bool is_too_long() const {
     constexpr std::size_t best_ratio = 1032;
     return packed_.size() > limits::stream_bytes / best_ratio &&
-           least_gzip_size(packed_, limits::stream_bytes) > limits::stream_bytes;
+           min_gzip_size(packed_, limits::stream_bytes) > limits::stream_bytes;
   }
 
   std::size_t step(std::span<char> space) {

@@ -185,7 +185,7 @@ class Counter {
 
 }  // namespace
 
-std::uint64_t least_gzip_size(std::string_view packed, std::uint64_t enough) {
+std::uint64_t min_gzip_size(std::string_view packed, std::uint64_t enough) {
   return Counter(packed, enough).count();
 }
 

@@ -317,8 +317,8 @@ class Machine {
 }  // namespace
 
 const PickleNode* PickleNode::find(std::string_view key) const {
-  constexpr std::size_t most_items = 32;  // Every tensor of a hostile file could share a vast dict.
-  for (std::size_t i = 0; keyed && i < std::min(items.size(), most_items); i += 2) {
+  constexpr std::size_t max_items = 32;  // Every tensor of a hostile file could share a vast dict.
+  for (std::size_t i = 0; keyed && i < std::min(items.size(), max_items); i += 2) {
     if (items[i]->text == key) return items[i + 1];
   }
   return nullptr;

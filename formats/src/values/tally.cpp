@@ -67,7 +67,7 @@ template <class Lane>
   for (std::size_t lane = 0; lane < vector_bytes / sizeof(Lane); ++lane) {
     counts.nan += specials[lane] - infinities[lane];
     counts.inf += infinities[lane];
-    counts.least_key = std::min<std::int64_t>(counts.least_key, least[lane]);
+    counts.min_key = std::min<std::int64_t>(counts.min_key, least[lane]);
     counts.greatest_key = std::max<std::int64_t>(counts.greatest_key, greatest[lane]);
   }
 }
@@ -108,7 +108,7 @@ void tally_one(Lane code, const Codes& codes, Counts& counts) {
     return;
   }
   const auto key = static_cast<Lane>(code ^ (code < 0 ? codes.flip_if_negative : 0) ^ codes.flip);
-  counts.least_key = std::min<std::int64_t>(counts.least_key, key);
+  counts.min_key = std::min<std::int64_t>(counts.min_key, key);
   counts.greatest_key = std::max<std::int64_t>(counts.greatest_key, key);
 }
 
@@ -166,8 +166,8 @@ void Tally::add(std::string_view elements) {
 
 Statistics Tally::result(std::int64_t repeats) const {
   Statistics statistics{counts_.nan * repeats, counts_.inf * repeats};
-  if (counts_.least_key <= counts_.greatest_key) {
-    statistics.min = number_of_key(counts_.least_key);
+  if (counts_.min_key <= counts_.greatest_key) {
+    statistics.min = number_of_key(counts_.min_key);
     statistics.max = number_of_key(counts_.greatest_key);
   }
   return statistics;

@@ -24,7 +24,7 @@ class Tally {
   struct Counts {
     std::int64_t nan = 0;
     std::int64_t inf = 0;
-    std::int64_t least_key = INT64_MAX;
+    std::int64_t min_key = INT64_MAX;
     std::int64_t greatest_key = INT64_MIN;
   };
 

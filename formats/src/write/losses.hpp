@@ -19,12 +19,12 @@ class Losses {
   }
 
   std::vector<std::string> sentences() const {
-    constexpr std::size_t most_named = 8;
+    constexpr std::size_t max_named = 8;
     std::vector<std::string> all;
     for (auto [sentence, names] : kinds_) {
-      if (names.size() > most_named + 1) {
-        names[most_named] = concat(names.size() - most_named, " more");
-        names.resize(most_named + 1);
+      if (names.size() > max_named + 1) {
+        names[max_named] = concat(names.size() - max_named, " more");
+        names.resize(max_named + 1);
       }
       all.push_back(concat(sentence, names.empty() ? "" : ": ", list_text(names, " and "), "."));
     }

@@ -49,8 +49,8 @@ template <class Index>
 inline constexpr std::size_t max_axes = sizeof(Index) == 4 ? 6 : 61;
 
 template <std::size_t Operands>
-bool fits_narrow_index(const Axes<Operands>& axes, std::size_t most_axes = max_axes<NarrowIndex>) {
-  return axes.size() <= most_axes && count_positions(axes) < (std::int64_t{1} << 31);
+bool fits_narrow_index(const Axes<Operands>& axes, std::size_t max_axes = max_axes<NarrowIndex>) {
+  return axes.size() <= max_axes && count_positions(axes) < (std::int64_t{1} << 31);
 }
 
 template <std::size_t Operands, class Index, std::size_t MostAxes = max_axes<Index>>

@@ -11,7 +11,7 @@
 
 namespace strideguard::detail {
 
-inline constexpr std::int64_t most_blocks = INT32_MAX;
+inline constexpr std::int64_t max_blocks = INT32_MAX;
 
 struct Grid {
   Grid(std::int64_t blocks, int threads = tuning::block_threads, int shared_bytes = 0)
@@ -28,7 +28,7 @@ template <class... Parameters, class... Arguments>
 void start(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
            const Arguments&... arguments) {
   cudaLaunchConfig_t config{};
-  config.gridDim = static_cast<unsigned>(std::min(grid.blocks, most_blocks));
+  config.gridDim = static_cast<unsigned>(std::min(grid.blocks, max_blocks));
   config.blockDim = grid.threads;
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;

@@ -25,11 +25,11 @@ inline constexpr int reduce_batches_per_lane = 4;
 inline constexpr int exact_batch_loads = 8;
 inline constexpr int exact_single_batch = 8;
 /// With fewer threads side by side, neighbouring loads share cache lines.
-inline constexpr int least_streaming_threads = 16;
+inline constexpr int min_streaming_threads = 16;
 /// Each output that a thread works on costs it four to six registers.
 inline constexpr int exact_columns_per_thread = 4;
 inline constexpr int exact_short_rows_per_thread = 2;
-inline constexpr int most_short_row_items = 2;
+inline constexpr int max_short_row_items = 2;
 /// Blocks that a multiprocessor must have registers for, by the bytes of a thread's data. With more
 /// blocks, those would spill, which costs more than the blocks gain.
 constexpr int exact_resident_blocks(std::size_t bytes, bool is_wide) {
@@ -44,25 +44,25 @@ inline constexpr int slow_float64_ratio = 16;
 /// How `exact` shares out its work. Tests shrink it, to reach every path with small inputs.
 struct Exact {
   /// A place gets more lanes while each would have more than `most`, and none below `least`.
-  std::int64_t least_lane_items = 4;
-  std::int64_t most_lane_items = 8;
+  std::int64_t min_lane_items = 4;
+  std::int64_t max_lane_items = 8;
   /// With fewer threads, work is cut finer.
   std::int64_t enough_threads = 1 << 18;
   /// Down columns, the places that a block keeps side by side, and what takes the place of both
   /// other limits on a lane's items.
   int band_places = 32;
-  std::int64_t most_across_lane_items = 128;
+  std::int64_t max_across_lane_items = 128;
 
   /// A lane's share of a chunk. The longer its running sum, the wider its enclosure.
-  std::int64_t least_chunk_lane_items = 8;
-  std::int64_t most_chunk_lane_items = 32;
+  std::int64_t min_chunk_lane_items = 8;
+  std::int64_t max_chunk_lane_items = 32;
   /// The input that pays for a chunk's enclosure, and for a slot: together under 1% of it.
-  std::int64_t least_chunk_bytes = 1 << 12;
+  std::int64_t min_chunk_bytes = 1 << 12;
   std::int64_t slot_bytes = 1 << 19;
-  std::int64_t most_chunks = 1 << 16;
-  std::int64_t most_partials = 1 << 24;
+  std::int64_t max_chunks = 1 << 16;
+  std::int64_t max_partials = 1 << 24;
 
-  std::int64_t most_second_pass_blocks = 1024;
+  std::int64_t max_second_pass_blocks = 1024;
 };
 
 }  // namespace strideguard::detail::tuning

@@ -11,7 +11,7 @@
 namespace strideguard::detail {
 
 double typical_share(const Reduction& magnitudes) {
-  constexpr std::int64_t most_samples = 1 << 16;
+  constexpr std::int64_t max_samples = 1 << 16;
   const std::int64_t terms = magnitudes.terms();
   const std::int64_t all_terms = count_positions(magnitudes.outputs) * terms;
   const Indexer<4, WideIndex> outputs(magnitudes.outputs);
@@ -19,8 +19,8 @@ double typical_share(const Reduction& magnitudes) {
 
   std::mt19937_64 random;
   std::vector<double> shares;
-  for (std::int64_t i = 0; i < std::min(all_terms, most_samples); ++i) {
-    const WideIndex position = all_terms <= most_samples ? i : random() % all_terms;
+  for (std::int64_t i = 0; i < std::min(all_terms, max_samples); ++i) {
+    const WideIndex position = all_terms <= max_samples ? i : random() % all_terms;
     const auto output = outputs(position / terms);
     const auto term = reduced(position % terms);
     const auto factor = [&](Reduction::Operand input) {

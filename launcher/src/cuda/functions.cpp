@@ -34,7 +34,7 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
 }
 
 /// CUDA tells this only of one configuration at a time. The data-centre parts take 16.
-int most_cluster_blocks(int gpu) {
+int max_cluster_blocks(int gpu) {
   if (attribute_of(gpu, cudaDevAttrClusterLaunch) == 0) return 1;
   return attribute_of(gpu, cudaDevAttrComputeCapabilityMajor) <= 10 ? 16 : 8;
 }
@@ -56,7 +56,7 @@ const GpuFunction& look_up_function(const void* address, int gpu) {
         .threads = attributes.maxThreadsPerBlock,
         .shared_bytes = attribute_of(gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin) -
                         static_cast<std::int64_t>(attributes.sharedSizeBytes),
-        .cluster_blocks = most_cluster_blocks(gpu),
+        .cluster_blocks = max_cluster_blocks(gpu),
         .fixed_cluster = fixed,
         .needs_cluster = attributes.clusterDimMustBeSet != 0 || !fixed.empty()};
     const char* name = all.names.insert(readable_name(symbol)).first->c_str();

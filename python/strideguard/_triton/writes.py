@@ -13,7 +13,7 @@ from .dataflow import pointers_written
 from .layers import Unwrapped, additions
 from .specialisation import Specialisation, constant_of, type_of
 
-_MOST_KEPT = 1024
+_MAX_KEPT = 1024
 
 
 def _never_written(specialisation: Specialisation) -> frozenset[str]:
@@ -53,7 +53,7 @@ class Writes:
         key = Specialisation(self._kernel, named).key() + repr(list(map(_constants_of, added)))
         if (known := self._known.get(key)) is not None:
             return known
-        if len(self._known) >= _MOST_KEPT:
+        if len(self._known) >= _MAX_KEPT:
             self._known.clear()
         self._known[key] = frozenset()  # So that a failure is not met again at each launch.
 

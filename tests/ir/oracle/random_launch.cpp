@@ -11,8 +11,8 @@ namespace {
 using testing::Random;
 using Numbers = std::vector<std::int64_t>;
 
-constexpr std::int64_t most_elements = 1 << 13;
-constexpr std::int64_t most_steps = 150'000;
+constexpr std::int64_t max_elements = 1 << 13;
+constexpr std::int64_t max_steps = 150'000;
 
 std::int64_t one_of(Random& random, const Numbers& numbers) {
   return numbers[random.between(0, std::ssize(numbers) - 1)];
@@ -37,7 +37,7 @@ struct Axis {
 Numbers random_strides(Random& random, const WalkedLaunch& launch) {
   Numbers likely{launch.block[0], random.between(2, 8)};
   for (const std::int64_t scalar : launch.arguments) {
-    if (scalar > 1 && scalar < most_elements) likely.insert(likely.end(), 3, scalar);
+    if (scalar > 1 && scalar < max_elements) likely.insert(likely.end(), 3, scalar);
   }
   Numbers strides{random.one_in(8) ? one_of(random, likely) : 1};
   for (int more = random.pick({0, 0, 1, 1, 1, 2}); more > 0; --more) {
@@ -108,7 +108,7 @@ Dtype dtype_of_size(std::int64_t size) {
 }  // namespace
 
 WalkedLaunch random_launch(Random& random, std::span<const ParameterKind> parameters) {
-  WalkedLaunch launch{.seed = random.bits(), .step_limit = most_steps};
+  WalkedLaunch launch{.seed = random.bits(), .step_limit = max_steps};
   const int axes = random.pick({1, 1, 1, 2, 2, 3});
   for (int axis = 0; axis < axes; ++axis) {
     launch.grid[axis] = random.between(1, axes == 1 ? 5 : 5 - axes);
@@ -153,7 +153,7 @@ View random_view_near(Random& random, const WalkedLaunch& launch, const Walk& wa
 
   Dims shape;
   Dims strides;
-  std::int64_t room = most_elements;
+  std::int64_t room = max_elements;
   for (const Axis& axis : axes) {
     shape.push_back(std::min(axis.size, room));
     strides.push_back(axis.stride);

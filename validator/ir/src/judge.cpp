@@ -155,10 +155,10 @@ void require_fitting(const Summary& summary, const Launch& launch) {
       throw InvalidArgument(concat("argument ", i + 1, " of ", kernel(), " must be ", wanted));
     }
   }
-  constexpr Triple most_threads{1024, 1024, 64};
-  for (std::size_t axis = 0; axis < most_blocks.size(); ++axis) {
-    for (const auto& [what, size, most] : {std::tuple("grid", launch.grid[axis], most_blocks[axis]),
-                                           {"block", launch.block[axis], most_threads[axis]}}) {
+  constexpr Triple max_threads{1024, 1024, 64};
+  for (std::size_t axis = 0; axis < max_blocks.size(); ++axis) {
+    for (const auto& [what, size, most] : {std::tuple("grid", launch.grid[axis], max_blocks[axis]),
+                                           {"block", launch.block[axis], max_threads[axis]}}) {
       if (size < 0 || size > most)
         throw InvalidArgument(
             concat("axis ", axis, " of a ", what, " must be 0 to ", most, ", not ", size));

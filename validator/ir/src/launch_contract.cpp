@@ -122,13 +122,12 @@ class Planner {
 
   /// Where axes have equal strides, only one choice walks the copy from end to end.
   Repair choose_axes(const std::vector<Stale>& stale) const {
-    constexpr std::size_t most_choices = 64;
+    constexpr std::size_t max_choices = 64;
     std::size_t choices = 1;
-    for (const Stale& each : stale)
-      choices = std::min(choices * each.axes.size(), most_choices + 1);
+    for (const Stale& each : stale) choices = std::min(choices * each.axes.size(), max_choices + 1);
     if (choices == 1) return try_out(stale, 0);
     std::vector<Repair> fitting;
-    for (std::size_t choice = 0; choice < choices && choices <= most_choices; ++choice) {
+    for (std::size_t choice = 0; choice < choices && choices <= max_choices; ++choice) {
       if (Repair repair = try_out(stale, choice); repair.clears_constants)
         fitting.push_back(std::move(repair));
     }

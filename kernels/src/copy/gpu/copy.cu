@@ -10,14 +10,14 @@ namespace {
 
 // Turing's multiprocessors hold 1,024 threads, and later ones 1,536 or more.
 #if __CUDA_ARCH__ == 750
-constexpr int most_tile_blocks = 1024 / tuning::most_tile_threads;
+constexpr int max_tile_blocks = 1024 / tuning::max_tile_threads;
 #else
-constexpr int most_tile_blocks = 1536 / tuning::most_tile_threads;
+constexpr int max_tile_blocks = 1536 / tuning::max_tile_threads;
 #endif
 
 template <class Copy>
-__global__ void __launch_bounds__(tuning::most_tile_threads,
-                                  lesser(Copy::resident_blocks, most_tile_blocks))
+__global__ void __launch_bounds__(tuning::max_tile_threads,
+                                  lesser(Copy::resident_blocks, max_tile_blocks))
     tiles_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
   const auto thread = static_cast<int>(threadIdx.x);

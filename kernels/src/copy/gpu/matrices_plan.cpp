@@ -23,7 +23,7 @@ std::int64_t bank_turns(const MatricesPlan& plan, int cell_bytes) {
 /// Zero if none will do.
 int choose_cell_bytes(const MatricesPlan& plan, const tuning::Copy& tuning) {
   int best = 0;
-  std::int64_t fewest = tuning.most_bank_turns + 1;
+  std::int64_t fewest = tuning.max_bank_turns + 1;
   for (const int cell_bytes : tuning.matrix_cell_bytes) {
     if (cell_bytes > plan.columns * plan.word_bytes) continue;
     const std::int64_t turns = std::max(bank_turns(plan, cell_bytes), tuning.free_bank_turns);
@@ -41,12 +41,11 @@ std::optional<MatricesPlan> plan_matrices(const CopyPlan& copy, const tuning::Co
   const std::int64_t rows = copy.axes[1].size;
   const std::int64_t bytes = rows * columns * word;
   if (copy.axes[0].strides != std::array{word, rows * word} ||
-      copy.axes[1].strides != std::array{columns * word, word} ||
-      bytes > tuning.most_matrix_bytes) {
+      copy.axes[1].strides != std::array{columns * word, word} || bytes > tuning.max_matrix_bytes) {
     return std::nullopt;
   }
   // Columns of whole vectors start in few banks. Planes are made for those.
-  if (rows * word % tuning::vector_bytes == 0 && bytes >= tuning.least_staged_bytes) {
+  if (rows * word % tuning::vector_bytes == 0 && bytes >= tuning.min_staged_bytes) {
     return std::nullopt;
   }
 
@@ -58,7 +57,7 @@ std::optional<MatricesPlan> plan_matrices(const CopyPlan& copy, const tuning::Co
                     .columns = static_cast<int>(columns),
                     .matrices = are_adjacent ? copy.axes[2].size : 1};
   plan.cell_bytes = choose_cell_bytes(plan, tuning);
-  if (plan.cell_bytes == 0 || plan.matrices * rows * columns < tuning.least_stacked_words) {
+  if (plan.cell_bytes == 0 || plan.matrices * rows * columns < tuning.min_stacked_words) {
     return std::nullopt;
   }
 

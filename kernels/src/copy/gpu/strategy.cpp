@@ -53,7 +53,7 @@ void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& 
   append_axes(plan.strips, rest);
 }
 
-std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t most_pitch,
+std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t max_pitch,
                                       const tuning::Copy& tuning) {
   const std::size_t fastest = fastest_source_axis(copy.axes);
   PlanesPlan plan{.destination = copy.destination,
@@ -69,16 +69,15 @@ std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int
                             : step >= 0 && step * plan.planes.size <= pitch;
   const bool shares_one_bank = pitch / plan.word_bytes * lane_bytes % tuning::shared_row_bytes == 0;
   if (fastest == 0 || plan.pixels.strides[plan.planar()] != plan.word_bytes || !is_run ||
-      pitch > most_pitch || shares_one_bank ||
-      plan.pixels.size * pitch < tuning.least_staged_bytes) {
+      pitch > max_pitch || shares_one_bank || plan.pixels.size * pitch < tuning.min_staged_bytes) {
     return std::nullopt;
   }
 
   Axes<2> rest(copy.axes.begin() + 1, copy.axes.end());
   rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(fastest) - 1);
   cut_into_strips(plan, rest, tuning);
-  if (!joins && plan.halo > 0 && pitch > tuning.most_skewed_pitch) return std::nullopt;
-  if (!fits_narrow_index(plan.strips) || plan.shared_bytes() > tuning::most_shared_bytes) {
+  if (!joins && plan.halo > 0 && pitch > tuning.max_skewed_pitch) return std::nullopt;
+  if (!fits_narrow_index(plan.strips) || plan.shared_bytes() > tuning::max_shared_bytes) {
     return std::nullopt;
   }
   return plan;
@@ -94,12 +93,12 @@ std::optional<GatherPlan> plan_gather(const CopyPlan& copy, const tuning::Copy& 
   if (rest != copy.axes.end() && rest->strides[to] == plan.row.size * word) plan.rows = *rest++;
   plan.runs = Axes<2>(rest, copy.axes.end());
   const std::int64_t run_bytes = plan.row.size * plan.rows.size * word;
-  if (run_bytes < tuning.least_gathered_bytes) return std::nullopt;
+  if (run_bytes < tuning.min_gathered_bytes) return std::nullopt;
 
   plan.run_cells =
       ceil_div(tuning::vector_bytes - run_alignment(copy, rest) + run_bytes, tuning::vector_bytes);
   plan.shifts = word < lane_bytes && plan.row.strides[from] == word &&
-                plan.row.size * word >= tuning.least_shifted_bytes;
+                plan.row.size * word >= tuning.min_shifted_bytes;
   if (plan.runs.empty()) plan.runs.emplace_back();
   if (!fits_narrow_index(plan.runs)) return std::nullopt;
   return plan;
@@ -118,23 +117,23 @@ int PlanesPlan::shared_bytes() const {
 
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
   WordsPlan words{copy};
-  if (copy.bytes() < tuning.least_planned_bytes) return words;
+  if (copy.bytes() < tuning.min_planned_bytes) return words;
   if (auto repeated = plan_repeats(copy)) return *repeated;
 
   const auto tiles = plan_tiles(copy, tuning);
   if (tiles && tiles->kind == TileKind::aligned) {
     if (copy.word_bytes < lane_bytes) return *tiles;  // They move small words in bulk.
-    if (auto planes = plan_planes(copy, false, tuning.most_aligned_pitch, tuning)) return *planes;
+    if (auto planes = plan_planes(copy, false, tuning.max_aligned_pitch, tuning)) return *planes;
     return *tiles;
   }
   if (auto matrices = plan_matrices(copy, tuning)) return *matrices;
   const auto gather = plan_gather(copy, tuning);
   const std::int64_t matrix_words = tiles ? tiles->row.words * tiles->column.words : 0;
-  if (gather && matrix_words * copy.word_bytes < tuning.least_staged_bytes) return *gather;
+  if (gather && matrix_words * copy.word_bytes < tuning.min_staged_bytes) return *gather;
   for (const bool joins : {false, true}) {
-    if (auto planes = plan_planes(copy, joins, tuning.most_pitch, tuning)) return *planes;
+    if (auto planes = plan_planes(copy, joins, tuning.max_pitch, tuning)) return *planes;
   }
-  if (tiles && tiles->column.words >= tuning.least_column_words) return *tiles;
+  if (tiles && tiles->column.words >= tuning.min_column_words) return *tiles;
   if (gather) return *gather;
   if (tiles) return *tiles;
   order_for_both_sides(words.axes);

@@ -58,7 +58,7 @@ struct PlanesPlan {
 
 using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan>;
 
-/// For a copy that is not one block, of at most tuning.most_words.
+/// For a copy that is not one block, of at most tuning.max_words.
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);
 
 /// Two copies that together are this one.
@@ -68,7 +68,7 @@ std::array<CopyPlan, 2> halve(const CopyPlan& copy);
 /// indices.
 template <class Run>
 void for_each_launch(const CopyPlan& copy, const tuning::Copy& tuning, const Run& run) {
-  if (count_positions(copy.axes) <= tuning.most_words) {
+  if (count_positions(copy.axes) <= tuning.max_words) {
     return std::visit(run, plan_gpu_copy(copy, tuning));
   }
   for (const CopyPlan& half : halve(copy)) for_each_launch(half, tuning, run);

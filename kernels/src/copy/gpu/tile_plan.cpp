@@ -41,7 +41,7 @@ void choose_kind(TilePlan& plan, const Axes<2>& rest, const tuning::Copy& tuning
   const std::int64_t columns = run_alignment(plan.destination, plan.row, rest, to);
   const std::int64_t whole =
       lowest_bit(rows | columns | (plan.row.words | plan.column.words) * word);
-  const bool is_long = plan.column.words * word >= tuning.least_sectored_bytes;
+  const bool is_long = plan.column.words * word >= tuning.min_sectored_bytes;
   const std::int64_t alignment = is_long ? tuning.sector_bytes : tuning::vector_bytes;
   // Shifting small words costs more than split sectors do.
   if (whole >= tuning::vector_bytes && (columns >= alignment || word < lane_bytes)) {
@@ -60,7 +60,7 @@ std::int64_t skewed_height(const TilePlan& plan) {
 /// A side near `wanted` that cuts `words` into tiles of about one size. It is a multiple of `step`,
 /// or only of `grain` where there is one tile. A block has a thread for each grain.
 int fit(std::int64_t words, std::int64_t wanted, std::int64_t step, std::int64_t grain) {
-  wanted = std::max(std::min(wanted, grain * tuning::most_tile_threads / 2) / step * step, step);
+  wanted = std::max(std::min(wanted, grain * tuning::max_tile_threads / 2) / step * step, step);
   const std::int64_t tiles = (words + wanted / 2) / wanted;
   if (tiles <= 1) return static_cast<int>(round_up(words, grain));
   // Among many tiles, a ragged last one matters little.
@@ -101,7 +101,7 @@ void size_block(TilePlan& plan, const tuning::Copy& tuning) {
   const auto& shapes = plan.kind == TileKind::aligned ? tuning.aligned_tiles : tuning.other_tiles;
   tuning::TileShape shape = shapes.at(ceil_log2(plan.word_bytes));
   shape_tile(plan, shape);
-  while (plan.shared_bytes() > tuning::most_shared_bytes) {
+  while (plan.shared_bytes() > tuning::max_shared_bytes) {
     (shape.row_words > shape.column_words ? shape.row_words : shape.column_words) /= 2;
     shape_tile(plan, shape);
   }
@@ -111,7 +111,7 @@ void size_block(TilePlan& plan, const tuning::Copy& tuning) {
       std::max<std::int64_t>(plan.row_cells() * ceil_div(plan.column_cells(), squares),
                              plan.column.tile_words / plan.words_per_store());
   plan.threads = static_cast<int>(
-      std::min<std::int64_t>(round_up(threads, tuning::warp_threads), tuning::most_tile_threads));
+      std::min<std::int64_t>(round_up(threads, tuning::warp_threads), tuning::max_tile_threads));
 }
 
 Axes<4> walk_tiles(const TilePlan& plan, const Axes<2>& rest) {
@@ -169,8 +169,8 @@ std::optional<TilePlan> plan_tiles(const CopyPlan& copy, const tuning::Copy& tun
   while (plan.row.words < plan.column.words ? extend_row() || extend_column()
                                             : extend_column() || extend_row()) {
   }
-  if (plan.row.words * plan.column.words < tuning.least_tile_words ||
-      rest.size() + 2 > TilePlan::most_axes) {
+  if (plan.row.words * plan.column.words < tuning.min_tile_words ||
+      rest.size() + 2 > TilePlan::max_axes) {
     return std::nullopt;
   }
 

@@ -39,7 +39,7 @@ struct TilePlan {
   };
   /// The operands of `tiles`, after CopyPlan's.
   enum Operand : std::uint8_t { first_row = 2, first_column };
-  static constexpr std::size_t most_axes = 16;
+  static constexpr std::size_t max_axes = 16;
 
   std::byte* destination = nullptr;
   const std::byte* source = nullptr;

@@ -229,7 +229,7 @@ class TileCopy {
   int column_cells_;
   int padding_;
   int cells_offset_;
-  Indexer<4, NarrowIndex, TilePlan::most_axes> tiles_;
+  Indexer<4, NarrowIndex, TilePlan::max_axes> tiles_;
 };
 
 /// Calls run(copy) with the plan's own TileCopy.

@@ -25,7 +25,7 @@ constexpr int squares_at_once(int cell_words, int cell_bytes) {
   return std::max((cell_words == 1 && cell_bytes <= 4 ? 8 : 4) / cell_words, 1);
 }
 
-inline constexpr int most_tile_threads = 512;
+inline constexpr int max_tile_threads = 512;
 /// Blocks of that many that a multiprocessor must have registers for. Squares of 8 by 8 would
 /// spill.
 constexpr int tile_resident_blocks(int cell_words) { return cell_words == 8 ? 1 : 3; }
@@ -36,7 +36,7 @@ inline constexpr int sector_bytes = 32;
 /// The banks of shared memory, side by side.
 inline constexpr int shared_row_bytes = 128;
 /// What every GPU gives a block unasked.
-inline constexpr int most_shared_bytes = 48 << 10;
+inline constexpr int max_shared_bytes = 48 << 10;
 /// Neighbouring threads move this many neighbouring vectors of one plane.
 inline constexpr int plane_group_cells = 8;
 
@@ -53,40 +53,40 @@ using ByWord = std::array<T, 5>;
 /// Where one strategy gives way to another. Tests shrink it, to reach every path with small inputs.
 struct Copy {
   /// Of one launch. It leaves 32-bit indices room for a ragged last block.
-  std::int64_t most_words = INT32_MAX - 4096;
+  std::int64_t max_words = INT32_MAX - 4096;
   /// A smaller copy goes word by word, in less time than a better plan would take to make.
-  std::int64_t least_planned_bytes = 1 << 18;
+  std::int64_t min_planned_bytes = 1 << 18;
 
-  std::int64_t least_gathered_bytes = 16;  ///< Of a run.
-  std::int64_t least_shifted_bytes = 256;  ///< Of a row.
+  std::int64_t min_gathered_bytes = 16;  ///< Of a run.
+  std::int64_t min_shifted_bytes = 256;  ///< Of a row.
   /// A smaller matrix would leave a block of its own idle, and is gathered through the L1 cache.
-  std::int64_t least_staged_bytes = 4096;
+  std::int64_t min_staged_bytes = 4096;
 
   /// Of a pixel: where aligned tiles would do, where planes are stored at odd offsets, and
   /// elsewhere.
-  std::int64_t most_aligned_pitch = 32;
-  std::int64_t most_skewed_pitch = 128;
-  std::int64_t most_pitch = 400;
+  std::int64_t max_aligned_pitch = 32;
+  std::int64_t max_skewed_pitch = 128;
+  std::int64_t max_pitch = 400;
   /// The short strip is for whole registers that go to aligned planes, which take the least work.
   std::int64_t strip_bytes = 12288;
   std::int64_t short_strip_bytes = 6144;
 
   /// A block takes enough small matrices to fill `stack_bytes`.
-  std::int64_t most_matrix_bytes = 40 << 10;
+  std::int64_t max_matrix_bytes = 40 << 10;
   std::int64_t stack_bytes = 16 << 10;
-  std::int64_t least_stacked_words = 4096;  ///< Of the matrices that follow each other.
+  std::int64_t min_stacked_words = 4096;  ///< Of the matrices that follow each other.
   /// What a thread stores of them at once, the fastest first where banks are no limit.
   std::array<int, 3> matrix_cell_bytes{8, 16, 4};
   /// For each register: so many hide behind the GPU's memory, and more are slower than a gather.
   std::int64_t free_bank_turns = 8;
-  std::int64_t most_bank_turns = 16;
+  std::int64_t max_bank_turns = 16;
 
-  std::int64_t least_tile_words = 768;
+  std::int64_t min_tile_words = 768;
   /// Shorter columns that are not aligned are better gathered.
-  std::int64_t least_column_words = 32;
+  std::int64_t min_column_words = 32;
   /// A column this long is worth a halo that keeps its stores to whole sectors, of 64 bytes at
   /// most.
-  std::int64_t least_sectored_bytes = 1024;
+  std::int64_t min_sectored_bytes = 1024;
   std::int64_t sector_bytes = tuning::sector_bytes;
   ByWord<TileShape> aligned_tiles{
       {{256, 128, 64}, {128, 128, 64}, {64, 64, 16}, {32, 32, 8}, {32, 32, 4}}};

@@ -51,7 +51,7 @@ void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options) {
 
   const CopyTiling tiling(plan, options.tile_bytes);
   if (is_worth_staging(plan, tiling)) {
-    const StagedCopy staged(plan, tiling, kernels, bytes >= options.least_streamed_bytes);
+    const StagedCopy staged(plan, tiling, kernels, bytes >= options.min_streamed_bytes);
     return in_parallel(threads, tiling.count(), [&](std::int64_t begin, std::int64_t end) {
       staged.copy_tiles(begin, end);
     });

@@ -14,7 +14,7 @@ struct HostCopyOptions {
   int threads = 0;  ///< The most to use; 0 for every core that this thread may run on.
   std::int64_t bytes_per_thread = tuning::host_copy_bytes_per_thread;
   std::int64_t tile_bytes = tuning::host_copy_tile_bytes;
-  std::int64_t least_streamed_bytes = tuning::host_least_streamed_bytes;
+  std::int64_t min_streamed_bytes = tuning::host_least_streamed_bytes;
 };
 
 void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options);

@@ -48,11 +48,11 @@ Run run_of(const Axes<2>& axes, const Extents& extents, const Order& order) {
 }
 
 /// Doubles the shorter of the two sides' runs for as long as the tile has room.
-Extents choose_extents(const Axes<2>& axes, const Order& source_order, std::int64_t most_words) {
+Extents choose_extents(const Axes<2>& axes, const Order& source_order, std::int64_t max_words) {
   const Order destination_order = destination_order_of(axes);
   const std::int64_t all_words = count_positions(axes);
   Extents extents(axes.size(), 1);
-  for (std::int64_t words = 1; words < all_words && 2 * words <= most_words;) {
+  for (std::int64_t words = 1; words < all_words && 2 * words <= max_words;) {
     const Run written = run_of(axes, extents, destination_order);
     const Run read = run_of(axes, extents, source_order);
     const std::size_t i = written.words <= read.words ? written.axis : read.axis;

@@ -42,7 +42,7 @@ ItemShape pack(ExactPlan& plan) {
     if (!fits_narrow_index(items)) return {};
     // Only the very last place may be short of outputs.
     constexpr int rows = tuning::exact_short_rows_per_thread;
-    const bool is_short = tail == 0 && count_positions(items) <= tuning::most_short_row_items &&
+    const bool is_short = tail == 0 && count_positions(items) <= tuning::max_short_row_items &&
                           (plan.outputs.size() == 1 || plan.outputs.front().size % rows == 0);
     plan.packing = is_short ? Packing::short_rows : Packing::rows;
     plan.items = items;
@@ -63,10 +63,10 @@ ItemShape pack(ExactPlan& plan) {
 
 /// `side_by_side` places stay together in a warp, so that its loads coalesce.
 int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning) {
-  const std::int64_t least = tuning.least_lane_items;
+  const std::int64_t least = tuning.min_lane_items;
   int lanes =
       sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
-  const std::int64_t most = sharing.across ? tuning.most_across_lane_items : tuning.most_lane_items;
+  const std::int64_t most = sharing.across ? tuning.max_across_lane_items : tuning.max_lane_items;
   while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
          (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
     lanes *= 2;
@@ -74,17 +74,17 @@ int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& 
   return lanes;
 }
 
-void cut_into_chunks(Sharing& sharing, std::int64_t least_items, const tuning::Exact& tuning) {
+void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exact& tuning) {
   const std::int64_t wanted = ceil_div(tuning.enough_threads / sharing.lanes, sharing.places);
   const std::int64_t lane_items =
       std::clamp(sharing.items / sharing.lanes / std::max<std::int64_t>(wanted, 1),
-                 tuning.least_chunk_lane_items,
-                 sharing.across ? tuning.most_across_lane_items : tuning.most_chunk_lane_items);
+                 tuning.min_chunk_lane_items,
+                 sharing.across ? tuning.max_across_lane_items : tuning.max_chunk_lane_items);
   // Never fewer than two, so that an output of one chunk is sure to be short.
   const std::int64_t most =
-      std::clamp<std::int64_t>(tuning.most_partials / sharing.places, 2, tuning.most_chunks);
+      std::clamp<std::int64_t>(tuning.max_partials / sharing.places, 2, tuning.max_chunks);
   const std::int64_t chunks = std::clamp<std::int64_t>(
-      sharing.items / std::max(lane_items * sharing.lanes, least_items), 1, most);
+      sharing.items / std::max(lane_items * sharing.lanes, min_items), 1, most);
   const std::int64_t items = std::max<std::int64_t>(sharing.items, 1);
   sharing.chunk_items = ceil_div(ceil_div(items, chunks), sharing.lanes) * sharing.lanes;
   sharing.chunks = ceil_div(items, sharing.chunk_items);
@@ -96,8 +96,8 @@ bool reads_once(const ExactPlan& plan, std::int64_t together) {
     return axis.size > 1 &&
            (axis.strides[Reduction::x] == 0 || (plan.is_dot && axis.strides[Reduction::y] == 0));
   };
-  return together >= tuning::least_streaming_threads &&
-         std::ranges::none_of(plan.reduced, repeats) && std::ranges::none_of(plan.outputs, repeats);
+  return together >= tuning::min_streaming_threads && std::ranges::none_of(plan.reduced, repeats) &&
+         std::ranges::none_of(plan.outputs, repeats);
 }
 
 void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
@@ -124,8 +124,8 @@ void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
 std::int64_t Sharing::bands() const { return ceil_div(places, block_threads / lanes); }
 
 std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& tuning) {
-  return std::clamp<std::int64_t>(terms / (block_threads * tuning.least_chunk_lane_items), 1,
-                                  tuning.most_second_pass_blocks);
+  return std::clamp<std::int64_t>(terms / (block_threads * tuning.min_chunk_lane_items), 1,
+                                  tuning.max_second_pass_blocks);
 }
 
 ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
@@ -148,7 +148,7 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
   first.lanes =
       choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
   plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
-  cut_into_chunks(first, tuning.least_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
+  cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
   if (first.chunks > 1) plan_merge(plan, tuning);
   return plan;
 }

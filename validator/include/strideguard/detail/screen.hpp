@@ -70,13 +70,13 @@ struct Screen {
   };
 
   /// Beyond this many tensors, sorting their addresses beats comparing each pair.
-  static constexpr std::size_t most_paired_tensors = 12;
+  static constexpr std::size_t max_paired_tensors = 12;
 
   /// What the screen of a signature with this many parameters takes from its memory resource.
   static constexpr std::size_t bytes_for_signature(std::size_t parameters) {
     constexpr std::size_t padding = 4 * alignof(std::max_align_t);
     return parameters * (sizeof(Tensor) + sizeof(Scalar)) +
-           most_paired_tensors * most_paired_tensors / 2 * sizeof(Disjoint) + padding;
+           max_paired_tensors * max_paired_tensors / 2 * sizeof(Disjoint) + padding;
   }
 
   explicit Screen(std::span<const Parameter> parameters,

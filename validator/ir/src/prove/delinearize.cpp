@@ -91,9 +91,9 @@ std::optional<bool> is_within(const View& view, std::int64_t offset, std::int64_
   if (view.empty() || offset < range.begin || offset > range.end - width) return false;
   if (view.is_contiguous()) return true;
   const Axes axes(view);
-  constexpr std::int64_t most_runs = 64;
+  constexpr std::int64_t max_runs = 64;
   for (std::int64_t byte = offset, runs = 0; byte < offset + width; ++runs) {
-    if (runs == most_runs) return std::nullopt;
+    if (runs == max_runs) return std::nullopt;
     if (!axes.is_nested()) {
       const View one(reinterpret_cast<const void*>(view.address() + byte++), Dtype::uint8, {}, {},
                      view.device());

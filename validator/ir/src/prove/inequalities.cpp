@@ -9,14 +9,14 @@
 namespace strideguard::ir {
 namespace {
 
-constexpr std::size_t most_inequalities = 64;
-constexpr std::size_t most_terms = 48;
+constexpr std::size_t max_inequalities = 64;
+constexpr std::size_t max_terms = 48;
 
 }  // namespace
 
 /// At least `scale` times the form whose highest value is sought.
 struct Inequalities::Row {
-  std::array<Term, most_terms> terms;
+  std::array<Term, max_terms> terms;
   std::size_t count = 0;
   Wide constant = 0;
   std::int64_t scale = 1;
@@ -24,7 +24,7 @@ struct Inequalities::Row {
 };
 
 void Inequalities::add(const Affine& inequality) {
-  if (inequality.low() < 0 && affines_.size() < most_inequalities &&
+  if (inequality.low() < 0 && affines_.size() < max_inequalities &&
       std::ranges::find(affines_, inequality) == affines_.end())
     affines_.push_back(inequality);
 }
@@ -55,7 +55,7 @@ std::int64_t Inequalities::lowest(const Affine& affine, std::int64_t goal) const
 std::int64_t Inequalities::bound(const Affine& affine, int sign, std::int64_t goal) const {
   const Range alone = box(affine);
   const std::int64_t first = sign > 0 ? alone.high : -alone.low;
-  if (first <= goal || affines_.empty() || affine.is_constant() || affine.terms.size() > most_terms)
+  if (first <= goal || affines_.empty() || affine.is_constant() || affine.terms.size() > max_terms)
     return first;
   Row row;
   row.constant = Wide{sign} * affine.constant;
@@ -85,7 +85,7 @@ bool Inequalities::cancel(const Row& row, const Affine& inequality, Row& result)
       std::tie(widest, mine, theirs) =
           std::tuple(width, std::abs(term->factor), std::abs(other.factor));
   }
-  if (widest == 0 || row.count + inequality.terms.size() > most_terms) return false;
+  if (widest == 0 || row.count + inequality.terms.size() > max_terms) return false;
   const std::int64_t common = mine % theirs == 0 ? theirs : std::gcd(mine, theirs);
   const Wide keep = theirs / common;
   const Wide take = mine / common;
@@ -119,7 +119,7 @@ bool Inequalities::cancel(const Row& row, const Affine& inequality, Row& result)
 /// Depth first, and the most promising fact first.
 std::int64_t Inequalities::descend(const Row& row, std::int64_t best, std::int64_t goal,
                                    std::uint64_t used, int& steps) const {
-  std::array<std::pair<std::int64_t, std::size_t>, most_inequalities> ways;
+  std::array<std::pair<std::int64_t, std::size_t>, max_inequalities> ways;
   std::size_t count = 0;
   Row next;
   for (std::size_t i = 0; i < affines_.size(); ++i) {

@@ -200,14 +200,14 @@ Affine Linearizer::division(Id id, const Affine& dividend, const Affine& divisor
   const Atom atom{
       .kind = wants_quotient ? Kind::ratio : Kind::residue, .first = divisor, .second = dividend};
   // No thread divides by zero. One that a guard keeps away may have a divisor of the wrong sign.
-  const std::int64_t least_divisor = std::max<std::int64_t>(divisor.low(), 1);
-  const std::int64_t most_left = std::max(divisor.high(), -divisor.low()) - 1;
+  const std::int64_t min_divisor = std::max<std::int64_t>(divisor.low(), 1);
+  const std::int64_t max_left = std::max(divisor.high(), -divisor.low()) - 1;
   if (!wants_quotient) {
-    return bounded(id, std::max(low, -most_left), std::min(high, most_left),
+    return bounded(id, std::max(low, -max_left), std::min(high, max_left),
                    std::gcd(dividend.divisor(), divisor.divisor()), atom);
   }
   if (divisor.low() < 0) return bounded(id, std::min(low, -high), std::max(high, -low), 1, atom);
-  return bounded(id, low / least_divisor, high / least_divisor, 1, atom);
+  return bounded(id, low / min_divisor, high / min_divisor, 1, atom);
 }
 
 Affine Linearizer::bitwise(Id id) {

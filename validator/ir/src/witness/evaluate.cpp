@@ -127,7 +127,7 @@ std::optional<bool> Evaluator::passes(const LoopTest& test, std::int64_t times) 
 
 /// Narrower types than 32 bits are taken to wrap on purpose.
 std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
-  constexpr int most_nodes = 4096;  // Shared operands are walked again.
+  constexpr int max_nodes = 4096;  // Shared operands are walked again.
   constexpr Wide limit = Wide{1} << 63;
   const Node& node = summary_.expressions[id];
   const auto as_it_is = [&]() -> std::optional<Wide> {
@@ -135,7 +135,7 @@ std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
     if (!own) return std::nullopt;
     return widened(*own, node.bits, is_signed || node.op == Op::constant);
   };
-  if (node.bits < 32 || ++unwrapped_nodes_ > most_nodes) return as_it_is();
+  if (node.bits < 32 || ++unwrapped_nodes_ > max_nodes) return as_it_is();
   if (node.op == Op::sign_extend) return unwrapped(node.operands[0], true);
   if (node.op == Op::zero_extend) {
     // Below zero it may be a sum with a constant of 2^31 or more.

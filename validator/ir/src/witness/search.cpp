@@ -8,7 +8,7 @@ namespace strideguard::ir {
 namespace {
 
 constexpr int samples = 256;
-constexpr int most_sweeps = 3;
+constexpr int max_sweeps = 3;
 constexpr std::int64_t open_loop_tries = 3;
 
 }  // namespace
@@ -87,7 +87,7 @@ std::optional<Search::Best> Search::climb(const Score& score, Wide enough) {
   for (int attempt = 0; foot && attempt < 2; ++attempt) {
     std::optional<Best> best = foot;
     bool has_moved = true;
-    for (int sweep = 0; sweep < most_sweeps && std::exchange(has_moved, false); ++sweep) {
+    for (int sweep = 0; sweep < max_sweeps && std::exchange(has_moved, false); ++sweep) {
       for (const std::size_t variable : order) {
         for (int bit =
                  static_cast<int>(std::bit_width(static_cast<std::uint64_t>(last_[variable]))) - 1;

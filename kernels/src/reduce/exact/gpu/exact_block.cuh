@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(tuning::block_threads, Pass::resident_blocks)
 
 template <class Pass, class Then>
 void start_enclosing(const Pass& pass, const Then& then, Stream stream) {
-  for (std::int64_t first = 0; first < pass.blocks; first += most_blocks) {
+  for (std::int64_t first = 0; first < pass.blocks; first += max_blocks) {
     start(enclose_kernel<Pass, Then>, pass.blocks - first, stream, pass, then, first);
   }
 }

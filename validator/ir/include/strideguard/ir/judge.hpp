@@ -18,7 +18,7 @@ namespace strideguard::ir {
 using Triple = std::array<std::int64_t, 3>;
 
 /// No GPU allows more, and the product fits in 63 bits.
-inline constexpr Triple most_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
+inline constexpr Triple max_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
 
 /// A kernel may test a pointer's alignment up to this. Nothing else of an address is looked at.
 inline constexpr std::int64_t known_alignment = 256;

@@ -107,7 +107,7 @@ class UnreadableIr : public Error {
   using Error::Error;
 };
 
-inline constexpr std::size_t most_text_bytes = std::size_t{32} << 20;
+inline constexpr std::size_t max_text_bytes = std::size_t{32} << 20;
 
 /// Whether this build has LLVM.
 bool can_read_ir();

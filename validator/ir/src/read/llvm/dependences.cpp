@@ -45,7 +45,7 @@ class Tracer {
       }
       while (!waiting_.empty()) {
         const auto [source, its_byte] = waiting_.pop_back_val();
-        if (++steps_ > most_steps || !follow(*source, its_byte)) return false;
+        if (++steps_ > max_steps || !follow(*source, its_byte)) return false;
       }
     }
     return true;
@@ -54,7 +54,7 @@ class Tracer {
   std::vector<Dependence> found() const { return {found_.begin(), found_.end()}; }
 
  private:
-  static constexpr int most_steps = 200'000;
+  static constexpr int max_steps = 200'000;
 
   std::int64_t size_of(llvm::Type* type) const {
     return type->isSized()
@@ -134,7 +134,7 @@ class Tracer {
     }
     const auto* index = dyn_cast<llvm::ConstantInt>(source.getOperand(source.getNumOperands() - 1));
     if (index == nullptr) return false;
-    const auto chosen = static_cast<std::int64_t>(index->getLimitedValue(most_steps));
+    const auto chosen = static_cast<std::int64_t>(index->getLimitedValue(max_steps));
     if (isa<llvm::ExtractElementInst>(source)) {
       want(vector, chosen * size + byte);
     } else if (chosen == lane) {

@@ -84,14 +84,14 @@ std::int64_t Translator::loop_number(const llvm::Loop& loop) {
 void Translator::add_tests(const llvm::Loop& loop, llvm::Value* condition, bool stays_if,
                            Block block, Loop& found) {
   namespace pattern = llvm::PatternMatch;
-  constexpr std::size_t most_tests = 8;
+  constexpr std::size_t max_tests = 8;
   llvm::SmallVector<llvm::Value*> conjuncts{condition};
   for (std::size_t next = 0; next < conjuncts.size(); ++next) {
     llvm::Value* left = nullptr;
     llvm::Value* right = nullptr;
     const auto both = pattern::m_LogicalAnd(pattern::m_Value(left), pattern::m_Value(right));
     const auto either = pattern::m_LogicalOr(pattern::m_Value(left), pattern::m_Value(right));
-    if (conjuncts.size() < most_tests &&
+    if (conjuncts.size() < max_tests &&
         (stays_if ? match(conjuncts[next], both) : match(conjuncts[next], either))) {
       conjuncts.append({left, right});
       continue;
@@ -175,8 +175,8 @@ Id Translator::from_recurrence(const llvm::PHINode& recurrence, unsigned lane) {
 
 Id Translator::from_evolution(const llvm::SCEV* evolution, Block seen_from) {
   const int bits = bits_of(*evolution->getType());
-  constexpr unsigned most_nodes = 200;
-  if (bits == 0 || evolution->getExpressionSize() > most_nodes)
+  constexpr unsigned max_nodes = 200;
+  if (bits == 0 || evolution->getExpressionSize() > max_nodes)
     return built_.fresh(Op::unknown, bits > 0 ? bits : 64);
   if (const auto* constant = dyn_cast<llvm::SCEVConstant>(evolution))
     return value(constant->getValue(), seen_from);

@@ -154,8 +154,8 @@ void Memory::follow(const llvm::Argument& parameter) {
 }
 
 bool only_low_bits_are_used(const llvm::Value& address, int depth) {
-  constexpr int most_pointers_tested_at_once = 16;
-  return depth < most_pointers_tested_at_once &&
+  constexpr int max_pointers_tested_at_once = 16;
+  return depth < max_pointers_tested_at_once &&
          std::ranges::all_of(
              address.users(),
              [depth](const llvm::User* user) {

@@ -72,7 +72,7 @@ llvm::Function& find_kernel(llvm::Module& module, std::string_view name) {
     };
     names.push_back(std::ranges::count_if(chosen, is_namesake) > 1 ? each->getName().str()
                                                                    : source_name(*each));
-    if (constexpr std::size_t most_listed = 20; names.size() == most_listed) break;
+    if (constexpr std::size_t max_listed = 20; names.size() == max_listed) break;
   }
   throw InvalidArgument(concat(chosen.empty() ? concat("it has no kernel ", detail::excerpt(name))
                                               : "it has several kernels",

@@ -96,8 +96,8 @@ void append_line(std::string_view line, int& depth, std::string& text) {
 }  // namespace
 
 std::string parsable_text(std::string_view ir) {
-  if (ir.size() > most_text_bytes) {
-    throw UnreadableIr(detail::concat("it is larger than ", detail::bytes_text(most_text_bytes)));
+  if (ir.size() > max_text_bytes) {
+    throw UnreadableIr(detail::concat("it is larger than ", detail::bytes_text(max_text_bytes)));
   }
   if (ir.starts_with("BC\xC0\xDE"))
     throw UnreadableIr("it is bitcode; make text of it with llvm-dis");
