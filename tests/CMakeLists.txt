@@ -27,7 +27,7 @@ strideguard_add_test(validator_test
     validator/layout_test.cpp
     validator/overlap_test.cpp
     validator/promotion_test.cpp
-    validator/screen_test.cpp
+    validator/fast_check_test.cpp
     validator/shape_test.cpp
     validator/text_test.cpp
     validator/validate_test.cpp

@@ -14,7 +14,7 @@ strideguard_add_library(validator
   src/overlap.cpp
   src/policy.cpp
   src/promotion.cpp
-  src/screen.cpp
+  src/fast_check.cpp
   src/shape_rule.cpp
   src/size_expression.cpp
   src/tensor_rules.cpp

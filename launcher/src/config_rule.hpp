@@ -21,8 +21,8 @@ inline bool within(const Extents& extents, const Extents& most) {
 /// For extents that are within() some limit.
 inline std::int64_t volume(const Extents& extents) { return extents.x * extents.y * extents.z; }
 
-/// Spares the usual launch check_config(), and proves its grid not empty. False may only mean
-/// "unusual".
+/// Spares the usual launch check_config(), and proves its grid not empty. False only means
+/// that check_config() must run.
 inline bool is_plainly_valid(const LaunchConfig& config, const LaunchLimits& limits) {
   const auto from_one_to = [](const Extents& extents, const Extents& most) {
     const auto fits = [](std::uint64_t size, std::uint64_t limit) { return size - 1 < limit; };

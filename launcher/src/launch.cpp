@@ -5,10 +5,10 @@
 #include <strideguard/detail/derived.hpp>
 
 #include "config_rule.hpp"
+#include "fast_path.hpp"
 #include "messages.hpp"
 #include "repair.hpp"
 #include "staging.hpp"
-#include "usual_launch.hpp"
 
 // views -> validate -> plan repairs -> stage -> launch -> write back
 
@@ -84,8 +84,8 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
 
 }  // namespace
 
-[[gnu::noinline]] void launch_unusual(const Function& function, const Call& call,
-                                      const LaunchConfig& config, Values values, Device device) {
+[[gnu::noinline]] void launch_slow_path(const Function& function, const Call& call,
+                                        const LaunchConfig& config, Values values, Device device) {
   const std::vector<Finding> findings =
       all_errors(function, call, config, device, values.by_argument);
   if (!findings.empty()) {
@@ -98,10 +98,10 @@ void launch_repaired(const Function& function, LaunchConfig config, Values value
 void Backend::launch(const Function& function, const Call& call, const LaunchConfig& config,
                      Values values) const {
   const Device where = device();
-  if (is_usual(call, config, values, where, limits(function, where))) [[likely]] {
+  if (takes_fast_path(call, config, values, where, limits(function, where))) [[likely]] {
     return run(function, where, config, values.by_parameter);
   }
-  launch_unusual(function, call, config, values, where);
+  launch_slow_path(function, call, config, values, where);
 }
 
 bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,

@@ -72,8 +72,8 @@ class Screen {
     // A broadcast input fails if it counts as written. A judge will know whether it is.
     const bool is_judged = form->if_only_read != nullptr;
     const bool is_plain =
-        is_judged && detail::passes_screen(arguments.call(*form->contract), device(arguments),
-                                           slots_for(*form, arguments));
+        is_judged && detail::passes_fast_check(arguments.call(*form->contract), device(arguments),
+                                               slots_for(*form, arguments));
     if (!(is_plain && fits_any_gpu(grid)) &&
         !is_valid(is_judged ? *form->if_only_read : *form->contract, *form, arguments, grid,
                   nb::none())) {

@@ -62,7 +62,7 @@ void check_pair(const Call& call, std::size_t a, std::size_t b, Findings& findin
 
 void check_aliasing(const Call& call, Findings& findings) {
   // Among many tensors, one finding each says enough; one a pair could run to millions.
-  const bool once_each = call.screen->tensors.size() > Screen::max_paired_tensors;
+  const bool once_each = call.fast_check->tensors.size() > FastCheck::max_paired_tensors;
   std::vector<bool> reported(call.size());
   for_each_near_pair(call, [&](std::size_t a, std::size_t b) {
     if (once_each && reported[blamed(call, a, b)]) return;

@@ -179,7 +179,7 @@ Contract::Contract(const std::string& kernel, std::vector<Parameter> parameters)
 Contract::Contract(Resolved, std::string kernel, std::vector<Parameter> parameters)
     : kernel_(std::move(kernel)),
       parameters_(std::move(parameters)),
-      screen_(parameters_),
+      fast_check_(parameters_),
       has_lists_(std::ranges::any_of(parameters_, &Parameter::list)) {}
 
 }  // namespace strideguard

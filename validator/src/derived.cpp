@@ -4,8 +4,8 @@
 #include <strideguard/detail/text.hpp>
 
 #include "checked.hpp"
+#include "fast_tests.hpp"
 #include "rules.hpp"
-#include "screening.hpp"
 
 namespace strideguard::detail {
 

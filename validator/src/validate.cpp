@@ -4,8 +4,8 @@
 #include <strideguard/overlap.hpp>
 #include <strideguard/validate.hpp>
 
+#include "fast_tests.hpp"
 #include "rules.hpp"
-#include "screening.hpp"
 
 namespace strideguard {
 namespace detail {
@@ -20,70 +20,71 @@ namespace {
 }  // namespace
 
 // This runs on every launch, between two trips through the driver that leave the processor's caches
-// cold. So it reads only the screen, and calls nothing.
-[[gnu::flatten]] bool passes_screen(const Call& call, Device device, void* const* values) {
-  const Screen& screen = *call.screen;
+// cold. So it reads only the fast check, and calls nothing.
+[[gnu::flatten]] bool passes_fast_check(const Call& call, Device device, void* const* values) {
+  const FastCheck& fast_check = *call.fast_check;
   const Argument* arguments = call.arguments.data();
-  if (unusual(!screen.covers_dtypes) || unusual(!screen.covers_shapes) ||
-      unusual(!screen.covers_aliasing)) {
+  if (unlikely(!fast_check.covers_dtypes) || unlikely(!fast_check.covers_shapes) ||
+      unlikely(!fast_check.covers_aliasing)) {
     return false;
   }
-  for (const Screen::Tensor& test : screen.tensors) {
+  for (const FastCheck::Tensor& test : fast_check.tensors) {
     const View* view = arguments[test.position].view;
-    if (unusual(view == nullptr || !passes(test, *view, device))) return false;
+    if (unlikely(view == nullptr || !passes(test, *view, device))) return false;
   }
-  if (unusual(!dtypes_are_tied(screen, arguments) || !sizes_are_tied(screen, arguments))) {
+  if (unlikely(!dtypes_are_tied(fast_check, arguments) || !sizes_are_tied(fast_check, arguments))) {
     return false;
   }
-  for (const Screen::Disjoint& pair : screen.disjoint) {
-    if (unusual(!passes(pair, *arguments[pair.a].view, *arguments[pair.b].view))) return false;
+  for (const FastCheck::Disjoint& pair : fast_check.disjoint) {
+    if (unlikely(!passes(pair, *arguments[pair.a].view, *arguments[pair.b].view))) return false;
   }
-  for (const Screen::Scalar& test : screen.scalars) {
-    if (unusual(!passes(test, arguments[test.position]))) return false;
+  for (const FastCheck::Scalar& test : fast_check.scalars) {
+    if (unlikely(!passes(test, arguments[test.position]))) return false;
   }
-  const Screen::Derived* const end = std::to_address(screen.derived.end());
-  for (const Screen::Derived* test = screen.derived.data(); test != end; ++test) {
+  const FastCheck::Derived* const end = std::to_address(fast_check.derived.end());
+  for (const FastCheck::Derived* test = fast_check.derived.data(); test != end; ++test) {
     std::int64_t value = 0;
-    if (unusual(!passes(test, arguments, value))) return false;
+    if (unlikely(!passes(test, arguments, value))) return false;
     store_integer(values[test->position], value, test->bytes);
   }
   return true;
 }
 
-// Each rule runs only if its own part of the screen fails.
+// Each rule runs only if its own part of the fast check fails.
 std::vector<Finding> find_errors(const Call& call, Device device, void* const* values) {
   Findings findings;
-  const Screen& screen = *call.screen;
+  const FastCheck& fast_check = *call.fast_check;
   const Argument* arguments = call.arguments.data();
 
   bool comparable = true;
-  for (const Screen::Tensor& test : screen.tensors) {
+  for (const FastCheck::Tensor& test : fast_check.tensors) {
     const View* view = arguments[test.position].view;
-    if (!unusual(view == nullptr || !passes(test, *view, device))) continue;
+    if (!unlikely(view == nullptr || !passes(test, *view, device))) continue;
     comparable = comparable && view != nullptr && has_dtype_and_rank(test, *view);
     check_tensor(call, test.position, device, findings);
   }
-  if (unusual(!comparable || !dtypes_are_tied(screen, arguments))) check_dtypes(call, findings);
-  if (unusual(!comparable || !sizes_are_tied(screen, arguments))) check_shapes(call, findings);
+  if (unlikely(!comparable || !dtypes_are_tied(fast_check, arguments)))
+    check_dtypes(call, findings);
+  if (unlikely(!comparable || !sizes_are_tied(fast_check, arguments))) check_shapes(call, findings);
 
-  if (unusual(!screen.covers_aliasing)) check_aliasing(call, findings);
-  for (const Screen::Disjoint& pair : screen.disjoint) {
+  if (unlikely(!fast_check.covers_aliasing)) check_aliasing(call, findings);
+  for (const FastCheck::Disjoint& pair : fast_check.disjoint) {
     const View* a = arguments[pair.a].view;
     const View* b = arguments[pair.b].view;
-    if (a != nullptr && b != nullptr && unusual(!passes(pair, *a, *b))) {
+    if (a != nullptr && b != nullptr && unlikely(!passes(pair, *a, *b))) {
       check_pair(call, pair.a, pair.b, findings);
     }
   }
 
-  for (const Screen::Scalar& test : screen.scalars) {
-    if (unusual(!passes(test, arguments[test.position])))
+  for (const FastCheck::Scalar& test : fast_check.scalars) {
+    if (unlikely(!passes(test, arguments[test.position])))
       check_scalar(call, test.position, findings);
   }
-  const Screen::Derived* const end = std::to_address(screen.derived.end());
-  for (const Screen::Derived* test = screen.derived.data(); test != end; ++test) {
+  const FastCheck::Derived* const end = std::to_address(fast_check.derived.end());
+  for (const FastCheck::Derived* test = fast_check.derived.data(); test != end; ++test) {
     void* const destination = values != nullptr ? values[test->position] : nullptr;
     std::int64_t value = 0;
-    if (unusual(!passes(test, arguments, value))) {
+    if (unlikely(!passes(test, arguments, value))) {
       check_derived(call, test->position, findings, destination);
     } else if (destination != nullptr) {
       store_integer(destination, value, test->bytes);
@@ -94,7 +95,7 @@ std::vector<Finding> find_errors(const Call& call, Device device, void* const* v
   return findings;
 }
 
-std::vector<Finding> find_errors_unscreened(const Call& call, Device device) {
+std::vector<Finding> find_errors_by_rules(const Call& call, Device device) {
   Findings findings;
   for (std::size_t position = 0; position < call.size(); ++position) {
     if (call.parameters[position].is_tensor()) check_tensor(call, position, device, findings);

@@ -125,8 +125,8 @@ void View::judge_placement() {
                  start <= static_cast<std::uintptr_t>(storage_->bytes - range_.size());
   }
   const bool misaligned = (address() & static_cast<std::uintptr_t>(element_size() - 1)) != 0;
-  const bool unusual = empty() || data_ == nullptr || !in_bounds_ || conj_ || neg_ || misaligned;
-  traits_.bits = (traits_.bits & ~Traits::unusual) | (unusual ? Traits::unusual : 0) |
+  const bool irregular = empty() || data_ == nullptr || !in_bounds_ || conj_ || neg_ || misaligned;
+  traits_.bits = (traits_.bits & ~Traits::irregular) | (irregular ? Traits::irregular : 0) |
                  (read_only_ ? Traits::read_only : 0);
 }
 

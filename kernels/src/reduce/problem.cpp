@@ -25,7 +25,7 @@ Contract make_contract(const Arguments& arguments) {
                                     inout("state").dtype(Dtype::int64).shape(Accumulator::words),
                                     inout("second_passes").dtype(Dtype::int64)};
   for (std::size_t position = 0; position < arguments.size(); ++position) {
-    // An optional tensor would fail the screen, and let a null view pass for an absent one.
+    // An optional tensor would fail the fast check, and let a null view pass for an absent one.
     Parameter& parameter = parameters[position];
     if (arguments[position].view == nullptr) parameter = scalar(parameter.name);
   }

@@ -26,7 +26,7 @@ struct Undeclared {
 
   static Call call(std::span<const Argument> arguments) {
     const Signature<Ps...>& signature = Signature<Ps...>::get();
-    return {signature.parameters(), arguments, signature.screen()};
+    return {signature.parameters(), arguments, signature.fast_check()};
   }
 };
 

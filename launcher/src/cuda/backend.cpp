@@ -4,7 +4,7 @@
 #include <strideguard/detail/cuda_check.hpp>
 
 #include "cuda/functions.hpp"
-#include "usual_launch.hpp"
+#include "fast_path.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -63,10 +63,10 @@ class CudaBackend final : public Backend {
                                const LaunchConfig& config, Values values) const override {
     const Device gpu = current_gpu();
     const GpuFunction& known = gpu_function(function.address, gpu.index);
-    if (is_usual(call, config, values, gpu, known.limits)) [[likely]] {
+    if (takes_fast_path(call, config, values, gpu, known.limits)) [[likely]] {
       return start(known, config, values.by_parameter);
     }
-    launch_unusual(function, call, config, values, gpu);
+    launch_slow_path(function, call, config, values, gpu);
   }
 
   Device device() const override { return current_gpu(); }

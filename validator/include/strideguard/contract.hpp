@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <strideguard/declare.hpp>
-#include <strideguard/detail/screen.hpp>
+#include <strideguard/detail/fast_check.hpp>
 #include <strideguard/parameter.hpp>
 
 namespace strideguard {
@@ -22,7 +22,7 @@ class Contract {
 
   const std::string& kernel() const { return kernel_; }
   std::span<const Parameter> parameters() const { return parameters_; }
-  const detail::Screen& screen() const { return screen_; }
+  const detail::FastCheck& fast_check() const { return fast_check_; }
 
   bool has_lists() const { return has_lists_; }
   /// The contract with each list "x" replaced by members "x.0", "x.1" and so on. Members go with
@@ -35,7 +35,7 @@ class Contract {
 
   std::string kernel_;
   std::vector<Parameter> parameters_;
-  detail::Screen screen_;
+  detail::FastCheck fast_check_;
   bool has_lists_;
 };
 

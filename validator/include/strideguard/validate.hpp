@@ -21,14 +21,14 @@ namespace detail {
 struct Call {
   std::span<const Parameter> parameters;
   std::span<const Argument> arguments;
-  const Screen* screen;  ///< Of those parameters.
+  const FastCheck* fast_check;  ///< Of those parameters.
 
-  Call(std::span<const Parameter> declared, std::span<const Argument> given, const Screen& quick)
-      : parameters(declared), arguments(given), screen(&quick) {}
+  Call(std::span<const Parameter> declared, std::span<const Argument> given, const FastCheck& quick)
+      : parameters(declared), arguments(given), fast_check(&quick) {}
   Call(const Contract& contract, std::span<const Argument> given)
-      : Call(contract.parameters(), given, contract.screen()) {}
+      : Call(contract.parameters(), given, contract.fast_check()) {}
 
-  Call with(std::span<const Argument> others) const { return {parameters, others, *screen}; }
+  Call with(std::span<const Argument> others) const { return {parameters, others, *fast_check}; }
 
   std::size_t size() const { return parameters.size(); }
   /// The tensor at a position; null if it is absent or the parameter is no tensor.
@@ -52,12 +52,12 @@ struct Call {
 /// Given `values`, it stores each stride and size at `values[position]`, as its parameter's type.
 std::vector<Finding> find_errors(const Call& call, Device device, void* const* values = nullptr);
 
-/// True proves that find_errors() would find none, and stores the same `values`. False may only
-/// mean "unusual".
-bool passes_screen(const Call& call, Device device, void* const* values);
+/// True proves that find_errors() would find none, and stores the same `values`. False only means
+/// that the rules must run.
+bool passes_fast_check(const Call& call, Device device, void* const* values);
 
-/// find_errors(), with every rule run and none screened.
-std::vector<Finding> find_errors_unscreened(const Call& call, Device device);
+/// find_errors(), with every rule run and no fast check.
+std::vector<Finding> find_errors_by_rules(const Call& call, Device device);
 
 /// Adds what is worth knowing and no fault.
 void add_notes(const Call& call, std::vector<Finding>& findings);

@@ -42,7 +42,7 @@ struct Traits {
 
   static constexpr std::uint32_t any_view = 1U << 16;
   /// Empty, null, out of bounds, lazily conjugated or negated, or misaligned for its elements.
-  static constexpr std::uint32_t unusual = 1U << 17;
+  static constexpr std::uint32_t irregular = 1U << 17;
   static constexpr std::uint32_t read_only = 1U << 18;
   static constexpr std::uint32_t not_contiguous = 1U << 19;
   static constexpr std::uint32_t not_unit_stride = 1U << 20;

@@ -6,7 +6,7 @@
 #include <span>
 #include <type_traits>
 
-#include <strideguard/detail/screen.hpp>
+#include <strideguard/detail/fast_check.hpp>
 #include <strideguard/dtype_of.hpp>
 
 // Folds a kernel's C++ signature into plain data.
@@ -87,13 +87,13 @@ class Signature {
   }
 
   std::span<const Parameter> parameters() const { return parameters_; }
-  const Screen& screen() const { return screen_; }
+  const FastCheck& fast_check() const { return fast_check_; }
 
  private:
   std::array<Parameter, sizeof...(Ps)> parameters_{parameter_of_type<Ps>()...};
-  std::array<std::byte, Screen::bytes_for_signature(sizeof...(Ps))> bytes_{};
+  std::array<std::byte, FastCheck::bytes_for_signature(sizeof...(Ps))> bytes_{};
   std::pmr::monotonic_buffer_resource memory_{bytes_.data(), bytes_.size()};
-  Screen screen_{parameters_, &memory_};
+  FastCheck fast_check_{parameters_, &memory_};
 };
 
 }  // namespace strideguard::detail

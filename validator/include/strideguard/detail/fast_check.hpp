@@ -12,8 +12,8 @@ namespace strideguard::detail {
 
 /// A contract boiled down to a few masks and comparisons, which spare the usual launch the rules.
 /// A test that passes proves that its rule finds nothing. One that fails only means that the rule
-/// must run, so a screen never changes a finding.
-struct Screen {
+/// must run, so a fast check never changes a finding.
+struct FastCheck {
   /// An axis of the tensor at a position.
   struct Axis {
     std::uint32_t position;
@@ -72,15 +72,15 @@ struct Screen {
   /// Beyond this many tensors, sorting their addresses beats comparing each pair.
   static constexpr std::size_t max_paired_tensors = 12;
 
-  /// What the screen of a signature with this many parameters takes from its memory resource.
+  /// What the fast check of a signature with this many parameters takes from its memory resource.
   static constexpr std::size_t bytes_for_signature(std::size_t parameters) {
     constexpr std::size_t padding = 4 * alignof(std::max_align_t);
     return parameters * (sizeof(Tensor) + sizeof(Scalar)) +
            max_paired_tensors * max_paired_tensors / 2 * sizeof(Disjoint) + padding;
   }
 
-  explicit Screen(std::span<const Parameter> parameters,
-                  std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
+  explicit FastCheck(std::span<const Parameter> parameters,
+                     std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
   std::pmr::vector<Tensor> tensors;
   std::pmr::vector<Scalar> scalars;

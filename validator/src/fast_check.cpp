@@ -3,7 +3,7 @@
 #include <map>
 
 #include <strideguard/detail/conversion.hpp>
-#include <strideguard/detail/screen.hpp>
+#include <strideguard/detail/fast_check.hpp>
 
 #include "rules.hpp"
 
@@ -11,7 +11,7 @@ namespace strideguard::detail {
 namespace {
 
 using Parameters = std::span<const Parameter>;
-using TieKind = Screen::SizeTie::Kind;
+using TieKind = FastCheck::SizeTie::Kind;
 
 std::uint32_t forbidden_by_layout(const Layout& layout) {
   switch (layout.kind) {
@@ -35,9 +35,9 @@ std::uint32_t forbidden_by_shape(const Parameter& parameter) {
   return parameter.open_shape ? listed - 1 : Traits::every_rank & ~listed;
 }
 
-Screen::Tensor tensor_test(const Parameter& parameter, std::uint32_t position) {
+FastCheck::Tensor tensor_test(const Parameter& parameter, std::uint32_t position) {
   std::uint32_t forbidden =
-      Traits::unusual | forbidden_by_layout(parameter.layout) | forbidden_by_shape(parameter);
+      Traits::irregular | forbidden_by_layout(parameter.layout) | forbidden_by_shape(parameter);
   if (parameter.is_written()) forbidden |= Traits::read_only | Traits::may_overlap_itself;
   if (parameter.index_bits == 32) forbidden |= Traits::wide_offsets;
   return {parameter.dtypes.empty() ? ~std::uint64_t{0} : parameter.dtypes.mask(),
@@ -45,8 +45,8 @@ Screen::Tensor tensor_test(const Parameter& parameter, std::uint32_t position) {
           static_cast<std::uint64_t>(parameter.layout.pitch_align - 1), forbidden, position};
 }
 
-Screen::Scalar scalar_test(const Parameter& parameter, std::uint32_t position) {
-  const Screen::Scalar passes_nothing{1, 0, -1, position};
+FastCheck::Scalar scalar_test(const Parameter& parameter, std::uint32_t position) {
+  const FastCheck::Scalar passes_nothing{1, 0, -1, position};
   if (!parameter.dtypes.empty() || parameter.dtype_slot >= 0 || !parameter.promote.empty()) {
     return passes_nothing;
   }
@@ -73,10 +73,10 @@ bool is_row_major(const Layout& layout) {
          layout.kind == Kind::dense_from || (layout.kind == Kind::unit_stride && layout.axis == -1);
 }
 
-void add_derived(Screen& screen, Parameters parameters, std::uint32_t position) {
+void add_derived(FastCheck& fast_check, Parameters parameters, std::uint32_t position) {
   const Parameter& parameter = parameters[position];
-  const Screen::Scalar range = scalar_test(parameter, position);
-  Screen::Derived test{
+  const FastCheck::Scalar range = scalar_test(parameter, position);
+  FastCheck::Derived test{
       .scale = parameter.scale,
       .lowest = range.lowest,
       .highest = range.highest,
@@ -93,14 +93,14 @@ void add_derived(Screen& screen, Parameters parameters, std::uint32_t position) 
     test.may_broadcast = tensor.broadcast;
     if (parameter.sources.size() == 1 && is_row_major(tensor.layout))
       test.row_major_pitch = tensor.layout.pitch_align;
-    screen.derived.push_back(test);
+    fast_check.derived.push_back(test);
   }
-  if (parameter.sources.empty()) screen.derived.push_back(test);
-  screen.derived.back().last = true;
+  if (parameter.sources.empty()) fast_check.derived.push_back(test);
+  fast_check.derived.back().last = true;
 }
 
 // Operands that all have a tensor's dtype promote to it.
-void tie_dtypes(Screen& screen, Parameters parameters) {
+void tie_dtypes(FastCheck& fast_check, Parameters parameters) {
   std::vector<std::size_t> group;
   const auto tie = [&](std::size_t a, std::uint32_t b) {
     const DtypeSet dtypes = parameters[b].dtypes;
@@ -109,10 +109,10 @@ void tie_dtypes(Screen& screen, Parameters parameters) {
     const std::size_t joined = group[a];
     if (joined == group[b]) return;  // Earlier ties settle it.
     std::ranges::replace(group, joined, std::size_t{group[b]});
-    screen.equal_dtypes.push_back({static_cast<std::uint32_t>(a), b});
+    fast_check.equal_dtypes.push_back({static_cast<std::uint32_t>(a), b});
   };
   std::map<int, std::uint32_t> first_with_variable;
-  for (const Screen::Tensor& tensor : screen.tensors) {
+  for (const FastCheck::Tensor& tensor : fast_check.tensors) {
     const Parameter& parameter = parameters[tensor.position];
     if (parameter.dtype_slot >= 0) {
       const auto [first, added] =
@@ -120,7 +120,7 @@ void tie_dtypes(Screen& screen, Parameters parameters) {
       if (!added) tie(first->second, tensor.position);
     }
     for (const std::size_t operand : parameter.sources) {
-      if (!parameters[operand].is_tensor()) screen.covers_dtypes = false;
+      if (!parameters[operand].is_tensor()) fast_check.covers_dtypes = false;
       tie(operand, tensor.position);
     }
   }
@@ -138,44 +138,45 @@ bool have_one_shape(const Parameter& a, const Parameter& b) {
 }
 
 /// For a size that a shape names. Only a tensor's own shape can promise that it has the axis.
-void tie_to_sources(Screen& screen, Parameters parameters, const Parameter& size,
-                    Screen::Axis named) {
+void tie_to_sources(FastCheck& fast_check, Parameters parameters, const Parameter& size,
+                    FastCheck::Axis named) {
   for (const std::size_t source : size.sources) {
     const Parameter& tensor = parameters[source];
-    if (!tensor.shape || !find_axis(size.axis, tensor.listed_axes)) screen.covers_shapes = false;
-    const Screen::Axis own{static_cast<std::uint32_t>(source), size.axis};
-    screen.equal_sizes.push_back({named, own, 0, TieKind::axis});
+    if (!tensor.shape || !find_axis(size.axis, tensor.listed_axes))
+      fast_check.covers_shapes = false;
+    const FastCheck::Axis own{static_cast<std::uint32_t>(source), size.axis};
+    fast_check.equal_sizes.push_back({named, own, 0, TieKind::axis});
   }
 }
 
 // Where every axis is just what its shape says, none is broadcast.
-void tie_sizes(Screen& screen, Parameters parameters) {
-  std::map<int, Screen::Axis> first_with_name;
-  for (const Screen::Tensor& tensor : screen.tensors) {
+void tie_sizes(FastCheck& fast_check, Parameters parameters) {
+  std::map<int, FastCheck::Axis> first_with_name;
+  for (const FastCheck::Tensor& tensor : fast_check.tensors) {
     const std::optional<std::vector<Extent>>& shape = parameters[tensor.position].shape;
     if (!shape) continue;
-    const Screen::Tensor& twin =
-        *std::ranges::find_if(screen.tensors, [&](const Screen::Tensor& other) {
+    const FastCheck::Tensor& twin =
+        *std::ranges::find_if(fast_check.tensors, [&](const FastCheck::Tensor& other) {
           return &other == &tensor ||
                  have_one_shape(parameters[other.position], parameters[tensor.position]);
         });
     if (&twin != &tensor) {
-      screen.equal_shapes.push_back({twin.position, tensor.position});
+      fast_check.equal_shapes.push_back({twin.position, tensor.position});
       continue;
     }
     int from_the_end = 0;
     for (int place = 0; place < std::ssize(*shape); ++place) {
       const Extent& extent = (*shape)[place];
-      const Screen::Axis axis{tensor.position, place - from_the_end};
+      const FastCheck::Axis axis{tensor.position, place - from_the_end};
       if (extent.is_ellipsis()) {
         from_the_end = static_cast<int>(shape->size());
       } else if (const std::optional<std::int64_t> number = extent.expression.bare_number()) {
-        screen.equal_sizes.push_back({axis, {}, *number, TieKind::number});
+        fast_check.equal_sizes.push_back({axis, {}, *number, TieKind::number});
       } else if (const int slot = extent.expression.bare_slot(); slot >= 0) {
         const auto [first, added] = first_with_name.try_emplace(slot, axis);
-        if (!added) screen.equal_sizes.push_back({axis, first->second, 0, TieKind::axis});
+        if (!added) fast_check.equal_sizes.push_back({axis, first->second, 0, TieKind::axis});
       } else {
-        screen.covers_shapes = false;
+        fast_check.covers_shapes = false;
       }
     }
   }
@@ -184,25 +185,25 @@ void tie_sizes(Screen& screen, Parameters parameters) {
     if (parameter.slot < 0) continue;
     const auto first = first_with_name.find(parameter.slot);
     if (first == first_with_name.end()) {
-      screen.covers_shapes = false;
+      fast_check.covers_shapes = false;
     } else if (parameter.is_derived()) {
-      tie_to_sources(screen, parameters, parameter, first->second);
+      tie_to_sources(fast_check, parameters, parameter, first->second);
     } else {
-      screen.equal_sizes.push_back({first->second, {position, 0}, 0, TieKind::scalar});
+      fast_check.equal_sizes.push_back({first->second, {position, 0}, 0, TieKind::scalar});
     }
   }
 }
 
-void pair_tensors(Screen& screen, Parameters parameters) {
-  const std::size_t count = screen.tensors.size();
-  screen.covers_aliasing = count <= Screen::max_paired_tensors;
-  if (!screen.covers_aliasing) return;
-  screen.disjoint.reserve(count * count / 2);
-  for (const Screen::Tensor& b : screen.tensors) {
-    for (const Screen::Tensor& a : screen.tensors) {
+void pair_tensors(FastCheck& fast_check, Parameters parameters) {
+  const std::size_t count = fast_check.tensors.size();
+  fast_check.covers_aliasing = count <= FastCheck::max_paired_tensors;
+  if (!fast_check.covers_aliasing) return;
+  fast_check.disjoint.reserve(count * count / 2);
+  for (const FastCheck::Tensor& b : fast_check.tensors) {
+    for (const FastCheck::Tensor& a : fast_check.tensors) {
       if (a.position == b.position) break;
       if (parameters[a.position].is_written() || parameters[b.position].is_written()) {
-        screen.disjoint.push_back(
+        fast_check.disjoint.push_back(
             {{a.position, b.position}, may_be_identical(parameters, a.position, b.position)});
       }
     }
@@ -211,7 +212,7 @@ void pair_tensors(Screen& screen, Parameters parameters) {
 
 }  // namespace
 
-Screen::Screen(std::span<const Parameter> parameters, std::pmr::memory_resource* memory)
+FastCheck::FastCheck(std::span<const Parameter> parameters, std::pmr::memory_resource* memory)
     : tensors(memory),
       scalars(memory),
       derived(memory),

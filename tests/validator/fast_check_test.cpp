@@ -121,7 +121,7 @@ std::vector<std::string> sorted_text(const std::vector<Finding>& findings) {
   return lines;
 }
 
-TEST(Screen, NeverChangesAFindingOrAFilledInValue) {
+TEST(FastCheck, NeverChangesAFindingOrAFilledInValue) {
   const int calls = is_thorough() ? 1'000'000 : 40'000;
   int valid = 0;
   int plain = 0;
@@ -135,11 +135,11 @@ TEST(Screen, NeverChangesAFindingOrAFilledInValue) {
     const std::vector<Finding> findings =
         detail::find_errors(call, Device::cuda(), addresses.data());
     ASSERT_EQ(sorted_text(findings),
-              sorted_text(detail::find_errors_unscreened(call, Device::cuda())))
+              sorted_text(detail::find_errors_by_rules(call, Device::cuda())))
         << seed;
     const std::vector<std::int64_t> stored = values;
     std::ranges::fill(values, 0);
-    if (detail::passes_screen(call, Device::cuda(), addresses.data())) {
+    if (detail::passes_fast_check(call, Device::cuda(), addresses.data())) {
       ++plain;
       ASSERT_TRUE(findings.empty() && values == stored) << seed;
     }
