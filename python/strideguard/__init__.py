@@ -4,15 +4,25 @@ Importing this imports no array library, and does not touch CUDA.
 """
 
 from . import distributed, testing
-from ._contract import Contract, read_contract
+from ._arrays.operations import Bounded, contiguous, dot, overlaps, result_type, sum
 from ._core import __version__
-from ._declare import Declaration, in_, inout, out, promote, scalar, size_of, stride_of, tensor
-from ._decorator import check, guard
 from ._errors import CudaError, Error, Finding, InvalidArgument, Refusal
+from ._guard.contract import Contract, read_contract
+from ._guard.declare import (
+    Declaration,
+    in_,
+    inout,
+    out,
+    promote,
+    scalar,
+    size_of,
+    stride_of,
+    tensor,
+)
+from ._guard.decorator import check, guard
+from ._guard.policy import policy
+from ._guard.stats import CopyCounts, CopyStats, reset_stats, stats
 from ._installed import cmake_prefix, include_dir
-from ._operations import Bounded, contiguous, dot, overlaps, result_type, sum
-from ._policy import policy
-from ._stats import CopyCounts, CopyStats, reset_stats, stats
 
 __all__ = [
     "Bounded",

@@ -8,8 +8,8 @@ import runpy
 import sys
 from types import ModuleType
 
-from . import _watch
 from ._errors import Error
+from ._watch import start as _watch
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from . import _core
-from ._libraries import dtype_name
-from ._operands import operands
+from ._arrays.libraries import dtype_name
+from ._arrays.operands import operands
 
 __all__ = ["dot", "sum"]
 
@@ -27,7 +27,7 @@ def sum(x: Any, *, group: Any = None, dtype: Any = None) -> Any:
 def _all_reduce(ctx: Any, group: Any, dtype: Any, *shards: Any) -> Any:
     import torch
 
-    from ._torch_operators import needed_for_gradients
+    from ._arrays.torch_autograd import needed_for_gradients
 
     if not all(isinstance(shard, torch.Tensor) for shard in shards):
         raise TypeError("a shard is a tensor of PyTorch's")
@@ -44,7 +44,7 @@ def _all_reduce(ctx: Any, group: Any, dtype: Any, *shards: Any) -> Any:
 
 
 def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    from ._torch_operators import gradients
+    from ._arrays.torch_autograd import gradients
 
     return None, None, *gradients(ctx.saved_tensors, ctx.needs_input_grad[2:], gradient)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import pytest
 
-from . import _watch
 from ._errors import Error
-from ._report import Report
+from ._watch import start as _watch
+from ._watch.report import Report
 
 _REPORT = pytest.StashKey[Report]()
 _OF_WORKERS = pytest.StashKey[list[str]]()

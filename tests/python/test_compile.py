@@ -248,7 +248,7 @@ def test_a_triton_op_keeps_its_guard(compiled):
         assert torch.equal(function(x, y), x + y + 1)
 
     # As in a later process, which compiles something else first and then finds the graph on disk.
-    sys.modules["strideguard._triton.compiled"]._sites.clear()
+    sys.modules["strideguard._sources.triton.torch_compile.operator"]._sites.clear()
     torch.compiler.reset()
     compiled(increment_all)(sg.guard(autotuned(increment_runs), n=sg.size_of("x", 0)), randn(8))
     assert torch.equal(function(y, y), y + y + 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import strideguard as sg
-from strideguard._c_signature import CParameter, read_signature
+from strideguard._sources.cupy.c_signature import CParameter, read_signature
 
 from kernels import refused
 

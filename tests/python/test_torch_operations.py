@@ -12,8 +12,9 @@ import strideguard as sg
 import torch
 from exact import cancelling, exact_dot, rounded
 from libraries import on_gpu, to_numpy
-from strideguard import _core, _operations
-from strideguard._libraries import library_named
+from strideguard import _core
+from strideguard._arrays import operations as _operations
+from strideguard._arrays.libraries import library_named
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 

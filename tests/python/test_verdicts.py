@@ -9,7 +9,7 @@ import torch
 import triton
 import triton.language as tl
 from strideguard._core import HOST, View
-from strideguard._triton.judges import judge_of_compiled
+from strideguard._sources.triton.judges import judge_of_compiled
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
@@ -232,7 +232,7 @@ def test_the_cache_is_bounded_and_blind_to_what_moves_no_address():
 @pytest.fixture
 def guarded_on_paper(monkeypatch):
     """A guard whose kernel is compiled, and asks for its grid as Triton's does, but never runs."""
-    monkeypatch.setattr("strideguard._triton.guard._current_gpu", lambda: None)
+    monkeypatch.setattr("strideguard._sources.triton.guard._current_gpu", lambda: None)
 
     def guard(function, **keywords):
         grids = []

@@ -10,7 +10,7 @@ import rounds
 import strideguard as sg
 import torch
 from strideguard import _core
-from strideguard._libraries import library_of
+from strideguard._arrays.libraries import library_of
 
 
 def random(dtype: str, *shape: int) -> Any:

@@ -10,8 +10,8 @@ from unittest import mock
 
 import strideguard as sg
 import trials
-from strideguard import _report
-from strideguard._triton import inspector, judges
+from strideguard._sources.triton import inspector, judges
+from strideguard._watch import report as _report
 from workloads import WORKLOADS, Workload
 
 REPEATS = 5

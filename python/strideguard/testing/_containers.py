@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._call import tuple_like
+from .._guard.call import tuple_like
 
 
 def _fields(value: Any) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries import dtype_name
+from .._arrays.libraries import dtype_name
 
 # A kernel may add in another order for another layout or alignment. Narrow types are summed in
 # float32, and so differ only by their last rounding.

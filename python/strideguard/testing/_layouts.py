@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from .._arrays.libraries import find_library, library_of
+from .._arrays.libraries.dlpack import Dlpack
 from .._errors import InvalidArgument, Refusal
-from .._libraries import find_library, library_of
-from .._libraries.dlpack import Dlpack
 from ._containers import leaves, with_leaves
 from ._trial import Outcome, Trial, contents_of, is_tensor
 from ._twins import Layout, odd_layouts, twin

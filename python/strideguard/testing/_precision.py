@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from .. import _core
+from .._arrays.libraries import dtype_name, library_named
+from .._arrays.operands import operands
+from .._arrays.operations import Axis, axes_of
 from .._core import HOST
-from .._libraries import dtype_name, library_named
-from .._operands import operands
-from .._operations import Axis, axes_of
 
 
 class ExactSums(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from .._libraries import dtype_name, find_library
+from .._arrays.libraries import dtype_name, find_library
 from ._containers import leaves
 
 

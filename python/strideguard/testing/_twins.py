@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import _core
+from .._arrays.libraries import library_of
 from .._core import View
-from .._libraries import library_of
 
 
 class Layout(NamedTuple):

@@ -1,0 +1,53 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import HOST, View
+from ..._errors import InvalidArgument
+from .base import Library, byte_strides, element_strides
+
+
+def _address(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class Numpy(Library):
+    def view(self, array: Any) -> View:
+        if hasattr(array, "mask"):
+            raise InvalidArgument("a masked array's mask would be ignored; pass its filled()")
+        array = np.asarray(array)
+        if not array.dtype.isnative:
+            raise InvalidArgument("the array's bytes are not in this machine's order")
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        return View(
+            _address(array),
+            array.dtype.name,
+            array.shape,
+            element_strides(array),
+            HOST,
+            storage=(_address(owner), owner.nbytes) if owner.flags.owndata else None,
+            read_only=not array.flags.writeable,
+            owner=array,
+        )
+
+    def empty(self, shape: Sequence[int], dtype: str, device: int) -> Any:
+        try:
+            return np.empty(shape, dtype)
+        except TypeError:
+            raise InvalidArgument(f"NumPy has {dtype} only once ml_dtypes is imported") from None
+
+    def over(self, memory: Any, view: View) -> Any:
+        offset = view.address - _address(memory)
+        return np.ndarray(view.shape, view.dtype, memory, offset, byte_strides(view))
+
+    def readable(self, array: Any) -> Any:
+        whole = not any(stride % array.itemsize for stride in array.strides)
+        if whole and array.dtype.isnative and array.flags.aligned:
+            return array
+        return array.astype(array.dtype.newbyteorder("="), order="C")
+
+    def finish(self, array: Any) -> Any:
+        return array if array.ndim else array[()]

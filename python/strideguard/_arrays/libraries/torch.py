@@ -1,0 +1,113 @@
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch.autograd import forward_ad
+
+from ... import _core
+from ..._core import HOST, View
+from ..._errors import InvalidArgument
+from .base import Library
+
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_core.read_torch(*PLAIN_TYPES)
+
+# Each tells whether something sees every operation: torch.func, make_fx, and torch.jit.trace where
+# it still exists.
+_RECORDERS = (
+    torch._C._are_functorch_transforms_active,
+    torch._C._len_torch_dispatch_stack,
+    getattr(torch._C, "_is_tracing", bool),
+)
+
+
+def _lend_runtime() -> None:
+    """If this PyTorch lacks a part of it, copies and reductions go through the class below."""
+    # Inductor's allocation functions skip the argument parser and the dispatcher of torch.empty.
+    guards = getattr(torch._C._dynamo, "guards", None)
+    empty_on_host = getattr(guards, "_empty_strided_cpu", None)
+    if empty_on_host is not None and hasattr(forward_ad, "_current_level"):
+        _core.use_torch_runtime(
+            torch,
+            recorders=_RECORDERS,
+            empty_on_host=empty_on_host,
+            empty_on_gpu=getattr(guards, "_empty_strided_cuda", None),
+            current_gpu=getattr(torch._C, "_cuda_getDevice", None),
+            current_stream=getattr(torch._C, "_cuda_getCurrentRawStream", None),
+        )
+
+
+_lend_runtime()
+
+
+def is_traced(tensor: torch.Tensor) -> bool:
+    """Whether it only stands for a tensor, in a graph that is being recorded."""
+    return type(tensor) not in PLAIN_TYPES and bool(torch._subclasses.fake_tensor.is_fake(tensor))
+
+
+def _require_memory(tensor: torch.Tensor) -> None:
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise InvalidArgument("the tensor is sparse or nested, and has no strided storage")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise InvalidArgument(f"the tensor is on {tensor.device}, neither the host nor CUDA")
+    is_wrapper = hasattr(tensor, "__tensor_flatten__") or is_traced(tensor)
+    if is_wrapper or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise InvalidArgument(
+            f"the {type(tensor).__name__} is a wrapper, with no memory of its own"
+        )
+
+
+class Torch(Library):
+    def view(self, array: torch.Tensor) -> View:
+        if type(array) not in PLAIN_TYPES:
+            _require_memory(array)
+        if (view := _core.torch_view(array)) is not None:
+            return view
+        # The dtype is not one of DLPack's, or this PyTorch cannot be read natively.
+        _require_memory(array)
+        storage = array.untyped_storage()
+        return View(
+            storage.data_ptr() + array.storage_offset() * array.element_size(),
+            str(array.dtype),
+            array.shape,
+            array.stride(),
+            array.get_device(),
+            storage=(storage.data_ptr(), storage.nbytes()),
+            conj=array.is_conj(),
+            neg=array.is_neg(),
+        )
+
+    def empty(self, shape: Sequence[int], dtype: str, device: int) -> torch.Tensor:
+        place = "cpu" if device == HOST else torch.device("cuda", device)
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=place)
+
+    def over(self, memory: torch.Tensor, view: View) -> torch.Tensor:
+        offset = (view.address - memory.data_ptr()) // view.itemsize
+        array = memory.new_empty(0, dtype=getattr(torch, view.dtype))
+        return array.set_(memory.untyped_storage(), offset, view.shape, view.strides)
+
+    def readable(self, array: torch.Tensor) -> torch.Tensor:
+        return array.resolve_neg()
+
+    def is_followed(self, arrays: Sequence[torch.Tensor]) -> bool:
+        return any(is_active() for is_active in _RECORDERS) or any(
+            type(array) not in PLAIN_TYPES
+            or (array.requires_grad and torch.is_grad_enabled())
+            or forward_ad.unpack_dual(array).tangent is not None
+            for array in arrays
+        )
+
+    def on(self, device: int) -> AbstractContextManager[object]:
+        return nullcontext() if device == HOST else torch.cuda.device(device)
+
+    def stream(self, device: int) -> int:
+        return 0 if device == HOST else int(torch._C._cuda_getCurrentRawStream(device))
+
+    def is_capturing(self, device: int) -> bool:
+        return device != HOST and bool(torch.cuda.is_current_stream_capturing())
+
+    def copy(self, destination: View, source: View) -> None:
+        target, values = (
+            torch.from_dlpack(_core.to_dlpack(each).__dlpack__()) for each in (destination, source)
+        )
+        target.copy_(values)

@@ -1,0 +1,46 @@
+"""The arrays of one copy or reduction, on one stream."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._core import HOST, View
+from .._errors import CudaError
+from .libraries import Library, library_of
+from .libraries.dlpack import lend
+
+
+class Operands(NamedTuple):
+    library: Library  # The first array's, whose kind the results have.
+    device: int
+    stream: int
+    views: list[View]
+
+    def sums(self, axes: Sequence[int] | None) -> _core.Sums:
+        """The checked reduction of one array, or of the product of two."""
+        if self.device != HOST and not _core.has_gpu():
+            raise CudaError(
+                "strideguard can reduce only host arrays here: it was built without the CUDA "
+                "Toolkit, or the driver is too old for CUDA 13"
+            )
+        x, y, *_ = *self.views, None
+        assert x is not None
+        return _core.Sums(x, y, axes, self.stream)
+
+
+@contextmanager
+def operands(*given: Any) -> Iterator[Operands]:
+    """Their device is the current one, and their views are good, until the block ends."""
+    libraries = [library_of(array) for array in given]
+    arrays = [library.readable(array) for library, array in zip(libraries, given, strict=True)]
+    views = [library.view(array) for library, array in zip(libraries, arrays, strict=True)]
+    lead = libraries[0]
+    device = views[0].device
+    stream = lead.stream(device)
+    for index, (library, array) in enumerate(zip(libraries, arrays, strict=True)):
+        # Another library's array may still be in the making on that library's stream.
+        if type(library) is not type(lead) and HOST not in (device, views[index].device):
+            views[index] = lend(array.detach() if hasattr(array, "detach") else array, stream)
+    with lead.on(device):
+        yield Operands(lead, device, stream, views)

@@ -1,0 +1,1 @@
+"""What every guard has, whatever its kernel: declarations, calls and policy blocks."""

@@ -1,0 +1,113 @@
+"""guard() and check(), which choose by the kind of kernel."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, overload
+
+from .. import _core
+from .._arrays.libraries import describe
+from .._errors import Finding
+from .call import Call, Formal
+from .contract import Contract, ContractLike, Declared, as_contract
+from .declare import Declaration
+from .guard import Guard
+from .policy import Settings
+from .resolve import Resolver
+
+Kernel = TypeVar("Kernel")
+Keyword: TypeAlias = "Declared | str | int | Sequence[str] | None"
+
+
+@overload
+def guard(
+    contract: ContractLike | None = None, /, **keywords: Keyword
+) -> Callable[[Kernel], Kernel]: ...
+@overload
+def guard(
+    kernel: Kernel, contract: ContractLike | None = None, /, **keywords: Keyword
+) -> Kernel: ...
+def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
+    """Checks each launch of a Triton kernel or a CuPy RawKernel, and refuses or repairs it.
+
+        @sg.guard                         # what a Triton kernel needs is read from its IR
+        @sg.guard(x=sg.in_(layout="rows"), pitch=sg.stride_of("x", -2), policy="copy")
+        @sg.guard("rms_norm.json")
+
+    Keywords declare parameters by name, and add to a contract. Two more, `policy` and
+    `max_copy_bytes`, beat those of an sg.policy() block. With nothing declared, `waive` names the
+    tensors whose verdicts are to be let through.
+    """
+    is_contract = first is None or isinstance(first, Contract | Mapping | str | os.PathLike)
+    if is_contract and contract is not None:
+        raise TypeError("guard() takes one contract")
+    given = first if is_contract else contract
+    # A kernel may have a parameter of either name, which a declaration would be about.
+    settings = Settings(
+        *(
+            None if isinstance(keywords.get(key), Declaration | tuple) else keywords.pop(key, None)
+            for key in Settings._fields
+        )
+    )
+    settings.require_valid()
+    waived = _take_waivers(keywords)
+    from_contract = {} if given is None else as_contract(given).declarations
+    declared = Contract(**{**from_contract, **keywords})
+
+    def decorate(kernel: Any) -> Guard:
+        return _make_guard(kernel, declared, settings, waived)
+
+    return decorate if is_contract else decorate(first)
+
+
+def _take_waivers(keywords: dict[str, Any]) -> tuple[str, ...]:
+    given = keywords.get("waive")
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple | set) or not all(
+        isinstance(each, str) for each in names
+    ):
+        return ()
+    del keywords["waive"]
+    return tuple(names)
+
+
+def _make_guard(
+    kernel: Any, contract: Contract, settings: Settings, waived: tuple[str, ...]
+) -> Guard:
+    if isinstance(kernel, Guard):
+        raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
+    packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
+    is_triton = "triton" in packages and hasattr(kernel, "run")
+    if waived and (contract.declarations or not is_triton):
+        raise TypeError(
+            'waive is for a Triton kernel with no declarations; use policy="off" in one'
+        )
+    if is_triton:
+        from .._sources.triton.guard import TritonGuard
+
+        return TritonGuard(kernel, contract, settings, waived)
+    if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
+        from .._sources.cupy.guard import RawKernelGuard
+
+        return RawKernelGuard(kernel, contract, settings)
+    raise TypeError(
+        f"sg.guard takes a Triton kernel or a CuPy RawKernel, not {type(kernel).__name__}. "
+        "It goes above @triton.jit, @triton.autotune and @triton.heuristics."
+    )
+
+
+def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Finding]:
+    """Every way in which the arguments break a contract, or a guarded kernel's, and any notes.
+
+    Nothing is launched or refused. Scalars, strides and sizes may be left out.
+    """
+    if isinstance(contract, Guard):
+        return contract._findings(args, kwargs)
+    contract = as_contract(contract)
+    kernel, names = _core.printable(contract.kernel), list(contract.declarations)
+    for name in kwargs.keys() - names:
+        raise TypeError(f"{kernel} has no parameter {name!r}{_core.did_you_mean(name, names)}")
+    formals = [Formal(name) for name in names]
+    resolver = Resolver(kernel, formals, contract, none_is_safe=False)
+    call = Call(kernel, formals, args, kwargs, describe)
+    resolver.make_room(call)
+    return _core.check(resolver.resolve(call), call.facts())

@@ -1,0 +1,1 @@
+"""CuPy's RawKernel as a source of kernels."""

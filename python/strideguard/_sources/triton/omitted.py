@@ -1,0 +1,49 @@
+"""The strides and sizes that a caller leaves out, for code that needs them before the launch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ..._core import Role
+from ..._guard.contract import Contract
+from ..._guard.declare import Declaration
+
+
+class Source(NamedTuple):
+    """As plain data, which torch.compile can read."""
+
+    name: str
+    tensors: tuple[str, ...]
+    is_size: bool
+    axis: int | None  # None for a tuple with every axis.
+    scale: int
+
+
+def sources_in(contract: Contract) -> list[Source]:
+    return [
+        Source(
+            name,
+            tuple(each.parameter.of),
+            each.parameter.role == Role.SIZE,
+            None if each.every_axis else each.parameter.axis,
+            each.parameter.scale,
+        )
+        for name, each in contract.declarations.items()
+        if isinstance(each, Declaration) and each.parameter.is_derived
+    ]
+
+
+def forecast(sources: Sequence[Source], named: Mapping[str, Any]) -> dict[str, Any]:
+    """What will be filled in, unless a repair changes it. Whoever relies on it must look again."""
+    values: dict[str, Any] = {}
+    for source in sources:
+        tensor = named.get(source.tensors[0])
+        if source.name in named or not isinstance(tensor, torch.Tensor):
+            continue
+        each = [source.scale * one for one in (tensor.shape if source.is_size else tensor.stride())]
+        if source.axis is None:
+            values[source.name] = tuple(each)
+        elif -tensor.ndim <= source.axis < tensor.ndim:
+            values[source.name] = each[source.axis]
+    return values

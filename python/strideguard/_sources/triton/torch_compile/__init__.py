@@ -1,0 +1,1 @@
+"""Guarded launches inside torch.compile."""

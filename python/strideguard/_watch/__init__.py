@@ -1,0 +1,1 @@
+"""Guards for every kernel of a program, and the report on them."""
