@@ -6,7 +6,8 @@
 
 #include "copy/gpu/tuning.hpp"
 
-// What host/ and cuda/ implement. A build without CUDA has cuda/absent.cpp, where each throws.
+// What each operation implements for the host and for the GPU. A build without CUDA has
+// runtime/no_cuda.cpp, where each of the GPU's throws.
 
 namespace strideguard::detail {
 
@@ -33,7 +34,7 @@ void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream);
 
 bool has_slow_float64(int gpu);
 
-/// The host's side of these is in host/exact.hpp.
+/// The host's side of these is in reduce/exact/host/exact.hpp.
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream);
 void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream);
 void round_on_gpu(const View& value, const std::int64_t* state, Stream stream);

@@ -49,17 +49,17 @@ template <class Index>
 inline constexpr std::size_t max_axes = sizeof(Index) == 4 ? 6 : 61;
 
 template <std::size_t Operands>
-bool fits_narrow_index(const Axes<Operands>& axes, std::size_t max_axes = max_axes<NarrowIndex>) {
-  return axes.size() <= max_axes && count_positions(axes) < (std::int64_t{1} << 31);
+bool fits_narrow_index(const Axes<Operands>& axes, std::size_t limit = max_axes<NarrowIndex>) {
+  return axes.size() <= limit && count_positions(axes) < (std::int64_t{1} << 31);
 }
 
-template <std::size_t Operands, class Index, std::size_t MostAxes = max_axes<Index>>
+template <std::size_t Operands, class Index, std::size_t MaxAxes = max_axes<Index>>
 class Indexer {
  public:
   using Offsets = std::array<std::int64_t, Operands>;
 
   explicit Indexer(const Axes<Operands>& axes) : last_(static_cast<int>(axes.size()) - 1) {
-    if (sizeof(Index) == 4 && !fits_narrow_index(axes, MostAxes)) {
+    if (sizeof(Index) == 4 && !fits_narrow_index(axes, MaxAxes)) {
       throw std::logic_error("strideguard: a walk is too long for its index");
     }
     for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -94,7 +94,7 @@ class Indexer {
   }
 
   int last_;
-  std::array<Level, MostAxes> levels_{};
+  std::array<Level, MaxAxes> levels_{};
 };
 
 /// Calls function(Index{}) with the narrowest index type that all these walks fit.
