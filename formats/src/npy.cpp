@@ -8,21 +8,19 @@
 namespace strideguard::detail {
 namespace {
 
-using Kind = Literal::Kind;
-
 const Literal& entry(const Literal& header, std::string_view key) {
-  for (std::size_t i = 0; header.kind == Kind::dict && i < header.items.size(); i += 2) {
+  for (std::size_t i = 0; header.kind == Literal::Kind::dict && i < header.items.size(); i += 2) {
     if (header.items[i].text == key) return header.items[i + 1];
   }
   fail("the .npy header lacks '", key, "'");
 }
 
 Dims read_shape(const Literal& literal) {
-  if (literal.kind != Kind::sequence) fail("a shape in the .npy header is not a tuple");
+  if (literal.kind != Literal::Kind::sequence) fail("a shape in the .npy header is not a tuple");
   if (literal.items.size() > limits::rank) fail("the array has more than ", limits::rank, " axes");
   Dims shape;
   for (const Literal& size : literal.items) {
-    if (size.kind != Kind::integer) {
+    if (size.kind != Literal::Kind::integer) {
       fail("a shape in the .npy header holds something other than a number");
     }
     shape.push_back(size.integer);
@@ -32,8 +30,8 @@ Dims read_shape(const Literal& literal) {
 
 /// A name, or the (name, type[, shape]) fields of a structured type.
 NumpyType read_type(const Literal& descr) {
-  if (descr.kind == Kind::text) return parse_numpy_type(descr.text);
-  if (descr.kind != Kind::sequence) fail("the .npy header's 'descr' is not a type");
+  if (descr.kind == Literal::Kind::text) return parse_numpy_type(descr.text);
+  if (descr.kind != Literal::Kind::sequence) fail("the .npy header's 'descr' is not a type");
   NumpyType type{.descr = std::string(descr.text), .item_bytes = 0};
   for (const Literal& field : descr.items) {
     if (field.items.size() < 2) fail("a field in the .npy header has no type");
@@ -79,7 +77,7 @@ Header read_header(std::string_view file) {
   const std::string text = file[6] == 3 ? std::string(stored) : latin1_to_utf8(stored);
   const Literal header = parse_literal(text);
   const Literal& fortran_order = entry(header, "fortran_order");
-  if (fortran_order.kind != Kind::boolean) {
+  if (fortran_order.kind != Literal::Kind::boolean) {
     fail("the .npy header's 'fortran_order' is not True or False");
   }
   return {end, read_type(entry(header, "descr")), read_shape(entry(header, "shape")),

@@ -45,8 +45,8 @@ Parameter replace(Parameter parameter, std::optional<std::string> name, std::opt
   return parameter;
 }
 
-void construct(Contract* self, const std::string& kernel, std::vector<Parameter> parameters,
-               std::size_t list_length) {
+void construct_contract(Contract* self, const std::string& kernel,
+                        std::vector<Parameter> parameters, std::size_t list_length) {
   for (Parameter& parameter : parameters) {
     if (parameter.is_derived() && !parameter.value_type) parameter.value_type = Dtype::int64;
   }
@@ -103,7 +103,7 @@ void bind_parameter(nb::module_& module) {
 void bind_contracts(nb::module_& module) {
   bind_parameter(module);
   nb::class_<Contract>(module, "Contract")
-      .def("__init__", construct)
+      .def("__init__", construct_contract)
       .def_prop_ro("kernel", &Contract::kernel)
       .def_prop_ro(
           "parameters",

@@ -10,9 +10,10 @@ namespace {
 
 using Span = std::pair<std::uintptr_t, std::int64_t>;
 
-void construct(HeldView* self, std::uintptr_t address, std::string_view dtype, const Sizes& shape,
-               const Sizes& strides, int device, std::optional<Span> storage, bool read_only,
-               bool conj, bool neg, nb::handle owner) {
+void construct_view(HeldView* self, std::uintptr_t address, std::string_view dtype,
+                    const Sizes& shape, const Sizes& strides, int device,
+                    std::optional<Span> storage, bool read_only, bool conj, bool neg,
+                    nb::handle owner) {
   View view(reinterpret_cast<void*>(address), dtype_named(dtype), shape, strides,
             device_of(device));
   if (storage) view = view.within({reinterpret_cast<void*>(storage->first), storage->second});
@@ -51,7 +52,7 @@ void bind_views(nb::module_& module) {
   module.attr("HOST") = host_number;
   module.attr("MANAGED") = managed_number;
   nb::class_<HeldView>(module, "View")
-      .def("__init__", construct, arg("address"), arg("dtype"), arg("shape"), arg("strides"),
+      .def("__init__", construct_view, arg("address"), arg("dtype"), arg("shape"), arg("strides"),
            arg("device"), nb::kw_only(), arg("storage") = nb::none(), arg("read_only") = false,
            arg("conj") = false, arg("neg") = false, arg("owner") = nb::none())
       .def_prop_ro("address", [](Self self) { return self.view.address(); })

@@ -6,12 +6,12 @@
 namespace strideguard::testing {
 namespace {
 
-std::vector<Finding> hold(const View& view, const Parameter& parameter = in("x")) {
+std::vector<Finding> hold_one(const View& view, const Parameter& parameter = in("x")) {
   return errors({parameter}, {view});
 }
 
 std::string cause(const View& view, const Parameter& parameter = in("x")) {
-  const std::vector<Finding> findings = hold(view, parameter);
+  const std::vector<Finding> findings = hold_one(view, parameter);
   if (findings.empty()) return "none";
   std::string name(to_string(findings.at(0).cause.value()));
   EXPECT_THAT(findings[0].message, HasSubstr(name));
@@ -41,15 +41,15 @@ TEST(Layout, UnitStrideMindsOneAxis) {
   EXPECT_EQ(cause(matrix.transposed(), in("x").unit_stride()), "transposed");
   EXPECT_EQ(cause(matrix.sliced(1, 0, 8, 2), in("x").unit_stride()), "stepped");
   EXPECT_EQ(cause(matrix.reversed(1), in("x").unit_stride()), "reversed");
-  EXPECT_THAT(summary(hold(matrix, in("x").unit_stride(2))), ElementsAre("shape x"));
+  EXPECT_THAT(summary(hold_one(matrix, in("x").unit_stride(2))), ElementsAre("shape x"));
 }
 
 TEST(Layout, SizeOneAxesAndEmptyTensorsAreNeverFindings) {
   for (const Parameter& parameter : std::vector<Parameter>{in("x"), in("x").column_major(),
                                                            in("x").unit_stride().pitch_align(64)}) {
-    EXPECT_THAT(hold(paper({1, 128}, {4607, 1}), parameter), IsEmpty());
-    EXPECT_THAT(hold(paper({1, 1}, {INT64_MAX, INT64_MIN}), parameter), IsEmpty());
-    EXPECT_THAT(hold(paper({0, 7}, {3, -2}, Dtype::float32, 1), parameter), IsEmpty());
+    EXPECT_THAT(hold_one(paper({1, 128}, {4607, 1}), parameter), IsEmpty());
+    EXPECT_THAT(hold_one(paper({1, 1}, {INT64_MAX, INT64_MIN}), parameter), IsEmpty());
+    EXPECT_THAT(hold_one(paper({0, 7}, {3, -2}, Dtype::float32, 1), parameter), IsEmpty());
   }
 }
 
@@ -94,14 +94,14 @@ TEST(Layout, EachAgreesWithANaiveWalk) {
     std::ranges::sort(sorted);
     const bool dense = sorted == Placement{{view.count()}, {1}, place.offset}.positions();
 
-    ASSERT_EQ(hold(view).empty(), walks_in_order(place, {0, 1, 2, 3}));
-    ASSERT_EQ(hold(view, in("x").column_major()).empty(), walks_in_order(place, {3, 2, 1, 0}));
-    ASSERT_EQ(hold(view, in("x").channels_last()).empty(), walks_in_order(place, {0, 2, 3, 1}));
-    ASSERT_EQ(hold(view, in("x").unit_stride(1)).empty(), walks_in_order(place, {1}));
-    ASSERT_EQ(hold(view, in("x").dense_from(-2)).empty(), walks_in_order(place, {2, 3}));
-    ASSERT_EQ(hold(view, in("x").rows()).empty(),
+    ASSERT_EQ(hold_one(view).empty(), walks_in_order(place, {0, 1, 2, 3}));
+    ASSERT_EQ(hold_one(view, in("x").column_major()).empty(), walks_in_order(place, {3, 2, 1, 0}));
+    ASSERT_EQ(hold_one(view, in("x").channels_last()).empty(), walks_in_order(place, {0, 2, 3, 1}));
+    ASSERT_EQ(hold_one(view, in("x").unit_stride(1)).empty(), walks_in_order(place, {1}));
+    ASSERT_EQ(hold_one(view, in("x").dense_from(-2)).empty(), walks_in_order(place, {2, 3}));
+    ASSERT_EQ(hold_one(view, in("x").rows()).empty(),
               walks_in_order(place, {3}) && rows_are_evenly_spaced(place));
-    ASSERT_EQ(hold(view, in("x").same_order()).empty(), dense);
+    ASSERT_EQ(hold_one(view, in("x").same_order()).empty(), dense);
   }
 }
 
@@ -111,8 +111,9 @@ TEST(Layout, DenseLayoutsAgreeWithANaiveWalkAtAnyRank) {
     const Placement place = random_placement(random, random_shape(random, seed % 4, 200), false);
     const View view = paper(place.shape, place.strides);
     const Placement backwards{std::views::reverse(place.shape), std::views::reverse(place.strides)};
-    ASSERT_EQ(hold(view).empty(), is_gapless(place)) << to_string(view);
-    ASSERT_EQ(hold(view, in("x").column_major()).empty(), is_gapless(backwards)) << to_string(view);
+    ASSERT_EQ(hold_one(view).empty(), is_gapless(place)) << to_string(view);
+    ASSERT_EQ(hold_one(view, in("x").column_major()).empty(), is_gapless(backwards))
+        << to_string(view);
   }
 }
 
@@ -132,9 +133,9 @@ TEST(Layout, SameOrderFollowsTheFirstDenseTensor) {
 }
 
 TEST(Layout, TheAxesThatItNamesMustExist) {
-  EXPECT_THAT(summary(hold(paper({2, 3}), in("x").channels_last())), ElementsAre("shape x"));
-  EXPECT_THAT(summary(hold(paper({2, 3}), in("x").dense_from(2))), ElementsAre("shape x"));
-  EXPECT_THAT(hold(paper({2, 3, 4, 5, 6}, {360, 1, 90, 18, 3}), in("x").channels_last()),
+  EXPECT_THAT(summary(hold_one(paper({2, 3}), in("x").channels_last())), ElementsAre("shape x"));
+  EXPECT_THAT(summary(hold_one(paper({2, 3}), in("x").dense_from(2))), ElementsAre("shape x"));
+  EXPECT_THAT(hold_one(paper({2, 3, 4, 5, 6}, {360, 1, 90, 18, 3}), in("x").channels_last()),
               IsEmpty());
 }
 
@@ -147,10 +148,10 @@ TEST(Layout, ThePitchOfRowsIsThatOfTheAxisThatSteps) {
 
 TEST(Layout, PitchAlignCoversEveryStrideButTheUnitOne) {
   const Parameter tiles = in("x").unit_stride().pitch_align(16);
-  EXPECT_THAT(summary(hold(paper({128, 511}, {511, 1}, Dtype::bfloat16), tiles)),
+  EXPECT_THAT(summary(hold_one(paper({128, 511}, {511, 1}, Dtype::bfloat16), tiles)),
               ElementsAre("alignment x"));
-  EXPECT_THAT(hold(paper({128, 511}, {512, 1}, Dtype::bfloat16), tiles), IsEmpty());
-  EXPECT_THAT(summary(hold(paper({2, 4, 8}, {36, 8, 1}, Dtype::bfloat16), tiles)),
+  EXPECT_THAT(hold_one(paper({128, 511}, {512, 1}, Dtype::bfloat16), tiles), IsEmpty());
+  EXPECT_THAT(summary(hold_one(paper({2, 4, 8}, {36, 8, 1}, Dtype::bfloat16), tiles)),
               ElementsAre("alignment x"));
 }
 

@@ -8,11 +8,11 @@ namespace {
 
 using detail::concat;
 
-constexpr const char* description =
+constexpr const char* dot_description =
     "Computes sum(x*y) by each method, with its error bound. With --against, says whether\n"
     "rounding explains someone else's result.";
 
-constexpr const char* footer =
+constexpr const char* dot_footer =
     "Exit status: 0 computed, or rounding only; 1 not explained by rounding, or inconclusive;\n"
     "2 unreadable input or wrong usage.\n\n"
     "Examples:\n"
@@ -47,7 +47,7 @@ std::vector<std::int64_t> parse_integers(const CLI::Option& option) {
 int dot_command(std::span<char*> arguments) {
   DotOptions options;
   bool as_json = false;
-  CLI::App app(description, "stride-audit dot");
+  CLI::App app(dot_description, "stride-audit dot");
   app.add_option("X", options.x, "A tensor; the name can be left out if its file has just one")
       ->type_name("FILE[:NAME]")
       ->required();
@@ -69,7 +69,7 @@ int dot_command(std::span<char*> arguments) {
       about_result("--products", "DTYPE", "What its products were rounded to, if not that");
   const auto* depth = about_result("--depth", "N", "The most additions from a term to its sum");
   app.add_flag("--json", as_json, "Print one JSON object, with every sum");
-  app.footer(footer);
+  app.footer(dot_footer);
   if (const std::optional<int> status = parse(app, arguments)) return *status;
   options.axes = parse_integers(*axes);
   options.summation.accumulator = parse_float_dtype(*accumulator);

@@ -11,13 +11,13 @@
 namespace strideguard::bench {
 namespace {
 
-constexpr std::int64_t terms = 10'000;
+constexpr std::int64_t term_count = 10'000;
 constexpr int seeds = 9;
 constexpr std::array methods{Method::pairwise, Method::kahan, Method::exact};
 
 double loop_dot(const View& x, const View& y) {
   double sum = 0;
-  for (std::int64_t i = 0; i < terms; ++i) {
+  for (std::int64_t i = 0; i < term_count; ++i) {
     sum += static_cast<const double*>(x.data())[i] * static_cast<const double*>(y.data())[i];
   }
   return sum;
@@ -33,7 +33,7 @@ double error_of(double value, Accumulator truth) {
 /// The loop's error, then each method's error and bound, all relative to the true sum.
 std::vector<double> measure(double condition, std::uint64_t seed) {
   const matchers::IllConditioned hard = matchers::ill_conditioned_dot(
-      {.count = terms, .condition = condition, .dtype = Dtype::float64, .seed = seed});
+      {.count = term_count, .condition = condition, .dtype = Dtype::float64, .seed = seed});
   Accumulator truth;
   truth.add(hard.x, hard.y);
   std::vector<double> columns{error_of(loop_dot(hard.x, hard.y), truth)};
@@ -48,8 +48,8 @@ std::vector<double> measure(double condition, std::uint64_t seed) {
 }  // namespace
 
 void bench_accuracy() {
-  std::printf("\n# Relative error of a float64 dot of %ld terms: the worst of %d seeds\n", terms,
-              seeds);
+  std::printf("\n# Relative error of a float64 dot of %ld terms: the worst of %d seeds\n",
+              term_count, seeds);
   std::puts("# condition      loop  pairwise     bound     kahan     bound     exact     bound");
   std::uint64_t seed = 0;
   for (int exponent = 0; exponent <= 40; exponent += 2) {

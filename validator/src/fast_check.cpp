@@ -68,9 +68,9 @@ FastCheck::Scalar scalar_test(const Parameter& parameter, std::uint32_t position
 }
 
 bool is_row_major(const Layout& layout) {
-  using Kind = Layout::Kind;
-  return layout.kind == Kind::contiguous || layout.kind == Kind::rows ||
-         layout.kind == Kind::dense_from || (layout.kind == Kind::unit_stride && layout.axis == -1);
+  return layout.kind == Layout::Kind::contiguous || layout.kind == Layout::Kind::rows ||
+         layout.kind == Layout::Kind::dense_from ||
+         (layout.kind == Layout::Kind::unit_stride && layout.axis == -1);
 }
 
 void add_derived(FastCheck& fast_check, Parameters parameters, std::uint32_t position) {

@@ -6,25 +6,23 @@
 namespace strideguard {
 namespace {
 
-using Kind = DtypeKind;
-
 /// PyTorch counts packed 4-bit floats as floating too.
 bool is_floating(Dtype dtype) {
-  return info(dtype).kind == Kind::floating || dtype == Dtype::float4_e2m1fn_x2;
+  return info(dtype).kind == DtypeKind::floating || dtype == Dtype::float4_e2m1fn_x2;
 }
-bool is_complex(Dtype dtype) { return info(dtype).kind == Kind::complex; }
+bool is_complex(Dtype dtype) { return info(dtype).kind == DtypeKind::complex; }
 
 /// Float8s and what is not a plain number promote with nothing but themselves.
 bool stands_alone(const DtypeInfo& type) {
-  return !type.is_number() || (type.kind == Kind::floating && type.size == 1);
+  return !type.is_number() || (type.kind == DtypeKind::floating && type.size == 1);
 }
 
 bool is_wide_unsigned(const DtypeInfo& type) {
-  return type.kind == Kind::unsigned_integer && type.size > 1;
+  return type.kind == DtypeKind::unsigned_integer && type.size > 1;
 }
 
 /// The smallest floating or complex type whose parts hold both formats.
-std::optional<Dtype> holding_both(Kind kind, detail::FloatFormat a, detail::FloatFormat b) {
+std::optional<Dtype> holding_both(DtypeKind kind, detail::FloatFormat a, detail::FloatFormat b) {
   const auto found = std::ranges::find_if(dtype_table, [&](const DtypeInfo& row) {
     return row.kind == kind &&
            row.format.exponent_bits >= std::max(a.exponent_bits, b.exponent_bits) &&
@@ -39,7 +37,7 @@ std::optional<Dtype> combine(Dtype higher, Dtype lower) {
   if (is_complex(lower)) {
     if (!is_floating(higher)) return lower;
     if (stands_alone(info(higher))) return std::nullopt;
-    return holding_both(Kind::complex, info(higher).format, {});
+    return holding_both(DtypeKind::complex, info(higher).format, {});
   }
   if (is_floating(higher)) return higher;
   return higher == Dtype::boolean || is_floating(lower) ? promote_types(higher, lower) : higher;
@@ -57,11 +55,11 @@ std::optional<Dtype> promote_types(Dtype a, Dtype b) {
     return high.dtype;
   }
   if (stands_alone(low) || stands_alone(high)) return std::nullopt;
-  if ((is_wide_unsigned(low) || is_wide_unsigned(high)) && high.kind != Kind::floating) {
+  if ((is_wide_unsigned(low) || is_wide_unsigned(high)) && high.kind != DtypeKind::floating) {
     return std::nullopt;
   }
-  if (low.kind >= Kind::floating) return holding_both(high.kind, low.format, high.format);
-  if (low.kind == Kind::signed_integer && high.kind == Kind::unsigned_integer) {
+  if (low.kind >= DtypeKind::floating) return holding_both(high.kind, low.format, high.format);
+  if (low.kind == DtypeKind::signed_integer && high.kind == DtypeKind::unsigned_integer) {
     return low.size > 1 ? low.dtype : Dtype::int16;
   }
   return high.dtype;

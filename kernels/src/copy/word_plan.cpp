@@ -8,8 +8,7 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
+using enum CopyPlan::Operand;
 
 /// Turns a plan whose fastest axis is a run of bytes into one of the widest possible words.
 void widen(CopyPlan& plan) {

@@ -10,7 +10,7 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr std::string_view doing = "loading a module";
+constexpr std::string_view loading = "loading a module";
 
 /// A library is compiled lazily, at no call that takes a log. So ask for a module, which is not.
 std::string jit_log(const Image& image) {
@@ -34,7 +34,7 @@ LibraryKernel describe(cudaKernel_t handle) {
   static const auto parameter_of =
       driver_function<PFN_cuKernelGetParamInfo_v12040>("cuKernelGetParamInfo");
   const char* symbol = nullptr;
-  check_cuda(name_of(&symbol, handle), doing);
+  check_cuda(name_of(&symbol, handle), loading);
   LibraryKernel kernel{handle, symbol};
   // CUDA has no count of the parameters, but refuses the index past the last.
   while (true) {
@@ -42,7 +42,7 @@ LibraryKernel describe(cudaKernel_t handle) {
     std::size_t size = 0;
     const CUresult status = parameter_of(handle, kernel.parameter_sizes.size(), &offset, &size);
     if (status == CUDA_ERROR_INVALID_VALUE) return kernel;
-    check_cuda(status, doing);
+    check_cuda(status, loading);
     kernel.parameter_sizes.push_back(size);
   }
 }
@@ -51,27 +51,27 @@ void load_into(Library& library) {
   cudaLibrary_t handle = nullptr;
   check_cuda(cudaLibraryLoadData(&handle, library.image.bytes.c_str(), nullptr, nullptr, 0, nullptr,
                                  nullptr, 0),
-             doing);
+             loading);
   const auto kernels = std::make_shared<std::vector<cudaKernel_t>>();
   library.handle = std::shared_ptr<void>(handle, [kernels](cudaLibrary_t loaded) {
     for (cudaKernel_t kernel : *kernels) forget_function(kernel);
     cudaLibraryUnload(loaded);
   });
   unsigned count = 0;
-  check_cuda(cudaLibraryGetKernelCount(&count, handle), doing);
+  check_cuda(cudaLibraryGetKernelCount(&count, handle), loading);
   if (count == 0) throw InvalidArgument("the module has no kernel for this GPU");
   kernels->resize(count);
-  check_cuda(cudaLibraryEnumerateKernels(kernels->data(), count, handle), doing);
+  check_cuda(cudaLibraryEnumerateKernels(kernels->data(), count, handle), loading);
   // So that code which does not suit this GPU fails here, and not at its first launch.
   cudaFuncAttributes attributes{};
-  check_cuda(cudaFuncGetAttributes(&attributes, kernels->front()), doing);
+  check_cuda(cudaFuncGetAttributes(&attributes, kernels->front()), loading);
   for (cudaKernel_t kernel : *kernels) library.kernels.push_back(describe(kernel));
 }
 
 }  // namespace
 
 Library load_library(Image image) {
-  check_cuda(cudaSetDevice(current_gpu().index), doing);  // The driver's calls need its context.
+  check_cuda(cudaSetDevice(current_gpu().index), loading);  // The driver's calls need its context.
   Library library{std::move(image)};
   try {
     load_into(library);

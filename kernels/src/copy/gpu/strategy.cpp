@@ -8,8 +8,7 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
+using enum CopyPlan::Operand;
 
 /// The alignment, up to a vector's, of each run of the destination that the inner axes make.
 std::int64_t run_alignment(const CopyPlan& copy, Axes<2>::const_iterator first_outside) {

@@ -8,8 +8,7 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
+using enum CopyPlan::Operand;
 using Run = TilePlan::Run;
 
 /// Moves the axis that continues a run on its own side, if there is one, out of `rest`.

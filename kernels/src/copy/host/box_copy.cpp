@@ -10,8 +10,7 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
+using enum CopyPlan::Operand;
 
 void copy_dense_rows(std::byte* destination, const std::byte* source, Axis<2> along, Axis<2> down) {
   for (std::int64_t row = 0; row < down.size; ++row) {

@@ -25,8 +25,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr auto to = CopyPlan::to;
-constexpr auto from = CopyPlan::from;
+using enum CopyPlan::Operand;
 constexpr std::int64_t line_bytes = tuning::cache_line_bytes;
 /// Interleaving works within blocks of this size, and memory is too slow for wider vectors to gain.
 constexpr int vector_bytes = 16;

@@ -33,13 +33,13 @@ Order source_order_of(const Axes<2>& axes) {
 }
 
 /// The words that a tile has in a row on one side, and the axis that cuts that row short.
-struct Run {
+struct AxisRun {
   std::int64_t words = 1;
   std::size_t axis = 0;
 };
 
-Run run_of(const Axes<2>& axes, const Extents& extents, const Order& order) {
-  Run run;
+AxisRun run_of(const Axes<2>& axes, const Extents& extents, const Order& order) {
+  AxisRun run;
   for (const std::size_t i : order) {
     run = {run.words * extents[i], i};
     if (extents[i] < axes[i].size) break;
@@ -53,8 +53,8 @@ Extents choose_extents(const Axes<2>& axes, const Order& source_order, std::int6
   const std::int64_t all_words = count_positions(axes);
   Extents extents(axes.size(), 1);
   for (std::int64_t words = 1; words < all_words && 2 * words <= max_words;) {
-    const Run written = run_of(axes, extents, destination_order);
-    const Run read = run_of(axes, extents, source_order);
+    const AxisRun written = run_of(axes, extents, destination_order);
+    const AxisRun read = run_of(axes, extents, source_order);
     const std::size_t i = written.words <= read.words ? written.axis : read.axis;
     words /= extents[i];
     extents[i] = lesser(2 * extents[i], axes[i].size);
