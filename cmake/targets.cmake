@@ -1,7 +1,9 @@
-# The language level and warnings of everything that this project compiles.
+# The language level and warnings of everything that this project compiles. Most of a file's compile
+# time goes to the standard library's templates, so a target's files are compiled in batches.
 function(strideguard_set_defaults target)
   set_target_properties(${target} PROPERTIES
-    CXX_STANDARD 20 CXX_EXTENSIONS OFF CUDA_STANDARD 20 CXX_SCAN_FOR_MODULES OFF)
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF CUDA_STANDARD 20 CXX_SCAN_FOR_MODULES OFF
+    UNITY_BUILD ${STRIDEGUARD_UNITY} UNITY_BUILD_BATCH_SIZE 16)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
@@ -31,6 +33,14 @@ function(strideguard_add_library name)
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-fast-math,-ffp-contract=off,-fno-lto>)
   install(TARGETS ${target} EXPORT ${arg_EXPORT})
   install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
+# strideguard::<name>, a library that only this project links.
+function(strideguard_add_private_library name)
+  add_library(strideguard_${name} STATIC ${ARGN})
+  add_library(strideguard::${name} ALIAS strideguard_${name})
+  strideguard_set_defaults(strideguard_${name})
+  set_target_properties(strideguard_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
 function(strideguard_add_executable target)

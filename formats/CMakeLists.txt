@@ -42,6 +42,20 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/write/torch_archive.cpp
   src/write/views.cpp)
 
+# Contracts are one batch, so that a program that reads only those loads no archive library.
+set_target_properties(strideguard_formats PROPERTIES UNITY_BUILD_MODE GROUP)
+get_target_property(sources strideguard_formats SOURCES)
+foreach(source IN LISTS sources)
+  if(source MATCHES "contract_|json|text_encoding")
+    set(batch contracts)
+  elseif(source MATCHES "/(values|write)/")
+    set(batch output)
+  else()
+    set(batch input)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
+endforeach()
+
 include(${PROJECT_SOURCE_DIR}/cmake/libzip.cmake)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)

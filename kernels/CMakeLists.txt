@@ -38,6 +38,11 @@ target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads:
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 target_include_directories(strideguard_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 set_source_files_properties(src/reduce/exact/host/round_up_simd.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
+# These files are compiled one by one. Highway compiles its files once for each instruction set, and
+# a reduction's arithmetic must not be inlined across the change of rounding mode around it.
+get_target_property(compiled_alone strideguard_kernels SOURCES)
+list(FILTER compiled_alone INCLUDE REGEX "simd|/host/(exact|dense_pass)|tree/host")
+set_source_files_properties(${compiled_alone} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(STRIDEGUARD_HAS_CUDA)
   target_sources(strideguard_kernels PRIVATE

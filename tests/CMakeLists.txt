@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# The libraries are tested as they ship. The tests themselves take longer to optimise than to run.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O1>)
+string(REPLACE -O3 "" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
+
 # One test program for each library; ctest lists its cases one by one.
 function(strideguard_add_test target)
   strideguard_add_executable(${target} ${ARGN})
@@ -74,17 +78,27 @@ strideguard_add_test(matchers_test
   SOURCES matchers/ill_conditioned_test.cpp matchers/layout_variants_test.cpp matchers/matchers_test.cpp
   LIBRARIES strideguard::matchers ${MPFR_LIBRARY})
 
-set(on_both_backends
+set(launch_tests
   launcher/kernel_test.cu
   launcher/launch_test.cu
   launcher/packed_test.cu
   launcher/random_contracts_test.cu
   launcher/repair_test.cu
   launcher/staging_test.cu)
-strideguard_cuda_or_cxx(${on_both_backends})
+if(STRIDEGUARD_HAS_CUDA)
+  list(APPEND launch_tests launcher/cuda_process_test.cu launcher/cuda_test.cu)
+endif()
+if(STRIDEGUARD_UNITY)  # CMake makes batches of CUDA sources only from version 3.31 on.
+  list(TRANSFORM launch_tests REPLACE .+
+    "// NOLINTNEXTLINE(bugprone-suspicious-include)\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+  string(JOIN "" batch ${launch_tests})
+  set(launch_tests ${CMAKE_CURRENT_BINARY_DIR}/unity_launch_tests.cu)
+  file(CONFIGURE OUTPUT ${launch_tests} CONTENT "${batch}")
+endif()
+strideguard_cuda_or_cxx(${launch_tests})
 strideguard_add_test(launcher_test
   SOURCES
-    ${on_both_backends}
+    ${launch_tests}
     launcher/config_rule_test.cpp
     launcher/module_test.cpp
     launcher/obstacles_test.cpp
@@ -94,7 +108,6 @@ target_include_directories(launcher_test PRIVATE ${PROJECT_SOURCE_DIR}/launcher/
 if(STRIDEGUARD_HAS_CUDA)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
   target_include_directories(kernels_test SYSTEM PRIVATE ${toolkit_headers}/cccl)
-  target_sources(launcher_test PRIVATE launcher/cuda_process_test.cu launcher/cuda_test.cu)
 
   target_compile_definitions(launcher_test PRIVATE STRIDEGUARD_MODULES_DIR="${CMAKE_CURRENT_BINARY_DIR}")
   set(module_source ${CMAKE_CURRENT_SOURCE_DIR}/launcher/fixtures/scale.cu)

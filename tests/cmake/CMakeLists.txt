@@ -15,7 +15,7 @@ function(add_project_test name source_dir binary_dir)
   add_test(NAME ${name}
     COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${source_dir} ${CMAKE_CURRENT_BINARY_DIR}/${binary_dir}
             --build-generator ${CMAKE_GENERATOR} --build-noclean --build-options ${inherited} ${ARGN})
-  set_tests_properties(${name} PROPERTIES FIXTURES_SETUP ${binary_dir})
+  set_tests_properties(${name} PROPERTIES FIXTURES_SETUP ${binary_dir} COST 100)
 endfunction()
 
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
@@ -61,11 +61,17 @@ if(STRIDEGUARD_HAS_LLVM AND STRIDEGUARD_CLANG)
 endif()
 
 # The same program twice: built here, and by a parent project that asks for every unsafe optimisation.
+# The parent compiles the GPU's kernels only where their results can be compared.
+execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+set(with_gpu_kernels OFF)
+if(NOT no_gpu)
+  set(with_gpu_kernels ${STRIDEGUARD_HAS_CUDA})
+endif()
 strideguard_add_executable(print_reductions
   SOURCES fast_math_parent/print_reductions.cpp
   LIBRARIES strideguard::kernels)
 add_project_test(FastMathParent.Builds ${CMAKE_CURRENT_SOURCE_DIR}/fast_math_parent fast_math_parent
-  -DSTRIDEGUARD_CUDA=${STRIDEGUARD_HAS_CUDA})
+  -DSTRIDEGUARD_CUDA=${with_gpu_kernels})
 foreach(backend IN ITEMS host gpu)
   add_test(NAME FastMathParent.ChangesNoBit/${backend}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_output.sh $<TARGET_FILE:print_reductions>
@@ -88,6 +94,6 @@ endif()
 
 if(STRIDEGUARD_HAS_CUDA)
   add_project_test(WithoutCuda.BuildsAndRunsTheDemo ${PROJECT_SOURCE_DIR} without_cuda
-    -DCMAKE_CUDA_COMPILER=NOTFOUND -DCMAKE_BUILD_TYPE=Debug -DSTRIDEGUARD_TOOLS=OFF -DSTRIDEGUARD_EXAMPLES=ON
+    -DCMAKE_CUDA_COMPILER=NOTFOUND -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DSTRIDEGUARD_TOOLS=OFF -DSTRIDEGUARD_EXAMPLES=ON
     --test-command bin/strideguard-demo)
 endif()

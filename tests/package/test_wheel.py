@@ -24,9 +24,11 @@ def run(*command, cwd=None, status=0, **variables):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    options = ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]
-    run(*PIP, "wheel", *options, "-Ccmake.define.CMAKE_CUDA_COMPILER=NOTFOUND", PROJECT)
+    folder, build = tmp_path_factory.mktemp("wheel"), tmp_path_factory.mktemp("build")
+    options = ["--no-deps", "--no-build-isolation", "--wheel-dir", folder, f"-Cbuild-dir={build}"]
+    options += ["-Ccmake.define.CMAKE_CUDA_COMPILER=NOTFOUND"]
+    # With paths taken from the build folder, ccache has most objects from the project's own build.
+    run(*PIP, "wheel", *options, PROJECT, CCACHE_BASEDIR=str(build))
     [built] = folder.iterdir()
     return built
 

@@ -2,10 +2,14 @@
 
 clang-tidy cannot read nvcc's command lines, and some sources belong to no target of a given build.
 So each source is checked with the build's include paths and definitions, under clang's own flags.
+Sources that the build compiles in one batch are checked in that batch. A batch or source that has
+passed is checked again only when a file that it reads has changed.
 """
 
+import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -58,9 +62,29 @@ def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[st
     return [*flags, "-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}"]
 
 
+def batches_of(commands: Commands) -> dict[Path, Path]:
+    """For each source that is compiled in a batch, the generated file that includes it."""
+    return {
+        Path(name).resolve(): batch
+        for batch in commands
+        if batch.name.startswith("unity_")
+        for name in re.findall(r'#include "(.+)"', batch.read_text())
+    }
+
+
+def fingerprint(command: list[str], depfile: Path) -> str:
+    """A digest of the command, and of the size and age of each file that its last run read."""
+    read = shlex.split(depfile.read_text().replace("\\\n", "").partition(": ")[2])
+    files = [each for each in map(Path, [".clang-tidy", *read]) if each.exists()]
+    state = [(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in files]
+    return hashlib.sha256(repr((command, state)).encode()).hexdigest()
+
+
 def main(clang_tidy: str, build: str, *names: str) -> int:
     commands = read_commands(Path(build))
     toolkit = find_toolkit(commands)
+    cache = Path(build, "tidy").resolve()
+    cache.mkdir(exist_ok=True)
 
     def passes(source: Path) -> bool:
         flags = flags_for(source, commands, toolkit)
@@ -69,15 +93,25 @@ def main(clang_tidy: str, build: str, *names: str) -> int:
             return True
         # Debian's PyTorch predates C++20, under which clang rejects this header of it.
         standard = "c++17" if "<torch/library.h>" in source.read_text() else "c++20"
-        command = [clang_tidy, "--quiet", str(source), "--", f"-std={standard}", *flags]
+        stamp = cache / hashlib.sha256(bytes(source)).hexdigest()
+        depfile = stamp.with_suffix(".d")
+        command = [clang_tidy, "--quiet", "--config-file=.clang-tidy", str(source), "--"]
+        command += [f"-std={standard}", f"-Wp,-MD,{depfile}", *flags]
+        if stamp.exists() and stamp.read_text() == fingerprint(command, depfile):
+            return True
+        stamp.unlink(missing_ok=True)
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
+        if done.returncode == 0:
+            stamp.write_text(fingerprint(command, depfile))
+        else:
             print(done.stdout, done.stderr, sep="", flush=True)
         return done.returncode == 0
 
+    batches = batches_of(commands)
+    sources = {batches.get(path, path) for path in (Path(name).resolve() for name in names)}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(passes, sorted(Path(name).resolve() for name in names)))
-    print(f"clang-tidy: {results.count(False)} of {len(results)} sources have findings")
+        results = list(pool.map(passes, sorted(sources)))
+    print(f"clang-tidy: {results.count(False)} of {len(results)} batches and sources have findings")
     return 0 if all(results) else 1
 
 
