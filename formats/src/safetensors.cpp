@@ -24,7 +24,7 @@ Entry locate(const std::string& name, const Json& fields) {
   const JsonObject entry = fields_of(name, fields);
   const Dims range = entry.dims("data_offsets").value_or(Dims{});
   if (range.size() != 2 || range[0] < 0 || range[1] < range[0]) {
-    entry.wrong("data_offsets", "must be a start and an end that is no less");
+    entry.wrong("data_offsets", "must be [start, end], with 0 <= start <= end");
   }
   return {range[0], range[1], &name, &fields};
 }

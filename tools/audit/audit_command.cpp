@@ -19,11 +19,10 @@ namespace {
 using detail::concat;
 
 constexpr const char* description =
-    "Lists the tensors in dumps, and finds those that a kernel would misread: one that has the\n"
-    "given contract or LLVM IR, or else one that assumes contiguous memory. Reads what "
-    "torch.save,\n"
-    "pickle, NumPy and safetensors write, also zipped or gzipped, and layout files. Runs no code\n"
-    "from them.";
+    "Lists the tensors in dumps, and finds those that a kernel would misread. The kernel is\n"
+    "taken to need contiguous tensors, unless --contract or --kernel describes it. Reads layout\n"
+    "files and what torch.save, pickle, NumPy and safetensors write, also zipped or gzipped.\n"
+    "Runs no code from them.";
 
 constexpr const char* footer =
     "Exit status: 0 no errors, 1 error findings, 2 unreadable input or wrong usage.\n\n"
@@ -208,7 +207,7 @@ int audit_command(std::span<char*> arguments) {
         ->type_name(type);
   };
   add_text("--explain", "NAME", options.explained,
-           "Draw what a flat kernel would read of a tensor");
+           "Draw what a kernel would read if it took this tensor to be contiguous");
   add_text("--fix", "OUT", options.fix, "Write a contiguous copy: .pt, .npy, .npz or .safetensors");
   app.add_flag("--no-values", options.without_values,
                "Read the layouts alone, which is far quicker");

@@ -127,8 +127,8 @@ AuditedFile describe(FoundDump found) {
   if (const std::optional<std::string> note = lost_strides(dump)) report.notes.push_back(*note);
   if (dump.has_more_paths) {
     report.notes.emplace_back(
-        "Its objects refer to one another so much that each is listed along its shortest path "
-        "alone.");
+        "Its objects refer to one another along too many paths to list, so each tensor is listed "
+        "only under its shortest path.");
   }
   std::set<std::string> locations;
   for (const DumpStorage& storage : dump.storages) {

@@ -65,8 +65,8 @@ int dot_command(std::span<char*> arguments) {
     return app.add_option(name)->description(help)->type_name(type)->needs(against);
   };
   const auto* accumulator = about_result("--accumulator", "DTYPE", "What its sums were rounded to");
-  const auto* products =
-      about_result("--products", "DTYPE", "What its products were rounded to, if not that");
+  const auto* products = about_result(
+      "--products", "DTYPE", "What its products were rounded to, if not the accumulator's dtype");
   const auto* depth = about_result("--depth", "N", "The most additions from a term to its sum");
   app.add_flag("--json", as_json, "Print one JSON object, with every sum");
   app.footer(dot_footer);

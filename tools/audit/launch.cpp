@@ -117,8 +117,9 @@ std::vector<Finding> hold_to_contract(std::span<AuditedFile* const> files, const
     others.push_back(
         {.rule = Rule::null,
          .severity = Severity::note,
-         .message = concat("it is absent, and the contract has no use for ", excerpt(*near), "."),
-         .fix = "if the two are one, rename either",
+         .message = concat("it is absent, but there is a tensor with the similar name ",
+                           excerpt(*near), ", which the contract does not use."),
+         .fix = "if that is the tensor you meant, make the two names match",
          .name = name});
   }
   return others;

@@ -31,8 +31,8 @@ class SharedStorage {
     detail::for_each_meeting_pair(distinct, [&](std::size_t a, std::size_t b) {
       if (--budget.pairs < 0 || budget.undecided < 0) {
         report(b, Severity::error,
-               "too many tensors share its storage for each pair to be compared, so their overlap "
-               "is undecided, and taken to be so.");
+               "too many tensors share its storage to compare every pair. Their overlap is "
+               "undecided, so they count as overlapping.");
         return false;
       }
       if (reported_[b]) return true;
@@ -70,7 +70,7 @@ class SharedStorage {
       } else {
         report(i, Severity::note,
                concat("it is the same view as ", views_[twin->second].name(),
-                      ", as tied weights and work in place are."));
+                      ", which is normal for tied weights or work in place."));
       }
     }
     return distinct;

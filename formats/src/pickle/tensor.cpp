@@ -220,7 +220,7 @@ DumpTensor TensorReader::quantized(const PickleNode& arguments, int depth) {
   if (scheme.items.size() > 3) {
     const std::int64_t axis = scheme.at(3).as_integer();
     if (axis < 0 || axis >= std::ssize(tensor.shape))
-      fail("a tensor is quantised on no axis of it");
+      fail("a tensor is quantised along an axis that it does not have");
     quantization.axis = static_cast<int>(axis);
     channels = tensor.shape[axis];
   }

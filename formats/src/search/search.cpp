@@ -202,7 +202,8 @@ class Search {
       }
       return report(place, read_layout_file(text));
     }
-    if (neighbours == nullptr) fail("it is an index, and its shards are found only by its path");
+    if (neighbours == nullptr)
+      fail("it is an index of shards; give its own path, so that the shards can be found");
     gather_shards(place, read_shard_index(text), *neighbours);
   }
 
@@ -265,7 +266,7 @@ class Search {
           [&](const std::string& other) { return place.inside(parent + other); },
           [&](const std::string& other) {
             const std::optional<std::size_t> found = container->find(parent + other);
-            if (!found) fail("its index names it, and it is missing");
+            if (!found) fail("this shard is listed in the index, but is missing");
             items->pass_over(*found);
             return container->read(*found, vet_dump);
           }};

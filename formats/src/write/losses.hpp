@@ -53,7 +53,8 @@ class Keys {
     std::ranges::replace(wanted, '\0', '_');
     std::string key = wanted;
     while (!used_.emplace(key, 1).second) key = concat(wanted, "#", ++used_[wanted]);
-    if (!name.empty() && key != name) losses_.add("Renamed, as its name was taken or no text", key);
+    if (!name.empty() && key != name)
+      losses_.add("Renamed, as its name was already taken or was not valid text", key);
     return key;
   }
 

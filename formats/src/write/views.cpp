@@ -198,14 +198,16 @@ class ViewWriter {
       tensor.offset = offset / views_[i].element_size();
       loadable_[i] = tensor;
       if (region.skew != 0) {
-        losses_.add("Saved apart and aligned, as it was not aligned to its elements", tensor.name);
+        losses_.add(
+            "Saved in a separate storage, as its address was not a multiple of its element size",
+            tensor.name);
       }
       if (!views_[i].is_in_bounds()) {
         losses_.add("torch.load gives no values, as it reaches beyond its allocation", tensor.name);
         loadable_[i].kind = DumpTensor::Kind::meta;
         straighten(loadable_[i]);
       } else if (is_reversed(tensor)) {
-        losses_.add("torch.load gives a contiguous copy, as it has no negative strides",
+        losses_.add("torch.load gives a contiguous copy, as PyTorch has no negative strides",
                     tensor.name);
         loadable_[i].storage = archive_.add_storage(dense_copy(memory, tensor), tensor.dtype);
         straighten(loadable_[i]);
