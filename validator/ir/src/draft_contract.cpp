@@ -5,10 +5,21 @@
 
 #include "summary/parameters.hpp"
 
+// Drafts a contract from a summary alone, for a kernel that will be launched without the judge.
+// This is specification inference by pattern matching: loads and stores give each tensor's role,
+// and the scalars that multiply its indices suggest its layout.
+//
+//   x[i]               is contiguous
+//   x[row * p + col]   has the layout `rows`, and p is the stride of axis -2
+//   x[i * p + j * q]   is strided with 2 axes, p is the stride of axis 0, and q that of axis 1
+//
+// With no launch to compare them with, the axes are a guess that a person must check.
+
 namespace strideguard::ir {
 namespace {
 
-/// Strides are taken to come in the order of their axes, as x.stride() gives them.
+/// Guesses a tensor's layout, and marks the scalars that are its strides. They are taken to come in
+/// the order of their axes, as x.stride() gives them.
 void guess_layout(const Summary& summary, std::size_t pointer, std::vector<Parameter>& parameters) {
   std::vector<std::size_t> strides;
   bool has_size_for_pitch = false;
@@ -31,7 +42,7 @@ void guess_layout(const Summary& summary, std::size_t pointer, std::vector<Param
     tensor.layout.kind = Layout::Kind::rows;
     axis = -2;
   } else {
-    // No other axis has a stride to go by, so the shape rules it out.
+    // The kernel has no stride for any further axis, so the shape fixes the rank.
     tensor.layout.kind = has_unit_axis ? Layout::Kind::unit_stride : Layout::Kind::strided;
     tensor.shape.emplace(count + (has_unit_axis ? 1 : 0), ">= 0");
   }
@@ -80,11 +91,11 @@ Contract infer_contract(const Summary& summary, std::span<const std::string> nam
     if (formal.kind != Formal::Kind::pointer) continue;
     Parameter& tensor = parameters[pointer];
     const bool is_used = formal.is_read || formal.is_written;
-    tensor.optional = !is_used || formal.matters;  // A pointer that a guard tests may be null.
+    tensor.optional = !is_used || formal.matters;  // A pointer that is tested may be null.
     if (!is_used) continue;
     guess_layout(summary, pointer, parameters);
     tensor.align = formal.align;
-    // No element is that wide, so each row must start on a vector.
+    // An alignment of 16 bytes is taken for a vector access, so each row must start on a vector.
     if (constexpr std::int64_t vector = 16;
         formal.align >= vector && tensor.layout.kind == Layout::Kind::rows) {
       tensor.layout.pitch_align = formal.align;

@@ -5,6 +5,12 @@
 #include <strideguard/ir/judge.hpp>
 #include <strideguard/layout.hpp>
 
+// Words a ruling as a finding, so that a verdict is reported like a breach of a declared contract.
+// Nothing is analysed here: the rule chooses the fix, and the view's strides name the cause.
+//
+// For example, a `wrong` ruling on a view with strides (1, 0) becomes a `layout` error. Its message
+// gives the witness, adds that axis 1 is broadcast, and suggests a contiguous copy.
+
 namespace strideguard::ir {
 namespace {
 

@@ -3,7 +3,15 @@
 #include "limits.hpp"
 #include "prove/launch_context.hpp"
 
-// prove each access -> else look for a fault -> else for a disagreement -> weigh the pointer whole
+// The order in which the judge works on each pointer:
+//   1. Try to prove each access (prove/).
+//   2. For an access with no proof, search for a faulty thread (checks/out_of_view.cpp).
+//   3. If there is none, search for an index that outgrows its axis (checks/axis_overrun.cpp).
+//   4. Weigh all the pointer's accesses together, for wrong strides and for races.
+// The worst verdict counts: a pointer with 3 proved accesses and 1 undecided one is `undecided`.
+//
+// If a tensor that is not contiguous is left in doubt and the kernel is elementwise
+// (checks/elementwise.cpp), the pointers are judged again with their dense views taken as flat.
 
 namespace strideguard::ir {
 namespace {
@@ -19,7 +27,7 @@ void keep_worse(Ruling& ruling, std::optional<Ruling> other) {
 
 class PointerJudge {
  public:
-  /// With `in_any_order`, a dense view counts as contiguous.
+  /// A judge of one pointer. With `in_any_order`, it takes a dense view for a contiguous one.
   PointerJudge(LaunchContext& context, std::size_t pointer, bool in_any_order)
       : context_(context), pointer_(pointer), view_(context.view(pointer)) {
     if (view_ == nullptr || view_->empty()) return;
@@ -47,6 +55,7 @@ class PointerJudge {
   }
 
  private:
+  /// Whether the access is proved to be aligned, not to wrap, and to stay within the view's axes.
   bool is_proved(const LinearAccess& access) {
     const Space& space = context_.space();
     const IndexSteps steps = is_flat_ || !axes_ ? IndexSteps{} : masked_steps(context_, access);
@@ -70,6 +79,7 @@ class PointerJudge {
     return access.condition.proves(access.offset, std::cref(is_inside));
   }
 
+  /// The ruling on an access with no proof. Nothing if it cannot be worse than `so_far`.
   std::optional<Ruling> look_closer(const LinearAccess& access, Verdict so_far) {
     if (!context_.summary.expressions.is_open(access.access.offset) &&
         fault_searches_++ < limits::searches) {

@@ -2,18 +2,24 @@
 
 #include <cstddef>
 
-// Past any of these the answer is `undecided`, never a guess.
+// The limits on the judge's work. Proofs and searches can take exponential time, and a launch waits
+// for them, so each has a fixed budget (often called fuel). A budget counts steps and not time, so
+// a verdict does not depend on the machine's speed.
+//
+// A proof that runs out of budget has failed, and a search has found nothing. For example, an
+// access whose proof needs 40 case splits gets only 32, and is `undecided` unless a search finds
+// evidence against it.
 
 namespace strideguard::ir::limits {
 
-inline constexpr int brackets = 200;  ///< Open at once in the text, which LLVM parses recursively.
-inline constexpr int depth = 300;     ///< Of an expression, which the judge walks recursively.
+inline constexpr int brackets = 200;  ///< Brackets open at once, which LLVM parses recursively.
+inline constexpr int depth = 300;     ///< The depth of an expression, which is walked recursively.
 
-inline constexpr int proof_steps = 48;   ///< For one bound.
-inline constexpr int proof_depth = 6;    ///< The facts that one bound may combine.
-inline constexpr int conditions = 2000;  ///< In one guard.
-inline constexpr int cases = 32;         ///< That one access may be split into.
+inline constexpr int proof_steps = 48;   ///< The steps of the search for one bound.
+inline constexpr int proof_depth = 6;    ///< The inequalities that one bound may combine.
+inline constexpr int conditions = 2000;  ///< The parts of one path condition.
+inline constexpr int cases = 32;         ///< The case splits in one proof.
 inline constexpr int searches = 12;  ///< The accesses of one pointer that are searched for a fault.
-inline constexpr std::size_t race_searches = 2;  ///< Likewise, of its stores for a race.
+inline constexpr std::size_t race_searches = 2;  ///< Its stores that are searched for a race.
 
 }  // namespace strideguard::ir::limits

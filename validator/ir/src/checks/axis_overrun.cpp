@@ -5,14 +5,24 @@
 #include "limits.hpp"
 #include "prove/launch_context.hpp"
 
-// Evidence that an access disagrees with the strides, though it is not known to be outside.
+// Looks for evidence that an access disagrees with the strides, though no thread is known to be
+// outside the view. A flat walk over a transposed tensor touches only its elements, but in the
+// wrong order.
+//
+// The method is delinearisation, followed by a range check on each index. The evidence is two
+// threads whose indices on one axis are further apart than the axis is long.
+//
+// For example, float32 [250, 8] with strides (1, 250) has runs of 1000 bytes along axis 0. The flat
+// index of `x[i]` moves by 4 bytes, so it is an index on axis 0. Threads with i = 0 and i = 1024
+// are 4096 bytes apart on that axis, so x is `suspect`.
 
 namespace strideguard::ir {
 namespace {
 
 using detail::concat;
 
-/// Whether two threads are found whose values of a form are this far apart.
+/// Whether two threads are found whose values of an affine expression are at least `distance`
+/// apart. With a distance of 0, it asks only whether some thread may make the access.
 bool spreads(LaunchContext& context, const LinearAccess& access, const Affine& affine,
              std::int64_t distance) {
   if (distance > 0 && affine.high() - affine.low() < distance) return false;
@@ -51,6 +61,7 @@ std::string axis_text(const View& view, const Axes::Axis& axis) {
                 " goes past that axis's ", size, " entries");
 }
 
+/// Whether an index is found to take values that are `room` or more apart.
 bool outgrows(LaunchContext& context, const LinearAccess& access, const Affine& index,
               std::int64_t room, const IndexSteps& open) {
   std::vector<Term> known;
@@ -83,7 +94,7 @@ IndexSteps masked_steps(LaunchContext& context, const LinearAccess& access) {
       add_if_walked(context.linearizer().value(side));
   }
   std::ranges::for_each(access.condition.inequalities().affines(),
-                        add_if_walked);  // Those of loops.
+                        add_if_walked);  // These include the loops' tests.
   return steps;
 }
 

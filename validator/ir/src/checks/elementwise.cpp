@@ -2,6 +2,18 @@
 
 #include "prove/launch_context.hpp"
 
+// Recognises launches whose result does not depend on the order of the elements in memory. A flat
+// walk over a transposed tensor is usually a mistake, but it is right if the kernel is elementwise
+// and all its operands are transposed alike.
+//
+// The method is dependence analysis: each dependence of a store on a load must have a distance of 0
+// elements, unless the load is of a one-element tensor. The operands must also be dense in one
+// order, and each must be walked to its last element.
+//
+// For example, let x and out both be [250, 8] with strides (1, 250), and let i cover 0..1999.
+// `out[i] = 2 * x[i]` is right in any order. `out[i] = x[i ^ 1]` is not, since it swaps neighbours
+// along axis 0 where a contiguous tensor has them along axis 1.
+
 namespace strideguard::ir {
 namespace {
 
@@ -14,7 +26,8 @@ bool have_one_order(const View& a, const View& b) {
   return true;
 }
 
-/// Whether the two bytes are in elements of the same number, for every thread.
+/// Whether, for every thread, the stored and the loaded byte are in elements at the same position
+/// in their tensors' memory.
 bool stays_in_place(LaunchContext& context, const Dependence& dependence) {
   const auto element_at = [&](std::size_t number, std::int64_t byte) -> std::optional<Affine> {
     const Access& access = context.summary.accesses[number];
@@ -49,7 +62,8 @@ bool is_order_free(LaunchContext& context) {
       return false;
     operands.push_back(pointer);
   }
-  // Which elements a walk leaves out would depend on the order.
+  // Each operand must be walked to its end, since the elements that a shorter walk leaves out would
+  // depend on the order.
   return std::ranges::any_of(
              operands,
              [&](std::size_t pointer) { return summary.parameters[pointer].is_written; }) &&

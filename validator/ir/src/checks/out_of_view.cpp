@@ -2,6 +2,16 @@
 
 #include "prove/launch_context.hpp"
 
+// Looks for a witness: a thread whose access is outside the view's elements, misaligned, wrapped
+// around or through a null pointer. This is the only source of the verdict `wrong`.
+//
+// The method is search-based test generation, with the offset as the score. It climbs to the
+// highest offset, then to the lowest, and then samples, and it tests each point for a fault on the
+// way.
+//
+// For example, float32 [250, 8] with strides (1, 0) has 1000 bytes. With the offset `2048 b + 16 t`
+// and 4 blocks, the first flip sets b to 2, and that thread reads at byte 4096.
+
 namespace strideguard::ir {
 namespace {
 

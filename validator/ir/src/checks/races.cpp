@@ -5,6 +5,16 @@
 #include "limits.hpp"
 #include "prove/launch_context.hpp"
 
+// Looks for a data race in which two blocks read and rewrite one element without atomics. Races
+// within a block, and between stores alone, are not looked for.
+//
+// It first tries to prove that the offsets are injective in the block's id, by reading them as
+// mixed-radix numbers. If that fails, it searches a few pairs of blocks for a collision.
+//
+// For example, take floats and blocks of 512 threads. In `x[512 * b + t] += 1`, the thread reaches
+// bytes 0..2047 and the block steps by 2048, so an address tells its block. In
+// `x[256 * b + t] += 1`, blocks 0 and 1 both rewrite byte 1024, so x is `suspect`.
+
 namespace strideguard::ir {
 namespace {
 
@@ -18,7 +28,7 @@ class Ownership {
     const Inequalities* inequalities;
     Affine rest;
     std::int64_t width;
-    Range bytes{};  ///< That `rest` can reach.
+    Range bytes{};  ///< The bytes that `rest` can reach.
   };
 
   explicit Ownership(LaunchContext& context)
@@ -42,7 +52,8 @@ class Ownership {
     return take_off_largest(stores, is_known) && holds(stores, std::move(is_known));
   }
 
-  /// It looks for a closer bound only if the bytes would not fit in `room`.
+  /// The bytes that a store can reach. It looks for closer bounds than the atoms' ranges give only
+  /// if the bytes would not fit in a positive `room`.
   static Range reach(const Store& store, std::int64_t room) {
     Range range = store.inequalities->box(store.rest);
     if (room > 0)
@@ -149,7 +160,8 @@ bool touches(LaunchContext& context, const Access& access, const Point& block, W
   return best && best->score >= enough;
 }
 
-/// Between the first block and one that is next to it, or that a remainder gives the same index.
+/// Looks for a byte that two blocks both read and rewrite. It pairs the first block with its
+/// neighbours, and with the blocks to which a remainder may give the same index.
 std::optional<Ruling> find_collision(LaunchContext& context, const Access& store) {
   const std::span<const LinearAccess> accesses = context.accesses(store.pointer);
   const auto does = [&](Access::Kind kind, const Point& block, Wide byte) {

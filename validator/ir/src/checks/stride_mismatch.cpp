@@ -4,15 +4,25 @@
 
 #include "prove/launch_context.hpp"
 
-// Accesses can fit a view's axes by chance. This weighs all those to one pointer together.
+// Looks for evidence that a kernel assumes other strides than a tensor has, even where each access
+// fits the view's axes. Accesses can fit by chance, so these checks weigh all the accesses to one
+// pointer together, with the scalars that the kernel was given.
+//
+// They are heuristics on access patterns, with no counterpart among the standard analyses, and they
+// give `suspect` at worst. They look for a walk that suits a contiguous tensor, a stride that
+// belongs to another tensor, and a stride of 0 for an axis that is not broadcast.
+//
+// For example, a kernel reads `x[8 * r + c]` of a transposed [8, 8] tensor, with strides (1, 8).
+// Both indices stay within an axis. But the kernel was given no stride, and its steps of 8 and 1
+// suit a contiguous tensor just as well, so x is `suspect`.
 
 namespace strideguard::ir {
 namespace {
 
 using detail::concat;
 
-/// Whether a scalar that multiplies an index holds this axis's stride. One that is a size too
-/// counts only if no contiguous tensor of this shape would need it.
+/// Whether a scalar that multiplies an index holds this axis's stride. A scalar that may also be a
+/// size counts only if no contiguous tensor of this shape has that stride.
 bool is_given(const LaunchContext& context, std::size_t pointer, int axis) {
   const View& view = *context.view(pointer);
   const std::int64_t stride = view.strides()[axis];
@@ -79,7 +89,8 @@ bool is_given_the_order(const LaunchContext& context, std::size_t pointer) {
   return false;
 }
 
-/// As the slot of a paged cache does, which counts on from one page into the next.
+/// Whether the outermost index of every access is open, and is not on the outermost axis. It then
+/// probably runs on across axes, as the slot of a paged cache runs from one page into the next.
 bool loaded_index_spans_axes(LaunchContext& context, std::size_t pointer) {
   const Axes axes(*context.view(pointer));
   return std::ranges::all_of(context.accesses(pointer), [&](const LinearAccess& each) {

@@ -2,6 +2,11 @@
 
 #include <numeric>
 
+// The arithmetic of affine.hpp. Most of it is division by a constant, which adds atoms only for the
+// terms that it cannot divide exactly. With t in 0..127, `(512 b + t) / 128` is 4 b and leaves t.
+// With i in 0..999, `i / 100` needs a quotient q in 0..9 and a remainder r in 0..99. A later
+// `i / 10` is then `10 q + r / 10`, so that the two stay related.
+
 namespace strideguard::ir {
 
 std::int64_t Affine::factor_of(AtomId atom) const {
@@ -160,7 +165,8 @@ std::vector<AtomId> Space::atoms_in(const Affine& affine, std::span<const Affine
   return atoms;
 }
 
-/// Divisions of one number share their atoms, so that these are its digits.
+/// Divides by adding a quotient and a remainder as atoms. Divisions of one number share their atoms
+/// where one divisor divides the other, so that the atoms are that number's digits.
 Space::Division Space::divide_whole(const Affine& dividend, std::int64_t divisor) {
   for (AtomId atom = 0; atom < size(); ++atom) {
     if (atoms_[atom].kind != Atom::Kind::quotient || atoms_[atom].first != dividend) continue;

@@ -10,8 +10,15 @@
 
 #include <strideguard/ir/expression.hpp>
 
-// Once a launch has fixed the scalars, nearly every offset is a sum of multiples of a few *atoms*:
-// a block's id, a bit of a thread's, a loop's counter, or a quotient of those.
+// Affine expressions, on which the proof works because machine arithmetic is too hard to bound
+// directly. Once a launch has fixed the scalars, nearly every offset is a constant plus multiples
+// of a few *atoms*: a block's id, a bit of a thread's id or a loop's counter.
+//
+// What is not linear, such as a quotient or a minimum, becomes an atom too, which remembers its
+// operands. Polyhedral compilers call such expressions quasi-affine. Each atom has a range, so
+// interval arithmetic gives each expression a first bound.
+//
+// For example, with b in 0..3 and t in 0..127, `2048 b + 16 t` lies in 0..8176.
 
 namespace strideguard::ir {
 
@@ -46,11 +53,12 @@ struct Term {
   friend bool operator==(const Term&, const Term&) = default;
 };
 
-/// A constant plus terms, in the order of their atoms. It refers to its Space's memory.
+/// An affine expression: a constant plus terms, in the order of their atoms. The terms lie in the
+/// memory of a Space.
 struct Affine {
   std::span<const Term> terms{};
   std::int64_t constant = 0;
-  Range reach{};         ///< Of the terms, each taken alone. It means nothing if the form is open.
+  Range reach{};         ///< The range of the terms' sum. It means nothing if `is_open`.
   bool is_open = false;  ///< Some atom may be anything.
 
   static Affine of(Wide number) { return {.constant = narrowed(number)}; }
@@ -60,34 +68,37 @@ struct Affine {
   std::int64_t high() const { return constant + reach.high; }
   Affine plus(Wide number) const { return {terms, narrowed(constant + number), reach, is_open}; }
   std::int64_t factor_of(AtomId atom) const;
-  /// How many times it holds all the terms of a form that has some; 0 if it does not.
+  /// The k for which this expression contains k times each term of `part`, or 0 if there is none.
+  /// `part` must not be constant.
   std::int64_t multiple_of(const Affine& part) const;
-  /// What divides every factor; 0 for a constant.
+  /// The greatest common divisor of the factors, or 0 for a constant.
   std::int64_t step() const;
-  /// What divides the constant too.
+  /// The greatest common divisor of the factors and the constant.
   std::int64_t divisor() const;
 };
 
-/// Something to assume: that a form is not negative, or else that a node is true or false.
+/// Something to assume: that an affine expression is not negative, or else that a node is true or
+/// false.
 struct Premise {
   std::optional<Affine> inequality{};
   Id node = 0;
   bool holds = true;
 };
 
+/// A variable of the affine expressions, with its range and what it stands for.
 struct Atom {
   enum class Kind : std::uint8_t {
-    variable,    ///< `number` says which, as in a Point.
+    variable,    ///< An id or a counter. `number` is its place in a Point.
     thread_bit,  ///< Bit `bit` of such a variable.
-    quotient,    ///< Of `first` by `number`, rounded down. The next atom is its remainder.
+    quotient,    ///< `first` divided by `number`, rounded down. The next atom is its remainder.
     remainder,
     laps,     ///< How often `first` has wrapped around, with `number` values to a lap.
-    least,    ///< Of `first` and `second`.
+    least,    ///< The minimum of `first` and `second`.
     select,   ///< `first` if `node` is true, and otherwise `second`.
     bounded,  ///< The value of `node` divided by `number`, of which only the range is known.
-    ratio,    ///< Likewise, and it is `second` divided by `first`.
-    residue,  ///< Likewise, and it is what that leaves.
-    open,
+    ratio,    ///< A bounded atom whose node is `second` divided by `first`.
+    residue,  ///< A bounded atom whose node is the remainder of that division.
+    open,     ///< Any integer, such as one that is loaded.
   };
 
   Kind kind = Kind::open;
@@ -99,7 +110,8 @@ struct Atom {
   Affine second{};
 };
 
-/// The atoms of one launch, and arithmetic on forms of them. Any of it may throw TooLarge.
+/// The atoms of one launch, and arithmetic on affine expressions in them. Any operation may throw
+/// TooLarge.
 class Space {
  public:
   struct Division {
@@ -113,7 +125,7 @@ class Space {
   const Atom& operator[](AtomId atom) const { return atoms_[atom]; }
   std::size_t size() const { return atoms_.size(); }
 
-  /// A constant, if it has only one value.
+  /// Adds an atom and returns it as an expression. An atom with only one value becomes a constant.
   Affine add(const Atom& atom);
   Affine affine_of(AtomId atom) const { return from_terms(std::array{Term{atom, 1}}, 0); }
   Affine from_terms(std::span<const Term> terms, Wide constant) const;
@@ -122,18 +134,19 @@ class Space {
   Affine sum(const Affine& left, const Affine& right, std::int64_t factor = 1) const;
   Affine times(const Affine& affine, std::int64_t factor) const { return sum({}, affine, factor); }
   Affine without(const Affine& affine, AtomId atom) const;
-  /// By what divides every factor. The constant is rounded down.
+  /// The expression divided by a common divisor of its factors. The constant is rounded down.
   Affine shrunk(const Affine& affine, std::int64_t divisor) const;
-  /// The same claim, that the form is not negative, in its tightest terms.
+  /// The inequality `expression >= 0` in lowest terms: 7 - 4 a >= 0 becomes 1 - a >= 0.
   Affine tightened(const Affine& inequality) const {
     return shrunk(inequality, std::max<std::int64_t>(inequality.step(), 1));
   }
-  /// Rounded down, by a positive number.
+  /// Division by a positive number, rounded down. It may add atoms.
   Division divide(const Affine& dividend, std::int64_t divisor);
 
-  /// The same number, with a quotient and remainder for each dividend in it that `atoms` divide.
+  /// The same number, with each dividend of a quotient in `atoms` written in its digits. If q and r
+  /// are i / 8 and i % 8, then 4 i becomes 32 q + 4 r.
   Affine in_digits(Affine affine, std::span<const AtomId> atoms) const;
-  /// The atoms of these forms, and those that they are made of, in order.
+  /// The atoms of these expressions, and those that they are made of, in order.
   std::vector<AtomId> atoms_in(const Affine& affine, std::span<const Affine> more = {}) const;
 
  private:

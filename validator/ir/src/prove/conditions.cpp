@@ -1,7 +1,14 @@
 #include "prove/linearize.hpp"
 #include "witness/evaluate.hpp"
 
-// The part of Lowering that turns comparisons and loops into facts.
+// The part of the Linearizer that turns comparisons and loops into linear inequalities, which are
+// the only conditions that the proof can use. An inequality is held as an affine expression that is
+// not negative, so `i < 2000` becomes `1999 - i >= 0`.
+//
+// A loop's counter is bounded by trip-count analysis. In `for (k = 0; k < 100; k += 32)`, k is 32 c
+// for a counter c. The loop goes round again while `32 c + 32 < 100`, so c is in 0..3. That range
+// holds only if k cannot wrap around, and Iterations::needs lists what must be proved to rule that
+// out.
 
 namespace strideguard::ir {
 namespace {
@@ -82,7 +89,8 @@ Comparison Linearizer::compare(const Node& node) {
       {space_.sum(exact(node.operands[1], false), exact(node.operands[0], false), -1).plus(-1)});
 }
 
-/// Of signed numbers, which works if the sign of either is known. A negative one is the larger.
+/// The unsigned comparison `left < right`, of operands that are given as signed numbers. The sign
+/// of one must be known. A negative number is larger than any that is not.
 Comparison Linearizer::compare_unsigned(const Affine& left, const Affine& right) {
   const Affine is_below = space_.sum(right, left, -1).plus(-1);
   const auto negation = [&](const Affine& inequality) {
@@ -95,7 +103,8 @@ Comparison Linearizer::compare_unsigned(const Affine& left, const Affine& right)
   return {.is_open = true};
 }
 
-/// Adds a gap and a step, if the test holds just while gap - step * counter is not negative.
+/// Adds a gap and a step to `gaps`, if the test holds exactly while gap - step * counter is not
+/// negative. A test of any other kind is left out.
 void Linearizer::add_test(const LoopTest& test, Iterations& loop,
                           std::vector<std::pair<Affine, std::int64_t>>& gaps) {
   const int bits = expressions_[test.first].bits;

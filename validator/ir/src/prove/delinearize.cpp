@@ -5,6 +5,11 @@
 
 #include <strideguard/overlap.hpp>
 
+// Besides the terms, this shares an offset's constant out among the axes, as the digits of a
+// mixed-radix number. With 4 rows that are 32 bytes apart, `32 r + 4 c + 36` starts at byte 4 of
+// row 1, so r may be at most 2. is_within() reads one concrete offset in the same way, and asks
+// overlap() if the axes interleave.
+
 namespace strideguard::ir {
 
 Axes::Axes(const View& view, bool keep_apart) : origin_(-view.byte_range().begin) {

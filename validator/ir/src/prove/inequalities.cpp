@@ -6,6 +6,11 @@
 
 #include "limits.hpp"
 
+// The search for a bound, which is depth first and limited by limits.hpp, and the slower reasoning
+// of deepen(). That narrows the atoms' ranges by interval propagation, and rounds inequalities to
+// whole numbers (Chvatal-Gomory cuts). For example, `499 - 128 b - t >= 0` with t not negative
+// narrows b to at most 3, however large the grid is.
+
 namespace strideguard::ir {
 namespace {
 
@@ -14,7 +19,8 @@ constexpr std::size_t max_terms = 48;
 
 }  // namespace
 
-/// At least `scale` times the form whose highest value is sought.
+/// A step of the search: a sum that is at least `scale` times the expression which is being bounded
+/// from above.
 struct Inequalities::Row {
   std::array<Term, max_terms> terms;
   std::size_t count = 0;
@@ -68,7 +74,8 @@ std::int64_t Inequalities::bound(const Affine& affine, int sign, std::int64_t go
   return origin + floor_divide(best - origin, step) * step;
 }
 
-/// Adds the multiple of a fact that removes the widest term which it holds down.
+/// Adds to a row the multiple of an inequality that cancels the widest term which it can cancel.
+/// False if it cancels none, or if the result is too large.
 bool Inequalities::cancel(const Row& row, const Affine& inequality, Row& result) const {
   const Term* const end = row.terms.data() + row.count;
   Wide widest = 0;
@@ -116,7 +123,8 @@ bool Inequalities::cancel(const Row& row, const Affine& inequality, Row& result)
   return true;
 }
 
-/// Depth first, and the most promising fact first.
+/// The best bound that the unused inequalities give a row. The search is depth first, and tries the
+/// most promising inequality first.
 std::int64_t Inequalities::descend(const Row& row, std::int64_t best, std::int64_t goal,
                                    std::uint64_t used, int& steps) const {
   std::array<std::pair<std::int64_t, std::size_t>, max_inequalities> ways;
@@ -137,6 +145,7 @@ std::int64_t Inequalities::descend(const Row& row, std::int64_t best, std::int64
   return best;
 }
 
+/// Adds the inequalities that tie a quotient, a count of wrap-arounds or a minimum to its operands.
 void Inequalities::define(AtomId atom) {
   const Space& space = *space_;
   const Atom& own = space[atom];
@@ -154,7 +163,7 @@ void Inequalities::define(AtomId atom) {
   }
 }
 
-/// What follows for an atom from the bounds of those that it is made of.
+/// Narrows an atom by the bounds of its operands. False if no value is left.
 bool Inequalities::refine(AtomId atom) {
   using Kind = Atom::Kind;
   const Atom& own = (*space_)[atom];
@@ -180,7 +189,8 @@ bool Inequalities::narrow(AtomId atom, Range range) {
   return known.low <= known.high;
 }
 
-/// No term can be lower than the others, at their highest, make up for.
+/// Narrows each atom of an inequality to the values that satisfy it when the other terms are at
+/// their highest. False if there are none.
 bool Inequalities::propagate(const Affine& inequality) {
   const std::int64_t slack = box(inequality).high;
   return slack >= 0 && std::ranges::all_of(inequality.terms, [&](const Term& term) {
@@ -192,7 +202,9 @@ bool Inequalities::propagate(const Affine& inequality) {
          });
 }
 
-/// From 256 a + b < 2048, with b below 256, follows a < 8, which no sum of facts would give.
+/// Adds the inequality that is left when the smallest terms are dropped and the rest is rounded.
+/// From 256 (a + b) + c < 2048, with c in 0..255, follows a + b < 8. No sum of inequalities would
+/// give that, since it needs the rounding.
 void Inequalities::add_coarser(const Affine& inequality) {
   Affine large = inequality;
   Affine coarsest = inequality;
@@ -223,7 +235,7 @@ bool Inequalities::deepen(const Affine& affine) {
   if (!propagate_all()) return false;
   if (!std::ranges::all_of(atoms, [&](AtomId atom) { return refine(atom); }) || !propagate_all())
     return false;
-  // What is left of a fact may have a larger step, and so a tighter constant.
+  // What is left of an inequality may have a larger step, and so a tighter constant.
   for (Affine& inequality : affines_) inequality = space_->tightened(settled(inequality));
   return true;
 }

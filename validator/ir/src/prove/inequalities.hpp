@@ -2,10 +2,21 @@
 
 #include "prove/affine.hpp"
 
+// Bounds an affine expression under linear inequalities. The ranges of the atoms are not enough,
+// since a mask ties the atoms to one another.
+//
+// Adding a positive multiple of something that is not negative can only raise an expression, so an
+// upper bound on the sum holds for the expression too. Each multiple is chosen to cancel a term,
+// which is one step of Fourier-Motzkin elimination, and the multiples together are a Farkas
+// certificate. A bound that is found always holds, but it may not be the tightest.
+//
+// For example, with b in 0..3 and t in 0..127, the ranges bound `2048 b + 16 t` by 8176. Given
+// `499 - 128 b - t >= 0`, adding 16 times that cancels both terms and leaves 7984.
+
 namespace strideguard::ir {
 
-/// Forms that are known not to be negative, and the bounds that follow. A bound always holds, and
-/// is found by adding multiples of facts that cancel its largest terms.
+/// Linear inequalities, each an affine expression that is not negative, and the bounds that follow
+/// from them.
 class Inequalities {
  public:
   explicit Inequalities(const Space& space)
@@ -17,22 +28,23 @@ class Inequalities {
   void add(const Affine& inequality);
 
   Range range(AtomId atom) const;
-  /// Of each term alone.
+  /// The range of an expression by interval arithmetic, from the ranges of its atoms alone.
   Range box(const Affine& affine) const;
-  /// It looks no further once it has a bound as good as the goal.
+  /// An upper or a lower bound. The search stops once it has a bound as good as `goal`.
   std::int64_t highest(const Affine& affine, std::int64_t goal = -largest) const;
   std::int64_t lowest(const Affine& affine, std::int64_t goal = largest) const;
   bool implies(const Affine& inequality) const {
     return !inequality.is_open && lowest(inequality, 0) >= 0;
   }
 
-  /// The atoms in these facts and in a form, and those that they are made of, in order.
+  /// The atoms in these inequalities and in `affine`, and those that they are made of, in order.
   std::vector<AtomId> atoms_with(const Affine& affine) const {
     return space_->atoms_in(affine, affines_);
   }
-  /// Adds what those atoms mean, and narrows their ranges. False if the facts cannot all hold.
+  /// Adds the inequalities that define the atoms of atoms_with(), and narrows their ranges. False
+  /// if the inequalities turn out to contradict each other.
   bool deepen(const Affine& affine);
-  /// With constants for the atoms that have one value left.
+  /// The expression with a constant in place of each atom that has only one value left.
   Affine settled(const Affine& affine) const;
 
  private:
@@ -50,7 +62,7 @@ class Inequalities {
 
   const Space* space_;
   std::pmr::vector<Affine> affines_;
-  std::pmr::vector<Range> narrower_;  ///< By atom, for as many as there were at deepen().
+  std::pmr::vector<Range> narrower_;  ///< The range of each atom that existed at deepen().
 };
 
 }  // namespace strideguard::ir

@@ -2,6 +2,10 @@
 
 #include <strideguard/layout.hpp>
 
+// Builds the launch context in one arena, which is freed with it, and matches pitches to strides by
+// their values. For example, a scalar of 8 with a unit of 4 bytes is a pitch of 32 bytes, which
+// matches axis 0 of float32 [4, 6] with strides (8, 1).
+
 namespace strideguard::ir {
 namespace {
 

@@ -6,7 +6,14 @@
 #include "prove/path_condition.hpp"
 #include "witness/search.hpp"
 
-// What the parts of the judge share while they look at one launch.
+// The launch context holds what the proof, the searches and the checks share while they look at one
+// launch. It is the summary, partially evaluated: each access has an affine offset and a path
+// condition, and an access whose condition is plainly never met is dropped.
+//
+// For example, a masked `out[i] = x[i] + y[i]` has 3 accesses, which share 1 path condition. If the
+// launch has n = 0, the mask `i < n` is never met, and no access is left.
+//
+// The checks in checks/ are declared here too, since each is a function of the context.
 
 namespace strideguard::ir {
 
@@ -44,10 +51,12 @@ class LaunchContext {
   std::vector<std::vector<LinearAccess>> accesses_;
 };
 
-/// In bytes. Without sizes, only those that can be nothing but strides.
+/// The values of a pointer's pitches in this launch, in bytes. Unless `with_sizes` is set, it
+/// leaves out scalars that the kernel uses for more than addresses.
 std::vector<Wide> pitches_of(const LaunchContext& context, std::size_t pointer,
                              bool with_sizes = false);
-/// The axes of its tensor whose stride a pitch equals, if it can be nothing but a stride.
+/// The axes of a pitch's tensor whose stride it equals. There are none if the kernel uses the
+/// scalar for more than addresses.
 std::vector<int> axes_matching(const Summary& summary, const Launch& launch, const Pitch& pitch);
 /// Fills in what every ruling on an access has.
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason);
@@ -74,23 +83,24 @@ std::optional<Ruling> find_short_pitch(LaunchContext& context, std::size_t point
 
 // checks/stride_mismatch.cpp
 
-/// Whether its axes lie in memory in another order than their own.
+/// Whether a view's axes lie in memory in another order than their own.
 bool is_permuted(const View& view);
 /// Whether the kernel was handed every stride that sets this view apart from a contiguous one.
 bool knows_strides(const LaunchContext& context, std::size_t pointer);
 /// `suspect`, if accesses that fit the strides would fit a contiguous tensor better.
 std::optional<Ruling> find_contiguous_reading(LaunchContext& context, std::size_t pointer);
-/// `suspect`, if a scalar that it shares with a tensor of its shape is only that one's stride.
+/// `suspect`, if the tensor is walked by a scalar that is a stride of another tensor of its shape,
+/// and is none of its own.
 std::optional<Ruling> find_borrowed_stride(LaunchContext& context, std::size_t pointer);
 /// `suspect`, if a stride of 0 seems to stand for an axis that is not broadcast.
 std::optional<Ruling> find_lost_axis(LaunchContext& context, std::size_t pointer);
 
-// elementwise.cpp
+// checks/elementwise.cpp
 
 /// Whether the operands are all dense in one order, and the kernel's result is the same in any.
 bool is_order_free(LaunchContext& context);
 
-// races.cpp
+// checks/races.cpp
 
 /// `suspect` if two blocks are found to read and rewrite one byte; `undecided` if they may.
 std::optional<Ruling> find_race(LaunchContext& context, std::size_t pointer);

@@ -5,6 +5,13 @@
 
 #include "witness/evaluate.hpp"
 
+// The linearisation of values, with a rule for each operation. conditions.cpp has comparisons and
+// loops. Some examples:
+//   thread & 31, for 128 threads      is exactly t0 + 2 t1 + 4 t2 + 8 t3 + 16 t4
+//   i * j, with both in 0..3          is a new atom in 0..9
+//   512 b in 32 bits, sign-extended   is 512 b - 2^32 w if b can reach 2^22, where the atom w
+//                                     counts the wrap-arounds
+
 namespace strideguard::ir {
 namespace {
 
@@ -32,7 +39,8 @@ Affine Linearizer::value(Id id) {
     affine = compute(id);
     if (affine.is_constant()) affine.constant = wrapped(affine.constant, bits);
   } catch (const TooLarge&) {
-    // A hash, most likely. A mask or a remainder may yet make an index of it.
+    // Only the range of the type is kept. Such a value is most likely a hash, of which a mask or a
+    // remainder may yet make an index.
     affine =
         bits <= 32 && !expressions_.is_open(id) ? bounded(id, 0, (Wide{1} << bits) - 1) : open();
   }
@@ -113,7 +121,7 @@ Affine Linearizer::compute(Id id) {
   }
 }
 
-/// Finds x % d in x - x / d * d, for a constant d.
+/// Rewrites x - x / d * d as x % d, for a constant d, if that narrows the expression's range.
 Affine Linearizer::with_remainders(const Affine& affine) const {
   const auto is_taken_off = [&](const Term& term) {
     return term.factor < 0 && space_[term.atom].kind == Kind::quotient;
@@ -123,7 +131,8 @@ Affine Linearizer::with_remainders(const Affine& affine) const {
   return digits.high() - digits.low() < affine.high() - affine.low() ? digits : affine;
 }
 
-/// Bit by bit where that is exact, since Triton builds its layouts from those bits.
+/// A thread's id. It has an atom for each bit if the block's size is a power of two, since Triton
+/// builds its layouts from those bits.
 Affine Linearizer::thread_id(std::size_t axis) {
   const auto size = static_cast<std::uint64_t>(launch_.block[axis]);
   const auto variable = static_cast<std::int64_t>(first_thread + axis);
@@ -140,7 +149,8 @@ Affine Linearizer::thread_id(std::size_t axis) {
   return id;
 }
 
-/// The very number that the bits stand for.
+/// The signed or unsigned number that a node's bits stand for. Unlike value(), it takes off any
+/// wrap-arounds.
 Affine Linearizer::exact(Id id, bool is_signed) {
   const int bits = expressions_[id].bits;
   const Affine affine = value(id);
@@ -162,7 +172,7 @@ Affine Linearizer::exact(Id id, bool is_signed) {
       -lap);
 }
 
-/// A multiple of `step` in a range.
+/// A new atom for a node, which is known to be a multiple of `step` from `low` to `high`.
 Affine Linearizer::bounded(Id id, Wide low, Wide high, std::int64_t step, Atom atom) {
   atom.range = {-floor_divide(-narrowed(low), step), floor_divide(narrowed(high), step)};
   atom.number = step;
@@ -199,7 +209,8 @@ Affine Linearizer::division(Id id, const Affine& dividend, const Affine& divisor
   const std::int64_t high = std::max<std::int64_t>(dividend.high(), 0);
   const Atom atom{
       .kind = wants_quotient ? Kind::ratio : Kind::residue, .first = divisor, .second = dividend};
-  // No thread divides by zero. One that a guard keeps away may have a divisor of the wrong sign.
+  // The judge assumes that no thread divides by zero. A thread that the path condition keeps away
+  // may have a divisor of the wrong sign.
   const std::int64_t min_divisor = std::max<std::int64_t>(divisor.low(), 1);
   const std::int64_t max_left = std::max(divisor.high(), -divisor.low()) - 1;
   if (!wants_quotient) {
@@ -236,7 +247,7 @@ Affine Linearizer::bitwise(Id id) {
   return bounded(id, 0, possible, power_of_two(std::countr_zero(possible)));
 }
 
-/// Each run of ones in the mask is a digit of the form.
+/// `affine & mask`. Each run of ones in the mask picks out a digit, by a quotient and a remainder.
 Affine Linearizer::masked(const Affine& affine, std::int64_t mask, int bits) {
   if (mask == 0 || mask == -1) return mask == 0 ? Affine{} : affine;
   std::uint64_t rest = as_unsigned(mask, bits);
@@ -273,7 +284,8 @@ Affine Linearizer::least(const Affine& left, const Affine& right) {
       space_.add({.kind = Kind::least, .range = range, .first = first, .second = second}), step);
 }
 
-/// A choice is linear if its condition and both sides depend on one atom with two values.
+/// A select as an affine expression with no new atom. That exists if the condition and both sides
+/// depend only on one expression with two values.
 std::optional<Affine> Linearizer::by_one_bit(Id condition, const Affine& if_true,
                                              const Affine& if_false) {
   const Op op = expressions_[condition].op;

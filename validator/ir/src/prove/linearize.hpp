@@ -4,27 +4,37 @@
 
 #include "prove/affine.hpp"
 
+// Linearisation turns a summary's machine arithmetic into affine expressions, for one launch. A
+// product such as `row * stride` is not linear in general, but it is once the stride has a value.
+// So the method is partial evaluation with the launch's scalars, and what is still not linear is
+// replaced by an atom with a range.
+//
+// For example, with 4 blocks of 128 threads and n = 2000:
+//   i = (block << 9) + ((thread << 2) & 508)   becomes   512 b + 4 t
+//   i < n                                      becomes   499 - 128 b - t >= 0
+// Here b is in 0..3, and t stands for the seven bits of the thread's id, t0 + 2 t1 + ... + 64 t6.
+
 namespace strideguard::ir {
 
-/// A condition that is no `and`, `or` or `not`: that up to two forms are not negative, or the
-/// opposite.
+/// A comparison as linear inequalities. It holds if the first `count` expressions are all not
+/// negative, or with `is_negated`, if some of them is negative.
 struct Comparison {
   std::array<Affine, 2> inequalities{};
   std::size_t count = 0;
   bool is_negated = false;
-  bool is_open = false;  ///< Nothing is known, but that it depends on the terms of facts[0].
+  bool is_open = false;  ///< All that is known is that it depends on inequalities[0].
 };
 
 /// A loop in one launch.
 struct Iterations {
   Affine counter{};
   std::vector<Affine>
-      needs{};  ///< What must not be negative on entry, for the counter's range to hold.
+      needs{};  ///< Not negative on entry, or else the counter's range does not hold.
   std::vector<Affine> inequalities{};  ///< Not negative from the second iteration on.
   bool may_end_sooner = false;
 };
 
-/// A summary's expressions as forms, for one launch.
+/// A summary's expressions as affine expressions, for one launch. Each is computed once.
 class Linearizer {
  public:
   Linearizer(const Summary& summary, const Launch& launch, Space& space);
@@ -32,9 +42,9 @@ class Linearizer {
   Space& space() { return space_; }
   const Expressions& expressions() const { return expressions_; }
 
-  /// It equals the machine's value modulo 2^bits.
+  /// An affine expression that equals the node's value on the machine, modulo 2^bits.
   Affine value(Id id);
-  /// Of a condition, if that is the same for every thread.
+  /// The value of a condition, if it is known to be the same for every thread.
   std::optional<bool> truth(Id id);
   const Comparison& comparison(Id id);
   const Iterations& iterations(std::size_t loop);

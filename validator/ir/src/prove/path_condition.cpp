@@ -2,6 +2,10 @@
 
 #include "limits.hpp"
 
+// Collects a path condition's inequalities, and proves claims by case splitting: first on each
+// `or`, and then on each select or minimum. For example, with i in 0..199, the ranges alone put
+// `i < 100 ? i : i - 100` in -100..199. Each of its two cases puts it in 0..99.
+
 namespace strideguard::ir {
 namespace {
 
@@ -16,7 +20,8 @@ PathCondition::PathCondition(Linearizer& linearizer, Id condition)
   assume_node(condition, true);
 }
 
-/// Loops often end at a min or a max, of which the test before the loop has already chosen a side.
+/// Adds what is known of each minimum in an expression; a maximum is a negated minimum. Loops often
+/// end at one, and the test before the loop has often decided which side it takes.
 void PathCondition::explain_extremes(const Affine& affine) {
   const Space& space = linearizer_.space();
   for (const Term& term : affine.terms) {
@@ -85,7 +90,8 @@ void PathCondition::assume_comparison(Id id, bool holds) {
   }
 }
 
-/// What has been assumed so far holds as the loop is entered.
+/// Assumes that a loop gets as far as its counter. What has been assumed so far holds on entry to
+/// the loop, so it can be used to prove what the loop needs.
 void PathCondition::assume_running(std::size_t number) {
   const Iterations& loop = linearizer_.iterations(number);
   const Space& space = linearizer_.space();

@@ -5,28 +5,38 @@
 #include "prove/inequalities.hpp"
 #include "prove/linearize.hpp"
 
+// A path condition says which threads make an access. The term is from symbolic execution: it is
+// the conjunction of the branches, masks and loop tests on the way to the access. Without it, the
+// masked tail of the last block would seem to be out of bounds.
+//
+// Here it is held as linear inequalities, and as choices of two that a proof can split into cases.
+// For example, `i < 2000 && (i < 8 || i >= 16)` gives the inequality `1999 - i >= 0`, and a choice
+// between `7 - i >= 0` and `i - 16 >= 0`.
+
 namespace strideguard::ir {
 
 /// What is known of the threads that make an access. It leaves out what it cannot express, so a
 /// proof covers at least those threads.
 class PathCondition {
  public:
-  /// Whether something holds of an offset, given these facts.
+  /// A test of whether something holds of an offset, given these inequalities.
   using Claim = std::function<bool(const Inequalities&, const Affine&)>;
 
   PathCondition(Linearizer& linearizer, Id condition);
   PathCondition(const PathCondition& other) = default;
 
   bool is_never_met() const { return is_never_met_; }
-  /// A loop may wrap around or miss its end, so that nothing can be proved.
+  /// Whether nothing can be proved, because a loop may wrap around or miss its end, or because the
+  /// condition has too many parts.
   bool may_run_away() const { return may_run_away_; }
   const Inequalities& inequalities() const { return inequalities_; }
   /// The comparisons as they were written, even those that every thread passes.
   std::span<const Id> comparisons() const { return comparisons_; }
-  /// Forms that something unknown holds down.
+  /// The affine expressions that are limited by something unknown, such as a loaded length.
   std::span<const Affine> open_limits() const { return open_limits_; }
 
-  /// It splits the threads into cases where that helps.
+  /// Whether the claim is proved for every thread that meets the condition. It splits the threads
+  /// into cases where that helps.
   bool proves(const Affine& offset, const Claim& claim) const;
 
  private:

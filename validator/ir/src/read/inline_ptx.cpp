@@ -4,6 +4,10 @@
 #include <array>
 #include <charconv>
 
+// Splits PTX into statements, and a statement into its predicate, opcode and address. The opcode
+// gives the width: `st.global.v2.b64` stores 16 bytes. If a statement is not understood, its
+// operands go into `other_operands`, so that a pointer among them counts as escaped.
+
 namespace strideguard::ir {
 namespace {
 
@@ -43,7 +47,7 @@ std::vector<unsigned> operands_in(std::string_view text) {
 
 bool has(const Words& words, std::string_view word) { return std::ranges::count(words, word) > 0; }
 
-/// The bytes of "v4.b32" or "bf16x2", or 0.
+/// The bytes that an opcode moves: 16 for "v4.b32", 4 for "bf16x2", and 0 if it names no type.
 std::int64_t width_of(const Words& opcode) {
   std::int64_t lanes = 1;
   std::int64_t bits = 0;
@@ -59,7 +63,7 @@ std::int64_t width_of(const Words& opcode) {
   return lanes * bits / 8;
 }
 
-/// Of "[ $1 + 16 ]" and what follows it.
+/// Reads the address at the start of `text`, such as "[ $1 + 16 ]". False for any other shape.
 bool read_address(std::string_view text, PtxAccess& access) {
   const Words words = split(text.substr(0, text.find(']')), "[ \t+");
   if (words.empty() || words.size() > 2 || !words[0].starts_with('$')) return false;
@@ -72,7 +76,7 @@ bool read_address(std::string_view text, PtxAccess& access) {
   return true;
 }
 
-/// `rest` has the statement from its global address on.
+/// Reads the address, kind and width of an access. `rest` is the statement from its address on.
 bool read_access(const Words& opcode, std::string_view rest, PtxAccess& access) {
   if (!read_address(rest, access)) return false;
   const std::string_view after = rest.substr(std::min(rest.find(']'), rest.size() - 1) + 1);
@@ -95,7 +99,7 @@ bool read_access(const Words& opcode, std::string_view rest, PtxAccess& access) 
   return access.width > 0;
 }
 
-/// Those that exchange values with other threads, or tell a thread which one it is.
+/// Whether a statement may exchange values with other threads, or tell a thread which one it is.
 bool is_communication(const Words& opcode, std::string_view statement) {
   return statement.find_first_of("[%") != std::string_view::npos ||
          has({"shfl", "vote", "match", "redux", "mma", "wgmma", "movmatrix", "elect"}, opcode[0]);

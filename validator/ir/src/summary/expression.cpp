@@ -4,6 +4,11 @@
 
 #include <strideguard/ir/expression.hpp>
 
+// Builds the nodes of expression.hpp, with constant folding and peephole rewrites. Some rewrites
+// undo an optimisation of LLVM's that would hide a range from the proof. For example, with a
+// divisor d that is no constant, `x / d * d` becomes `x - x % d`: for x = 17 and d = 5, both are
+// 15.
+
 namespace strideguard::ir {
 namespace {
 
@@ -61,7 +66,8 @@ Id Expressions::resized(Op extension, Id operand, int bits) {
   return value ? constant(bits, *apply(node, *value, 0)) : intern(node);
 }
 
-/// A constant operand of an operation that commutes is on the right.
+/// A simpler expression for a binary operation, if there is one. The caller has already moved the
+/// constant operand of a commutative operation to the right.
 std::optional<Id> Expressions::simplified(Op op, Id left, Id right) {
   const std::optional<std::int64_t> value = constant_in(right);
   if (value == 0 && (op == Op::multiply || op == Op::bit_and)) return right;
@@ -77,7 +83,7 @@ std::optional<Id> Expressions::simplified(Op op, Id left, Id right) {
     const Op rest = quotient.op == Op::divide ? Op::remainder : Op::signed_remainder;
     return binary(Op::subtract, quotient.operands[0], binary(rest, quotient.operands[0], divisor));
   }
-  // And it tests several signs at once: a | b is negative if either is.
+  // LLVM also tests several signs at once: a | b is negative if either is.
   if (const Node merged = nodes_[value ? left : right];
       op == Op::signed_less && merged.op == Op::bit_or) {
     const auto [a, b, unused] = merged.operands;
@@ -107,7 +113,8 @@ Id Expressions::select(Id condition, Id if_true, Id if_false) {
   if (if_true == if_false) return if_true;
   const std::uint8_t bits = nodes_[if_true].bits;
   if (bits > 1) return intern({Op::select, bits, {condition, if_true, if_false}});
-  // The two often differ only in a number that they compare, as a pipelined loop's masks do.
+  // Both sides are conditions. They often differ only in a number that they compare, as a pipelined
+  // loop's masks do, and the select then moves inside the comparison.
   const Node a = nodes_[if_true];
   const Node b = nodes_[if_false];
   if (a.op == b.op && operand_count(a.op) == 2 && a.operands[1] == b.operands[1]) {

@@ -4,10 +4,15 @@
 #include <map>
 #include <numeric>
 
+// The abstract domain of parameters.hpp. Terms of one kind are merged by the greatest common
+// divisor of their factors, so the result stays small however many accesses there are. For example,
+// a loop that is unrolled twice has the offsets `8 * i * p` and `8 * i * p + 4 * p`, and the unit
+// of p is gcd(8, 4) = 4 bytes.
+
 namespace strideguard::ir {
 namespace {
 
-/// A term of an offset, told only by the integer parameter in it and by whether it has an index.
+/// A kind of term in an offset: the integer parameter in it, and whether it has an index.
 struct Product {
   static constexpr std::int64_t none = -1;
   static constexpr std::int64_t several = -2;

@@ -1,5 +1,9 @@
 #include "witness/evaluate.hpp"
 
+// Besides plain values, this decides in closed form whether a loop reaches an iteration, so no loop
+// is ever run. It also detects overflow, by computing an offset again in 128 bits. For example, the
+// 32-bit product `512 * block` is -2^31 in block 2^22, where 2^31 was intended.
+
 namespace strideguard::ir {
 namespace {
 
@@ -125,7 +129,8 @@ std::optional<bool> Evaluator::passes(const LoopTest& test, std::int64_t times) 
   return seen(before) == exact(before) ? std::optional(true) : std::nullopt;
 }
 
-/// Narrower types than 32 bits are taken to wrap on purpose.
+/// A node's value if its sums, products and left shifts did not wrap around. Types narrower than 32
+/// bits are taken to wrap on purpose.
 std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
   constexpr int max_nodes = 4096;  // Shared operands are walked again.
   constexpr Wide limit = Wide{1} << 63;

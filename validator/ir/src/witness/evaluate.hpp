@@ -4,9 +4,17 @@
 
 #include "prove/affine.hpp"
 
+// The evaluator computes what one thread would compute. The affine expressions cover more than can
+// really happen, so they cannot show that a launch is wrong; a witness needs exact values.
+//
+// It is a concrete interpreter of the summary's expressions, with memoisation. A loaded or unknown
+// value has no result, and conditions follow three-valued logic: false and unknown is false.
+//
+// For example, at thread 3 of block 2, the offset `4 * (512 * block + 4 * thread)` is 4144.
+
 namespace strideguard::ir {
 
-/// One thread at one moment: the ids of its block, its own, and then the counter of each loop.
+/// One thread at one moment: the three ids of its block, its own three, and each loop's counter.
 using Point = std::vector<std::int64_t>;
 inline constexpr std::size_t first_block = 0;
 inline constexpr std::size_t first_thread = 3;
@@ -15,12 +23,13 @@ inline constexpr std::size_t first_counter = 6;
 /// The value of a leaf that a launch fixes.
 std::optional<std::int64_t> fixed_value(const Node& leaf, const Launch& launch);
 
-/// Computes what the machine would at a point. It gives nothing where that needs an open value.
+/// Computes what the machine would at a point. It gives nothing where that needs a loaded or an
+/// unknown value.
 class Evaluator {
  public:
   Evaluator(const Summary& summary, const Launch& launch);
 
-  /// The point must outlive the questions about it.
+  /// Sets the point at which values are computed. It is not copied, so it must outlive their use.
   void move_to(const Point& point);
   std::optional<std::int64_t> value(Id id);
   std::optional<std::int64_t> value(const Space& space, const Affine& affine);

@@ -4,6 +4,10 @@
 #include <random>
 #include <utility>
 
+// Adds random sampling, which gives the climb its start when thread 0 of block 0 does not make the
+// access. There are at most 256 samples, from a fixed seed and biased to boundary values. So under
+// the mask `thread == 127` in a block of 128, about one sample in six passes, and not one in 128.
+
 namespace strideguard::ir {
 namespace {
 
@@ -66,7 +70,7 @@ std::optional<Search::Best> Search::sample(const Score& score, Wide enough) {
   improves(point, score, best);
   std::minstd_rand random;
   for (int i = 0; i < samples && !variables_.empty() && (!best || best->score < enough); ++i) {
-    // Guards tend to pick out the ends.
+    // Path conditions tend to pick out the first and the last values.
     for (const std::size_t variable : variables_) {
       const std::int64_t any =
           std::uniform_int_distribution<std::int64_t>(0, last_[variable])(random);
@@ -83,7 +87,8 @@ std::optional<Search::Best> Search::climb(const Score& score, Wide enough) {
   const std::optional<Best> foot = sample(score, -(Wide{1} << 126));
   std::optional<Best> summit;
   std::vector<std::size_t> order = variables_;
-  // Counters go before blocks in a grid-stride loop, and after them within a row.
+  // Two orders are tried, since counters outweigh blocks in a grid-stride loop, and blocks outweigh
+  // counters in a loop within a row.
   for (int attempt = 0; foot && attempt < 2; ++attempt) {
     std::optional<Best> best = foot;
     bool has_moved = true;

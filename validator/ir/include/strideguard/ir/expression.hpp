@@ -7,7 +7,15 @@
 #include <unordered_map>
 #include <vector>
 
-// The integer arithmetic of a kernel, exactly as the machine does it.
+// The integer arithmetic of a kernel, exactly as the machine does it. The judge must know each
+// address without running the kernel, and must not overlook one that wraps around.
+//
+// Expressions are fixed-width bit vectors in a directed acyclic graph. The graph is built by
+// hash-consing, so equal expressions are one node and can be compared by their ids.
+//
+// For example, `pid * 512 + tid` is five nodes of 32 bits:
+//   0: block    1: constant 512    2: multiply(0, 1)    3: thread    4: add(2, 3)
+// Building `pid * 512` again returns node 2. In block 2^22 that node is -2^31, as it is on a GPU.
 
 namespace strideguard::ir {
 
@@ -20,9 +28,9 @@ enum class Op : std::uint8_t {
   block,
   block_size,
   grid_size,
-  counter,  ///< The iterations of a loop that are over.
+  counter,  ///< How many iterations of a loop have finished.
   runs,     ///< Whether the loop gets as far as its counter.
-  loaded,   ///< An integer from a tensor.
+  loaded,   ///< An integer that the kernel loads from a tensor.
   unknown,  ///< Any other value that cannot be followed.
 
   zero_extend,
@@ -69,7 +77,7 @@ struct Node {
   friend bool operator==(const Node&, const Node&) = default;
 };
 
-/// Values are held sign-extended, whatever their width, so that true is -1.
+/// The low `bits` of a value, sign-extended. Every value is held so, which makes true -1.
 constexpr std::int64_t wrapped(std::uint64_t value, int bits) {
   return static_cast<std::int64_t>(value << (64 - bits)) >> (64 - bits);
 }
@@ -77,35 +85,36 @@ constexpr std::uint64_t as_unsigned(std::int64_t value, int bits) {
   return static_cast<std::uint64_t>(value) << (64 - bits) >> (64 - bits);
 }
 
-/// Equal expressions are one node.
+/// The nodes of one kernel's expressions. Equal expressions are one node.
 class Expressions {
  public:
   const Node& operator[](Id id) const { return nodes_[id]; }
   std::size_t size() const { return nodes_.size(); }
-  /// Whether a loaded or an unknown value is part of it.
+  /// Whether the expression is open, which means that a loaded or an unknown value is part of it.
   bool is_open(Id id) const { return traits_[id].is_open; }
-  /// Whether an unknown one is, which unlike a loaded one may hide any stride.
+  /// Whether an unknown value is part of it. Unlike a loaded value, that may hide any stride.
   bool is_obscure(Id id) const { return traits_[id].is_obscure; }
   /// The longest chain of operands below it.
   int depth(Id id) const { return traits_[id].depth; }
   std::optional<std::int64_t> constant_in(Id id) const;
 
   Id leaf(Op op, int bits, std::int64_t value);
-  /// A loaded or unknown value that is no other.
+  /// A new loaded or unknown value, distinct from every other.
   Id fresh(Op op, int bits);
   Id constant(int bits, std::int64_t value);
-  /// Extends as `extension` says, or truncates.
+  /// The operand at another width: truncated, or extended as `extension` says.
   Id resized(Op extension, Id operand, int bits);
   Id binary(Op op, Id left, Id right);
   Id select(Id condition, Id if_true, Id if_false);
   Id negation(Id condition) { return binary(Op::bit_xor, condition, constant(1, 1)); }
   Id both(Id left, Id right) { return binary(Op::bit_and, left, right); }
-  /// Loaded and unknown values become fresh ones, since they may depend on the leaf too.
+  /// `root` with one leaf replaced. Its loaded and unknown values become fresh ones, since they may
+  /// depend on that leaf too.
   Id substituted(Id root, Id old_leaf, Id replacement);
 
   /// The result of a cast or a binary node. Nothing for a division by zero or too long a shift.
   std::optional<std::int64_t> apply(const Node& node, std::int64_t left, std::int64_t right) const;
-  /// The nodes that these are made of, in order.
+  /// The roots and every node that they are made of, with operands before their users.
   std::vector<Id> cone(std::vector<Id> roots) const;
 
  private:

@@ -13,14 +13,28 @@
 #include <strideguard/finding.hpp>
 #include <strideguard/ir/summary.hpp>
 
+// The judge decides whether one launch of a kernel uses each tensor as its shape and strides allow.
+// A grid can have billions of threads, so the judge cannot try them all.
+//
+// Its method is static bounds checking, with a search for a counterexample where the proof fails.
+// Only a proof makes a pointer `safe`, and only a thread that is found, the witness, makes it
+// `wrong`.
+//
+// For example, a kernel reads `x[i]` for each i below 2000, and x is float32 [250, 8]:
+//   strides (8, 1)     safe      every read is within the view's 8000 bytes
+//   strides (1, 0)     wrong     the view has 1000 bytes, and a thread reads at byte 4096
+//   strides (1, 250)   suspect   every read is inside, but i runs past the 250 entries of axis 0
+// docs/judge.md follows this example through every step.
+
 namespace strideguard::ir {
 
 using Triple = std::array<std::int64_t, 3>;
 
-/// No GPU allows more, and the product fits in 63 bits.
+/// The largest grid. No GPU allows more, and the product of its sizes fits in 63 bits.
 inline constexpr Triple max_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
 
-/// A kernel may test a pointer's alignment up to this. Nothing else of an address is looked at.
+/// The largest alignment for which a kernel may test a pointer. Nothing else about an address
+/// affects a judgement.
 inline constexpr std::int64_t known_alignment = 256;
 
 struct Launch {
@@ -32,7 +46,7 @@ struct Launch {
   std::span<const std::int64_t> constants{};
 };
 
-/// From the best to the worst.
+/// What the judge concludes, in order from the best to the worst.
 enum class Verdict : std::uint8_t { safe, undecided, suspect, wrong };
 
 std::string_view to_string(Verdict verdict);
@@ -50,8 +64,8 @@ struct Ruling {
   std::size_t argument = 0;
   Verdict verdict = Verdict::safe;
   Rule rule = Rule::layout;
-  std::string reason{};  ///< A sentence, unless it is safe.
-  std::string line{};    ///< Of the access, in the kernel.
+  std::string reason{};  ///< A sentence, or empty if the verdict is `safe`.
+  std::string line{};    ///< The source line of the access.
   std::optional<Witness> witness{};
   /// Nothing speaks against the strides, though a loaded value may leave the bounds open.
   bool agrees = true;
@@ -66,16 +80,18 @@ struct Judgement {
   std::vector<Ruling> rulings;      ///< One for each pointer, in order.
 };
 
-/// Throws InvalidArgument if the arguments are not of the kinds that the kernel takes.
+/// Judges each pointer of a launch. Throws InvalidArgument if the arguments, the grid or the block
+/// do not suit the kernel.
 Judgement judge(const Summary& summary, const Launch& launch);
 
 /// Appends all that a judgement depends on, so that launches with equal keys have equal ones.
 void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key);
 
-/// Those of a dump are made up, and are not shown.
+/// Whether the views have real addresses or are metadata only, as those of a dump are. A finding
+/// shows only a real address.
 enum class Addresses : std::uint8_t { real, on_paper };
 
-/// An error for `wrong` and `suspect`, and a note for `undecided`.
+/// A ruling as a finding: an error for `wrong` and `suspect`, and a note for `undecided`.
 Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
                    Addresses addresses);
 

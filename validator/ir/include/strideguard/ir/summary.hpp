@@ -10,7 +10,17 @@
 #include <strideguard/error.hpp>
 #include <strideguard/ir/expression.hpp>
 
-// What a kernel does with memory, for any launch. docs/inference.md says how it is read.
+// A summary says what a kernel does with memory, for any launch. Reading IR is slow and needs LLVM,
+// so it is done once for a kernel, and each launch is judged from the summary alone.
+//
+// This is a procedure summary, as in symbolic execution. Each access has a pointer, an offset and a
+// path condition, which says whether a thread makes the access. The last two are expressions in the
+// ids, the scalars and the loop counters.
+//
+// For example, `if (i < n) out[i] = x[i]` on floats, with i = 256 * block + thread, has two
+// accesses:
+//   load    4 bytes of x     at offset 4 * i   if i < n
+//   store   4 bytes of out   at offset 4 * i   if i < n
 
 namespace strideguard::ir {
 
@@ -25,16 +35,16 @@ struct Formal {
   // Pointers.
   bool is_read = false;
   bool is_written = false;
-  bool is_shared = false;           ///< Written atomically, or through a loaded index.
+  bool is_shared = false;           ///< Written atomically, or at a loaded or unknown offset.
   bool is_gathered = false;         ///< Some offset uses a loaded value.
   bool has_plain_index = false;     ///< Some index is multiplied by no parameter.
   bool has_narrow_offsets = false;  ///< Some offset is computed in 32 bits.
-  std::int64_t align = 1;           ///< The most that any access needs.
+  std::int64_t align = 1;           ///< The largest alignment that an access needs.
   std::string escape{};             ///< Where it goes that cannot be followed, if anywhere.
 
   // Integers.
-  bool only_addresses = false;  ///< It reaches no comparison, division or stored value.
-  bool matters = false;         ///< It reaches an address or a guard.
+  bool only_addresses = false;  ///< It reaches no comparison or stored value.
+  bool matters = false;         ///< It reaches an offset, a path condition or a loop's test.
 };
 
 /// "a tensor", "an integer" and so on.
@@ -56,6 +66,7 @@ struct Loop {
   bool has_other_exits = false;
 };
 
+/// One load, store or atomic operation through a pointer parameter.
 struct Access {
   enum class Kind : std::uint8_t { load, store, atomic };
 
@@ -64,7 +75,7 @@ struct Access {
   std::int64_t width = 0;  ///< In bytes, as are `align` and `offset`.
   std::int64_t align = 1;
   Id offset = 0;
-  Id condition = 0;
+  Id condition = 0;    ///< The path condition.
   std::string line{};  ///< "norm.py:31", if the IR says.
 };
 
@@ -89,16 +100,17 @@ struct Pitch {
 struct Summary {
   std::string kernel;
   std::vector<Formal> parameters;       ///< Without Triton's trailing scratch pointers.
-  std::optional<std::int64_t> threads;  ///< In a block, if the IR fixes that.
+  std::optional<std::int64_t> threads;  ///< The size of a block, if the IR fixes it.
   Expressions expressions;
   std::vector<Loop> loops;
   std::vector<Access> accesses;
   std::vector<Pitch> pitches;
   std::vector<Pitch> shifts;  ///< Parameters that are added to an address with no index.
-  /// Nothing if a stored value also depends on an index, another thread or an earlier iteration.
+  /// The loaded bytes on which each stored byte depends. Nothing if a stored value also depends on
+  /// an index, another thread or an earlier iteration.
   std::optional<std::vector<Dependence>> dependences;
-  bool may_lock = false;             ///< It looks at what an atomic operation returns.
-  bool has_hidden_pointers = false;  ///< From a struct, a descriptor or memory.
+  bool may_lock = false;             ///< The kernel uses what an atomic operation returns.
+  bool has_hidden_pointers = false;  ///< It takes a pointer from a struct, a descriptor or memory.
 };
 
 /// IR that cannot be parsed or is too large, or a build without LLVM.
@@ -112,8 +124,9 @@ inline constexpr std::size_t max_text_bytes = std::size_t{32} << 20;
 /// Whether this build has LLVM.
 bool can_read_ir();
 
-/// From IR as text. `kernel` is a symbol or a C++ name, and may be empty if there is one kernel.
-/// Throws UnreadableIr, or InvalidArgument if that does not name exactly one.
+/// Summarises a kernel from LLVM IR as text. `kernel` is a symbol or a C++ name, and may be empty
+/// if there is only one kernel. Throws UnreadableIr, or InvalidArgument if `kernel` does not name
+/// exactly one.
 Summary summarize(std::string_view ir, std::string_view kernel = {});
 
 }  // namespace strideguard::ir

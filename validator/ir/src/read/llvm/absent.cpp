@@ -1,5 +1,8 @@
 #include <strideguard/ir/summary.hpp>
 
+// A stub that replaces the rest of this folder in a build without LLVM, so that callers link either
+// way. can_read_ir() is false, and summarize() throws for any input.
+
 namespace strideguard::ir {
 
 bool can_read_ir() { return false; }

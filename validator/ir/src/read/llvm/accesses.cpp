@@ -12,6 +12,10 @@
 
 #include "read/llvm/dependences.hpp"
 
+// Visits the blocks in reverse post-order, and merges accesses that are the same. It also notes why
+// a pointer cannot be followed, and models a memcpy or memset of variable length as a loop: n = 100
+// bytes are 100 accesses of 1 byte.
+
 namespace strideguard::ir {
 namespace {
 
@@ -169,7 +173,8 @@ class Reader {
                                   : condition;
   }
 
-  /// A copy that reads only some of its width may or may not reach a faulty byte.
+  /// The condition under which a cp.async reads its whole width. It is unknown for a copy that may
+  /// read only a part, since that may or may not reach a faulty byte.
   Id reads_all(Id size, std::int64_t width) {
     const Node node = built_[size];
     if (node.op == Op::constant && (node.value == 0 || node.value == width) && node.bits > 1) {
@@ -180,7 +185,8 @@ class Reader {
     return built_.select(node.operands[0], if_true, reads_all(node.operands[2], width));
   }
 
-  /// A memcpy of any length is a loop over bytes, of which only the first must be aligned.
+  /// A memcpy or memset of variable length, as a loop over bytes. The caller adds an access for the
+  /// first byte, which alone must be aligned.
   Access each_byte(Access access, Id length) {
     const Id bytes = built_.resized(Op::zero_extend, length, 64);
     const Id one = built_.constant(64, 1);
@@ -192,7 +198,8 @@ class Reader {
     return access;
   }
 
-  /// Empty if some way leads to no parameter. An address is always the left operand of a sum.
+  /// The places that an address may be. It is empty if some alternative leads to no parameter. In a
+  /// sum, the address is always the left operand.
   std::vector<Place> places_of(Id address) {
     if (const auto known = places_.find(address); known != places_.end()) return known->second;
     const Node node = built_[address];
@@ -211,7 +218,7 @@ class Reader {
     return places_[address] = places;
   }
 
-  /// One place for each parameter that either side has.
+  /// The places of a select between two addresses: one for each parameter that either side has.
   std::vector<Place> either(Id condition, std::vector<Place> places,
                             const std::vector<Place>& otherwise) {
     if (places.empty() || otherwise.empty()) return {};

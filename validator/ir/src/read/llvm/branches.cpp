@@ -3,11 +3,19 @@
 #include "limits.hpp"
 #include "read/llvm/translator.hpp"
 
-// The condition under which a block runs. Every loop is taken to end.
+// The part of the Translator that finds the path condition of a basic block, and the value of a phi
+// where branches meet. A summary has no control flow, so both must become expressions.
+//
+// The method is if-conversion along the dominator tree, as in gated single assignment. A block is
+// reached if its dominator is reached and some edge on the way from there is taken. A phi becomes a
+// select on those edges. Every loop is taken to end.
+//
+// For example, in `j = 0; if (i < 100) { j = i; x[i] = 1; }`, the store has the path condition
+// `i < 100`. After the branch the condition is true again, and j is `select(i < 100, i, 0)`.
 
 namespace strideguard::ir {
 
-/// The nearest dominator that is in no loop which the block has left.
+/// A block's anchor: its nearest dominator that is not inside a loop which the block is outside.
 Translator::Block Translator::anchor(Block block) const {
   for (const llvm::DomTreeNode* node = tree_.getNode(block)->getIDom();; node = node->getIDom()) {
     const llvm::Loop* loop = loops_.getLoopFor(node->getBlock());
@@ -15,7 +23,8 @@ Translator::Block Translator::anchor(Block block) const {
   }
 }
 
-/// From one of a block's anchors. Outer conditions come first, which the judge relies on.
+/// The condition under which a thread at `from` gets to `to`, where `from` is on the chain of
+/// anchors above `to`. Outer conditions come first, which PathCondition relies on.
 Id Translator::path(Block from, Block to) {
   std::vector<Block> chain;
   for (Block block = to; block != from && block != tree_.getRoot(); block = anchor(block))

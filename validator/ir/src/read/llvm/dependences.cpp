@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <set>
 
-// Follows each stored byte back to the loaded ones. Lanes are kept apart, since a kernel that swaps
-// neighbours within a vector is not elementwise.
+// The slice is a worklist of pairs of an instruction and a byte of its result. A bitcast or a
+// shuffle passes on one byte, while arithmetic needs the whole lane: byte 5 of a sum of two vectors
+// of floats depends on bytes 4..7 of both. The slice gives up after 200,000 steps.
 
 namespace strideguard::ir {
 namespace {
@@ -24,7 +25,8 @@ class Tracer {
         translator_(translator),
         accesses_(accesses) {}
 
-  /// False if it depends on more than loads and parameters.
+  /// Records the dependences of one store. False if its value depends on more than loads,
+  /// parameters and constants, or cannot be traced.
   bool trace(const llvm::Instruction& instruction, const Touch& store) {
     constexpr std::int64_t widest = 64;
     if (store.kind == Access::Kind::atomic || store.length != nullptr || store.width > widest)
@@ -145,7 +147,7 @@ class Tracer {
     return true;
   }
 
-  /// It depends on the branches that choose among its values too.
+  /// Follows a phi, which depends on its values and on the branches that choose among them.
   bool follow_merge(const llvm::PHINode& merge, std::int64_t byte) {
     if (translator_.loops().isLoopHeader(merge.getParent())) return false;
     const llvm::DominatorTree& tree = translator_.dominators();

@@ -6,7 +6,15 @@
 #include "limits.hpp"
 #include "read/llvm/translator.hpp"
 
-// Each loop gets a counter, and ScalarEvolution finds what moves with it by a fixed step.
+// The part of the Translator that describes loops without unrolling them. Each loop gets a counter
+// that runs 0, 1, 2 and so on, and the values that change in the loop are written in terms of it.
+//
+// The method is induction-variable analysis, by LLVM's ScalarEvolution, which finds the values that
+// move by a fixed step (add recurrences).
+//
+// For example, in `for (k = 0; k < n; k += 32)`, k is the recurrence {0,+,32} and becomes
+// `32 * counter`. LLVM tests `k + 32 < n` at the end of the body, which becomes a LoopTest with
+// first = 32, step = 32 and limit = n.
 
 namespace strideguard::ir {
 namespace {
@@ -130,7 +138,7 @@ void Translator::add_tests(const llvm::Loop& loop, llvm::Value* condition, bool 
   }
 }
 
-/// Null unless the value moves by the same step in each iteration.
+/// The step by which a value moves in each iteration of a loop, or null if there is no fixed step.
 const llvm::SCEV* Translator::step_of(const llvm::Value* source, const llvm::Loop& loop) {
   if (!evolution_.isSCEVable(source->getType()) || bits_of(*source->getType()) == 0) return nullptr;
   const auto* recurrence =

@@ -9,6 +9,10 @@
 
 #include <strideguard/ir/judge.hpp>
 
+// Lists the instructions that count as accesses, and the uses of a pointer that are no escape.
+// Comparisons and prefetches are none, and nor is a test of alignment: `address & 15` looks only at
+// bits below known_alignment, whereas `address >> 4` lets the pointer escape.
+
 namespace strideguard::ir {
 namespace {
 
@@ -16,7 +20,7 @@ using llvm::dyn_cast;
 using llvm::isa;
 using Kind = Access::Kind;
 
-/// Whether the result is the operand, or may be.
+/// Whether an instruction only passes values on, so that its result may be one of its operands.
 bool passes_on(const llvm::User& user) {
   return isa<llvm::PHINode, llvm::SelectInst, llvm::FreezeInst, llvm::InsertElementInst,
              llvm::ExtractElementInst, llvm::ShuffleVectorInst>(user);

@@ -11,6 +11,16 @@
 
 #include "read/inline_ptx.hpp"
 
+// Finds the instructions that touch memory, and the parameters from which each address may come. A
+// tensor can be `safe` only if every use of its pointer is seen.
+//
+// The method is pointer provenance and escape analysis, forwards along the def-use chains of each
+// pointer parameter. A pointer escapes if it is used in a way that cannot be followed, such as
+// being stored or handed to a function.
+//
+// For example, if x is parameter 0, then `p = x + 4` has the root 0, and loading the float at p is
+// a Touch of 4 bytes. After `table[0] = p`, x has escaped, and can be `undecided` at best.
+
 namespace strideguard::ir {
 
 /// One access of an instruction, in LLVM's terms.
@@ -20,7 +30,7 @@ struct Touch {
   std::int64_t displacement = 0;
   std::int64_t width = 1;
   std::int64_t align = 1;
-  llvm::Value* length = nullptr;  ///< In place of a width that is no constant.
+  llvm::Value* length = nullptr;  ///< The bytes of a memcpy or memset, if `width` cannot say.
   llvm::Value* predicate = nullptr;
   bool is_negated = false;
   llvm::Value* source_size = nullptr;

@@ -14,6 +14,14 @@
 #include "read/llvm/translator.hpp"
 #include "summary/parameters.hpp"
 
+// The way from IR as text to a summary. It parses and verifies the module, finds the kernel by its
+// symbol or its demangled name, and then runs the analyses of accesses.hpp and
+// summary/parameters.hpp. It has no analysis of its own.
+//
+// For example, Triton's IR for `add(x, y, out, n, BLOCK)` has 6 parameters: BLOCK is folded in, and
+// 2 scratch pointers are appended. The summary keeps the first 4, and takes the block's 128 threads
+// from the attribute "nvvm.reqntid".
+
 namespace strideguard::ir {
 namespace {
 
@@ -36,7 +44,7 @@ void parse(const std::string& text, llvm::Module& module) {
     throw UnreadableIr(printable(complaint.substr(0, complaint.find('\n'))));
 }
 
-/// "ns::scale<float>", of "void ns::scale<float>(float*, int)".
+/// A function's name in the source: "ns::scale<float>" for "void ns::scale<float>(float*, int)".
 std::string source_name(const llvm::Function& function) {
   std::string symbol = function.getName().str();
   llvm::ItaniumPartialDemangler demangler;

@@ -8,6 +8,9 @@
 
 #include "limits.hpp"
 
+// The tokeniser and the rewrites of text.hpp. This also refuses text of more than 32 MiB, and text
+// with more than 200 brackets open at once, which could overflow the parser's stack.
+
 namespace strideguard::ir {
 namespace {
 
@@ -38,7 +41,8 @@ std::size_t token_size(std::string_view rest) {
                      : std::max<std::size_t>(size, 1);
 }
 
-/// Those in quotes are the target's own, and any version parses them.
+/// Appends an attribute group with only `nounwind` and its quoted attributes. Those are the
+/// target's own, and any version of LLVM parses them.
 void append_attributes(std::string_view line, std::string& text) {
   const std::size_t quote = line.find('"');
   text += line.substr(0, line.find('{'));
@@ -46,7 +50,8 @@ void append_attributes(std::string_view line, std::string& text) {
   text += quote == std::string_view::npos ? "}" : line.substr(quote);
 }
 
-/// Only an access needs its line, and the rest are a fifth of the time that parsing takes.
+/// The line without its debug location, unless it may be an access or an escape. Only those need
+/// their source line, and the other locations take a fifth of the time of parsing.
 std::string_view without_location(std::string_view line) {
   const std::size_t comma = line.rfind(',');
   const bool ends_with_one =
@@ -58,8 +63,8 @@ std::string_view without_location(std::string_view line) {
   return may_matter ? line : line.substr(0, comma);
 }
 
-/// "  %5 = ", if the line takes a float out of a wgmma's accumulator. Each such line spells out the
-/// whole type, and together they can be two thirds of the text.
+/// The start of a line, such as "  %5 = ", if it takes a float out of a wgmma's accumulator. Each
+/// such line spells out the whole type, and together they can be two thirds of the text.
 std::string_view accumulator_read(std::string_view line) {
   constexpr std::string_view start =
       "= extractvalue { float, float, float, float, float, float, float, float, float, ";
@@ -110,7 +115,7 @@ std::string parsable_text(std::string_view ir) {
     if (line.starts_with("attributes #")) {
       append_attributes(line, text);
     } else if (const std::string_view result = accumulator_read(line); !result.empty()) {
-      text.append(result).append("load float, ptr addrspace(3) null");  // As little is known of it.
+      text.append(result).append("load float, ptr addrspace(3) null");  // An equally unknown float.
     } else {
       append_line(without_location(line), depth, text);
     }

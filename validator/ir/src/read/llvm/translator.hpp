@@ -10,6 +10,18 @@
 
 #include "read/llvm/memory.hpp"
 
+// Translates LLVM's values and control flow into a summary's expressions, so that the judge needs
+// no LLVM. The method is demand-driven symbolic evaluation of the SSA graph: it starts from an
+// address or a condition, and works back through the operands. A kernel's floating-point work is
+// never visited, and a value that cannot be followed becomes a loaded or an unknown leaf.
+//
+// For example, with the block's id in %7 and a pointer to floats in %0,
+//   %8 = shl i32 %7, 9
+//   %9 = getelementptr float, ptr %0, i32 %8
+// gives %9 the expression `pointer + sign_extend(block << 9) * 4`.
+//
+// values.cpp translates single instructions, branches.cpp branches, and loops.cpp loops.
+
 namespace strideguard::ir {
 
 /// Turns LLVM's values and branches into a summary's expressions and loops, as they are asked for.
@@ -19,9 +31,10 @@ class Translator {
 
   Translator(llvm::Function& kernel, const Memory& memory, Summary& summary);
 
-  /// An integer or an address, or one lane of a vector of them, as a block sees it.
+  /// The expression for an integer or an address, or for one lane of a vector of them. A block that
+  /// is outside the value's loop sees the value of the last iteration.
   Id value(const llvm::Value* source, Block seen_from, unsigned lane = 0);
-  /// Whether a thread gets to a block.
+  /// The path condition of a block, which says whether a thread gets to it.
   Id reaches(Block block) { return path(tree_.getRoot(), block); }
 
   const llvm::DominatorTree& dominators() const { return tree_; }

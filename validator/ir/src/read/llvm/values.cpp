@@ -5,6 +5,10 @@
 #include "limits.hpp"
 #include "read/llvm/translator.hpp"
 
+// The part of the Translator that has a rule for each instruction and intrinsic. Vectors are
+// scalarised, one lane at a time, and idioms are brought back to plain arithmetic. For example,
+// `or disjoint` is a sum, since its operands share no bit: 512 | 12 is 512 + 12.
+
 namespace strideguard::ir {
 namespace {
 
@@ -67,7 +71,7 @@ std::optional<Op> reduction_op(intrinsic::ID id) {
   }
 }
 
-/// 0 for what is no vector, or too long a one to follow.
+/// The number of a vector's lanes, or 0 if the value is no vector or is too long to follow.
 unsigned lanes_of(const llvm::Value& source) {
   const auto* type = dyn_cast<llvm::FixedVectorType>(source.getType());
   return type != nullptr && type->getNumElements() <= 64 ? type->getNumElements() : 0;
@@ -204,7 +208,8 @@ Id Translator::from_instruction(const Instruction& instruction, unsigned lane) {
   return call ? from_intrinsic(*call, lane) : opaque(instruction);
 }
 
-/// LLVM packs the terms of an offset, or the parts of a mask, into a vector where it can.
+/// The lanes of a vector, combined by `op`. LLVM packs the terms of an offset, or the parts of a
+/// mask, into a vector where it can.
 Id Translator::reduced(Op op, const llvm::Value& vector, Block seen_from) {
   Id result = value(&vector, seen_from, 0);
   for (unsigned lane = 1; lane < lanes_of(vector); ++lane)
@@ -338,7 +343,8 @@ Id Translator::from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane) {
   }
 }
 
-/// Triton takes the number of a warp from its first lane.
+/// A shuffle that gives each thread the value of its warp's first lane, which is how Triton gets
+/// the number of a warp. Any other shuffle is unknown.
 Id Translator::from_broadcast(const llvm::IntrinsicInst& shuffle) {
   const auto is = [&](unsigned i, std::int64_t expected) {
     const auto* constant = dyn_cast<llvm::ConstantInt>(shuffle.getArgOperand(i));
