@@ -30,7 +30,8 @@ strideguard_add_library(kernels
   src/reduce/tree/plan.cpp
   src/runtime/allocator.cpp
   src/runtime/buffer.cpp
-  src/runtime/diagnostics.cpp)
+  src/runtime/diagnostics.cpp
+  src/runtime/process_state.cpp)
 
 find_package(Threads REQUIRED)
 target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads::Threads)

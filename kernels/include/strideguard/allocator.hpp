@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 
 #include <strideguard/gpu.hpp>
 #include <strideguard/view.hpp>
@@ -37,6 +36,8 @@ class Workspace final : public Allocator {
  public:
   /// `memory` is contiguous, and of any dtype.
   explicit Workspace(const View& memory);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
 
   /// Throws Error, with the size that it would take, if too little is left.
   void* allocate(std::int64_t bytes, Device device, Stream stream) override;
@@ -45,7 +46,6 @@ class Workspace final : public Allocator {
 
  private:
   View memory_;
-  std::mutex mutex_;
   std::int64_t used_ = 0;
   std::int64_t blocks_ = 0;
 };

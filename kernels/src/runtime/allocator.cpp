@@ -2,6 +2,7 @@
 #include <new>
 
 #include <strideguard/allocator.hpp>
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "common/executors.hpp"
@@ -34,8 +35,8 @@ std::atomic<Allocator*> replacement = nullptr;
 }  // namespace
 
 Allocator& default_allocator() {
-  static Allocator& allocator = *new DefaultAllocator;  // Static destructors may still need it.
-  return allocator;
+  static constinit detail::ProcessState<DefaultAllocator> allocator;
+  return *allocator.locked().value;
 }
 
 Allocator& current_allocator() {
@@ -57,7 +58,7 @@ void* Workspace::allocate(std::int64_t bytes, Device device, Stream) {
     throw InvalidArgument(
         concat("the workspace is on ", memory_.device(), ", and the work on ", device));
   }
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(detail::process_mutex());
   const auto padding = static_cast<std::int64_t>(-(memory_.address() + used_) % alignment);
   const std::int64_t start = used_ + padding;
   if (bytes > memory_.bytes() - start) {
@@ -71,7 +72,7 @@ void* Workspace::allocate(std::int64_t bytes, Device device, Stream) {
 }
 
 void Workspace::deallocate(void*, std::int64_t, Device, Stream) noexcept {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(detail::process_mutex());
   if (--blocks_ == 0) used_ = 0;
 }
 

@@ -2,11 +2,11 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
-#include <mutex>
 #include <optional>
 #include <string_view>
 
 #include <strideguard/detail/launch_record.hpp>
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/diagnostics.hpp>
 
@@ -16,11 +16,7 @@ namespace {
 using detail::concat;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-struct Mode {
-  std::mutex mutex;
-  std::optional<bool> synchronous;
-};
-constinit Mode mode;
+constinit std::optional<bool> synchronous;  ///< Under process_mutex().
 
 bool mode_from_environment() {
   const char* variable = std::getenv("STRIDEGUARD_SYNC");
@@ -63,16 +59,16 @@ std::string recent_launches() {
 }
 
 void set_synchronous(bool on) {
-  const std::scoped_lock lock(mode.mutex);
-  mode.synchronous = on;
+  const std::scoped_lock lock(detail::process_mutex());
+  synchronous = on;
   detail::launch_history.is_asynchronous.store(!on, relaxed);
 }
 
 bool is_synchronous() {
-  const std::scoped_lock lock(mode.mutex);
-  if (!mode.synchronous) mode.synchronous = mode_from_environment();
-  detail::launch_history.is_asynchronous.store(!*mode.synchronous, relaxed);
-  return *mode.synchronous;
+  const std::scoped_lock lock(detail::process_mutex());
+  if (!synchronous) synchronous = mode_from_environment();
+  detail::launch_history.is_asynchronous.store(!*synchronous, relaxed);
+  return *synchronous;
 }
 
 }  // namespace strideguard

@@ -86,12 +86,14 @@ bool is_capturing(Stream stream) {
 namespace {
 
 int gpu_count() {
-  static const int count = [] {
+  // No guarded initialiser: a child that is forked during the slow first call would wait on it.
+  static constinit std::atomic<int> count = -1;
+  if (count < 0) {
     int visible = 0;
-    if (cudaGetDeviceCount(&visible) == cudaSuccess) return visible;
-    cudaGetLastError();
-    return 0;
-  }();
+    const bool has_driver = cudaGetDeviceCount(&visible) == cudaSuccess;
+    if (!has_driver) cudaGetLastError();
+    count = has_driver ? visible : 0;
+  }
   return count;
 }
 
