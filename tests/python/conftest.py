@@ -1,4 +1,7 @@
-"""Kernels run on the GPU if there is one, and otherwise in Triton's interpreter on CPU tensors."""
+"""Kernels run on the GPU if there is one, and otherwise on CPU tensors.
+
+There they are interpreted, or with TRITON_INTERPRET=0 compiled and launched through stand_in.py.
+"""
 
 import os
 
@@ -9,6 +12,8 @@ os.environ.setdefault("TRITON_INTERPRET", "0" if torch.cuda.is_available() else 
 
 import strideguard as sg
 from strideguard import _core
+
+import kernels  # noqa: F401  It installs the stand-in driver.
 
 
 def pytest_configure(config):

@@ -1,12 +1,17 @@
 """Bare Triton kernels, which each test guards in its own way."""
 
+import os
+
 import pytest
+import stand_in
 import strideguard as sg
 import torch
 import triton
 import triton.language as tl
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
+    stand_in.install()
 
 
 def randn(*shape, **options):
