@@ -46,7 +46,7 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
 set_target_properties(strideguard_formats PROPERTIES UNITY_BUILD_MODE GROUP)
 get_target_property(sources strideguard_formats SOURCES)
 foreach(source IN LISTS sources)
-  if(source MATCHES "contract_|json|text_encoding")
+  if(source MATCHES "contract_|json|text_encoding|input/(file|stream)|signature")
     set(batch contracts)
   elseif(source MATCHES "/(values|write)/")
     set(batch output)

@@ -1,6 +1,8 @@
 strideguard_add_library(launcher
   src/backend.cpp
   src/config_rule.cpp
+  src/decide.cpp
+  src/decision_cache.cpp
   src/host_backend.cpp
   src/image.cpp
   src/kernel.cpp

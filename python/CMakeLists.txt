@@ -9,24 +9,36 @@ if(NOT EXISTS "${nanobind_DIR}")
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
+# DLPack's exchange API is in its header from 1.3 on. Debian's is older, and the apache-tvm-ffi
+# package has a recent one.
+execute_process(OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(*u.find_spec('tvm_ffi').submodule_search_locations)")
+find_path(DLPACK_1_INCLUDE_DIR dlpack/dlpack.h PATHS ${tvm_ffi}/include NO_DEFAULT_PATH)
+if(NOT EXISTS ${DLPACK_1_INCLUDE_DIR}/dlpack/dlpack.h)
+  message(FATAL_ERROR "The Python package needs DLPack 1.3 or later: pip install apache-tvm-ffi, "
+                      "or set DLPACK_1_INCLUDE_DIR")
+endif()
+
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
+  src/backend.cpp
+  src/code.cpp
   src/contracts.cpp
   src/dlpack.cpp
-  src/judge.cpp
-  src/judged_grid.cpp
-  src/launch.cpp
+  src/guarded_call.cpp
   src/module.cpp
   src/operations.cpp
-  src/screen.cpp
+  src/policy.cpp
+  src/signature.cpp
   src/testing.cpp
   src/torch.cpp
   src/torch_operations.cpp
   src/views.cpp)
 strideguard_set_defaults(_core)
+target_include_directories(_core SYSTEM PRIVATE ${DLPACK_1_INCLUDE_DIR})
 target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE strideguard::launcher strideguard::matchers strideguard::formats
-  strideguard::ir  ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE strideguard::inferred strideguard::matchers strideguard::formats
+  strideguard::ir ${CMAKE_DL_LIBS})
 # An extension beside this one may link another strideguard, or another CUDA runtime.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

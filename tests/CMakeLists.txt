@@ -100,6 +100,7 @@ strideguard_add_test(launcher_test
   SOURCES
     ${launch_tests}
     launcher/config_rule_test.cpp
+    launcher/decide_test.cpp
     launcher/module_test.cpp
     launcher/obstacles_test.cpp
   LIBRARIES strideguard::launcher nlohmann_json::nlohmann_json)

@@ -1,7 +1,6 @@
-#include <map>
-#include <mutex>
-
+#include <strideguard/detail/key.hpp>
 #include <strideguard/detail/list_frame.hpp>
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 
 namespace strideguard::detail {
@@ -14,22 +13,13 @@ void agree_on_length(std::optional<std::size_t>& so_far, std::size_t length) {
   so_far = length;
 }
 
-struct ListContracts::Cache {
-  std::mutex mutex;
-  std::map<std::size_t, std::shared_ptr<const Contract>> by_length;
-};
-
-ListContracts::ListContracts() : cache_(std::make_shared<Cache>()) {}
-
-std::shared_ptr<const Contract> ListContracts::of_length(const Contract& contract,
-                                                         std::size_t length) const {
-  constexpr std::size_t max_kept = 16;
-  const std::scoped_lock lock(cache_->mutex);
-  auto& kept = cache_->by_length;
-  if (const auto found = kept.find(length); found != kept.end()) return found->second;
-  if (kept.size() == max_kept) kept.clear();
-  return kept.emplace(length, std::make_shared<const Contract>(contract.with_lists_of(length)))
-      .first->second;
+std::shared_ptr<const Contract> contract_of_length(const Contract& contract, std::size_t length) {
+  static constinit ProcessState<Cache<const Contract, 256>> contracts;
+  Key key;
+  key.add(contract.fast_check().serial, length);
+  if (auto known = contracts->find(key.bytes())) return known;
+  auto made = std::make_shared<const Contract>(contract.with_lists_of(length));
+  return contracts->keep(key.bytes(), std::move(made));
 }
 
 }  // namespace strideguard::detail

@@ -2,46 +2,42 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include <memory>
-#include <mutex>
 #include <set>
 
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/log.hpp>
 
+#include "decision_cache.hpp"
 #include "log_once.hpp"
 
 namespace strideguard {
 namespace {
 
 struct LogState {
-  std::mutex mutex;
   std::set<detail::LogKey> logged;
   LogHandler handler;
   spdlog::logger standard_error{"strideguard",
-                                std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
+                                std::make_shared<spdlog::sinks::stderr_color_sink_st>()};
 };
 
-LogState& state() {
-  static LogState& state = *new LogState;  // Never destroyed: static destructors may still launch.
-  return state;
-}
+constinit detail::ProcessState<LogState> state;
 
 }  // namespace
 
 void set_log_handler(LogHandler handler) {
-  const std::scoped_lock lock(state().mutex);
-  state().handler = std::move(handler);
-  state().logged.clear();
+  state->handler.swap(handler);
+  state->logged.clear();
+  detail::forget_decisions();  // A decision is logged only at its first use.
 }
 
 void detail::log_once(const LogKey& key, const std::function<std::string()>& message) {
-  std::unique_lock lock(state().mutex);
-  if (!state().logged.insert(key).second) return;
-  const LogHandler handler = state().handler;
-  lock.unlock();  // The handler is the application's, and may launch.
+  if (!state->logged.insert(key).second) return;
+  const LogHandler handler = state->handler;
+  const std::string text = message();
   if (handler) {
-    handler(message());
+    handler(text);
   } else {
-    state().standard_error.warn("{}", message());
+    state->standard_error.warn("{}", text);
   }
 }
 

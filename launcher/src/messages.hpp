@@ -2,8 +2,6 @@
 
 #include <string>
 
-#include <strideguard/detail/backend.hpp>
-
 #include "repair.hpp"
 
 // What the launcher tells its user.
@@ -15,16 +13,21 @@ std::string kernel_name(const Function& function);
 /// "add: launch refused (train.cu:88)"
 std::string headline(const Function& function, const LaunchConfig& config, std::string_view event);
 
-/// The call's findings, each saying whether Policy::copy would repair it, or why it would not.
-Refusal make_refusal(const Function& function, const LaunchConfig& config,
-                     const FaultyCall& faulty);
+/// Adds to the findings why Policy::copy cannot repair them.
+void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
+                      std::vector<Finding>& findings);
+/// Adds to the findings that Policy::copy would repair them, and what that would copy.
+void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings);
+
+Refusal make_refusal(const Launch& launch, const Decision& decision);
 
 /// What the application's handler, if there is one, has to add to a refusal.
-std::string tell_refusal_handler(const Function& function, Stream stream, const FaultyCall& faulty,
-                                 std::span<const Finding> findings);
+std::string tell_refusal_handler(const Launch& launch, const Decision& decision);
 
-/// Logs the plan's copies, and the findings that it leaves under Policy::warn.
-void log_plan(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
-              const RepairPlan& plan);
+/// What is to be logged: the plan's copies, and the findings that it leaves under Policy::warn.
+std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decision,
+                                         const RepairPlan& plan);
+/// Logs each remark once for its kernel, argument and cause.
+void log_remarks(const Launch& launch, const Decision& decision);
 
 }  // namespace strideguard::detail

@@ -62,16 +62,16 @@ class Obstacles {
     if (parameter_.shared) {
       return because(concat(name_, " is declared shared, and other work would not see a copy"));
     }
-    if (faulty_.max_copy_bytes && stage_.bytes > *faulty_.max_copy_bytes) {
+    if (circumstances_.max_copy_bytes && stage_.bytes > *circumstances_.max_copy_bytes) {
       return because(concat("a copy of ", name_, " takes ", stage_.bytes,
-                            " bytes, and max_copy_bytes is ", *faulty_.max_copy_bytes),
+                            " bytes, and max_copy_bytes is ", *circumstances_.max_copy_bytes),
                      "raise max_copy_bytes");
     }
     if (moves_packed_axis(view_, stage_.copy.strides())) {
       return because(
           concat("each byte of ", name_, " packs values along an axis that a copy would move"));
     }
-    if (faulty_.capturing && !faulty_.allocator.is_capture_safe()) {
+    if (circumstances_.is_capturing && !circumstances_.is_capture_safe) {
       return because(
           "the stream is being captured, and the graph would outlive the allocator's memory",
           "give the launch a Workspace");
@@ -97,8 +97,8 @@ class Obstacles {
                             name_, " that the kernel leaves alone"),
                      "declare it an output that overwrites");
     }
-    if (faulty_.capturing && ((stage_.copy_in && needs_value_check(given, needed)) ||
-                              (stage_.write_back && needs_value_check(needed, given)))) {
+    if (circumstances_.is_capturing && ((stage_.copy_in && needs_value_check(given, needed)) ||
+                                        (stage_.write_back && needs_value_check(needed, given)))) {
       return because(concat("the values of ", name_,
                             " must be checked, which waits for the GPU and ",
                             "so cannot be captured"));
@@ -264,6 +264,7 @@ class Obstacles {
   }
 
   const FaultyCall& faulty_;
+  const Circumstances& circumstances_ = faulty_.circumstances;
   const RepairPlan& plan_;
   const Stage& stage_;
   std::size_t position_;

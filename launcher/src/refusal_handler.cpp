@@ -1,7 +1,7 @@
 #include <exception>
-#include <mutex>
 #include <utility>
 
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/refusal_handler.hpp>
 
@@ -10,21 +10,7 @@
 namespace strideguard {
 namespace {
 
-struct HandlerState {
-  std::mutex mutex;
-  RefusalHandler handler;
-};
-
-HandlerState& state() {
-  // Never destroyed: static destructors may still launch.
-  static HandlerState& state = *new HandlerState;
-  return state;
-}
-
-RefusalHandler current_handler() {
-  const std::scoped_lock lock(state().mutex);
-  return state().handler;
-}
+constinit detail::ProcessState<RefusalHandler> refusal_handler;
 
 std::vector<View> named_tensors(const detail::Call& call) {
   std::vector<View> tensors;
@@ -40,21 +26,16 @@ std::vector<View> named_tensors(const detail::Call& call) {
 
 }  // namespace
 
-void set_refusal_handler(RefusalHandler handler) {
-  const std::scoped_lock lock(state().mutex);
-  std::swap(state().handler, handler);
-}
+void set_refusal_handler(RefusalHandler handler) { refusal_handler->swap(handler); }
 
-std::string detail::tell_refusal_handler(const Function& function, Stream stream,
-                                         const FaultyCall& faulty,
-                                         std::span<const Finding> findings) {
+std::string detail::tell_refusal_handler(const Launch& launch, const Decision& decision) {
   thread_local bool is_handling = false;  // Its own launches may be refused too.
-  const RefusalHandler handler = current_handler();
+  const RefusalHandler handler = *refusal_handler.locked().value;
   if (!handler || std::exchange(is_handling, true)) return {};
   std::string remark;
   try {
-    remark = handler({kernel_name(function), named_tensors(faulty.call), findings, faulty.device,
-                      stream, faulty.capturing});
+    remark = handler({kernel_name(launch.function), named_tensors(launch.call), decision.findings,
+                      launch.device, launch.config.stream, decision.circumstances.is_capturing});
   } catch (const std::exception& error) {
     remark = concat("the refusal handler failed: ", error.what());
   } catch (...) {

@@ -26,6 +26,17 @@ std::vector<Argument> substitute(const Call& call, std::span<const Stage> stages
   return arguments;
 }
 
+bool can_fill_in(const Call& call) {
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (parameter.is_derived() && call.arguments[position].kind == Argument::Kind::absent &&
+        !derive(call, position).fits(parameter)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 class Planner {
  public:
   explicit Planner(const FaultyCall& faulty)
@@ -55,12 +66,12 @@ class Planner {
  private:
   /// Stages a tensor and all that work in place with it. Returns whether this added to the plan.
   bool stage(std::size_t position) {
-    if (staged_[position] || faulty_.policy_at(position) != Policy::copy) return false;
+    if (staged_[position] || !faulty_.may_stage(position)) return false;
     std::vector<std::size_t> group{position};
     staged_[position] = true;
     for (std::size_t i = 0; i < group.size(); ++i) {
       for (std::size_t other = 0; other < call_.size(); ++other) {
-        if (staged_[other] || faulty_.policy_at(other) != Policy::copy) continue;
+        if (staged_[other] || !faulty_.may_stage(other)) continue;
         if (!call_.in_place(group[i], other)) continue;
         group.push_back(other);
         staged_[other] = true;
@@ -223,7 +234,22 @@ void Stage::move_to(std::uintptr_t address) {
              .named(original.name());
 }
 
-RepairPlan plan_repair(const FaultyCall& faulty, void* const* values) {
+std::vector<Decision::Integer> integers_for(const Call& call, std::span<const Argument> arguments,
+                                            Device device) {
+  std::vector<Decision::Integer> integers;
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (!parameter.is_derived()) continue;
+    integers.push_back(
+        {position, call.arguments[position].integer, info(*parameter.value_type).size});
+  }
+  std::vector<void*> values(call.size());
+  for (Decision::Integer& integer : integers) values[integer.position] = &integer.value;
+  if (!integers.empty()) find_errors(call.with(arguments), device, values.data());
+  return integers;
+}
+
+RepairPlan plan_repair(const FaultyCall& faulty) {
   RepairPlan plan;
   try {
     plan.stages = Planner(faulty).choose_stages();
@@ -231,11 +257,14 @@ RepairPlan plan_repair(const FaultyCall& faulty, void* const* values) {
     plan.obstacle = {faulty.call.size(), concat("a copy would be ", too_large.what()), {}};
   }
   plan.arguments = substitute(faulty.call, plan.stages);
+  plan.can_fill_in = can_fill_in(faulty.call.with(plan.arguments));
+  plan.integers = integers_for(
+      faulty.call, plan.stages.empty() ? faulty.call.arguments : plan.arguments, faulty.device);
   if (plan.stages.empty()) {
     plan.remaining.assign(faulty.findings.begin(), faulty.findings.end());
     return plan;
   }
-  plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device, values);
+  plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device);
   plan.obstacle = find_obstacle(faulty, plan);
   return plan;
 }

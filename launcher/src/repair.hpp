@@ -7,41 +7,29 @@
 #include <string>
 #include <vector>
 
-#include <strideguard/detail/backend.hpp>
-#include <strideguard/launch_config.hpp>
-#include <strideguard/validate.hpp>
+#include <strideguard/detail/decide.hpp>
 
-// Deciding what to copy, or why not to. It reads metadata only.
+// The planner: what to copy so that a call meets its contract, or why not to. It reads metadata
+// only.
 
 namespace strideguard::detail {
+
+/// The policy of the argument at a position, or else that of the launch.
+inline Policy policy_at(const Call& call, std::optional<std::size_t> position, Policy of_launch) {
+  return position ? call.parameters[*position].policy.value_or(of_launch) : of_launch;
+}
 
 /// A call that has findings, with all that decides what becomes of it.
 struct FaultyCall {
   Call call;
   std::span<const Finding> findings;
   Device device;
-  Policy launch_policy;
-  std::optional<std::int64_t> max_copy_bytes;
-  Allocator& allocator;
-  bool capturing;
+  Circumstances circumstances;
   Wording wording;
 
-  Policy policy_at(std::optional<std::size_t> position) const {
-    return position ? call.parameters[*position].policy.value_or(launch_policy) : launch_policy;
+  bool may_stage(std::size_t position) const {
+    return policy_at(call, position, circumstances.policy) == Policy::copy;
   }
-};
-
-/// One staging buffer.
-struct Stage {
-  void move_to(std::uintptr_t address);
-
-  std::vector<std::size_t> positions{};  ///< Several if the same view was passed more than once.
-  View original;                         ///< Expanded, where the copy is.
-  View copy;  ///< Until it is allocated, at an address that stands in for the real one.
-  std::int64_t align = 1;
-  std::int64_t bytes = 0;  ///< To allocate, with the padding of the last row.
-  bool copy_in = false;
-  bool write_back = false;
 };
 
 /// Why the copies that a call needs must not be made.
@@ -52,17 +40,22 @@ struct Obstacle {
 };
 
 struct RepairPlan {
-  std::vector<Stage> stages;
+  std::vector<Stage> stages{};
   /// As the kernel gets them: copies in place of staged tensors, and stale strides left to be
   /// filled in. They refer to `stages`.
-  std::vector<Argument> arguments;
-  std::optional<Obstacle> obstacle;
+  std::vector<Argument> arguments{};
+  std::vector<Decision::Integer> integers{};
+  bool can_fill_in = true;  ///< There is a value for each stride and size that is left out.
+  std::optional<Obstacle> obstacle{};
   /// What is still wrong once the copies are made.
-  std::vector<Finding> remaining;
+  std::vector<Finding> remaining{};
 };
 
-/// Given `values`, it stores there the strides and sizes that go with the copies.
-RepairPlan plan_repair(const FaultyCall& faulty, void* const* values = nullptr);
+RepairPlan plan_repair(const FaultyCall& faulty);
+
+/// The strides and sizes that the kernel gets with `arguments` in place of those of the call.
+std::vector<Decision::Integer> integers_for(const Call& call, std::span<const Argument> arguments,
+                                            Device device);
 
 /// The first reason, if any, why these copies could turn a right launch into a wrong one.
 std::optional<Obstacle> find_obstacle(const FaultyCall& faulty, const RepairPlan& plan);

@@ -1,5 +1,7 @@
 #include "staging.hpp"
 
+#include <cstring>
+
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/convert.hpp>
 #include <strideguard/detail/text.hpp>
@@ -8,20 +10,24 @@
 
 namespace strideguard::detail {
 
-Staging::Staging(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
-                 std::span<Stage> stages)
-    : function_(function),
-      config_(config),
-      faulty_(faulty),
-      stages_(stages),
-      kernel_(kernel_name(function)) {
-  for (const Stage& stage : stages_) {
+Staging::Staging(const Launch& launch, const Decision& decision, Values values)
+    : launch_(launch),
+      stages_(decision.stages),
+      is_capturing_(decision.circumstances.is_capturing),
+      kernel_(kernel_name(launch.function)) {
+  for (Stage& stage : stages_) {
+    const View& given = *launch.call.arguments[stage.positions.front()].view;
+    stage.original = given.as_strided(stage.original.shape(), stage.original.strides());
     if (stage.copy_in) require_fit(stage, stage.original, stage.copy.dtype());
   }
   for (Stage& stage : stages_) allocate(stage);
-  count_copies(kernel_, faulty_.capturing, {.launches = 1});
+  count_copies(kernel_, is_capturing_, {.launches = 1});
   for (const Stage& stage : stages_) {
     if (stage.copy_in) counted_copy(stage.copy, stage.original);
+    const void* copy = stage.copy.data();
+    for (const std::size_t position : stage.positions) {
+      std::memcpy(values.by_argument[position], static_cast<const void*>(&copy), sizeof(copy));
+    }
   }
 }
 
@@ -35,9 +41,12 @@ void Staging::write_back() const {
 }
 
 void Staging::allocate(Stage& stage) {
+  if (const void* own = launch_.function.backend->allocate(stage)) {
+    return stage.move_to(reinterpret_cast<std::uintptr_t>(own));
+  }
   const std::int64_t slack = stage.align > Allocator::alignment ? stage.align : 0;
-  const Buffer& buffer = buffers_.emplace_back(stage.bytes + slack, faulty_.device, config_.stream,
-                                               &faulty_.allocator);
+  const Buffer& buffer = buffers_.emplace_back(stage.bytes + slack, launch_.device,
+                                               launch_.config.stream, launch_.config.allocator);
   const auto mask = static_cast<std::uintptr_t>(stage.align - 1);
   stage.move_to((reinterpret_cast<std::uintptr_t>(buffer.data()) + mask) & ~mask);
 }
@@ -45,7 +54,7 @@ void Staging::allocate(Stage& stage) {
 void Staging::require_fit(const Stage& stage, const View& source, Dtype dtype) const {
   if (!needs_value_check(source.dtype(), dtype)) return;
   const std::optional<std::string> misfit =
-      find_misfit(faulty_.device, source, dtype, config_.stream, faulty_.allocator);
+      find_misfit(launch_.device, source, dtype, launch_.config.stream, *launch_.config.allocator);
   if (!misfit) return;
   const bool is_result = &source == &stage.copy;
   const Finding finding{.rule = Rule::dtype,
@@ -53,13 +62,14 @@ void Staging::require_fit(const Stage& stage, const View& source, Dtype dtype) c
                                           *misfit, ", which does not fit ", dtype, "."),
                         .fix = is_result ? concat("pass a tensor of ", source.dtype())
                                          : concat("use a kernel that takes ", source.dtype())};
-  throw Refusal(headline(function_, config_, is_result ? "write-back refused" : "launch refused"),
-                {faulty_.call.about(stage.positions.front(), finding)});
+  throw Refusal(headline(launch_.function, launch_.config,
+                         is_result ? "write-back refused" : "launch refused"),
+                {launch_.call.about(stage.positions.front(), finding)});
 }
 
 void Staging::counted_copy(const View& destination, const View& source) const {
-  function_.backend->copy(faulty_.device, destination, source, config_.stream);
-  count_copies(kernel_, faulty_.capturing, {.copies = 1, .bytes = destination.bytes()});
+  launch_.function.backend->copy(launch_.device, destination, source, launch_.config.stream);
+  count_copies(kernel_, is_capturing_, {.copies = 1, .bytes = destination.bytes()});
 }
 
 }  // namespace strideguard::detail

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
 #include <strideguard/buffer.hpp>
-#include <strideguard/detail/backend.hpp>
+#include <strideguard/detail/decide.hpp>
 #include <strideguard/stats.hpp>
-
-#include "repair.hpp"
 
 namespace strideguard::detail {
 
@@ -16,10 +13,9 @@ namespace strideguard::detail {
 /// the buffers too, so only a check of values waits for the GPU. It refers to its arguments.
 class Staging {
  public:
-  /// Moves each stage's copy to its real address, and then copies in.
+  /// Allocates the decision's copies, copies in, and stores their addresses in `values`.
   /// Throws a Refusal if a value does not fit the integer type that it is converted to.
-  Staging(const Function& function, const LaunchConfig& config, const FaultyCall& faulty,
-          std::span<Stage> stages);
+  Staging(const Launch& launch, const Decision& decision, Values values);
 
   /// Likewise throws, before it has written anything.
   void write_back() const;
@@ -29,10 +25,9 @@ class Staging {
   void require_fit(const Stage& stage, const View& source, Dtype dtype) const;
   void counted_copy(const View& destination, const View& source) const;
 
-  const Function& function_;
-  const LaunchConfig& config_;
-  const FaultyCall& faulty_;
-  std::span<Stage> stages_;
+  const Launch& launch_;
+  std::vector<Stage> stages_;  ///< The decision's, at this launch's addresses.
+  bool is_capturing_;
   std::string kernel_;
   std::vector<Buffer> buffers_;
 };

@@ -1,5 +1,4 @@
-#include <mutex>
-
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/stats.hpp>
 
 #include "staging.hpp"
@@ -7,32 +6,17 @@
 namespace strideguard {
 namespace {
 
-struct Counters {
-  std::mutex mutex;
-  std::map<std::string, CopyStats> by_kernel;
-};
-
-Counters& counters() {
-  static Counters& counters =
-      *new Counters;  // Never destroyed: static destructors may still launch.
-  return counters;
-}
+constinit detail::ProcessState<std::map<std::string, CopyStats>> counters;
 
 }  // namespace
 
-std::map<std::string, CopyStats> copy_stats() {
-  const std::scoped_lock lock(counters().mutex);
-  return counters().by_kernel;
-}
+std::map<std::string, CopyStats> copy_stats() { return *counters.locked().value; }
 
-void reset_copy_stats() {
-  const std::scoped_lock lock(counters().mutex);
-  counters().by_kernel.clear();
-}
+void reset_copy_stats() { counters->clear(); }
 
 void detail::count_copies(const std::string& kernel, bool captured, const CopyCounts& counts) {
-  const std::scoped_lock lock(counters().mutex);
-  CopyStats& stats = counters().by_kernel[kernel];
+  const auto by_kernel = counters.locked();
+  CopyStats& stats = (*by_kernel.value)[kernel];
   CopyCounts& total = captured ? stats.captured : stats.direct;
   total.launches += counts.launches;
   total.copies += counts.copies;

@@ -1,7 +1,5 @@
 #include "arguments.hpp"
 
-#include <algorithm>
-
 #include <strideguard/detail/text.hpp>
 
 #include "torch.hpp"
@@ -12,7 +10,6 @@ using Kind = Argument::Kind;
 
 Arguments::Arguments(nb::handle describe) : describe_(describe) {
   views_.reserve(usual_tensors);
-  objects_.reserve(usual_tensors);
   arguments_.reserve(usual_values);
 }
 
@@ -23,8 +20,7 @@ bool Arguments::push(char letter, Argument argument) {
 }
 
 template <class Tensor>
-bool Arguments::push_view(const Tensor& tensor, PyObject* object) {
-  objects_.push_back(object);
+bool Arguments::push_view(const Tensor& tensor) {
   views_.emplace_back(tensor);
   return push('t', Argument(Kind::tensor));  // Views may yet move, so arguments() links them.
 }
@@ -32,14 +28,16 @@ bool Arguments::push_view(const Tensor& tensor, PyObject* object) {
 bool Arguments::add(nb::handle value) {
   PyObject* const object = value.ptr();
   if (is_plain_torch_tensor(value)) {
-    if (const std::optional<TorchTensor> tensor = read_tensor(value))
-      return push_view(*tensor, object);
+    if (const std::optional<TorchTensor> tensor = read_tensor(value)) return push_view(*tensor);
   }
   if (PyBool_Check(object)) return push('b', object == Py_True);
   if (PyLong_Check(object)) return add_integer(value);
   if (PyFloat_Check(object)) return push('f', PyFloat_AS_DOUBLE(object));
   if (value.is_none()) return push('n', {});
-  if (PyUnicode_Check(object)) return add_other(Other::plain);
+  if (PyUnicode_Check(object)) {
+    others_.push_back(nb::borrow(value));
+    return add_other(Other::plain);
+  }
   if (PyTuple_Check(object)) {
     form_ += '(';
     for (const nb::handle member : nb::borrow<nb::tuple>(value)) {
@@ -51,6 +49,7 @@ bool Arguments::add(nb::handle value) {
   if (nb::isinstance<HeldView>(value)) return push_view(nb::cast<const HeldView&>(value).view);
   if (Other other{}; nb::try_cast(value, other, /*convert=*/false)) return add_other(other);
   if (!describe_.is_valid()) throw nb::type_error("an argument is neither a view nor a number");
+  others_.push_back(nb::borrow(value));
   form_ += '*';
   return add(describe_(value));
 }
@@ -102,21 +101,16 @@ std::optional<std::int64_t> Arguments::replaced(const Contract& contract,
   const Parameter& parameter = contract.parameters()[position];
   const Argument& given = arguments_[position];
   const bool is_omitted = given.kind == Kind::absent;
-  // A size that passes is the tensor's own, or else there is no tensor to have one.
-  if (is_omitted ? !parameter.is_derived() : parameter.role != Role::stride) return std::nullopt;
   const std::int64_t stored = values_[position];
-  if (!is_omitted && stored == given.integer) return std::nullopt;
+  if (is_omitted ? !parameter.is_derived() : stored == given.integer) return std::nullopt;
+  // A size that passes is the tensor's own, or else there is no tensor to have one.
+  if (parameter.is_tensor() || (!is_omitted && parameter.role == Role::size)) return std::nullopt;
   // Only the low bytes were stored, if the contract gives a narrow type.
-  const DtypeInfo& type = info(*parameter.value_type);
+  const DtypeInfo& type = info(parameter.value_type.value_or(Dtype::int64));
   const std::int64_t unused = 64 - 8 * type.size;
   const std::uint64_t top = static_cast<std::uint64_t>(stored) << unused;
   return type.kind == DtypeKind::signed_integer ? static_cast<std::int64_t>(top) >> unused
                                                 : static_cast<std::int64_t>(top >> unused);
-}
-
-const View* Arguments::view_of(nb::handle tensor) const {
-  const auto found = std::ranges::find(objects_, tensor.ptr());
-  return found == objects_.end() ? nullptr : &views_[found - objects_.begin()];
 }
 
 Device Arguments::likely_device() const {
@@ -132,11 +126,6 @@ void bind_arguments(nb::module_& module) {
       .value("OPAQUE", Other::opaque)
       .value("OMITTED", Other::omitted)
       .value("TRACED", Other::traced);
-  module.def("likely_device", [](const nb::list& values) {
-    Arguments arguments;
-    arguments.add_all(values);
-    return number_of(arguments.likely_device());
-  });
 }
 
 }  // namespace strideguard::python

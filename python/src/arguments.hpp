@@ -42,17 +42,20 @@ class Arguments {
   detail::Call call(const Contract& contract);
   /// Where the launcher stores strides, sizes and the pointers of copies.
   void** slots();
-  /// The stride or size that it stored at a position, if the caller gave none or another.
+  /// The stride or size that it stored at a position, if the caller gave none or another. Under
+  /// inference, that may be one which the contract does not declare.
   std::optional<std::int64_t> replaced(const Contract& contract, std::size_t position) const;
-  /// That of a plain tensor which was added; null for any other value.
-  const View* view_of(nb::handle tensor) const;
+  /// The values that are neither plain tensors, numbers nor tuples.
+  std::span<const nb::object> others() const { return others_; }
+  /// For what lives no longer than this does.
+  std::pmr::memory_resource* memory() { return &memory_; }
   /// The first GPU that holds a tensor, or else the host.
   Device likely_device() const;
 
  private:
   bool push(char letter, Argument argument);
   template <class Tensor>
-  bool push_view(const Tensor& tensor, PyObject* object = nullptr);
+  bool push_view(const Tensor& tensor);
   bool add_integer(nb::handle value);
 
   static constexpr std::size_t usual_tensors = 16;
@@ -62,7 +65,7 @@ class Arguments {
   std::array<std::byte, 12288> stack_;
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
   std::pmr::vector<View> views_{&memory_};
-  std::pmr::vector<PyObject*> objects_{&memory_};  ///< For each view.
+  std::pmr::vector<nb::object> others_{&memory_};
   std::pmr::vector<Argument> arguments_{&memory_};
   std::pmr::vector<std::int64_t> values_{&memory_};
   std::pmr::vector<void*> slots_{&memory_};

@@ -1,54 +1,47 @@
 #pragma once
 
-#include <array>
-#include <optional>
 #include <string>
+#include <vector>
 
-#include <strideguard/detail/backend.hpp>
+#include <strideguard/detail/decide.hpp>
 
-#include "binding.hpp"
-
-// What the quick screen and the whole launch have in common.
+#include "allocator.hpp"
 
 namespace strideguard::python {
 
-/// A kernel that Python launches. On its own this runs nothing, and serves to check a call.
+/// What the launcher needs of Python to word a refusal or to stage a tensor: the policy, the
+/// caller's line, and the array library's stream and memory. It serves one launch.
 class Backend : public detail::Backend {
  public:
-  explicit Backend(Device device) : device_(device) {}
+  Backend(nb::handle source, bool is_torch) : source_(source), is_torch_(is_torch) {}
+  virtual ~Backend() = default;
 
   Device device() const final { return device_; }
-  void run(const detail::Function&, Device, const LaunchConfig&, void**) const override {}
   std::string name_of(const detail::Function&) const final { return "kernel"; }
+  const detail::Wording& wording() const final;
+  void complete(LaunchConfig& config) const final;
+  SourceLine caller(const LaunchConfig&) const final;
+  bool is_capturing(Stream stream) const final;
+  void* allocate(const detail::Stage& stage) const final;
+  void copy(Device device, const View& destination, const View& source, Stream stream) const final;
 
-  const detail::Wording& wording() const final {
-    static constexpr detail::Wording python{.copy_policy = "sg.policy(\"copy\")",
-                                            .declarations = "sg.guard",
-                                            .scaled_stride = "stride_of(scale=",
-                                            .mark_as_input = "declare it with sg.in_()"};
-    return python;
-  }
+ protected:
+  /// The library's array for the copy of the stage with this index, whose address is in `slot`.
+  nb::object array_of(std::size_t index, const detail::Stage& stage, const void* slot) const;
+
+  Device device_ = Device::host();
+  mutable std::vector<nb::object> copies_;  ///< For each stage, its tensor if allocate() made one.
 
  private:
-  Device device_;
+  /// The Scratch that does in Python what cannot be done natively.
+  nb::handle scratch() const;
+
+  nb::handle source_;
+  bool is_torch_;
+  mutable bool is_native_ = false;  ///< PyTorch's stream and allocator can be reached from here.
+  mutable nb::object scratch_;
+  mutable nb::object file_;
+  mutable LibraryAllocator allocator_{[this] { return scratch(); }};
 };
-
-/// From a tuple or a list of up to three integers.
-inline std::optional<std::array<std::int64_t, 3>> sizes_of(nb::handle given) {
-  std::array<std::int64_t, 3> sizes{1, 1, 1};
-  if (!PyTuple_Check(given.ptr()) && !PyList_Check(given.ptr())) return std::nullopt;
-  for (Py_ssize_t axis = 0; axis < PySequence_Fast_GET_SIZE(given.ptr()); ++axis) {
-    const nb::object extent = nb::borrow(PySequence_Fast_GET_ITEM(given.ptr(), axis));
-    if (axis == std::ssize(sizes) || !nb::try_cast(extent, sizes[axis])) return std::nullopt;
-  }
-  return sizes;
-}
-
-/// Anything else, such as a function, is left to the kernel's own library to judge, and counts as
-/// one block.
-inline Extents extents_of(nb::handle given) {
-  const auto sizes = sizes_of(given);
-  return sizes ? Extents{(*sizes)[0], (*sizes)[1], (*sizes)[2]} : Extents{};
-}
 
 }  // namespace strideguard::python

@@ -57,12 +57,11 @@ nb::list to_python(std::span<const Finding> findings);
 
 void bind_arguments(nb::module_& module);
 void bind_contracts(nb::module_& module);
+void bind_code(nb::module_& module);
 void bind_dlpack(nb::module_& module);
-void bind_judge(nb::module_& module);
-void bind_judged_grid(nb::module_& module);
-void bind_launch(nb::module_& module);
+void bind_guarded_call(nb::module_& module);
 void bind_operations(nb::module_& module);
-void bind_screen(nb::module_& module);
+void bind_policy(nb::module_& module);
 void bind_testing(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_torch_operations(nb::module_& module);

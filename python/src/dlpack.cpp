@@ -1,6 +1,8 @@
 #include "dlpack.hpp"
 
-#include <strideguard/detail/exchange.hpp>
+#include <nanobind/ndarray.h>
+
+#include <strideguard/dlpack.hpp>
 
 namespace strideguard::python {
 namespace {
@@ -12,24 +14,24 @@ const T* contents(nb::handle capsule, const char* name) {
 }
 
 std::optional<HeldView> exchanged_view(nb::handle array) {
-  const DlExchangeApi* api = exchange_api(array.type());
+  const DLPackExchangeAPI* api = exchange_api(array.type());
   if (api == nullptr) return std::nullopt;
-  DlVersionedTensor* lent = nullptr;
-  if (api->lend(array.ptr(), &lent) != 0) throw nb::python_error();
+  DLManagedTensorVersioned* lent = nullptr;
+  if (api->managed_tensor_from_py_object_no_sync(array.ptr(), &lent) != 0) throw nb::python_error();
   const nb::capsule owner(lent, [](void* held) noexcept {
-    auto* tensor = static_cast<DlVersionedTensor*>(held);
-    if (tensor->release != nullptr) tensor->release(tensor);
+    auto* tensor = static_cast<DLManagedTensorVersioned*>(held);
+    if (tensor->deleter != nullptr) tensor->deleter(tensor);
   });
-  return HeldView{detail::view_of_versioned(*lent), owner};
+  return HeldView{view(*lent), owner};
 }
 
 /// The capsule is left unconsumed, so that its own destructor releases the tensor.
 HeldView capsule_view(nb::handle capsule) {
-  if (const auto* lent = contents<DlVersionedTensor>(capsule, "dltensor_versioned")) {
-    return {detail::view_of_versioned(*lent), nb::borrow(capsule)};
+  if (const auto* lent = contents<DLManagedTensorVersioned>(capsule, "dltensor_versioned")) {
+    return {view(*lent), nb::borrow(capsule)};
   }
-  if (const auto* tensor = contents<DlTensor>(capsule, "dltensor")) {
-    return {detail::view_of_dltensor(*tensor), nb::borrow(capsule)};
+  if (const auto* tensor = contents<DLTensor>(capsule, "dltensor")) {
+    return {view(*tensor), nb::borrow(capsule)};
   }
   throw InvalidArgument("__dlpack__() returned no DLPack capsule");
 }
@@ -50,11 +52,11 @@ nb::ndarray<nb::array_api> to_dlpack(nb::handle held) {
 
 }  // namespace
 
-const DlExchangeApi* exchange_api(nb::handle type) {
-  const auto* api = contents<DlExchangeApi>(
+const DLPackExchangeAPI* exchange_api(nb::handle type) {
+  const auto* api = contents<DLPackExchangeAPIHeader>(
       nb::getattr(type, "__dlpack_c_exchange_api__", nb::none()), "dlpack_exchange_api");
-  while (api != nullptr && api->version.major != 1) api = api->older;
-  return api;
+  while (api != nullptr && api->version.major != 1) api = api->prev_api;
+  return reinterpret_cast<const DLPackExchangeAPI*>(api);
 }
 
 void bind_dlpack(nb::module_& module) {

@@ -35,25 +35,6 @@ void translate(const std::exception_ptr& thrown, void*) {
   }
 }
 
-/// Findings from Python, as a refusal shows them.
-std::string rendered(const nb::list& given) {
-  std::vector<Finding> findings;
-  for (const nb::handle each : given) {
-    const auto text = [each](const char* name) { return nb::cast<std::string>(each.attr(name)); };
-    Finding& finding = findings.emplace_back(
-        Finding{.severity = text("severity") == "note" ? Severity::note : Severity::error,
-                .message = text("message"),
-                .fix = text("fix"),
-                .argument = findings.size(),
-                .name = text("argument"),
-                .subject = text("subject")});
-    while (finding.rule != Rule::values && to_string(finding.rule) != text("rule")) {
-      finding.rule = static_cast<Rule>(static_cast<int>(finding.rule) + 1);
-    }
-  }
-  return render(findings);
-}
-
 void log_to_python(std::string_view message) {
   const nb::gil_scoped_acquire gil;
   nb::module_::import_("logging").attr("getLogger")("strideguard").attr("warning")("%s", message);
@@ -85,10 +66,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   strideguard::set_log_handler(log_to_python);
   module.attr("__version__") = STRIDEGUARD_VERSION;
-  module.def("render", rendered);
-  for (const auto bind : {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts,
-                          bind_judge, bind_judged_grid, bind_screen, bind_launch, bind_operations,
-                          bind_torch_operations, bind_testing}) {
+  for (const auto bind :
+       {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts, bind_code,
+        bind_guarded_call, bind_policy, bind_operations, bind_torch_operations, bind_testing}) {
     bind(module);
   }
 }

@@ -20,10 +20,10 @@ Method method_named(std::string_view name) {
 }
 
 void reduce_into_views(const HeldView& values, const HeldView* bounds, const Sums& sums,
-                       std::string_view method, nb::handle allocate) {
+                       std::string_view method, nb::handle scratch) {
   Results results{values.view};
   if (bounds != nullptr) results.bounds = bounds->view;
-  LibraryAllocator allocator(allocate);
+  LibraryAllocator allocator([scratch] { return scratch; });
   reduce_into(results, sums.exact, method, allocator);
 }
 
@@ -88,7 +88,7 @@ void bind_operations(nb::module_& module) {
                    })
       .def_prop_ro("dtype", [](const Sums& self) { return to_string(self.result.dtype); });
   module.def("reduce_into", reduce_into_views, arg("values"), arg("bounds").none(), arg("sums"),
-             arg("method"), arg("allocate"));
+             arg("method"), arg("scratch"));
   module.def("reducible", [](std::string_view dtype) {
     return to_string(detail::require_reducible(dtype_named(dtype)));
   });

@@ -9,7 +9,8 @@
 
 // DLPack leaves out a tensor's lazy bits and its storage, and asking Python for them would cost
 // more than the rest of a guarded launch. So they come from the libtorch that the process has
-// loaded. If that is not as expected here, nothing is read, and _libraries/torch.py asks Python.
+// loaded. If that is not as expected here, nothing is read, and _arrays/libraries/torch.py asks
+// Python.
 
 namespace strideguard::python {
 namespace {
@@ -25,7 +26,7 @@ using ReadInteger = std::int32_t (*)(const void* tensor, std::int64_t* out);  //
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
-  const DlExchangeApi* api = nullptr;
+  const DLPackExchangeAPI* api = nullptr;
   ReadBit is_neg = nullptr;
   ReadBit is_conj = nullptr;
   ReadInteger storage_offset = nullptr;
@@ -45,8 +46,8 @@ void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
   Torch found{.plain_types = {tensor_type.inc_ref(), parameter_type.inc_ref()},
               .api = exchange_api(tensor_type)};
   void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (found.api != nullptr && found.api->describe != nullptr && library != nullptr &&
-      look_up(library, "_ZN2at6native6is_negERKNS_6TensorE", found.is_neg) &&
+  if (found.api != nullptr && found.api->dltensor_from_py_object_no_sync != nullptr &&
+      library != nullptr && look_up(library, "_ZN2at6native6is_negERKNS_6TensorE", found.is_neg) &&
       look_up(library, "_ZN2at6native7is_conjERKNS_6TensorE", found.is_conj) &&
       look_up(library, "aoti_torch_get_storage_offset", found.storage_offset) &&
       look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
@@ -74,7 +75,7 @@ bool is_plain_torch_tensor(nb::handle object) {
 std::optional<TorchTensor> read_tensor(nb::handle tensor) {
   if (!torch) return std::nullopt;
   TorchTensor read;
-  if (torch->api->describe(tensor.ptr(), &read.described) != 0) {
+  if (torch->api->dltensor_from_py_object_no_sync(tensor.ptr(), &read.described) != 0) {
     PyErr_Clear();  // It holds a C++ stack trace. The caller's slower way names the cause.
     return std::nullopt;
   }

@@ -11,7 +11,7 @@ bool is_plain_torch_tensor(nb::handle object);
 
 /// A tensor of PyTorch's, with what DLPack leaves out. It is good until the tensor changes.
 struct TorchTensor {
-  DlTensor described;
+  DLTensor described{};
   std::int64_t storage_offset = 0;
   std::int64_t storage_bytes = 0;
   bool is_neg = false;
@@ -23,5 +23,12 @@ struct TorchTensor {
 
 /// Nothing if it cannot be read without Python.
 std::optional<TorchTensor> read_tensor(nb::handle tensor);
+
+/// PyTorch's current stream. Nothing if the device is not the current one, or if this PyTorch or
+/// this build cannot allocate and copy there without Python.
+std::optional<Stream> torch_stream(Device device);
+
+/// A new tensor from PyTorch's allocator, on a device that has a torch_stream().
+nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Device device);
 
 }  // namespace strideguard::python

@@ -7,7 +7,7 @@
 #include "torch.hpp"
 
 // The usual copy or reduction of PyTorch's tensors, in one native call: on small ones, the Python
-// around a kernel would cost more than its launch. Anything else is left to _operations.py.
+// around a kernel would cost more than its launch. Anything else is left to _arrays/eager.py.
 
 namespace strideguard::python {
 namespace {
@@ -68,25 +68,9 @@ std::optional<TorchTensor> read_operand(nb::handle object) {
   return tensor && !tensor->is_neg ? tensor : std::nullopt;
 }
 
-/// Nothing if another device would have to be made the current one, or our kernels cannot run.
-std::optional<Stream> current_stream(Device device) {
-  if (device == Device::host()) return Stream{};
-  if (!has_gpu() || runtime->empty_on_gpu.is_none() || runtime->current_gpu.is_none() ||
-      runtime->current_stream.is_none()) {
-    return std::nullopt;
-  }
-  // PyTorch may put off telling CUDA of a change, so both are asked.
-  if (device != current_gpu() || device.index != nb::cast<int>(runtime->current_gpu())) {
-    return std::nullopt;
-  }
-  return stream_of(nb::cast<std::uintptr_t>(runtime->current_stream(device.index)));
-}
-
 /// A contiguous tensor on the host or the current GPU, from PyTorch's allocator.
 HeldView empty(const Dims& shape, Dtype dtype, Device device) {
-  const nb::handle make = device == Device::host() ? runtime->empty_on_host : runtime->empty_on_gpu;
-  nb::object tensor =
-      make(to_python(shape), to_python(contiguous_strides(shape)), runtime->dtype_object(dtype));
+  nb::object tensor = torch_empty(shape, contiguous_strides(shape), dtype, device);
   return {View(read_tensor(tensor).value()), std::move(tensor)};
 }
 
@@ -112,7 +96,7 @@ nb::object contiguous(nb::handle x) {
   if (!tensor) return nb::none();
   const View source(*tensor);
   if (source.is_contiguous() && !source.is_conj()) return nb::borrow(x);
-  const std::optional<Stream> stream = current_stream(source.device());
+  const std::optional<Stream> stream = torch_stream(source.device());
   if (!stream) return nb::none();
   const HeldView result = empty(source.shape(), source.dtype(), source.device());
   {
@@ -135,7 +119,7 @@ nb::object reduce(const nb::tuple& arrays, const std::optional<Sizes>& axes,
   ExactSums exact{View(*x), is_dot ? std::optional<View>(*y) : std::nullopt,
                   axes ? ReducedAxes(*axes) : ReducedAxes()};
   const Device device = exact.x.device();
-  const std::optional<Stream> stream = current_stream(device);
+  const std::optional<Stream> stream = torch_stream(device);
   if (!stream) return nb::none();
   exact.stream = *stream;
 
@@ -157,6 +141,25 @@ nb::object reduce(const nb::tuple& arrays, const std::optional<Sizes>& axes,
 }
 
 }  // namespace
+
+std::optional<Stream> torch_stream(Device device) {
+  if (!runtime) return std::nullopt;
+  if (device == Device::host()) return Stream{};
+  if (!has_gpu() || runtime->empty_on_gpu.is_none() || runtime->current_gpu.is_none() ||
+      runtime->current_stream.is_none()) {
+    return std::nullopt;
+  }
+  // PyTorch may put off telling CUDA of a change, so both are asked.
+  if (device != current_gpu() || device.index != nb::cast<int>(runtime->current_gpu())) {
+    return std::nullopt;
+  }
+  return stream_of(nb::cast<std::uintptr_t>(runtime->current_stream(device.index)));
+}
+
+nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Device device) {
+  const nb::handle make = device == Device::host() ? runtime->empty_on_host : runtime->empty_on_gpu;
+  return make(to_python(shape), to_python(strides), runtime->dtype_object(dtype));
+}
 
 void bind_torch_operations(nb::module_& module) {
   using nb::arg;

@@ -3,6 +3,9 @@
 Importing this imports no array library, and does not touch CUDA.
 """
 
+from . import _startup  # noqa: F401  It has to come first.
+
+# isort: split
 from . import distributed, testing
 from ._arrays.operations import Bounded, contiguous, dot, overlaps, result_type, sum
 from ._core import __version__

@@ -8,6 +8,7 @@ import runpy
 import sys
 from types import ModuleType
 
+from . import _startup
 from ._errors import Error
 from ._watch import start as _watch
 
@@ -41,12 +42,11 @@ def _run(command: list[str], *, is_module: bool) -> None:
     sys.modules["strideguard.__main__"] = sys.modules["__main__"]
     program = sys.modules["__main__"] = ModuleType("__main__")
     vars(program)["__builtins__"] = builtins
+    _startup.hand_over(None if is_module else os.path.dirname(os.path.realpath(command[0])))
     if is_module:
         runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
         return
     path = program.__file__ = os.path.abspath(command[0])
-    if not getattr(sys.flags, "safe_path", False):
-        sys.path[0] = os.path.dirname(os.path.realpath(path))
     with open(path, "rb") as source:
         code = compile(source.read(), path, "exec")
     exec(code, vars(program))

@@ -4,7 +4,7 @@ import enum
 import os
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, Protocol, TypeVar, type_check_only
+from typing import Any, TypeVar
 
 from ._errors import Finding
 
@@ -123,116 +123,74 @@ def parse_parameter(json: str, place: str, /) -> Parameter: ...
 def parse_contract(json: str, /) -> Contract: ...
 def read_contract(path: str | os.PathLike[str], /) -> Contract: ...
 def check(contract: Contract, facts: list[Any], /) -> list[Finding]: ...
-def likely_device(facts: list[Any], /) -> int: ...
 def result_type(facts: list[Any], /) -> str | None: ...
 def printable(text: str, /) -> str: ...
 def did_you_mean(word: str, known: Sequence[str], /) -> str: ...
 
 # Launches.
 
-class Screen:
-    """Passes the valid calls of the forms that it has learnt."""
+class Signature:
+    """A kernel's parameters, and what has been learnt of its calls. _guard/source.py has more."""
 
     def __init__(
-        self, names: tuple[Any, ...], defaults: tuple[Any, ...], describe: Callable[[Any], Any], /
-    ) -> None: ...
-    def passed(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, block: Any, /
-    ) -> tuple[Any, ...] | None:
-        """The positional arguments to launch with. Strides are filled in there and in `kwargs`."""
-    def run_triton(
         self,
+        kernel: str,
+        identity: int,
+        names: tuple[str, ...],
+        defaults: tuple[Any, ...],
+        is_constant: dict[str, bool],
+        variadic: int | None,
+        describe: Callable[[Any], Any],
+        is_torch: bool,
+        infers: bool,
+        forecasts: bool,
+        has_tuples: bool,
+    ) -> None: ...
+    def launch(
+        self,
+        source: object,
         kernel: Any,
+        run: Callable[..., Any] | None,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         grid: Any,
-        judges: object,
+        block: Any,
+        may_copy: bool,
         /,
-    ) -> Any:
-        """What kernel.run() returns, or NotImplemented if the call does not pass."""
-    def learn(
-        self,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        contract: Contract,
-        if_only_read: Contract | None,
-        owners: Sequence[int],
-        device: int | Callable[[], int] | None,
-        /,
-    ) -> bool:
-        """Whether the form is new. `owners` has each leaf's parameter, or -1 inside a tuple."""
+    ) -> Any: ...
 
-class Judge:
-    """Judges the launches of one compiled Triton kernel. `named` has their values by name."""
+class Code:
+    """A kernel's code, for calls that have `arguments` values once they are laid flat."""
 
+    serial: int
+    blind_spot: str | None
     def __init__(
         self,
         llvm_ir: str,
-        places: Sequence[tuple[str, str, Sequence[int]]],
+        places: Sequence[tuple[str, int | None]],
+        arguments: int,
         constants: Sequence[int],
-        describe: Callable[[Any], Any],
-        /,
+        waivers: Sequence[str],
+        has_folded_ones: bool,
+        general: Callable[[], Code | None] | None,
     ) -> None:
-        """Each of the IR's parameters has a label, its value's name, and a path into tuples."""
-    def rule(
-        self, named: dict[str, Any], grid: Any, /
-    ) -> tuple[list[tuple[str, str, Finding | None, bool]], dict[str, Any]]:
-        """Each pointer's label, verdict and finding, and whether its offsets use a loaded value.
-
-        The dict is the same for launches that come out the same.
-        """
-    def other_errors(self, named: dict[str, Any], grid: Any, /) -> list[Finding]:
-        """Overlap and lazy bits, which are no part of a verdict."""
-    def settle(self, named: dict[str, Any], grid: Any, /) -> None:
-        """From now on, such launches are only counted."""
-    def forget(self) -> None: ...
-    def plan(
-        self, named: dict[str, Any], grid: Any, waived: Sequence[str], /
-    ) -> tuple[list[Parameter], bool, str]:
-        """A repair's parameters, whether no other integer can be a stride, and any obstacle."""
-    @property
-    def launches(self) -> list[int]:
-        """By verdict, from the best to the worst."""
-    @property
-    def remembered(self) -> int: ...
-    @property
-    def blind_spot(self) -> str | None: ...
-
-class JudgedGrid:
-    """A grid function. If `judges` is a dict, it finds a Judge there by the compiled kernel, and
-    calls judges.inspect(kernel, named, grid) unless that has the launch as settled.
-
-    One from a Screen calls judges.doubt_roles() if a tensor that overlaps may be written.
-    """
-
-    def __init__(self, grid: Any, judges: object, /) -> None: ...
-    def __call__(self, named: Any, /) -> Any: ...
+        """`places` has the name of each of the IR's parameters, and its argument's position."""
+    def judge(
+        self, facts: list[Any], grid: Sequence[int], /
+    ) -> tuple[str, list[tuple[str, str, Finding | None, bool, bool]]]:
+        """The worst verdict, and a row for each pointer as KernelRecord.add() takes it."""
 
 def can_read_ir() -> bool: ...
-def render(findings: list[Finding], /) -> str: ...
+def running_source() -> Any:
+    """The source whose kernel this thread is launching, or None."""
+
+def start_reporting() -> None:
+    """From now on, each launch is counted in its source's record()."""
+
+def call_between(before: Any, after: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls mark = before(), then the function, and last after(mark, None), even if it raised."""
+
 def default_policy() -> str: ...
-
-@type_check_only
-class _Site(Protocol):
-    device: int
-    stream: int
-    def is_capturing(self) -> bool: ...
-    def allocate(self, size: int) -> int: ...
-    def copy(self, destination: View, source: View) -> None: ...
-    def run(self, changes: dict[int, View | int]) -> None: ...
-
-def launch(
-    contract: Contract,
-    values: list[Any],
-    site: _Site,
-    *,
-    identity: int,
-    grid: Any,
-    block: Any,
-    policy: str | None,
-    max_copy_bytes: int | None,
-    where: tuple[bytes, int],
-) -> None: ...
 def require_policy(name: str, /) -> None: ...
 def copy_stats() -> dict[str, list[int]]:
     """Launches, copies and bytes; and then the same under capture."""
@@ -259,14 +217,14 @@ def reducible(dtype: str, /) -> str:
     """Its usual name. Raises InvalidArgument unless a sum can be rounded to it."""
 
 def reduce_into(
-    values: View, bounds: View | None, sums: Sums, method: str, allocate: Callable[[int], int]
+    values: View, bounds: View | None, sums: Sums, method: str, scratch: object
 ) -> None: ...
 def accumulate(state: View, sums: Sums, /) -> None: ...
 def round_into(value: View, state: View, stream: int, /) -> None: ...
 def use_torch_runtime(
     torch: ModuleType,
     recorders: tuple[Callable[[], object], ...],
-    empty_on_host: Callable[..., Any],
+    empty_on_host: Any,
     empty_on_gpu: Callable[..., Any] | None,
     current_gpu: Callable[[], int] | None,
     current_stream: Callable[[int], int] | None,

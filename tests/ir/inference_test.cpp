@@ -15,14 +15,14 @@ std::vector<std::string> names_in(const std::string& name) {
   return names;
 }
 
-Repair planned(const std::string& name, Triple grid, Triple block,
-               std::initializer_list<Argument> arguments,
-               const std::vector<std::string>& waived = {}) {
-  return plan_repair(kernel(name), launch_of(grid, block, arguments), names_in(name), waived);
+LaunchContract planned(const std::string& name, Triple grid, Triple block,
+                       std::initializer_list<Argument> arguments,
+                       const std::vector<std::string>& waived = {}) {
+  return launch_contract(kernel(name), launch_of(grid, block, arguments), names_in(name), waived);
 }
 
 /// "x; pitch = x.0": what is copied, and the strides that are replaced.
-std::string outline(const Repair& repair) {
+std::string outline(const LaunchContract& repair) {
   std::string text = repair.obstacle;
   for (const Parameter& each : repair.parameters) {
     const bool is_copied = each.is_tensor() && each.layout.kind == Kind::contiguous;
@@ -36,7 +36,7 @@ std::string outline(const Repair& repair) {
 
 TEST(InferredRepair, CopiesOnlyWhatIsFlagged) {
   const View plain = dense({64, 8});
-  const Repair repair = planned("add", {2}, {256}, {plain, transposed(64, 8), plain, 512});
+  const LaunchContract repair = planned("add", {2}, {256}, {plain, transposed(64, 8), plain, 512});
   EXPECT_EQ(outline(repair), "y");
   EXPECT_TRUE(repair.clears_constants);
   EXPECT_EQ(
@@ -70,13 +70,13 @@ TEST(InferredRepair, CopiesTheTensorWhoseStrideAnotherBorrows) {
 TEST(InferredRepair, IsRefusedIfAStrideIsCompiledIn) {
   const View stepped = dense({9, 96}).sliced(1, 0, 96, 3);
   EXPECT_THAT(planned("fixed_pitch", {9}, {32}, {stepped, dense({9, 32})}).obstacle,
-              HasSubstr("after the copy, x would be wrong"));
+              HasSubstr("even with the copies, x would be wrong"));
   // Three rows fit in the copy, and are the wrong ones.
   EXPECT_FALSE(planned("fixed_pitch", {3}, {32}, {stepped, dense({3, 32})}).clears_constants);
 }
 
 TEST(InferredRepair, TrustsNoIntegerAfterAnAmbiguousRuling) {
-  const Repair repair =
+  const LaunchContract repair =
       planned("dense_rows", {64}, {64}, {transposed(64, 64), dense({64, 64}), 64});
   EXPECT_FALSE(repair.clears_constants);
   EXPECT_EQ(repair.parameters[2].role, Role::undeclared);
@@ -84,7 +84,7 @@ TEST(InferredRepair, TrustsNoIntegerAfterAnAmbiguousRuling) {
 
 TEST(InferredRepair, TrustsNoIntegerIfTheKernelMayFollowMemory) {
   const View x = transposed(3, 40);
-  const Repair repair = planned("add_index", {1}, {128}, {x, x, 120});
+  const LaunchContract repair = planned("add_index", {1}, {128}, {x, x, 120});
   EXPECT_FALSE(repair.clears_constants);
   EXPECT_EQ(repair.parameters[2].role, Role::undeclared);
 }
@@ -107,12 +107,12 @@ TEST(InferredRepair, NeverStagesWhatOtherWorkMayShare) {
 }
 
 TEST(InferredRepair, AlignsACopyAndCannotMendASize) {
-  const Repair repair =
+  const LaunchContract repair =
       planned("by_fours", {1}, {32}, {dense({65}).sliced(0, 1, 65), dense({64}), 64});
   EXPECT_EQ(outline(repair), "x");
   EXPECT_EQ(repair.parameters[0].align, 16);
   EXPECT_EQ(planned("add", {1}, {32}, {dense({8}), dense({9}), dense({9}), 9}).obstacle,
-            "no layout is at fault");
+            "no tensor's layout is the cause");
 }
 
 std::string contract_of(const std::string& name) {

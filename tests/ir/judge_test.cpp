@@ -252,20 +252,11 @@ TEST(Judge, RefusesALaunchThatDoesNotFit) {
   EXPECT_THROW(judged("add", {1, 70'000}, {8}, {x, x, x, 8}), InvalidArgument);
 }
 
-TEST(Judge, TheKeyHoldsOnlyWhatReachesAnAddressOrAGuard) {
-  const auto key = [](std::int64_t blocks, std::initializer_list<Argument> arguments) {
-    std::vector<std::int64_t> words;
-    append_key(kernel("noisy"), launch_of({blocks}, {32}, arguments), words);
-    return words;
-  };
-  const View all = dense({200});
-  const auto usual = key(2, {all.sliced(0, 0, 64), 1, 0.5, 64});
-  EXPECT_EQ(key(2, {all.sliced(0, 3, 67), 2, 1.5, 64}), usual);
-  EXPECT_NE(key(3, {all.sliced(0, 0, 64), 1, 0.5, 64}), usual);
-  EXPECT_NE(key(2, {all.sliced(0, 0, 64), 1, 0.5, 63}), usual);
-  EXPECT_NE(key(2, {all.sliced(0, 0, 63), 1, 0.5, 64}), usual);
-  EXPECT_NE(key(2, {all.sliced(0, 0, 128, 2), 1, 0.5, 64}), usual);
-  EXPECT_NE(key(2, {dense({64}, Dtype::float16), 1, 0.5, 64}), usual);
+TEST(Judge, DependsOnlyOnWhatReachesAnAddressOrAPathCondition) {
+  std::vector<std::uint64_t> bits;
+  for (const Formal& formal : kernel("noisy").parameters) bits.push_back(relevant_bits_of(formal));
+  // The alignment of a float, a seed, a factor and a count.
+  EXPECT_THAT(bits, testing::ElementsAre(3, 0, 0, UINT64_MAX));
 }
 
 }  // namespace

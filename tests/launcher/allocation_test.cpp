@@ -94,16 +94,29 @@ TEST(Allocation, AFailureOfEachOneInARepairLeaksNothingAndLeavesTheTensorWhole) 
     return std::exchange(fatal_allocation, -1) > allocations;
   };
 
-  ASSERT_TRUE(succeeds(1'000'000)) << "the log and the counters keep what the first launch adds";
-  const int live_before = live_allocations;
-  int fatal = 1;
-  for (; !succeeds(fatal); ++fatal) {
-    ASSERT_TRUE(values == (Values{1, 2, 3, 4}) || values == (Values{2, 2, 6, 4})) << fatal;
-    ASSERT_EQ(live_allocations, live_before) << fatal;
-    ASSERT_EQ(staging.live_bytes, 0) << fatal;
-  }
-  EXPECT_EQ(values, (Values{2, 2, 6, 4}));
-  EXPECT_GT(fatal, 20);
+  // Returns how many allocations the launch makes. A new log handler forgets every decision.
+  const auto fail_each_in_turn = [&](bool is_new) {
+    const auto forget = [&] {
+      if (is_new) set_log_handler([](std::string_view) {});
+    };
+    EXPECT_TRUE(succeeds(1'000'000)) << "the counters keep what the first launch adds";
+    forget();
+    const int live_before = live_allocations;
+    int fatal = 1;
+    for (; !succeeds(fatal) && !::testing::Test::HasFailure(); ++fatal) {
+      forget();
+      EXPECT_TRUE(values == (Values{1, 2, 3, 4}) || values == (Values{2, 2, 6, 4})) << fatal;
+      EXPECT_EQ(live_allocations, live_before) << fatal;
+      EXPECT_EQ(staging.live_bytes, 0) << fatal;
+    }
+    EXPECT_EQ(values, (Values{2, 2, 6, 4}));
+    return fatal - 1;
+  };
+  const int when_new = fail_each_in_turn(true);
+  const int when_remembered = fail_each_in_turn(false);
+  EXPECT_GT(when_new, 20);
+  EXPECT_GT(when_remembered, 0);
+  EXPECT_LT(when_remembered, when_new / 2);
 }
 
 }  // namespace

@@ -159,3 +159,10 @@ def persistent_fill(out, m, n, TILE: tl.constexpr):
         row = (first + tile % height) * TILE + tl.arange(0, TILE)[:, None]
         col = tile % (8 * across) // height * TILE + tl.arange(0, TILE)[None, :]
         tl.store(out + row * n + col, 1.0, (row < m) & (col < n))
+
+
+@triton.jit
+def add_described(x, y, out):
+    first = tl.make_tensor_descriptor(x, [16, 16], [16, 1], [16, 16]).load([0, 0])
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + at, first + tl.load(y + at))

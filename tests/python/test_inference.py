@@ -204,8 +204,8 @@ def test_a_declared_contract_wins():
 
 
 def test_ir_that_cannot_be_parsed_lets_the_launch_go_on(monkeypatch, caplog):
-    judge = _core.Judge
-    monkeypatch.setattr(_core, "Judge", lambda ir, *rest: judge(f"{ir}\nnonsense", *rest))
+    code = _core.Code
+    monkeypatch.setattr(_core, "Code", lambda ir, **rest: code(f"{ir}\nnonsense", **rest))
     x, y = transposed(9, 7), randn(9, 7)
     with caplog.at_level(logging.DEBUG, "strideguard"):
         out = add_into(sg.guard(add), x, y, randn(9, 7))

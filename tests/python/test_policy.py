@@ -1,6 +1,7 @@
 """Policies, the log and the counters."""
 
 import _thread
+import asyncio
 import logging
 import os
 import subprocess
@@ -120,6 +121,59 @@ def test_backward_passes_under_different_policies_get_the_safest():
         seen = during_backward(lambda: on_a_thread_like_autograds(lambda: outcome(kernel)))
         done.set()
     assert seen == "refused"
+
+
+def test_a_block_belongs_to_its_task():
+    kernel = sg.guard(add)
+
+    async def main():
+        entered, ended = asyncio.Event(), asyncio.Event()
+
+        async def lax():
+            with sg.policy("off"):
+                await entered.wait()
+                seen = outcome(kernel)
+            ended.set()
+            return seen
+
+        async def repairing():
+            with sg.policy("copy"):
+                entered.set()
+                await ended.wait()
+                return outcome(kernel), await asyncio.to_thread(outcome, kernel)
+
+        async def without():
+            launch = lambda: outcome(kernel)  # noqa: E731
+            return launch(), during_backward(lambda: on_a_thread_like_autograds(launch))
+
+        return await asyncio.gather(lax(), repairing(), without())
+
+    assert asyncio.run(main()) == ["wrong", ("repaired", "repaired"), ("refused", "refused")]
+
+
+def inside(policy):
+    with sg.policy(policy):
+        yield
+
+
+def test_blocks_may_end_in_any_order():
+    kernel, first, second = sg.guard(add), inside("off"), inside("copy")
+    next(first), next(second)
+    first.close()
+    assert outcome(kernel) == "repaired"
+    second.close()
+    assert outcome(kernel) == "refused"
+
+
+def test_a_block_that_is_left_on_another_thread_holds_nowhere():
+    kernel, block = sg.guard(add), inside("off")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(next, block).result()
+        assert (pool.submit(outcome, kernel).result(), outcome(kernel)) == ("wrong", "refused")
+        block.close()
+        assert pool.submit(outcome, kernel).result() == "refused"
+    with ThreadPoolExecutor(1) as pool:  # Its thread may well get the same number.
+        assert pool.submit(outcome, kernel).result() == "refused"
 
 
 def test_stats_add_up_until_they_are_reset():

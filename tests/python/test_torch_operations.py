@@ -13,7 +13,7 @@ import torch
 from exact import cancelling, exact_dot, rounded
 from libraries import on_gpu, to_numpy
 from strideguard import _core
-from strideguard._arrays import operations as _operations
+from strideguard._arrays import eager
 from strideguard._arrays.libraries import library_named
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -31,8 +31,8 @@ def convert(request):
 
 @pytest.fixture
 def native_only(monkeypatch):
-    monkeypatch.delattr(_operations, "library_of")
-    monkeypatch.delattr(_operations, "operands")
+    monkeypatch.delattr(eager, "library_of")
+    monkeypatch.delattr(eager, "operands")
 
 
 @pytest.mark.usefixtures("native_only")

@@ -1,4 +1,4 @@
-"""Verdicts on the code that Triton compiles for an H100, which takes no GPU to compile."""
+"""Verdicts on the code that Triton compiles. Nothing is launched."""
 
 import os
 
@@ -7,43 +7,31 @@ import pytest
 import strideguard as sg
 import torch
 import triton
-import triton.language as tl
 from strideguard._core import HOST, View
-from strideguard._sources.triton.judges import judge_of_compiled
-from triton.backends.compiler import GPUTarget
-from triton.compiler.compiler import ASTSource, make_backend
-from triton.runtime.jit import create_function_from_signature
+from strideguard._sources.triton.code import compile_for
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from kernels import add, double_tiles, refused
+from kernels import add, double_tiles
 
 pytestmark = [
     pytest.mark.llvm,
     pytest.mark.skipif(
-        os.environ["TRITON_INTERPRET"] == "1", reason="Python.CompiledKernels runs these"
+        os.environ["TRITON_INTERPRET"] == "1", reason="the interpreter compiles nothing"
     ),
 ]
 
-HOPPER = GPUTarget("cuda", 90, 32)
 
-
-def compiled(kernel, *args, **kwargs):
-    """Specialised as for a launch."""
-    backend = make_backend(HOPPER)
-    bind = create_function_from_signature(kernel.signature, kernel.params, backend)
-    kwargs["enable_fp_fusion"] = True
-    named, kinds, given = bind(*args, **kwargs)
-    options, signature, constants, attributes = kernel._pack_args(
-        backend, kwargs, named, kinds, given
-    )
-    source = ASTSource(kernel, signature, constants, attributes)
-    return triton.compile(source, target=HOPPER, options=vars(options)), named
+def judged(kernel, grid, *args, facts=None, **kwargs):
+    """The launch's verdict, and a row for each pointer. `facts` replaces arguments by position."""
+    source = sg.guard(kernel)._source
+    code, _ = source.code(kernel, args, kwargs)
+    values = source.bind(args, kwargs).facts()
+    values = [(facts or {}).get(position, each) for position, each in enumerate(values)]
+    return code.judge(values, (*grid, 1, 1)[:3])
 
 
 def verdicts(kernel, grid, *args, **kwargs):
-    code, named = compiled(kernel, *args, **kwargs)
-    rulings, _ = judge_of_compiled(code, named).rule(named, grid)
-    return " ".join(verdict for _, verdict, _, _ in rulings)
+    return " ".join(row[1] for row in judged(kernel, grid, *args, **kwargs)[1])
 
 
 def dense(*shape, dtype=torch.float32):
@@ -129,7 +117,7 @@ def test_division_and_remainder(x):
 @pytest.mark.parametrize("x", [dense(50, 48), dense(48, 50).t(), dense(50, 144)[:, :48]])
 def test_block_pointers(x):
     try:
-        compiled(kernels.copy_blocks, x, x, 50, 48, 48, 1)
+        compile_for(kernels.copy_blocks, (x, x, 50, 48, 48, 1), {})
     except triton.CompilationError as error:
         pytest.skip(f"this Triton has no block pointers: {error.__cause__}")
     assert (
@@ -147,7 +135,7 @@ def test_a_pipelined_matmul(m, n, k, stages):
         grid = (triton.cdiv(m, 64) * triton.cdiv(n, 64),)
         arguments = (a, b, c, m, n, k, *a.stride(), *b.stride())
         options = {"TILE": 64, "DEPTH": 32, "num_stages": stages}
-        is_pipelined = "cp.async" in compiled(kernels.matmul, *arguments, **options)[0].asm["llir"]
+        is_pipelined = "cp.async" in compile_for(kernels.matmul, arguments, options).asm["llir"]
         assert is_pipelined or k % 16 != 0
         return verdicts(kernels.matmul, grid, *arguments, **options)
 
@@ -194,77 +182,17 @@ def test_programs_that_rewrite_one_element():
 
 def test_an_offset_that_wraps():
     x, out = torch.empty(1 << 16, 1 << 16, dtype=torch.int8, device="meta"), dense(1 << 16, 16)
-    code, named = compiled(
-        kernels.scale_rows, dense(1, dtype=torch.int8), out, 1 << 16, 16, BLOCK=16
-    )
-    named["x"] = View(256, "int8", x.shape, x.stride(), HOST)
-    judge = judge_of_compiled(code, named)
-    assert judge.rule(named, (1 << 15,))[0][0][1] == "safe"
-    assert judge.rule(named, (1 << 16,))[0][0][2].rule == "index_overflow"
+    arguments = (dense(1, dtype=torch.int8), out, 1 << 16, 16)
+    facts = {0: View(256, "int8", x.shape, x.stride(), HOST)}
+
+    def of_x(blocks):
+        return judged(kernels.scale_rows, (blocks,), *arguments, facts=facts, BLOCK=16)[1][0]
+
+    assert of_x(1 << 15)[1] == "safe"
+    assert of_x(1 << 16)[2].rule == "index_overflow"
 
 
 def test_descriptors_are_undecided():
     assert verdicts(kernels.describes, (1,), dense(16, 16), dense(16), 16) == "undecided safe"
     tiles = TensorDescriptor.from_tensor(dense(32, 16), [16, 16])
-    code, named = compiled(double_tiles, tiles, tiles)
-    judge = judge_of_compiled(code, named)
-    judge.rule(named, (2,))
-    assert judge.launches == [0, 1, 0, 0]
-
-
-@triton.jit
-def noise(out, seed, n):
-    at = tl.arange(0, 128)
-    tl.store(out + at, tl.rand(seed, at), at < n)
-
-
-def test_the_cache_is_bounded_and_blind_to_what_moves_no_address():
-    code, named = compiled(noise, dense(128), 2, 100)
-    judge = judge_of_compiled(code, named)
-    for seed in range(100):
-        judge.rule(named | {"out": dense(128), "seed": seed}, (1,))
-    assert judge.remembered == 1
-    for n in range(10_000):
-        judge.rule(named | {"n": n}, (1,))
-    assert 1 < judge.remembered <= 4096
-
-
-@pytest.fixture
-def guarded_on_paper(monkeypatch):
-    """A guard whose kernel is compiled, and asks for its grid as Triton's does, but never runs."""
-    monkeypatch.setattr("strideguard._sources.triton.guard._current_gpu", lambda: None)
-
-    def guard(function, **keywords):
-        grids = []
-
-        def run(*args, grid, warmup, **kwargs):
-            kernel, named = compiled(function, *args, **kwargs)
-            grids.append(grid(named))
-            return kernel
-
-        monkeypatch.setattr(function, "run", run)
-        return sg.guard(function, **keywords), grids
-
-    return guard
-
-
-def test_the_quick_way_judges_each_launch(guarded_on_paper):
-    guarded, grids = guarded_on_paper(kernels.scale_rows)
-    x, row, out = dense(9, 144)[:, :48], dense(48).expand(9, 48), dense(9, 48)
-    for _ in range(3):
-        guarded[(9,)](x, out, 144, 48, BLOCK=64)
-        guarded[lambda meta: (meta["cols"] - 39,)](row, out, 0, 48, BLOCK=64)
-        assert refused(lambda: guarded[(9,)](x, out, 48, 48, BLOCK=64)) == [("x", "layout")]
-        assert ("out", "self_overlap") in refused(lambda: guarded[(1,)](out, row, 0, 48, BLOCK=64))
-        assert refused(lambda: guarded[(1, 1 << 16)](x, out, 144, 48, BLOCK=64)) == [
-            ("", "launch_config")
-        ]
-    assert grids == [(9,)] * 6
-
-
-def test_the_quick_way_checks_descriptors(guarded_on_paper):
-    guarded, grids = guarded_on_paper(double_tiles)
-    source, target = (TensorDescriptor.from_tensor(dense(32, 48)[:, :16], [16, 16]) for _ in "st")
-    for _ in range(3):
-        guarded[(2,)](source, target)
-    assert grids == [(2,)] * 3
+    assert judged(double_tiles, (2,), tiles, tiles)[0] == "undecided"

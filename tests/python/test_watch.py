@@ -13,7 +13,7 @@ PROGRAM = """\
 import os, sys
 assert "triton" not in sys.modules
 import torch, triton, triton.language as tl
-device = "cpu" if os.environ["TRITON_INTERPRET"] == "1" else "cuda"
+device = "cuda" if torch.cuda.is_available() else __import__("stand_in").install() or "cpu"
 
 @triton.heuristics({"BLOCK": lambda args: 64})
 @triton.jit
@@ -44,6 +44,9 @@ def python(tmp_path):
         (tmp_path / "train.py").write_text(program)
         command = [sys.executable, "-B", *arguments]
         environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        environment["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [os.environ.get("PYTHONPATH"), os.path.dirname(__file__)])
+        )
         return subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
         )
@@ -106,6 +109,78 @@ def test_the_program_stays_the_main_module(python, how):
         == python(*how, program=program).stdout
         != ""
     )
+
+
+def test_overlap_is_reported_for_a_kernel_that_makes_a_descriptor(python):
+    program = PROGRAM + (
+        "from inferred_kernels import add_described\n"
+        "triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))\n"
+        "x = torch.randn(48, 16, device=device)\n"
+        "add_described[(1,)](x[:16], x[8:24], x[32:])\n"
+        "add_described[(1,)](x[:16], x[32:], x[8:24])\n"
+    )
+    report = squeezed(python("-m", "strideguard", "train.py", program=program).stderr)
+    assert "2 undecided; 1 with other errors x (aliasing)" in report
+
+
+def test_launches_that_are_refused_count_as_judged(python):
+    program = PROGRAM + (
+        "import contextlib, strideguard as sg\n"
+        "x = torch.randn(128, device=device)\n"
+        "for kernel in (double, sg.guard(double, x=sg.in_())):\n"
+        "    with contextlib.suppress(sg.Refusal): kernel[(1,)](x[:60], x[4:64], 60)\n"
+    )
+    done = python("-m", "strideguard", "--policy=refuse", "train.py", program=program)
+    assert done.stderr.endswith("1 safe, 1 under a declared contract; 2 refused\n")
+
+
+UNTOUCHED = """\
+import functools, gc, os, sys, weakref
+import triton, triton.language as tl
+print(sorted({"torch", "numpy"} & sys.modules.keys()))
+import torch
+device = "cuda" if torch.cuda.is_available() else __import__("stand_in").install() or "cpu"
+
+def made():
+    @triton.jit
+    def fill(out, BLOCK: tl.constexpr):
+        tl.store(out + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 1.0)
+    return fill
+
+class Preset(triton.runtime.KernelInterface):
+    def __init__(self, kernel, **constants):
+        self.fn = functools.partial(kernel.run, **constants)
+    def run(self, *args, **kwargs):
+        return self.fn(*args, **kwargs)
+
+fill, out, grids = made(), torch.zeros(48, device=device), []
+fill.add_pre_run_hook(lambda *args, **kwargs: print("hook"))
+triton.heuristics({"BLOCK": lambda args: 16 // args["grid"][0]})(fill)[(2,)](out)
+Preset(fill, BLOCK=16)[(1,)](out[16:])
+fill[lambda meta: grids.append(meta["BLOCK"]) or (1,)](out[32:], 16)
+print(out.sum().item(), grids)
+alive, fill = weakref.ref(fill), made()  # Triton itself keeps the last of each name.
+gc.collect()
+print(alive())
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--policy=copy"]])
+def test_a_right_program_does_just_what_it_does_alone(python, options):
+    done = python("-m", "strideguard", *options, "train.py", program=UNTOUCHED)
+    assert done.stdout == python("train.py", program=UNTOUCHED).stdout
+    assert done.stdout.endswith("hook\nhook\nhook\n48.0 [16]\nNone\n")
+    assert done.stderr.endswith("judged in this process: 3 safe\n")
+
+
+@pytest.mark.parametrize("how", [["train.py"], ["-m", "train"]])
+def test_the_programs_own_modules_are_neither_hidden_nor_taken_for_ours(python, tmp_path, how):
+    names = ["argparse", "dataclasses", "json", "logging", "numbers", "textwrap"]
+    for name in names:
+        (tmp_path / f"{name}.py").write_text(f"print('own {name}')")
+    done = python("-m", "strideguard", *how, program=f"print('start'); import {', '.join(names)}")
+    assert done.stdout.splitlines() == ["start", *(f"own {name}" for name in names)]
+    assert done.stderr.endswith("none\n")
 
 
 def test_a_waiver(python):

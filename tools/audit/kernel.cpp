@@ -187,10 +187,10 @@ void KernelCheck::judge(std::span<AuditedFile* const> files) {
     tensor != nullptr ? add_finding(*tensor->report, std::move(finding))
                       : last.findings.push_back(std::move(finding));
   };
-  std::map<const TensorReport*, ir::Verdict> verdicts;
+  std::map<const TensorReport*, Verdict> verdicts;
   for (const ir::Ruling& ruling : judgement.rulings) {
-    if (ruling.verdict != ir::Verdict::safe) {
-      report(ir::to_finding(ruling, launch, names[ruling.argument], ir::Addresses::on_paper));
+    if (ruling.verdict != Verdict::safe) {
+      report(ir::to_finding(ruling, launch, names[ruling.argument], ir::Addresses::made_up));
     }
     if (given[ruling.argument] == nullptr) continue;
     TensorReport& tensor = *given[ruling.argument]->report;

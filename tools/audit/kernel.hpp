@@ -42,7 +42,7 @@ class KernelCheck {
   ir::Launch launch_;
   std::vector<std::string> words_;
   std::vector<Argument> scalars_;  ///< For each parameter; absent for a tensor.
-  std::optional<ir::Verdict> worst_;
+  std::optional<Verdict> worst_;
 };
 
 }  // namespace strideguard::audit

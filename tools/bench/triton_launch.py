@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from strideguard import _core
 
-DECLARED_TARGET_US, INFERRED_TARGET_US = 2.0, 3.0
+DECLARED_TARGET_US, INFERRED_TARGET_US, REPAIR_TARGET = 2.0, 3.0, 1.2
 ROUNDS, WARM_UP_ROUNDS, BURST = 1001, 20, 50
 ROWS, COLS = 16, 1024
 
@@ -32,6 +32,12 @@ def add(
     tl.store(out + dense, total, mask)
 
 
+@triton.jit
+def add_flat(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) -> None:
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
+
+
 class MadeContiguous:
     """What people use in place of a guard."""
 
@@ -43,27 +49,66 @@ class MadeContiguous:
         return launch
 
 
-def microseconds(kernel: Any, x: Any, y: Any, out: Any) -> float:
-    pitch = x.stride(0)
+def per_call(call: Callable[[], object]) -> float:
+    """In microseconds."""
     torch.cuda.synchronize()  # So that no launch waits for room in the queue.
     start = time.perf_counter()
     for _ in range(BURST):
-        kernel[(ROWS,)](x, y, out, pitch, COLS, BLOCK=COLS)
+        call()
     return (time.perf_counter() - start) * 1e6 / BURST
 
 
-def print_row(name: str, kernel: Any, x: Any, target: float | None = None) -> None:
+def microseconds(kernel: Any, x: Any, y: Any, out: Any) -> float:
+    pitch = x.stride(0)
+    return per_call(lambda: kernel[(ROWS,)](x, y, out, pitch, COLS, BLOCK=COLS))
+
+
+def print_repair(name: str, kernel: Any, x: Any, grid: Any, **block: int) -> None:
+    """A launch that a bare guard repairs, beside .contiguous() and a bare launch."""
+    guarded, y, out = sg.guard(kernel), torch.randn(x.shape, device="cuda"), x.new_zeros(x.shape)
+    n = x.numel()
+    with sg.policy("copy"):
+        guarded[grid](x, y, out, n, **block)
+        torch.testing.assert_close(out, x + y, rtol=0, atol=0)
+        rounds = [
+            (
+                per_call(lambda: kernel[grid](x.contiguous(), y, out, n, **block)),
+                per_call(lambda: guarded[grid](x, y, out, n, **block)),
+            )
+            for _ in range(WARM_UP_ROUNDS + ROUNDS // 4)
+        ][WARM_UP_ROUNDS:]
+    peer = statistics.median(before for before, _ in rounds)
+    low, median, high = statistics.quantiles(ours / before for before, ours in rounds)
+    verdict = f"<= {REPAIR_TARGET} {'met' if median <= REPAIR_TARGET else 'MISSED'}"
+    print(f"{name:62} {peer:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
+
+
+def print_repairs() -> None:
+    def blocks(meta: dict[str, int]) -> tuple[int]:
+        return (triton.cdiv(meta["n"], meta["BLOCK"]),)
+
+    print(f"\n{'repairs of [2048, 8], beside .contiguous() and a bare launch':62}   peer   times")
+    broadcast = torch.randn(2048, 1, device="cuda").expand(2048, 8)
+    transposed = torch.randn(8, 2048, device="cuda").t()
+    print_repair("broadcast", add_flat, broadcast, (16,), BLOCK=1024)
+    print_repair("transposed", add_flat, transposed, (16,), BLOCK=1024)
+    print_repair("broadcast, with a grid function", add_flat, broadcast, blocks, BLOCK=1024)
+    tuned = triton.autotune([triton.Config({"BLOCK": each}) for each in (512, 1024)], ["n"])
+    print_repair("the same under an autotuner", tuned(add_flat), broadcast, blocks)
+
+
+def print_row(name: str, kernel: Any, x: Any, target: float | None = None, bare: Any = add) -> None:
     dense, y, out = x.contiguous(), torch.randn_like(x).contiguous(), x.new_zeros(x.shape)
     microseconds(kernel, x, y, out)
     torch.testing.assert_close(out, x + y, rtol=0, atol=0)
     rounds = [
-        (microseconds(add, dense, y, out), microseconds(kernel, x, y, out))
+        (microseconds(bare, dense, y, out), microseconds(kernel, x, y, out))
         for _ in range(WARM_UP_ROUNDS + ROUNDS)
     ][WARM_UP_ROUNDS:]
-    bare = statistics.median(before for before, _ in rounds)
+    peer = statistics.median(before for before, _ in rounds)
     low, median, high = statistics.quantiles(ours - before for before, ours in rounds)
     verdict = f"<= {target} {'met' if median <= target else 'MISSED'}" if target else ""
-    print(f"{name:62} {bare:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
+    print(f"{name:62} {peer:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
 
 
 def main() -> None:
@@ -89,12 +134,16 @@ def main() -> None:
             "the same for one row, broadcast": x[0].expand(x.shape),
         }.items():
             print_row(name, sg.guard(add), view, INFERRED_TARGET_US)
+        one_config = triton.autotune([triton.Config({})], [])(triton.jit(add.fn))
+        print_row("the same under an autotuner", sg.guard(one_config), x, bare=one_config)
     else:
         print("Skipped the guards that infer: strideguard was built without LLVM 22.")
     print_row("@sg.guard with a full contract", sg.guard(add, declared), x, DECLARED_TARGET_US)
     print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
     repairing = sg.guard(add, declared, policy="copy")
     print_row("@sg.guard, repaired by a copy of 64 KiB", repairing, x.t().contiguous().t())
+    if _core.can_read_ir():
+        print_repairs()
 
 
 if __name__ == "__main__":

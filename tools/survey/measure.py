@@ -2,15 +2,15 @@
 
 import json
 import sys
-import time
+import timeit
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import strideguard as sg
 import trials
-from strideguard._sources.triton import inspector, judges
+from strideguard._sources.triton.source import TritonSource
 from strideguard._watch import report as _report
 from workloads import WORKLOADS, Workload
 
@@ -21,26 +21,18 @@ def times() -> dict[str, Any]:
     """Of every workload, each the best of a few."""
     summary_ms: dict[Any, float] = {}
     shape_us: dict[Any, float] = {}
-    inspect = inspector.Inspector.inspect
 
-    def timed(self: inspector.Inspector, compiled: Any, named: Any, grid: Any) -> None:
-        for _ in range(REPEATS):
-            start = time.perf_counter()
-            judge = judges.judge_of_compiled(compiled, named)
-            summary_ms[compiled] = min(
-                summary_ms.get(compiled, 1e9), (time.perf_counter() - start) * 1e3
-            )
-        for _ in range(REPEATS):
-            assert not isinstance(judge, judges.Unreadable), judge
-            judge.forget()
-            start = time.perf_counter()
-            judge.rule(named, grid)
-            shape_us[compiled] = min(
-                shape_us.get(compiled, 1e9), (time.perf_counter() - start) * 1e6
-            )
-        inspect(self, compiled, named, grid)
+    def best_of_a_few(work: Callable[[], object]) -> float:
+        return min(timeit.repeat(work, number=1, repeat=REPEATS))
 
-    with mock.patch.object(inspector.Inspector, "inspect", timed):
+    def timed(source: TritonSource, kernel: Any, args: Any, kwargs: Any, grid: Any) -> None:
+        code, compiled = source.code(kernel, args, kwargs)
+        assert code is not None, source.name
+        facts, blocks = source.bind(args, kwargs).facts(), (*grid, 1, 1)[:3]
+        summary_ms[compiled] = 1e3 * best_of_a_few(lambda: source.code(kernel, args, kwargs))
+        shape_us[compiled] = 1e6 * best_of_a_few(lambda: code.judge(facts, blocks))
+
+    with mock.patch.object(TritonSource, "report_on", timed):
         for make in WORKLOADS.values():
             trials.forward_and_backward(make(), lambda _: trials.dense)
     return {"summary_ms": list(summary_ms.values()), "shape_us": list(shape_us.values())}

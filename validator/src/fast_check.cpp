@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <map>
 
@@ -211,6 +212,11 @@ void pair_tensors(FastCheck& fast_check, Parameters parameters) {
 }
 
 }  // namespace
+
+std::uint64_t next_serial() {
+  static constinit std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
 
 FastCheck::FastCheck(std::span<const Parameter> parameters, std::pmr::memory_resource* memory)
     : tensors(memory),

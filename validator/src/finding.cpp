@@ -33,6 +33,11 @@ std::string_view to_string(Rule rule) {
   return names[static_cast<std::size_t>(rule)];
 }
 
+std::string_view to_string(Verdict verdict) {
+  constexpr std::array names{"safe", "undecided", "suspect", "wrong"};
+  return names[static_cast<std::size_t>(verdict)];
+}
+
 std::string_view to_string(Severity severity) {
   return severity == Severity::error ? "error" : "note";
 }

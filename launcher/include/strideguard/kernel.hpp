@@ -148,7 +148,7 @@ class Kernel<Target<Ps...>, Declarations...> {
     };
     if constexpr (has_spans) {
       detail::ListFrame<std::tuple<Ps...>, takes<Ps>(I)...> frame(argument_for<I>(arguments...)...);
-      return use_frame(*lists_.of_length(contract_, frame.length()), frame);
+      return use_frame(*detail::contract_of_length(contract_, frame.length()), frame);
     } else {
       detail::Frame<std::tuple<Ps...>, (takes<Ps>(I) == Takes::tensor)...> frame(
           argument_for<I>(arguments...)...);
@@ -168,7 +168,6 @@ class Kernel<Target<Ps...>, Declarations...> {
 
   Target<Ps...> target_;
   Contract contract_;
-  [[no_unique_address]] std::conditional_t<has_spans, detail::ListContracts, std::tuple<>> lists_;
 };
 
 template <class... Ps, class... Declarations>

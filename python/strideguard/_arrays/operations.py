@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 from .. import _core
-from .._core import HOST
 from .._errors import InvalidArgument, require_name
 from .._guard.policy import is_compiling
+from . import eager
 from .libraries import describe, dtype_name, library_named, library_of
-from .libraries.scratch import Scratch
-from .operands import operands
 
 Array = TypeVar("Array")
 Axis: TypeAlias = int | Sequence[int] | None
@@ -57,25 +55,10 @@ def contiguous(x: Array) -> Array:
     if not is_compiling() and (done := _core.torch_contiguous(x)) is not None:
         return done
     if _needs_torch_operator(x):
-        from . import torch_autograd as _torch_operators
+        from . import torch_autograd
 
-        return cast(Array, _torch_operators.contiguous(x))
-    return cast(Array, copy_unless_contiguous(x))
-
-
-def copy_unless_contiguous(x: Any) -> Any:
-    library = library_of(x)
-    x = library.readable(x)
-    view = library.view(x)
-    if view.is_contiguous and not view.is_lazy:
-        return x
-    with library.on(view.device):
-        result = library.empty(view.shape, view.dtype, view.device)
-        if view.device == HOST or _core.has_gpu():
-            _core.copy(library.view(result), view, library.stream(view.device))
-        else:
-            library.copy(library.view(result), view)
-        return library.finish(result)
+        return cast(Array, torch_autograd.contiguous(x))
+    return cast(Array, eager.copy_unless_contiguous(x))
 
 
 def axes_of(axis: Axis) -> list[int] | None:
@@ -86,36 +69,14 @@ def axes_of(axis: Axis) -> list[int] | None:
     return [operator.index(each) for each in (axis if isinstance(axis, Sequence) else [axis])]
 
 
-def reduce(
-    arrays: Sequence[Any],
-    axes: Sequence[int] | None,
-    method: str,
-    dtype: str | None,
-    keepdims: bool,
-    with_bound: bool,
-) -> list[Any]:
-    """The values, and the bounds if they are wanted."""
-    with operands(*arrays) as given:
-        library = given.library
-        sums = given.sums(axes)
-        dtype = _core.reducible(dtype or sums.dtype)
-        shape = sums.kept_shape if keepdims else sums.shape
-        dtypes = [dtype, "float64"] if with_bound else [dtype]
-        results = [library.empty(shape, each, given.device) for each in dtypes]
-        values = library.view(results[0])
-        bounds = library.view(results[1]) if with_bound else None
-        _core.reduce_into(values, bounds, sums, method, Scratch(library, given.device).allocate)
-        return [library.finish(result) for result in results]
-
-
 def _reducer_of(arrays: Sequence[Any]) -> Callable[..., list[Any]]:
     if _needs_torch_operator(*arrays):
-        from . import torch_autograd as _torch_operators
+        from . import torch_autograd
 
-        return _torch_operators.reduce
+        return torch_autograd.reduce
     if any(_needs_torch_operator(array) for array in arrays):
         raise TypeError("a tensor that PyTorch must follow can only go with another tensor")
-    return reduce
+    return eager.reduce
 
 
 def _name_the_misfit(axes: list[int] | None, method: str, dtype: str | None) -> None:

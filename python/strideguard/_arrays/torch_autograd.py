@@ -7,12 +7,12 @@ import torch
 
 from .. import _core
 from .._errors import InvalidArgument
-from . import operations as _operations
+from . import eager
 
 
 def _copy_now(x: torch.Tensor) -> torch.Tensor:
     if (copy := _core.torch_contiguous(x)) is None:
-        copy = _operations.copy_unless_contiguous(x)
+        copy = eager.copy_unless_contiguous(x)
     # An operator may not return its input, and a compiler may have changed that one's strides.
     return x.clone(memory_format=torch.contiguous_format) if copy is x else copy
 
@@ -53,7 +53,7 @@ def _reduce_now(
     with_bound: bool,
 ) -> list[torch.Tensor]:
     given = tuple(tensors), axes, method, dtype, True, with_bound
-    return _core.torch_reduce(*given) or _operations.reduce(*given)
+    return _core.torch_reduce(*given) or eager.reduce(*given)
 
 
 def _reduced(axes: Sequence[int] | None, rank: int) -> list[int]:
@@ -65,7 +65,7 @@ def _reduced(axes: Sequence[int] | None, rank: int) -> list[int]:
     return [axis % rank for axis in axes]
 
 
-def _reduce_on_paper(
+def _reduce_metadata(
     tensors: list[torch.Tensor],
     axes: list[int] | None,
     method: str,
@@ -98,7 +98,7 @@ def _reduce_batch(
 
 
 _reduce = torch.library.custom_op("strideguard::reduce", _reduce_now, mutates_args=())
-_reduce.register_fake(_reduce_on_paper)
+_reduce.register_fake(_reduce_metadata)
 _reduce.register_vmap(_reduce_batch)
 
 

@@ -23,6 +23,7 @@ class Formal(NamedTuple):
     default: Any = Other.OMITTED
     dtype: str | None = None  # That it has or points to, if the kernel's signature says.
     is_variadic: bool = False
+    is_constant: bool = False  # The kernel is compiled for its value.
 
 
 class TensorDescriptor(NamedTuple):
@@ -30,6 +31,18 @@ class TensorDescriptor(NamedTuple):
 
     base: View
     strides: tuple[int, ...] | Other | None  # None if it is read flat, and opaque if it may be.
+
+
+def members_of(
+    name: str, path: tuple[int, ...], value: Any
+) -> Iterator[tuple[str, tuple[int, ...], Any]]:
+    """The name, the path through tuples and the value of each part that is no tuple."""
+    if isinstance(value, tuple):
+        labels = getattr(value, "_fields", range(len(value)))
+        for index, member in enumerate(value):
+            yield from members_of(f"{name}.{labels[index]}", (*path, index), member)
+    else:
+        yield name, path, value
 
 
 def tuple_like(model: tuple[Any, ...], members: Sequence[Any]) -> tuple[Any, ...]:
@@ -118,12 +131,11 @@ class Call:
 
     def given(self) -> dict[str, Any]:
         """By name, with the keywords that are no parameters."""
-        present = (
-            node
-            for node in self.nodes
-            if not any(leaf.value is Other.OMITTED for leaf in node.leaves())
-        )
-        return {**self._kwargs, **{node.name: node.value for node in present}}
+        named = {**self._kwargs, **{node.name: node.value for node in self.nodes}}
+        for node in self.nodes:
+            if any(leaf.value is Other.OMITTED for leaf in node.leaves()):
+                del named[node.name]
+        return named
 
     def form(self) -> tuple[object, ...]:
         """Calls of one form have one contract."""

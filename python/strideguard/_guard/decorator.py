@@ -11,7 +11,7 @@ from .call import Call, Formal
 from .contract import Contract, ContractLike, Declared, as_contract
 from .declare import Declaration
 from .guard import Guard
-from .policy import Settings
+from .policy import Settings, follow_backward_passes
 from .resolve import Resolver
 
 Kernel = TypeVar("Kernel")
@@ -75,6 +75,7 @@ def _make_guard(
 ) -> Guard:
     if isinstance(kernel, Guard):
         raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
+    follow_backward_passes()
     packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
     is_triton = "triton" in packages and hasattr(kernel, "run")
     if waived and (contract.declarations or not is_triton):
@@ -83,12 +84,13 @@ def _make_guard(
         )
     if is_triton:
         from .._sources.triton.guard import TritonGuard
+        from .._sources.triton.source import TritonSource
 
-        return TritonGuard(kernel, contract, settings, waived)
+        return TritonGuard(kernel, TritonSource(kernel, contract, settings, waived))
     if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
-        from .._sources.cupy.guard import RawKernelGuard
+        from .._sources.cupy.guard import RawKernelGuard, RawKernelSource
 
-        return RawKernelGuard(kernel, contract, settings)
+        return RawKernelGuard(kernel, RawKernelSource(kernel, contract, settings))
     raise TypeError(
         f"sg.guard takes a Triton kernel or a CuPy RawKernel, not {type(kernel).__name__}. "
         "It goes above @triton.jit, @triton.autotune and @triton.heuristics."
@@ -101,7 +103,7 @@ def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Fi
     Nothing is launched or refused. Scalars, strides and sizes may be left out.
     """
     if isinstance(contract, Guard):
-        return contract._findings(args, kwargs)
+        return contract._source.findings(contract._kernel, args, kwargs)
     contract = as_contract(contract)
     kernel, names = _core.printable(contract.kernel), list(contract.declarations)
     for name in kwargs.keys() - names:

@@ -1,14 +1,15 @@
-"""Which policy holds where."""
+"""Which policy holds where. What a policy does to a launch is the launcher's to decide."""
 
 import operator
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import ContextDecorator
-from types import FrameType
+from contextvars import ContextVar, Token
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from .. import _core
+from .. import _core, _slower
 from .._errors import InvalidArgument, require_name
 
 
@@ -29,14 +30,6 @@ class Settings(NamedTuple):
                 raise InvalidArgument(f"max_copy_bytes cannot be {limit}")
 
 
-def merged(*innermost_first: Settings) -> Settings:
-    name, limit = None, None
-    for settings in innermost_first:
-        name = settings.policy if name is None else name
-        limit = settings.max_copy_bytes if limit is None else limit
-    return Settings(name, limit)
-
-
 class _Traced(threading.local):
     """The blocks that torch.compile has entered. It can follow nothing more than an attribute."""
 
@@ -44,8 +37,16 @@ class _Traced(threading.local):
         self.blocks: tuple[Settings, ...] = ()
 
 
+@dataclass(eq=False)
+class _Block:
+    settings: Settings
+    token: "Token[tuple[_Block, ...]] | None" = None  # It knows the context that the block is in.
+
+
+_UNSET = Settings()
 traced = _Traced()
-_blocks_by_thread: dict[int, tuple[Settings, ...]] = {}
+_blocks: ContextVar[tuple[_Block, ...]] = ContextVar("strideguard_blocks", default=())
+_waiting_for_backward: dict[int, tuple[str | None, int | None]] = {}  # By thread.
 
 
 def is_compiling() -> bool:
@@ -54,59 +55,87 @@ def is_compiling() -> bool:
 
 
 class policy(ContextDecorator):
-    """What this thread's guarded launches do about a finding: "refuse", "copy", "warn" or "off".
+    """What guarded launches do about a finding: "refuse", "copy", "warn" or "off".
 
-    It holds in the backward passes that the thread starts, too.
+    The block holds in the thread or asyncio task that enters it, and in the tasks and backward
+    passes that are started from there.
     """
 
     def __init__(self, name: str, *, max_copy_bytes: int | None = None) -> None:
         self._settings = Settings(name, max_copy_bytes)
+        self._entered: list[_Block] = []
         if not is_compiling():
             self._settings.require_valid()
 
     def __enter__(self) -> None:
         if is_compiling():
             traced.blocks = (self._settings, *traced.blocks)
-        else:
-            thread = threading.get_ident()
-            _blocks_by_thread[thread] = (self._settings, *_blocks_by_thread.get(thread, ()))
+            return
+        follow_backward_passes()
+        block = _Block(self._settings)
+        outer = (each for each in _blocks.get() if each.settings is not _UNSET)
+        block.token = _blocks.set((block, *outer))
+        self._entered.append(block)
 
     def __exit__(self, *exception: object) -> None:
-        if traced.blocks:
+        if traced.blocks and traced.blocks[0] == self._settings:
             traced.blocks = traced.blocks[1:]
-        elif outer := _blocks_by_thread.pop(threading.get_ident())[1:]:
-            _blocks_by_thread[threading.get_ident()] = outer
+            return
+        # Generators can end their blocks in any order, and on any thread.
+        blocks = _blocks.get()
+        block = next((each for each in blocks if each in self._entered), self._entered[-1])
+        self._entered.remove(block)
+        token, block.token = block.token, None
+        assert token is not None
+        try:
+            _blocks.reset(token)
+        except ValueError:  # Another context entered it, and cannot be changed from here.
+            block.settings = _UNSET
+        _blocks.set(tuple(each for each in blocks if each is not block))
 
 
-def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+def _is_foreign_thread() -> bool:
+    """Whether something other than Python started it, as PyTorch does for a GPU's backward pass."""
+    return type(threading.current_thread()).__name__ == "_DummyThread"
 
 
-def _modules(frame: FrameType) -> list[object]:
-    return [each.f_globals.get("__name__") for each in frames_from(frame)]
+def _wait() -> int | None:
+    """Marks this thread as waiting for a backward pass, unless it is inside one already."""
+    thread = threading.get_ident()
+    if thread in _waiting_for_backward or _is_foreign_thread():
+        return None
+    _waiting_for_backward[thread] = current()
+    return thread
 
 
-def _is_started_by_python(thread: int, frame: FrameType) -> bool:
-    return thread == threading.main_thread().ident or _modules(frame)[-1] == "threading"
+def follow_backward_passes() -> None:
+    """PyTorch runs a GPU's backward pass on a thread of its own, which has no context of ours."""
+    autograd = sys.modules.get("torch.autograd")
+    if autograd is None or hasattr(autograd, "_strideguard_follows"):
+        return
+    vars(autograd)["_strideguard_follows"] = True
+    if run := getattr(autograd, "_engine_run_backward", None):
+        resume = _waiting_for_backward.pop
+        # Natively, since Dynamo would try to compile a Python frame that has the pass's tensors.
+        vars(autograd)["_engine_run_backward"] = partial(_core.call_between, _wait, resume, run)
+    else:
+        _slower.note(
+            "This PyTorch starts its backward passes in an unknown way",
+            "an sg.policy() block does not reach those on a GPU",
+        )
 
 
-def _blocks_behind_backward() -> tuple[Settings, ...]:
-    """PyTorch runs a GPU's backward pass on a thread of its own, while the caller waits.
-
-    It does not say whose pass that is, so the threads that wait must agree.
-    """
-    if not _blocks_by_thread or _is_started_by_python(threading.get_ident(), sys._getframe()):
-        return ()
-    waiting = {
-        merged(*_blocks_by_thread.get(thread, ()))
-        for thread, frame in sys._current_frames().items()
-        if _is_started_by_python(thread, frame) and "torch.autograd" in _modules(frame)
-    }
-    return (Settings("refuse"),) if len(waiting) > 1 else tuple(waiting)
-
-
-def current() -> Settings:
-    own = _blocks_by_thread.get(threading.get_ident(), ())
-    return merged(*traced.blocks, *own, *_blocks_behind_backward())
+def current(nearest: Settings = _UNSET) -> tuple[str | None, int | None]:
+    """Each setting comes from `nearest`, or else from the innermost block that gives it."""
+    blocks: list[tuple[str | None, int | None]] = [*traced.blocks]
+    for block in _blocks.get():
+        blocks.append(block.settings)
+    if _waiting_for_backward and _is_foreign_thread():
+        # PyTorch does not say whose pass this is, so the threads that wait must agree.
+        waiting = set(_waiting_for_backward.values())
+        blocks += waiting if len(waiting) <= 1 else [Settings("refuse")]
+    name, limit = nearest
+    for outer_name, outer_limit in blocks:
+        name = outer_name if name is None else name
+        limit = outer_limit if limit is None else limit
+    return name, limit

@@ -24,7 +24,8 @@ def _each(declared: "Declared | None") -> Iterator[Declaration]:
 class Resolver:
     """With `none_is_safe`, the kernel cannot use a tensor that is None, as Triton's cannot.
 
-    With `any_layout`, a tensor that is not declared need not be contiguous.
+    With `any_layout`, a tensor that is not declared need not be contiguous. `scalars` names the
+    parameters that are known to be no stale strides.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Resolver:
         *,
         none_is_safe: bool,
         any_layout: bool = False,
+        scalars: Iterable[str] = (),
     ) -> None:
         self._kernel = kernel
         self._formals = formals
@@ -43,7 +45,11 @@ class Resolver:
         self._undeclared = tensor(layout="strided") if any_layout else _ANY_TENSOR
         declared = [each.parameter for each in _each(tuple(self._declared.values()))]
         self._named_tensors = {name for each in declared for name in each.named_tensors}
-        self._shape_names = {name for each in declared for name in each.shape_names}
+        self._scalars = {*scalars, *(name for each in declared for name in each.shape_names)}
+        self.has_tuples = any(
+            each.every_axis or each.parameter.is_list
+            for each in _each(tuple(self._declared.values()))
+        )
         self.require_parameters(self._declared)
         self.require_parameters(name.partition(".")[0] for name in self._named_tensors)
 
@@ -54,8 +60,12 @@ class Resolver:
                 hint = _core.did_you_mean(name, names)
                 raise InvalidArgument(f"{self._kernel} has no parameter {name!r}{hint}")
 
-    def make_room(self, call: Call) -> None:
-        """Where a tuple of strides or sizes is left out, puts one whose members are."""
+    def make_room(self, call: Call) -> dict[str, tuple[Other, ...]]:
+        """Where a tuple of strides or sizes is left out, puts one whose members are.
+
+        Returns those tuples by name.
+        """
+        room = {}
         for index, node in enumerate(call.nodes):
             declared = self._declared.get(node.name)
             if node.value is not Other.OMITTED or not isinstance(declared, Declaration):
@@ -68,7 +78,9 @@ class Resolver:
                 length = next((len(view.shape) for view in views), 0)
             else:
                 continue
-            call.nodes[index] = Node.of(node.name, (Other.OMITTED,) * length, lambda each: each)
+            room[node.name] = (Other.OMITTED,) * length
+            call.nodes[index] = Node.of(node.name, room[node.name], lambda each: each)
+        return room
 
     def resolve(self, call: Call, read_only: Collection[str] = ()) -> _core.Contract:
         """`read_only` names the tensors that the kernel is proved not to write."""
@@ -141,7 +153,8 @@ class Resolver:
         is_absent = fact is None or fact is Other.OMITTED
         if declared is None:
             if not isinstance(fact, View) and node.name not in self._named_tensors:
-                role = Role.SCALAR if node.name in self._shape_names else Role.UNDECLARED
+                is_scalar = {node.name, node.name.partition(".")[0]} & self._scalars
+                role = Role.SCALAR if is_scalar else Role.UNDECLARED
                 return Parameter().replace(name=node.name, role=role)
             parameter = self._undeclared.parameter.replace(name=node.name, optional=is_absent)
             return _with_role(parameter, _ANY_TENSOR, read_only)

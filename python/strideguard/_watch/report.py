@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from .. import _core
 from .._errors import Finding
+from .._guard.caller import callers_line
 from .._guard.stats import stats
 
 VERDICTS = ("safe", "undecided", "suspect", "wrong")
@@ -33,59 +34,51 @@ class Sighting:
 @dataclass
 class KernelRecord:
     name: str
-    defined_at: Line
-    # For each compiled kernel and pointer: its worst verdict, and whether loaded values move it.
-    pointers: dict[_core.Judge, dict[str, tuple[str, bool]]] = field(default_factory=dict)
-    unreadable: int = 0
+    defined_at: Line | None
+    # By verdict. A launch that is held to a declared contract has none, and counts as "declared".
+    counts: Counter[str] = field(default_factory=Counter)
     faulty: int = 0  # Launches with an error of another kind, such as overlap.
+    # For each compiled kernel and pointer: its worst verdict, and whether loaded values move it.
+    pointers: dict[int, dict[str, tuple[str, bool]]] = field(default_factory=dict)
     sightings: dict[tuple[str, str], Sighting] = field(default_factory=dict)
+
+    def count(self, verdict: str, is_faulty: bool) -> None:
+        self.counts[verdict] += 1
+        self.faulty += is_faulty
 
     def add(
         self,
-        judge: _core.Judge,
-        rulings: Sequence[tuple[str, str, Finding | None, bool]],
-        waived: Sequence[str],
-        line: Line,
+        code: _core.Code | None,
+        verdicts: Sequence[tuple[str, str, Finding | None, bool, bool]],
+        errors: Sequence[Finding],
     ) -> None:
-        pointers = self.pointers.setdefault(judge, {})
-        for name, verdict, finding, is_gathered in rulings:
+        """The details of a launch that is unlike any before. `errors` are those of its contract."""
+        for each in errors:
+            self._see("wrong", f"{each.argument} ({each.rule})", f"{each.subject}: {each.message}")
+        if code is None:
+            return
+        pointers = self.pointers.setdefault(code.serial, {})
+        for name, verdict, finding, is_gathered, is_waived in verdicts:
             worst = max(verdict, pointers.get(name, (verdict,))[0], key=VERDICTS.index)
             pointers[name] = (worst, is_gathered)
             if finding is not None:
-                note = " It is waived." if name in waived else ""
-                self._see(verdict, name, f"{finding.subject}: {finding.message}{note}", line)
-        if judge.blind_spot is not None:
-            self._see("undecided", "", judge.blind_spot, line)
+                note = " It is waived." if is_waived else ""
+                self._see(verdict, name, f"{finding.subject}: {finding.message}{note}")
+        if code.blind_spot is not None:
+            self._see("undecided", "", code.blind_spot)
 
-    def add_errors(self, findings: Sequence[Finding], line: Line) -> None:
-        """Those that are no verdict are listed with the worst."""
-        self.faulty += bool(findings)
-        for each in findings:
-            self._see(
-                "wrong", f"{each.argument} ({each.rule})", f"{each.subject}: {each.message}", line
-            )
+    def add_unreadable(self, reason: str) -> None:
+        self._see("undecided", "", f"undecided: {reason}.")
 
-    def add_unreadable(self, reason: str, line: Line) -> None:
-        self.unreadable += 1
-        self._see("undecided", "", f"undecided: {reason}.", line)
-
-    def _see(self, verdict: str, name: str, text: str, line: Line) -> None:
+    def _see(self, verdict: str, name: str, text: str) -> None:
         lines = self.sightings.setdefault((verdict, name), Sighting(text)).lines
-        if line not in lines and len(lines) < _MAX_LINES:
+        if len(lines) < _MAX_LINES and (line := callers_line()) not in lines:
             lines.append(line)
-
-    def launches(self) -> dict[str, int]:
-        counts = {
-            verdict: sum(judge.launches[i] for judge in self.pointers)
-            for i, verdict in enumerate(VERDICTS)
-        }
-        counts["undecided"] += self.unreadable
-        return counts
 
     def worst(self) -> int:
         if self.faulty:
             return len(VERDICTS) - 1
-        return max((i for i, count in enumerate(self.launches().values()) if count), default=0)
+        return max((i for i, each in enumerate(VERDICTS) if self.counts[each]), default=0)
 
     def details(self) -> Iterator[str]:
         """Tensors that are undecided for one reason share a line."""
@@ -102,8 +95,9 @@ class KernelRecord:
             yield f"{', '.join(names)}: undecided: {reason}"
 
 
-def _counts_text(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in reversed(counts.items()) if count)
+def _counts_text(counts: Counter[str]) -> str:
+    words = {each: each for each in reversed(VERDICTS)} | {"declared": "under a declared contract"}
+    return ", ".join(f"{counts[key]} {text}" for key, text in words.items() if counts[key])
 
 
 class Report:
@@ -112,27 +106,27 @@ class Report:
     def __init__(self, waivers: Sequence[tuple[str, str]]) -> None:
         self._waivers = waivers
         self.refusals: Counter[str] = Counter()
-        self.kernels: dict[tuple[str, Line], KernelRecord] = {}
+        self.kernels: dict[tuple[str, Line | None], KernelRecord] = {}
 
     def waivers_of(self, kernel: str) -> list[str]:
         return [argument for name, argument in self._waivers if fnmatchcase(kernel, name)]
 
-    def record_of(self, function: Any) -> KernelRecord:
-        key = (function.__name__, (function.__code__.co_filename, function.__code__.co_firstlineno))
-        return self.kernels.setdefault(key, KernelRecord(*key))
+    def record_of(self, name: str, defined_at: Line | None) -> KernelRecord:
+        key = (name, defined_at)
+        return self.kernels.get(key) or self.kernels.setdefault(key, KernelRecord(*key))
 
-    def launches(self) -> dict[str, int]:
-        each = [record.launches() for record in self.kernels.values()]
-        return {verdict: sum(counts[verdict] for counts in each) for verdict in VERDICTS}
+    def launches(self) -> Counter[str]:
+        return sum((record.counts for record in self.kernels.values()), Counter())
 
     def text(self) -> str:
         """The worst kernels come last, where a terminal leaves them in sight."""
         copied = stats()
         lines = []
         for record in sorted(self.kernels.values(), key=lambda each: (each.worst(), each.name)):
-            counts = _counts_text(record.launches())
+            counts = _counts_text(record.counts)
             counts += f"; {record.faulty} with other errors" if record.faulty else ""
-            lines.append(f"{record.name} ({_line_text(record.defined_at)}): {counts}")
+            place = f" ({_line_text(record.defined_at)})" if record.defined_at else ""
+            lines.append(f"{record.name}{place}: {counts}")
             for detail in record.details():
                 lines += textwrap.wrap(
                     _core.printable(detail),
@@ -149,16 +143,9 @@ class Report:
             lines.append(f"{name}: {launches} repaired, by copying {size:,} bytes")
         lines += [f"{name}: {count} refused" for name, count in self.refusals.items()]
         total = _counts_text(self.launches())
+        total += f"; {self.refusals.total()} refused" if self.refusals else ""
         lines.append(f"strideguard: Triton launches judged in this process: {total or 'none'}")
         return "\n".join(map(_core.printable, lines))
 
 
-def count_refusal(kernel: str) -> None:
-    if active is not None:
-        active.refusals[kernel] += 1
-
-
-# Set while every kernel is guarded. A guard with a contract then marks its launches with the
-# bystander, so that they are not judged as well.
-active: Report | None = None
-bystander: object | None = None
+active: Report | None = None  # Set while every kernel is guarded.

@@ -12,8 +12,7 @@ from typing import Any
 
 from .. import _core
 from .._errors import Error
-from .._guard.policy import Settings
-from . import report as _report
+from . import report
 
 POLICIES = ("refuse", "copy", "warn")
 POLICY_HELP = (
@@ -32,7 +31,7 @@ def waiver(text: str) -> tuple[str, str]:
 class _AfterImport(importlib.abc.MetaPathFinder):
     """Importing Triton any sooner would come before the program has set its environment."""
 
-    def __init__(self, name: str, then: Callable[[], None]) -> None:
+    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
         self._name, self._then = name, then
         self._is_looking = False
 
@@ -54,28 +53,39 @@ class _AfterImport(importlib.abc.MetaPathFinder):
             execute(module)
             if module.__name__ == self._name and self in sys.meta_path:
                 sys.meta_path.remove(self)
-                self._then()
+                self._then(module)
 
         spec.loader.exec_module = execute_and_go_on  # type: ignore[method-assign]
         return spec
 
 
-def start(policy: str | None, waivers: Sequence[tuple[str, str]]) -> _report.Report:
+def _after_import(name: str, then: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        then(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _AfterImport(name, then))
+
+
+def start(policy: str | None, waivers: Sequence[tuple[str, str]]) -> report.Report:
     if not _core.can_read_ir():
         raise Error("this strideguard was built without LLVM 22, and cannot read a kernel's IR")
-    if _report.active is not None:
-        return _report.active
+    if report.active is not None:
+        return report.active
     if policy is None and os.environ.get("STRIDEGUARD_POLICY"):
         policy = _core.default_policy()
 
-    def patch() -> None:
+    def patch_compiled(triton: ModuleType) -> None:
         from .._sources.triton import everywhere
 
-        everywhere.patch(Settings(policy))
+        everywhere.patch_run(triton.JITFunction, policy)
+        if policy is not None:
+            everywhere.patch_indexing(policy)
+        _after_import(
+            "triton.runtime.interpreter",
+            lambda module: everywhere.patch_run(module.InterpretedFunction, policy),
+        )
 
-    _report.active, _report.bystander = _report.Report(waivers), object()
-    if "triton" in sys.modules:
-        patch()
-    else:
-        sys.meta_path.insert(0, _AfterImport("triton", patch))
-    return _report.active
+    report.active = report.Report(waivers)
+    _core.start_reporting()
+    _after_import("triton", patch_compiled)
+    return report.active

@@ -113,11 +113,11 @@ std::string contradiction(const ir::Ruling& ruling, const View* view, const Walk
   std::vector<Touch> touches;
   std::ranges::copy_if(walk.touches, std::back_inserter(touches),
                        [&](const Touch& touch) { return touch.pointer == ruling.argument; });
-  if (ruling.verdict == ir::Verdict::safe) {
+  if (ruling.verdict == Verdict::safe) {
     // After a guess, the walk may have taken a path that no thread can.
     return walk.guesses == 0 ? refute_safe(Footprint(view), touches) : "";
   }
-  if (ruling.verdict != ir::Verdict::wrong) return "";
+  if (ruling.verdict != Verdict::wrong) return "";
   if (!ruling.witness) return "there is no witness";
   return walk.is_complete() ? refute_wrong(ruling, Footprint(view), touches) : "";
 }

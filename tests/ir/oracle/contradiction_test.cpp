@@ -38,7 +38,7 @@ TEST(Contradiction, RefutesSafeWhenTwoBlocksRewriteAByte) {
 TEST(Contradiction, RefutesWrongUnlessTheWitnessIsAtFault) {
   const Walk walk{.touches = {{.offset = 8, .width = 4}, {.offset = 12, .width = 4}}};
   const auto against = [&](std::optional<ir::Witness> witness) {
-    return contradiction({.verdict = ir::Verdict::wrong, .witness = witness}, &padded, walk);
+    return contradiction({.verdict = Verdict::wrong, .witness = witness}, &padded, walk);
   };
   EXPECT_EQ(against(ir::Witness{.offset = 12}), "");
   EXPECT_THAT(against(ir::Witness{.offset = 8}), StartsWith("inside"));
@@ -50,7 +50,7 @@ TEST(Contradiction, TakesAnyFaultyByteOfAMemsetAsAWitness) {
   const Walk walk{.touches = {{.offset = 0, .width = 14, .is_run = true}}};
   const auto against = [&](std::int64_t offset) {
     const ir::Witness witness{.offset = offset, .width = 1};
-    return contradiction({.verdict = ir::Verdict::wrong, .witness = witness}, &padded, walk);
+    return contradiction({.verdict = Verdict::wrong, .witness = witness}, &padded, walk);
   };
   EXPECT_THAT(against(11), StartsWith("inside"));
   EXPECT_EQ(against(13), "");

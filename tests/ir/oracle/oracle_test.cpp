@@ -21,7 +21,7 @@
 namespace strideguard::oracle {
 namespace {
 
-using ir::Verdict;
+using Verdict;
 using testing::Random;
 
 int scaled(int seeds) {

@@ -34,6 +34,10 @@ enum class Rule : std::uint8_t {
 
 enum class Severity : std::uint8_t { error, note };
 
+/// What a kernel's code says of a launch, from the best to the worst.
+enum class Verdict : std::uint8_t { safe, undecided, suspect, wrong };
+
+std::string_view to_string(Verdict verdict);
 std::string_view to_string(Rule rule);
 std::string_view to_string(Severity severity);
 

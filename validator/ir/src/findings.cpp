@@ -48,11 +48,6 @@ std::string_view to_string(Formal::Kind kind) {
   return names[static_cast<std::size_t>(kind)];
 }
 
-std::string_view to_string(Verdict verdict) {
-  constexpr std::array names{"safe", "undecided", "suspect", "wrong"};
-  return names[static_cast<std::size_t>(verdict)];
-}
-
 Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
                    Addresses addresses) {
   const Argument& argument = launch.arguments[ruling.argument];

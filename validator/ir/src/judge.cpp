@@ -207,29 +207,9 @@ Judgement judge(const Summary& summary, const Launch& launch) {
   return judgement;
 }
 
-void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key) {
-  const auto append = [&key](const auto& words) {
-    for (const std::int64_t word : words) key.push_back(word);  // Too few to pay for a memmove.
-  };
-  append(launch.grid);
-  append(launch.block);
-  for (std::size_t i = 0; i < std::min(summary.parameters.size(), launch.arguments.size()); ++i) {
-    const Formal& formal = summary.parameters[i];
-    if (!formal.matters && !formal.is_read && !formal.is_written) continue;
-    const Argument& argument = launch.arguments[i];
-    key.push_back(static_cast<std::int64_t>(argument.kind));
-    if (const View* view = argument.view) {
-      const std::uintptr_t alignment = formal.matters ? known_alignment : formal.align;
-      const auto low_bits = static_cast<std::int64_t>(view->address() & (alignment - 1));
-      key.insert(key.end(),
-                 {view->address() == 0 ? -1 : low_bits, view->element_size(), view->rank()});
-      append(view->shape());
-      append(view->strides());
-    } else {
-      key.push_back(argument.integer);
-    }
-  }
-  append(launch.constants);
+std::uint64_t relevant_bits_of(const Formal& formal) {
+  if (formal.kind != Formal::Kind::pointer) return formal.matters ? ~std::uint64_t{0} : 0;
+  return (formal.matters ? known_alignment : formal.align) - 1;
 }
 
 }  // namespace strideguard::ir

@@ -9,6 +9,14 @@
 #include "prove/launch_context.hpp"
 #include "summary/parameters.hpp"
 
+// The contract for one launch, found by generate and test.
+//
+// A flagged tensor has to be contiguous, and a scalar that holds one of its strides has to follow.
+// A scalar is a candidate if it only multiplies an index, and equals a stride. For a broadcast
+// x [32, 32] with strides (0, 0) and `pitch = 0`, that gives two candidates: pitch is the stride of
+// axis 0, or of axis 1. Each is tested by judging a launch that meets it. Only pitch = 32 walks a
+// contiguous x to its end, so the contract declares axis 0.
+
 namespace strideguard::ir {
 namespace {
 
@@ -20,17 +28,17 @@ struct Stale {
   std::vector<int> axes;
 };
 
-class Planner {
+class ContractSearch {
  public:
-  Planner(const Summary& summary, const Launch& launch, std::span<const std::string> names,
-          std::span<const std::string> waived)
+  ContractSearch(const Summary& summary, const Launch& launch, std::span<const std::string> names,
+                 std::span<const std::string> waived)
       : summary_(summary),
         launch_(launch),
         names_(names),
         waived_(waived),
         is_copied_(names.size()) {}
 
-  Repair plan() {
+  LaunchContract find() {
     const Judgement before = judge(summary_, launch_);
     std::vector<bool> is_flagged(names_.size());
     for (const Ruling& ruling : before.rulings) {
@@ -42,18 +50,21 @@ class Planner {
       is_ambiguous_ |= ruling.is_ambiguous;
     }
     copy_owners_of_strides(is_flagged);
-    if (std::ranges::count(is_copied_, true) == 0) return refusal("no layout is at fault");
+    if (std::ranges::count(is_copied_, true) == 0)
+      return none_because("no tensor's layout is the cause");
     for (std::size_t i = 0; i < names_.size(); ++i) {
       if (is_copied_[i] && summary_.parameters[i].is_shared) {
-        return refusal(
+        return none_because(
             concat(names_[i],
-                   " is written atomically or through loaded indices, so other work may share it"));
+                   " is written atomically or through loaded indices, so other work may be using "
+                   "it and would not see a copy"));
       }
     }
     for (const Pitch& shift : summary_.shifts) {
       if (is_copied_[shift.pointer] && may_hold_stride(shift)) {
-        return refusal(concat(names_[shift.scalar], " is an offset into ", names_[shift.pointer],
-                              " that may have been worked out from its strides"));
+        return none_because(concat(names_[shift.scalar], " is an offset into ",
+                                   names_[shift.pointer],
+                                   " that may have been worked out from its strides"));
       }
     }
     may_follow_memory_ = may_follow_memory();
@@ -61,7 +72,7 @@ class Planner {
   }
 
  private:
-  static Repair refusal(std::string reason) {
+  static LaunchContract none_because(std::string reason) {
     return {.parameters = {}, .obstacle = std::move(reason)};
   }
   const View* view_of(std::size_t pointer) const { return launch_.arguments[pointer].view; }
@@ -121,22 +132,25 @@ class Planner {
   }
 
   /// Where axes have equal strides, only one choice walks the copy from end to end.
-  Repair choose_axes(const std::vector<Stale>& stale) const {
+  LaunchContract choose_axes(const std::vector<Stale>& stale) const {
     constexpr std::size_t max_choices = 64;
     std::size_t choices = 1;
     for (const Stale& each : stale) choices = std::min(choices * each.axes.size(), max_choices + 1);
     if (choices == 1) return try_out(stale, 0);
-    std::vector<Repair> fitting;
+    std::vector<LaunchContract> fitting;
     for (std::size_t choice = 0; choice < choices && choices <= max_choices; ++choice) {
-      if (Repair repair = try_out(stale, choice); repair.clears_constants)
-        fitting.push_back(std::move(repair));
+      if (LaunchContract contract = try_out(stale, choice); contract.clears_constants)
+        fitting.push_back(std::move(contract));
     }
-    return fitting.size() == 1 ? fitting.front()
-                               : refusal("it cannot be told which axis each stride is for");
+    return fitting.size() == 1
+               ? fitting.front()
+               : none_because(
+                     "several axes have the same stride, and the code does not show which of them "
+                     "an argument is for");
   }
 
-  Repair try_out(const std::vector<Stale>& stale, std::size_t choice) const {
-    Repair repair{.parameters = plain_parameters(summary_, names_), .obstacle = {}};
+  LaunchContract try_out(const std::vector<Stale>& stale, std::size_t choice) const {
+    LaunchContract contract{.parameters = plain_parameters(summary_, names_), .obstacle = {}};
     std::vector<Argument> arguments(launch_.arguments.begin(), launch_.arguments.end());
     std::deque<View> copies;
     for (std::size_t i = 0; i < names_.size(); ++i) {
@@ -145,8 +159,8 @@ class Planner {
       arguments[i] =
           copies.emplace_back(reinterpret_cast<void*>(known_alignment), view.dtype(), view.shape(),
                               contiguous_strides(view.shape()), view.device());
-      repair.parameters[i].layout = {};
-      repair.parameters[i].align = summary_.parameters[i].align;
+      contract.parameters[i].layout = {};
+      contract.parameters[i].align = summary_.parameters[i].align;
     }
     for (const auto& [pitch, axes] : stale) {
       const int axis = axes[choice % axes.size()];
@@ -154,36 +168,36 @@ class Planner {
       const View& copy = *arguments[pitch.pointer].view;
       const std::int64_t scale = copy.element_size() / pitch.unit;
       arguments[pitch.scalar] = copy.strides()[axis] * scale;
-      repair.parameters[pitch.scalar] = {.name = names_[pitch.scalar],
-                                         .role = Role::stride,
-                                         .of = {names_[pitch.pointer]},
-                                         .axis = axis,
-                                         .scale = scale};
+      contract.parameters[pitch.scalar] = {.name = names_[pitch.scalar],
+                                           .role = Role::stride,
+                                           .of = {names_[pitch.pointer]},
+                                           .axis = axis,
+                                           .scale = scale};
     }
 
     Launch after = launch_;
     after.arguments = arguments;
     LaunchContext context(summary_, after);
-    repair.clears_constants = !is_ambiguous_ && (!may_follow_memory_ || is_order_free(context));
+    contract.clears_constants = !is_ambiguous_ && (!may_follow_memory_ || is_order_free(context));
     for (const Ruling& ruling : judge(summary_, after).rulings) {
       const std::size_t i = ruling.argument;
       const auto is_replaced = [&](const Pitch& pitch) {
-        return pitch.pointer == i && repair.parameters[pitch.scalar].role == Role::stride;
+        return pitch.pointer == i && contract.parameters[pitch.scalar].role == Role::stride;
       };
       const bool is_strided =
           view_of(i) != nullptr && !view_of(i)->is_contiguous() && !is_waived(i);
       const bool must_agree =
           is_copied_[i] || is_strided || std::ranges::any_of(summary_.pitches, is_replaced);
       if (must_agree ? !ruling.agrees : ruling.is_error() && !is_waived(i)) {
-        return refusal(concat("after the copy, ", names_[i], " would be ", ruling.verdict, ": ",
-                              ruling.reason));
+        return none_because(concat("even with the copies, ", names_[i], " would be ",
+                                   ruling.verdict, ": ", ruling.reason));
       }
       if (is_copied_[i])
-        repair.clears_constants =
-            repair.clears_constants && ruling.verdict == Verdict::safe && reaches_end(context, i);
+        contract.clears_constants =
+            contract.clears_constants && ruling.verdict == Verdict::safe && reaches_end(context, i);
     }
-    if (!repair.clears_constants) distrust_scalars(repair.parameters);
-    return repair;
+    if (!contract.clears_constants) distrust_scalars(contract.parameters);
+    return contract;
   }
 
   /// Any that moves an access to a copy could be a stride that was not recognised. If the kernel
@@ -215,9 +229,10 @@ class Planner {
 
 }  // namespace
 
-Repair plan_repair(const Summary& summary, const Launch& launch, std::span<const std::string> names,
-                   std::span<const std::string> waived) try {
-  return Planner(summary, launch, names, waived).plan();
+LaunchContract launch_contract(const Summary& summary, const Launch& launch,
+                               std::span<const std::string> names,
+                               std::span<const std::string> waived) try {
+  return ContractSearch(summary, launch, names, waived).find();
 } catch (const TooLarge&) {
   return {.parameters = {}, .obstacle = "the launch has numbers past 2^61"};
 }

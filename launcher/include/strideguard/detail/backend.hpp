@@ -13,6 +13,8 @@
 namespace strideguard::detail {
 
 class Backend;
+class Code;
+struct Stage;
 
 /// A kernel without its type.
 struct Function {
@@ -52,7 +54,7 @@ struct Values {
   void** by_parameter;  ///< What the function is handed.
 };
 
-/// Where kernels run. Staging follows from the device.
+/// A source of kernels: where they run, and how. It decides nothing.
 class Backend {
  public:
   /// The whole of a launch, in terms of the steps below. An override only takes them faster.
@@ -69,9 +71,19 @@ class Backend {
   /// A copy into or out of staging, converting if the dtypes differ.
   virtual void copy(Device device, const View& destination, const View& source,
                     Stream stream) const;
-  /// Told of each copy before run(), for a kernel that is handed more of a tensor than its pointer.
-  virtual void replace(std::size_t /*position*/, const View& /*copy*/) const {}
   virtual const Wording& wording() const { return cpp_wording; }
+
+  // The rest serve a source in another language, whose tensors are more than pointers.
+
+  /// The code that would run, if the launch is to be judged by it.
+  virtual const Code* code() const { return nullptr; }
+  /// Fills in the policy, stream and allocator, which only a launch with findings needs.
+  virtual void complete(LaunchConfig&) const {}
+  virtual SourceLine caller(const LaunchConfig& config) const { return config.where; }
+  /// Memory for a stage's copy, which lasts until the launch is over. Null asks the allocator.
+  virtual void* allocate(const Stage&) const { return nullptr; }
+  /// Asked once the copies are in place. False ends the launch, with nothing run or written.
+  virtual bool accepts_copies() const { return true; }
 
  protected:
   ~Backend() = default;  // Trivial, so that a static destructor can still launch.
@@ -109,15 +121,11 @@ class Adapter : public Backend {
   Function inner_;
 };
 
-/// Validates, repairs, launches and writes back.
+/// Decides what becomes of a launch, and executes that.
 inline void launch(const Function& function, const Call& call, const LaunchConfig& config,
                    Values values) {
   function.backend->launch(function, call, config, values);
 }
-
-/// Whether launch() would only run the function. It stores the same strides and sizes.
-bool is_valid(const Function& function, const Call& call, const LaunchConfig& config,
-              void* const* values);
 
 std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config);
 

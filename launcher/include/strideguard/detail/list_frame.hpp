@@ -22,16 +22,8 @@ enum class Takes : std::uint8_t { value, tensor, tensor_list, derived_list };
 /// Throws InvalidArgument unless `length` is that of the lists before.
 void agree_on_length(std::optional<std::size_t>& so_far, std::size_t length);
 
-/// A contract for each length of its lists. Several threads may ask at once.
-class ListContracts {
- public:
-  ListContracts();
-  std::shared_ptr<const Contract> of_length(const Contract& contract, std::size_t length) const;
-
- private:
-  struct Cache;
-  std::shared_ptr<Cache> cache_;
-};
+/// contract.with_lists_of(length), which is remembered.
+std::shared_ptr<const Contract> contract_of_length(const Contract& contract, std::size_t length);
 
 template <class Parameters, Takes... Kinds>
 class ListFrame;

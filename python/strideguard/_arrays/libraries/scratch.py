@@ -14,6 +14,12 @@ class Scratch:
         self.device = device
         self._blocks: list[tuple[range, Any]] = []
 
+    def stream(self) -> int:
+        return self.library.stream(self.device)
+
+    def is_capturing(self) -> bool:
+        return self.library.is_capturing(self.device)
+
     def allocate(self, size: int) -> int:
         """The address of new memory."""
         size += _ALIGNMENT if self.device == HOST else 0  # A GPU's memory comes aligned.

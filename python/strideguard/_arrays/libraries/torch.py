@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch.autograd import forward_ad
 
-from ... import _core
+from ... import _core, _slower
 from ..._core import HOST, View
 from ..._errors import InvalidArgument
 from .base import Library
@@ -26,14 +26,18 @@ def _lend_runtime() -> None:
     # Inductor's allocation functions skip the argument parser and the dispatcher of torch.empty.
     guards = getattr(torch._C._dynamo, "guards", None)
     empty_on_host = getattr(guards, "_empty_strided_cpu", None)
-    if empty_on_host is not None and hasattr(forward_ad, "_current_level"):
-        _core.use_torch_runtime(
-            torch,
-            recorders=_RECORDERS,
-            empty_on_host=empty_on_host,
-            empty_on_gpu=getattr(guards, "_empty_strided_cuda", None),
-            current_gpu=getattr(torch._C, "_cuda_getDevice", None),
-            current_stream=getattr(torch._C, "_cuda_getCurrentRawStream", None),
+    on_gpu = {
+        "empty_on_gpu": getattr(guards, "_empty_strided_cuda", None),
+        "current_gpu": getattr(torch._C, "_cuda_getDevice", None),
+        "current_stream": getattr(torch._C, "_cuda_getCurrentRawStream", None),
+    }
+    is_usable = empty_on_host is not None and hasattr(forward_ad, "_current_level")
+    if is_usable:
+        _core.use_torch_runtime(torch, _RECORDERS, empty_on_host, **on_gpu)
+    if not is_usable or (torch.version.cuda and None in on_gpu.values()):
+        _slower.note(
+            "This PyTorch lacks the allocation functions that strideguard knows",
+            "repairs, copies and reductions go through Python, which is slower",
         )
 
 
@@ -65,6 +69,11 @@ class Torch(Library):
             return view
         # The dtype is not one of DLPack's, or this PyTorch cannot be read natively.
         _require_memory(array)
+        if array.dtype in (torch.float32, torch.float16, torch.bfloat16):
+            _slower.note(
+                "This PyTorch's tensors cannot be read natively",
+                "each is read through Python, which is slower",
+            )
         storage = array.untyped_storage()
         return View(
             storage.data_ptr() + array.storage_offset() * array.element_size(),

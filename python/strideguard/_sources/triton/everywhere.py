@@ -1,63 +1,91 @@
-"""Sends every launch of a Triton kernel through a guard, or past an inspector that only reports."""
+"""Sends every launch of a Triton kernel through a source, which guards it or only reports on it.
+
+Nothing here may import PyTorch or NumPy before the program does, since it may yet set their
+environment. So the sources are imported at the first launch.
+"""
 
 import functools
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-import torch
-from triton.runtime.interpreter import InterpretedFunction
-from triton.runtime.jit import JITFunction, KernelInterface
+from triton.runtime import Autotuner, Heuristics, KernelInterface
 
-from ..._core import JudgedGrid
+from ... import _core
 from ..._guard.contract import Contract
-from ..._guard.policy import Settings
-from .guard import TritonGuard
-from .inspector import Inspector, run_judged
-from .layers import innermost
+from ..._guard.policy import Settings, is_compiling
+
+_sources: dict[int, Any] = {}  # By the kernel's id(). Hashing a kernel would fix its cache key.
+_patched: list[type] = []
 
 
-class _Onlooker:
-    """It is launched as a guard is, and checks nothing that could stop the program."""
+def _source_of(kernel: Any, policy: str | None) -> Any:
+    if id(kernel) not in _sources:
+        from .source import TritonSource
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-        self._inspector = Inspector(innermost(kernel), (), None)
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: run_judged(self._kernel, self._inspector, grid, args, kwargs)
+        _sources[id(kernel)] = TritonSource(kernel, Contract(), Settings(policy or "off"))
+        weakref.finalize(kernel, _sources.pop, id(kernel), None)
+    return _sources[id(kernel)]
 
 
-def patch(settings: Settings) -> None:
-    guards: dict[int, Any] = {}  # Each holds its kernel, so no id is used twice.
+def _guard(kernel: Any, run: Any, policy: str, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+    source = _source_of(kernel, policy)
+    result = source.launch(kernel, run, args, kwargs, grid, None, True)
+    if result is NotImplemented:  # It is being traced.
+        from .guard import TritonGuard
 
-    def guard_of(kernel: Any) -> Any:
-        if id(kernel) not in guards:
-            is_strict = settings.policy is not None
-            guards[id(kernel)] = (
-                TritonGuard(kernel, Contract(), settings) if is_strict else _Onlooker(kernel)
-            )
-        return guards[id(kernel)]
+        return TritonGuard(kernel, source)[grid](*args, **kwargs)
+    return result
 
-    def indexed(original: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(original)
-        def with_grid(kernel: Any, grid: Any) -> Any:
-            if torch.compiler.is_dynamo_compiling() or not hasattr(kernel, "fn"):
-                return original(kernel, grid)
-            return guard_of(kernel)[grid]
 
-        return with_grid
+def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Judges a launch once it is made, so that the program sees nothing but its own calls."""
+    seen = [None if callable(grid) else grid]
 
-    def called(original: Callable[..., Any]) -> Callable[..., Any]:
-        """For those who call run() themselves."""
+    def noting(named: Any) -> Any:
+        seen[0] = grid(named)
+        return seen[0]
 
-        @functools.wraps(original)
-        def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-            if warmup or type(grid) is JudgedGrid:
-                return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
-            return guard_of(kernel)[grid](*args, **kwargs)
+    source = None
+    with suppress(Exception):
+        source = _source_of(kernel, None)
+    try:
+        return run(*args, grid=noting if callable(grid) else grid, warmup=False, **kwargs)
+    finally:
+        if source is not None and seen[0] is not None:
+            source.report_on(kernel, args, kwargs, seen[0])
 
-        return run
 
-    KernelInterface.__getitem__ = indexed(KernelInterface.__getitem__)
-    for kind in (JITFunction, InterpretedFunction):
-        kind.run = called(kind.run)
+def patch_run(kind: type[Any], policy: str | None) -> None:
+    """For the class of compiled kernels, or that of interpreted ones."""
+    original = kind.run
+
+    @functools.wraps(original)
+    def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        if warmup or getattr(_core.running_source(), "kernel_id", None) == id(kernel):
+            return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+        bound = functools.partial(original, kernel)
+        if policy is None:
+            return _report_on(kernel, bound, grid, *args, **kwargs)
+        return _guard(kernel, bound, policy, grid, *args, **kwargs)
+
+    kind.run = run
+    _patched.append(kind)
+
+
+def patch_indexing(policy: str) -> None:
+    """Guards a kernel from above its autotuners and heuristics, so that they see the copies."""
+    original: Callable[..., Any] = KernelInterface.__getitem__
+
+    @functools.wraps(original)
+    def with_grid(kernel: Any, grid: Any) -> Any:
+        inner = kernel
+        while isinstance(inner, Autotuner | Heuristics):
+            inner = inner.fn
+        # Under a wrapper of the program's own, the launch is caught when it reaches run().
+        if is_compiling() or not isinstance(inner, tuple(_patched)):
+            return original(kernel, grid)
+        return functools.partial(_guard, kernel, kernel.run, policy, grid)
+
+    KernelInterface.__getitem__ = with_grid

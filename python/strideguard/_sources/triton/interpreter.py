@@ -1,18 +1,16 @@
 """Lets Triton's compiler read a kernel that was made for its interpreter."""
 
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
-from unittest import mock
+from weakref import WeakKeyDictionary
 
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
-
-from ..._guard.policy import frames_from
 
 # A call from one interpreted function to another swaps the language's builtins for the
 # interpreter's, and does not always swap them back.
@@ -21,15 +19,17 @@ _LANGUAGE = [
     for module in (tl, tl.core, tl.math)
 ]
 _call_jit_function = CodeGenerator.call_JitFunction
+_twins: "WeakKeyDictionary[InterpretedFunction, JITFunction]" = WeakKeyDictionary()
 
 
-@cache
 def twin(function: InterpretedFunction) -> JITFunction:
-    return JITFunction(function.fn, **function.kwargs)
+    if function not in _twins:
+        _twins[function] = JITFunction(function.fn, **function.kwargs)
+    return _twins[function]
 
 
 def _compile_call(function: InterpretedFunction, *args: Any, **kwargs: Any) -> Any:
-    selves = (frame.f_locals.get("self") for frame in frames_from(sys._getframe()))
+    selves = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
     generator = next(each for each in selves if isinstance(each, CodeGenerator))
     return generator.call_JitFunction(function, list(args), kwargs)
 
@@ -51,9 +51,16 @@ def compiling() -> Iterator[None]:
         "__getattr__": lambda function, name: getattr(twin(function), name),
         "__triton_builtin__": True,  # Or a kernel could not name it.
     }
-    with ExitStack() as patches:
-        patches.enter_context(mock.patch.multiple(InterpretedFunction, create=True, **as_compiled))
-        patches.enter_context(mock.patch.object(CodeGenerator, "call_JitFunction", _call_twin))
-        for module, builtins in _LANGUAGE:
-            patches.enter_context(mock.patch.multiple(module, **builtins))
+    changes = [
+        (InterpretedFunction, as_compiled),
+        (CodeGenerator, {"call_JitFunction": _call_twin}),
+    ]
+    with ExitStack() as undo:
+        for owner, attributes in (*changes, *_LANGUAGE):
+            for name, value in attributes.items():
+                if name in vars(owner):
+                    undo.callback(setattr, owner, name, vars(owner)[name])
+                else:
+                    undo.callback(delattr, owner, name)
+                setattr(owner, name, value)
         yield

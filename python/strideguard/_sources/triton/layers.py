@@ -1,8 +1,11 @@
 """What triton.autotune and triton.heuristics add to a call on its way to the kernel."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
+
+from ... import _slower
 
 
 class Layer(NamedTuple):
@@ -18,16 +21,16 @@ class Unwrapped(NamedTuple):
     zeroed: frozenset[str]  # The tensors that an autotuner itself writes.
 
 
-def _nested(kernel: Any) -> list[Any]:
+def nested(kernel: Any) -> list[Any]:
     """The autotuners and heuristics from the outermost on, and last what triton.jit made."""
-    nested = [kernel]
-    while not inspect.isfunction(nested[-1].fn):
-        nested.append(nested[-1].fn)
-    return nested
+    chain = [kernel]
+    while type(chain[-1].fn) is not FunctionType:
+        chain.append(chain[-1].fn)
+    return chain
 
 
 def unwrap(kernel: Any) -> Unwrapped:
-    *wrappers, inner = _nested(kernel)
+    *wrappers, inner = nested(kernel)
     layers = []
     zeroed: set[str] = set()
     for wrapper in wrappers:
@@ -51,15 +54,55 @@ def additions(layers: Sequence[Layer], named: Mapping[str, Any]) -> list[dict[st
     return added
 
 
+def _chosen_config(tuner: Any, named: dict[str, Any]) -> Any:
+    """What an autotuner has chosen for such a call, or None if it has yet to choose."""
+    if len(tuner.configs) == 1:
+        return tuner.configs[0]
+    if not hasattr(tuner, "cache") or not hasattr(tuner, "keys"):
+        _slower.note("An autotuner keeps its choices in an unknown way", "repairs are slower")
+        return None
+    dtypes = [
+        str(each.dtype)
+        for name, each in named.items()
+        if hasattr(each, "dtype") and name in tuner.arg_names
+    ]
+    return tuner.cache.get((*[named[name] for name in tuner.keys if name in named], *dtypes))
+
+
+def forecasts(
+    kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Iterator[tuple[dict[str, Any], bool]]:
+    """The keywords with which a call may reach the kernel, and whether it is sure to have them.
+
+    No hook is run, and nothing is launched.
+    """
+    while type(kernel.fn) is not FunctionType:
+        positional = dict(zip(kernel.arg_names, args, strict=False))
+        if not hasattr(kernel, "configs"):
+            for name, heuristic in getattr(kernel, "values", {}).items():
+                kwargs = kwargs | {name: heuristic(positional | kwargs)}
+        elif config := _chosen_config(kernel, positional | kwargs):
+            kwargs = kwargs | config.all_kwargs()
+        else:
+            tuner = copy.copy(kernel)
+            tuner.nargs = positional
+            for config in tuner.prune_configs(kwargs):
+                for whole, _ in forecasts(kernel.fn, args, kwargs | config.all_kwargs()):
+                    yield whole, False
+            return
+        kernel = kernel.fn
+    yield kwargs, True
+
+
 def has_hooks(kernel: Any) -> bool:
     """Whether an autotuner may touch tensors before the kernel runs."""
     own = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
     return any(
         any(getattr(wrapper, each, None) for each in own)
         or any(each.pre_hook for each in getattr(wrapper, "configs", ()))
-        for wrapper in _nested(kernel)[:-1]
+        for wrapper in nested(kernel)[:-1]
     )
 
 
 def innermost(kernel: Any) -> Any:
-    return _nested(kernel)[-1]
+    return nested(kernel)[-1]

@@ -1,6 +1,6 @@
 """Triton's compiler, run on the types of a call and with no need of a GPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,7 +11,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import ASTSource, make_backend
 from triton.runtime.jit import JITFunction, MockTensor, TensorWrapper, mangle_type
 
-from ..._guard.call import tuple_like
+from ..._guard.call import members_of, tuple_like
 from .values import is_descriptor
 
 _HOPPER = GPUTarget("cuda", 90, 32)
@@ -28,17 +28,6 @@ def type_of(value: Any) -> Any:
     if isinstance(value, bool | int | float) or is_descriptor(value):
         return mangle_type(value)
     return "constexpr"
-
-
-def members_of(
-    name: str, path: tuple[int, ...], value: Any
-) -> Iterator[tuple[str, tuple[int, ...], Any]]:
-    if isinstance(value, tuple):
-        labels = getattr(value, "_fields", range(len(value)))
-        for index, member in enumerate(value):
-            yield from members_of(f"{name}.{labels[index]}", (*path, index), member)
-    else:
-        yield name, path, value
 
 
 def constant_of(value: Any) -> Any:
@@ -62,12 +51,11 @@ class Specialisation:
     """The types and constants of one call, which are all that the IR depends on."""
 
     def __init__(self, kernel: Any, named: Mapping[str, Any]) -> None:
-        self._kernel = compilable(kernel)
-        self._is_interpreted = self._kernel is not kernel
+        self._is_interpreted = not isinstance(kernel, JITFunction)
         self.signature: dict[str, Any] = {}
         self.constants: dict[tuple[int, ...], Any] = {}
         self.pointers: list[str] = []
-        for parameter in self._kernel.params:
+        for parameter in compilable(kernel).params:
             name = parameter.name
             value = named.get(name, parameter.default)
             if parameter.is_constexpr:
@@ -85,18 +73,16 @@ class Specialisation:
     def key(self) -> str:
         return repr((self.signature, self.constants))
 
-    def _backend(self, **options: Any) -> tuple[Any, Any]:
+    def _backend(self) -> tuple[Any, Any]:
         on_gpu = not self._is_interpreted and torch.cuda.is_available()
         backend = make_backend(
             triton.runtime.driver.active.get_current_target() if on_gpu else _HOPPER
         )
-        return backend, backend.parse_options(
-            {"enable_fp_fusion": True, **options}
-        )  # Unset, it warns.
+        return backend, backend.parse_options({"enable_fp_fusion": True})  # Unset, it warns.
 
-    def triton_ir(self, **options: Any) -> tuple[Any, Any]:
+    def triton_ir(self, kernel: Any) -> tuple[Any, Any]:
         """A module, and the context that it must not outlive."""
-        backend, parsed = self._backend(**options)
+        backend, parsed = self._backend()
         context = ir.context()
         ir.load_dialects(context)
         backend.load_dialects(context)
@@ -106,7 +92,7 @@ class Specialisation:
 
             scope = interpreter.compiling()
         with scope:
-            module = ASTSource(self._kernel, self.signature, self.constants).make_ir(
+            module = ASTSource(compilable(kernel), self.signature, self.constants).make_ir(
                 backend.target,
                 parsed,
                 backend.get_codegen_implementation(parsed),
@@ -115,11 +101,11 @@ class Specialisation:
             )
         return module, context
 
-    def llvm_ir(self, **options: Any) -> str:
-        backend, parsed = self._backend(**options)
+    def llvm_ir(self, kernel: Any) -> str:
+        backend, parsed = self._backend()
         stages: dict[str, Any] = {}
-        backend.add_stages(stages, parsed, ASTSource(self._kernel, {}).language)
-        module, _context = self.triton_ir(**options)
+        backend.add_stages(stages, parsed, ASTSource(compilable(kernel), {}).language)
+        module, _context = self.triton_ir(kernel)
         metadata = {"target": backend.target, **vars(parsed)}
         for stage in ("ttir", "ttgir", "llir"):
             module = stages[stage](module, metadata)

@@ -2,11 +2,12 @@
 
 import copy
 import enum
+from collections.abc import Hashable
 from typing import Any
 
 import torch
 import triton.language as tl
-from triton.runtime.jit import TensorWrapper
+from triton.runtime.jit import JITCallable, TensorWrapper
 
 from ..._arrays import libraries as _libraries
 from ..._arrays.libraries.torch import is_traced
@@ -60,11 +61,27 @@ def tensor_in(value: Any) -> Any:
     return value.base if isinstance(value, TensorWrapper) or is_descriptor(value) else value
 
 
-def describe_on_paper(value: Any) -> Any:
+def describe_metadata(value: Any) -> Any:
     """Enough to tell the roles of a call that is being traced."""
     if isinstance(tensor := tensor_in(value), torch.Tensor):
         return View(0, str(tensor.dtype), [1] * tensor.ndim, [1] * tensor.ndim, HOST)
     return 0 if isinstance(value, SYMBOLS) else describe(value)
+
+
+def compiled_for(value: Any) -> Any:
+    """What the compiler is told of a value, besides what describe() shows. It can be hashed."""
+    if isinstance(value, torch.Tensor):
+        return None
+    if isinstance(value, TensorWrapper):
+        return value.dtype
+    if is_descriptor(value):
+        rest = (
+            each for name, each in vars(value).items() if name not in ("base", "shape", "strides")
+        )
+        return type(value), repr(list(rest))
+    if isinstance(value, JITCallable):
+        return value.cache_key
+    return (type(value), value) if isinstance(value, Hashable) else repr(value)
 
 
 def rebuild(old: Any, new: Any) -> Any:

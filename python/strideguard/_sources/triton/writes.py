@@ -1,4 +1,4 @@
-"""Which tensors of a call a Triton kernel is proved not to write."""
+"""Which tensors of a call a Triton kernel is proved not to write. No other code gives roles."""
 
 import logging
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ from .specialisation import Specialisation, constant_of, type_of
 _MAX_KEPT = 1024
 
 
-def _never_written(specialisation: Specialisation) -> frozenset[str]:
-    module, context = specialisation.triton_ir()
+def _never_written(kernel: Any, specialisation: Specialisation) -> frozenset[str]:
+    module, context = specialisation.triton_ir(kernel)
     pipeline = ir.pass_manager(context)
     passes.common.add_inliner(pipeline)
     passes.common.add_canonicalizer(pipeline)
@@ -31,26 +31,29 @@ class Writes:
     """It generates the IR for each config of an autotuner, but compiles none."""
 
     def __init__(self, unwrapped: Unwrapped) -> None:
-        self._layers, self._kernel, self._zeroed = unwrapped
+        self._layers, _, self._zeroed = unwrapped
         # Configs that no heuristic sees cannot make one call differ from another.
         self._varying = list(self._layers)
         while self._varying and not self._varying[-1].heuristics:
             self._varying.pop()
         self._known: dict[str, frozenset[str]] = {}
 
-    def read_only(self, named: Mapping[str, Any]) -> frozenset[str]:
+    def read_only(self, kernel: Any, named: Mapping[str, Any]) -> frozenset[str]:
         """`named` has the arguments that the caller gave. What cannot be read proves nothing."""
         try:
-            return self._read_only(named) - self._zeroed
+            return self._read_only(kernel, named) - self._zeroed
         except Exception:
             logging.getLogger("strideguard").debug(
-                "every tensor of %s counts as written", self._kernel.fn.__name__, exc_info=True
+                "every tensor of %s counts as written", kernel.fn.__name__, exc_info=True
             )
             return frozenset()
 
-    def _read_only(self, named: Mapping[str, Any]) -> frozenset[str]:
-        added = additions(self._varying, named)
-        key = Specialisation(self._kernel, named).key() + repr(list(map(_constants_of, added)))
+    def what_layers_add(self, named: Mapping[str, Any]) -> str:
+        """A text that is the same for two calls only if their heuristics come out the same."""
+        return repr(list(map(_constants_of, additions(self._varying, named))))
+
+    def _read_only(self, kernel: Any, named: Mapping[str, Any]) -> frozenset[str]:
+        key = Specialisation(kernel, named).key() + self.what_layers_add(named)
         if (known := self._known.get(key)) is not None:
             return known
         if len(self._known) >= _MAX_KEPT:
@@ -58,13 +61,12 @@ class Writes:
         self._known[key] = frozenset()  # So that a failure is not met again at each launch.
 
         each = (
-            Specialisation(self._kernel, {**named, **more})
-            for more in additions(self._layers, named)
+            Specialisation(kernel, {**named, **more}) for more in additions(self._layers, named)
         )
         proofs = []
         for specialisation in {one.key(): one for one in each}.values():
             with suppress(CompileTimeAssertionFailure):  # An autotuner passes over it too.
-                proofs.append(_never_written(specialisation))
+                proofs.append(_never_written(kernel, specialisation))
         known = self._known[key] = frozenset.intersection(*proofs)
         return known
 

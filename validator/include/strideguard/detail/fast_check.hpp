@@ -10,6 +10,9 @@
 
 namespace strideguard::detail {
 
+/// A number that no other call of this returns. Unlike an address, it is never used again.
+std::uint64_t next_serial();
+
 /// A contract boiled down to a few masks and comparisons, which spare the usual launch the rules.
 /// A test that passes proves that its rule finds nothing. One that fails only means that the rule
 /// must run, so a fast check never changes a finding.
@@ -82,6 +85,7 @@ struct FastCheck {
   explicit FastCheck(std::span<const Parameter> parameters,
                      std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
+  std::uint64_t serial = next_serial();  ///< Stands for the contract in the key of a decision.
   std::pmr::vector<Tensor> tensors;
   std::pmr::vector<Scalar> scalars;
   std::pmr::vector<Derived> derived;

@@ -18,7 +18,7 @@ import triton.language as tl
 from ...._core import Other
 from ...._errors import Error
 from ...._guard import policy as _policy
-from ..guard import TritonGuard, guards_by_key
+from ...._guard.guard import guards_by_key
 from ..layers import additions
 from ..omitted import forecast
 from ..values import SYMBOLS
@@ -28,7 +28,7 @@ from .grids import CONSTANTS, NUMBERS, Foreseen, foresee, recall
 class _Site(NamedTuple):
     """The part of a launch that no graph can hold."""
 
-    guard: TritonGuard
+    guard: Any
     outline: Any  # From _take_apart().
 
 
@@ -47,7 +47,7 @@ def _fits_a_graph(value: Any) -> bool:
 
 
 @torch.compiler.disable(reason="this launch has an argument that a graph cannot hold")
-def _launch_outside(guard: TritonGuard, grid: Any, args: Any, kwargs: Any) -> None:
+def _launch_outside(guard: Any, grid: Any, args: Any, kwargs: Any) -> None:
     guard[grid](*args, **kwargs)
 
 
@@ -83,25 +83,30 @@ def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
 @torch.compiler.assume_constant_result
 def _site_name(guard_key: str, outline: Any) -> str:
     """The same in every process, since PyTorch keeps the graph of a triton_op on disk."""
-    guard = guards_by_key[guard_key]
-    declared = [(name, getattr(each, "keys", None)) for name, each in guard._declared.items()]
-    described = repr((guard.__module__, guard._settings, declared, outline))
+    guard: Any = guards_by_key[guard_key]
+    declared = [
+        (name, getattr(each, "keys", None))
+        for name, each in guard._source.declared.declarations.items()
+    ]
+    described = repr((guard.__module__, guard._source.own_settings, declared, outline))
     digest = hashlib.sha256(described.encode()).hexdigest()[:16]
-    names = (f"{guard._name}.{digest}.{number}" for number in itertools.count())
+    names = (f"{guard.__name__}.{digest}.{number}" for number in itertools.count())
     return next(
         name for name in names if _sites.setdefault(name, _Site(guard, outline)).guard is guard
     )
 
 
-def record(guard: TritonGuard, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def record(guard: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Dynamo traces this, and so follows the user's grid function and what it closes over."""
     grids: list[Foreseen] = [((), grid)]
     if callable(grid):
-        named = {each.name: each.default for each in guard._formals}
+        named = {each.name: each.default for each in guard._source.formals}
         named = {**named, **dict(zip(named, args, strict=False)), **kwargs}
         named = {name: each for name, each in named.items() if each is not Other.OMITTED}
-        named = {**named, **forecast(guard._sources, named)}
-        grids = [foresee(grid, {**named, **added}) for added in additions(guard._layers, named)]
+        named = {**named, **forecast(guard._source.left_out, named)}
+        grids = [
+            foresee(grid, {**named, **added}) for added in additions(guard._source.layers, named)
+        ]
     if not _fits_a_graph((args, list(kwargs.values()), grids)):
         _launch_outside(guard, grid, args, kwargs)
         return
@@ -153,7 +158,7 @@ def _launch(
     lists = {"written": iter(written), "read": iter(read), "integer": iter(integers)}
     operands = (next(lists[each]) if isinstance(each, str) else each for each in json.loads(plan))
     args, kwargs, grids, blocks = _put_together(outline, operands)
-    grid = partial(recall, guard._name, grids)
+    grid = partial(recall, guard.__name__, grids)
     with ExitStack() as stack:
         for name, limit in reversed(blocks):
             stack.enter_context(_policy.policy(name, max_copy_bytes=limit))

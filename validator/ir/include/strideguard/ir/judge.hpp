@@ -46,11 +46,6 @@ struct Launch {
   std::span<const std::int64_t> constants{};
 };
 
-/// What the judge concludes, in order from the best to the worst.
-enum class Verdict : std::uint8_t { safe, undecided, suspect, wrong };
-
-std::string_view to_string(Verdict verdict);
-
 /// A thread that makes a faulty access.
 struct Witness {
   Triple block{};
@@ -84,12 +79,13 @@ struct Judgement {
 /// do not suit the kernel.
 Judgement judge(const Summary& summary, const Launch& launch);
 
-/// Appends all that a judgement depends on, so that launches with equal keys have equal ones.
-void append_key(const Summary& summary, const Launch& launch, std::vector<std::int64_t>& key);
+/// The bits of a pointer's address, or of a scalar, that a judgement may depend on. Besides these
+/// it depends only on the grid, the block, the constants and each tensor's layout.
+std::uint64_t relevant_bits_of(const Formal& formal);
 
 /// Whether the views have real addresses or are metadata only, as those of a dump are. A finding
 /// shows only a real address.
-enum class Addresses : std::uint8_t { real, on_paper };
+enum class Addresses : std::uint8_t { real, made_up };
 
 /// A ruling as a finding: an error for `wrong` and `suspect`, and a note for `undecided`.
 Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,

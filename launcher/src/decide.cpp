@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <iterator>
+
+#include <strideguard/detail/decide.hpp>
+
+#include "decision_cache.hpp"
+#include "fast_path.hpp"
+#include "messages.hpp"
+#include "repair.hpp"
+
+// look in the cache -> validate -> judge -> plan the copies -> apply the policy
+
+namespace strideguard::detail {
+namespace {
+
+std::vector<Finding> config_errors(const Launch& launch) {
+  const LaunchLimits& limits = launch.function.backend->limits(launch.function, launch.device);
+  std::vector<Finding> findings;
+  if (!is_plainly_valid(launch.config, limits)) check_config(launch.config, limits, findings);
+  return findings;
+}
+
+Circumstances circumstances_of(Launch& launch) {
+  const Backend& backend = *launch.function.backend;
+  LaunchConfig& config = launch.config;
+  backend.complete(config);
+  if (config.allocator == nullptr) config.allocator = &current_allocator();
+  return {.policy = config.policy ? *config.policy : default_policy(),
+          .max_copy_bytes = config.max_copy_bytes,
+          .is_capturing = backend.is_capturing(config.stream),
+          .is_capture_safe = config.allocator->is_capture_safe(),
+          .may_copy = launch.may_copy};
+}
+
+/// Adds the verdicts that are errors, unless the contract has said all that there is to say.
+void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
+  std::vector<Finding>& findings = decision.findings;
+  decision.verdicts = code.judge(launch.call.arguments, launch.config.grid);
+  for (const PointerVerdict& pointer : decision.verdicts.pointers) {
+    const auto says_it = [&](const Finding& other) {
+      return other.argument == pointer.finding->argument && !other.repairable;
+    };
+    if (pointer.verdict >= Verdict::suspect && !pointer.is_waived &&
+        std::ranges::none_of(findings, says_it)) {
+      findings.push_back(*pointer.finding);
+    }
+  }
+}
+
+/// The copies that the policy asks for. The planner knows only contracts, so a launch that its
+/// code speaks against is planned under the contract that the code yields for it.
+RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decision) {
+  const Backend& backend = *launch.function.backend;
+  FaultyCall faulty{launch.call, decision.findings, launch.device, decision.circumstances,
+                    backend.wording()};
+  faulty.circumstances.policy = policy;
+  if (policy != Policy::copy || decision.findings.size() == decision.contract_errors) {
+    return plan_repair(faulty);
+  }
+  LaunchContract inferred = backend.code()->contract_for(launch.call, launch.config.grid);
+  if (!inferred.obstacle.empty()) {
+    return {.obstacle = Obstacle{launch.call.size(), inferred.obstacle, {}}};
+  }
+  const Contract contract(kernel_name(launch.function), std::move(inferred.parameters));
+  faulty.call = {contract, launch.call.arguments};
+  const std::vector<Finding> findings = find_errors(faulty.call, launch.device);
+  faulty.findings = findings;
+  RepairPlan plan = plan_repair(faulty);
+  if (plan.stages.empty()) plan.remaining = decision.findings;
+  return plan;
+}
+
+bool must_refuse(const Launch& launch, Policy policy, const RepairPlan& plan) {
+  const auto stands = [&](const Finding& finding) {
+    const Policy nearest = policy_at(launch.call, finding.argument, policy);
+    return nearest == Policy::refuse || nearest == Policy::copy;
+  };
+  // No policy can launch a grid that does not exist, or hand over a stride that it does not have.
+  return plan.obstacle || std::ranges::any_of(plan.remaining, stands) ||
+         !config_errors(launch).empty() || !plan.can_fill_in;
+}
+
+void apply_policy(const Launch& launch, Decision& decision) {
+  const Policy policy = decision.circumstances.policy;
+  RepairPlan plan = plan_under(policy, launch, decision);
+  if (!launch.may_copy && !plan.stages.empty()) {
+    plan.obstacle = {launch.call.size(),
+                     "the copies for a launch are planned once, and the code that was about to run "
+                     "needs others",
+                     {}};
+  }
+  decision.is_refused = must_refuse(launch, policy, plan);
+  if (!decision.is_refused) {
+    decision.remarks = remarks_on(launch.call, decision, plan);
+    decision.stages = std::move(plan.stages);
+    decision.integers = std::move(plan.integers);
+    return;
+  }
+  // The advice comes from the very plan that Policy::copy would follow.
+  if (policy != Policy::copy) plan = plan_under(Policy::copy, launch, decision);
+  const Wording& wording = launch.function.backend->wording();
+  if (plan.obstacle) {
+    explain_obstacle(*plan.obstacle, wording, decision.findings);
+  } else if (!must_refuse(launch, Policy::copy, plan)) {
+    offer_copy(plan, wording, decision.findings);
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> launch_errors(const Launch& launch, void* const* values) {
+  std::vector<Finding> findings = find_errors(launch.call, launch.device, values);
+  std::ranges::move(config_errors(launch), std::back_inserter(findings));
+  return findings;
+}
+
+bool takes_fast_path(const Launch& launch, void** values) {
+  return takes_fast_path(launch.call, launch.config, {values, values}, launch.device,
+                         launch.function.backend->limits(launch.function, launch.device));
+}
+
+std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
+  const Code* code = launch.function.backend->code();
+  Key key;
+  add_launch(key, launch, code);
+  const bool is_launchable = config_errors(launch).empty();  // The key does not hold the limits.
+  auto known = is_launchable ? find_decision(key.bytes()) : nullptr;
+  if (known && (known->findings.empty() || known->circumstances == circumstances_of(launch))) {
+    return known;
+  }
+
+  std::vector<Finding> findings = launch_errors(launch, values);
+  if (findings.empty() && code == nullptr) return nullptr;
+  const auto decision = std::make_shared<Decision>();
+  decision->contract_errors = findings.size();
+  decision->findings = std::move(findings);
+  if (code != nullptr && is_launchable) add_verdicts(*code, launch, *decision);
+  if (decision->findings.empty()) {
+    decision->integers = integers_for(launch.call, launch.call.arguments, launch.device);
+  } else {
+    decision->circumstances = circumstances_of(launch);
+    apply_policy(launch, *decision);
+  }
+  // A refusal's text has addresses in it, and is not worth the room.
+  if (!decision->is_refused) remember_decision(key.bytes(), decision);
+  return decision;
+}
+
+}  // namespace strideguard::detail

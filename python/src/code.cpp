@@ -1,0 +1,66 @@
+#include "code.hpp"
+
+#include <nanobind/stl/array.h>
+
+#include "arguments.hpp"
+
+namespace strideguard::python {
+namespace {
+
+void construct_code(KernelCode* self, const std::string& text,
+                    const std::vector<KernelCode::Place>& places, std::size_t arguments,
+                    const Sizes& constants, const std::vector<std::string>& waivers,
+                    bool has_folded_ones, nb::object compile_general) {
+  {
+    const nb::gil_scoped_release others_may_run;
+    new (self) KernelCode(ir::summarize(text), places, arguments, constants, waivers);
+  }
+  self->has_folded_ones = has_folded_ones;
+  self->compile_general = std::move(compile_general);
+}
+
+nb::tuple judge_values(const KernelCode& code, const nb::list& values,
+                       const std::array<std::int64_t, 3>& grid) {
+  Arguments arguments;
+  arguments.add_all(values);
+  if (arguments.size() != code.relevant_bits.size())
+    throw InvalidArgument("the call has another form");
+  const detail::Verdicts verdicts = code.judge(arguments.arguments(), {grid[0], grid[1], grid[2]});
+  return nb::make_tuple(to_string(verdicts.worst), to_python(verdicts));
+}
+
+}  // namespace
+
+const detail::InferredCode* KernelCode::general() const {
+  if (!general_.is_valid()) {
+    nb::object compiled = compile_general.is_none() ? nb::none() : compile_general();
+    if (!general_.is_valid())
+      general_ = std::move(compiled);  // Another thread may be using its own.
+  }
+  return nb::cast<const KernelCode*>(general_);
+}
+
+nb::list to_python(const detail::Verdicts& verdicts) {
+  nb::list rows;
+  for (const auto& [name, verdict, finding, is_gathered, is_waived] : verdicts.pointers) {
+    const nb::object shown =
+        finding ? nb::object(to_python(std::span(&*finding, 1))[0]) : nb::none();
+    rows.append(nb::make_tuple(name, to_string(verdict), shown, is_gathered, is_waived));
+  }
+  return rows;
+}
+
+void bind_code(nb::module_& module) {
+  using nb::arg;
+  nb::class_<KernelCode>(module, "Code")
+      .def("__init__", construct_code, arg("llvm_ir"), arg("places"), arg("arguments"),
+           arg("constants"), arg("waivers"), arg("has_folded_ones"), arg("general").none())
+      .def("judge", judge_values)
+      .def_ro("serial", &KernelCode::serial)
+      .def_prop_ro("blind_spot", [](const KernelCode& self) {
+        return self.has_hidden_pointers() ? std::optional(ir::hidden_pointers_text) : std::nullopt;
+      });
+  module.def("can_read_ir", ir::can_read_ir);
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,326 @@
+#include <algorithm>
+#include <utility>
+
+#include "backend.hpp"
+#include "code.hpp"
+#include "signature.hpp"
+
+// One launch from Python: bind the call, let the launcher decide, and do as it says. `source` is
+// the Python side (_guard/source.py). A launch that was seen before asks it for nothing but, if it
+// has findings, the policy.
+
+namespace strideguard::python {
+namespace {
+
+bool is_reporting = false;
+thread_local PyObject* running_source = nullptr;
+
+/// From a tuple or a list of up to three integers.
+std::optional<Extents> extents_of(nb::handle given) {
+  std::array<std::int64_t, 3> sizes{1, 1, 1};
+  if (!PyTuple_Check(given.ptr()) && !PyList_Check(given.ptr())) return std::nullopt;
+  for (Py_ssize_t axis = 0; axis < PySequence_Fast_GET_SIZE(given.ptr()); ++axis) {
+    const nb::object extent = nb::borrow(PySequence_Fast_GET_ITEM(given.ptr(), axis));
+    if (axis == std::ssize(sizes) || !nb::try_cast(extent, sizes[axis])) return std::nullopt;
+  }
+  return Extents{sizes[0], sizes[1], sizes[2]};
+}
+
+/// What stays the same when a call is made again with copies.
+struct Site {
+  Signature& signature;
+  nb::handle source;
+  nb::handle kernel;
+  nb::handle run;
+  nb::handle grid;
+  nb::handle block;
+
+  /// `before` is the forecast for the same call without its copies, if there was one.
+  nb::dict forecast(const nb::tuple& args, const nb::dict& kwargs, nb::handle before) const {
+    if (!signature.forecasts) return kwargs;
+    return nb::cast<nb::dict>(source.attr("forecast")(kernel, args, kwargs, grid, before));
+  }
+};
+
+/// run(*args, grid=grid, warmup=False, **kwargs), without the dicts that Python would make.
+nb::object call_run(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
+                    nb::handle grid, std::pmr::memory_resource* memory) {
+  static PyObject* const grid_keyword = PyUnicode_InternFromString("grid");
+  static PyObject* const warmup_keyword = PyUnicode_InternFromString("warmup");
+
+  const auto keywords = nb::steal(PyTuple_New(PyDict_GET_SIZE(kwargs.ptr()) + 2));
+  if (!keywords.is_valid()) throw nb::python_error();
+  std::pmr::vector<PyObject*> values(memory);
+  values.reserve(1 + args.size() + kwargs.size() + 2);
+  values.push_back(nullptr);  // Room for a bound method to put its object.
+  for (const nb::handle value : args) values.push_back(value.ptr());
+  const auto add = [&](PyObject* keyword, PyObject* value) {
+    PyTuple_SET_ITEM(keywords.ptr(), values.size() - 1 - args.size(), Py_NewRef(keyword));
+    values.push_back(value);
+  };
+  add(grid_keyword, grid.ptr());
+  add(warmup_keyword, Py_False);
+  for (const auto [keyword, value] : kwargs) add(keyword.ptr(), value.ptr());
+
+  PyObject* const outer = std::exchange(running_source, site.source.ptr());
+  PyObject* result = PyObject_Vectorcall(
+      site.run.ptr(), &values[1], args.size() | PY_VECTORCALL_ARGUMENTS_OFFSET, keywords.ptr());
+  running_source = outer;
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+class GuardedCall final : public Backend {
+ public:
+  /// `all_kwargs` also has what autotuners and heuristics will add to the call, if that is known.
+  GuardedCall(const Site& site, nb::tuple args, nb::dict kwargs, nb::dict all_kwargs)
+      : Backend(site.source, site.signature.is_torch),
+        site_(site),
+        args_(std::move(args)),
+        kwargs_(std::move(kwargs)),
+        all_kwargs_(std::move(all_kwargs)),
+        arguments_(site.signature.describe),
+        form_(site.signature.bind(site.source, args_, all_kwargs_, arguments_)),
+        grid_(nb::borrow(site.grid)) {
+    if (is_traced()) return;
+    slots_ = arguments_.slots();
+    const nb::object& device = form_->device;
+    device_ = device.is_none()
+                  ? arguments_.likely_device()
+                  : device_of(nb::cast<int>(PyLong_Check(device.ptr()) ? device : device()));
+  }
+
+  bool is_traced() const { return form_ == nullptr; }
+
+  /// Whether it meets its contract even if the kernel writes every tensor that has no role. The
+  /// rules cost less than a forecast but more than a decision that is known, so they are asked only
+  /// in the first case. False may then be wrong.
+  bool is_valid() {
+    const detail::Launch launch = under(*form_->contract);
+    return detail::takes_fast_path(launch, slots_) ||
+           (site_.signature.forecasts && detail::launch_errors(launch, slots_).empty());
+  }
+
+  /// Whether it is valid, and no copy would be laid out better than the tensor itself.
+  bool is_plain() {
+    const auto is_dense = [](const Argument& each) {
+      return !each.view || (each.view->is_contiguous() && each.view->address() % 16 == 0);
+    };
+    return std::ranges::all_of(arguments_.arguments(), is_dense) && is_valid();
+  }
+
+  /// Calls the kernel, with the strides and sizes that have been stored.
+  nb::object start() const {
+    const auto [args, kwargs] = changed_call();
+    nb::object result = call_run(
+        site_, args, kwargs, site_.signature.forecasts ? site_.grid : grid_, arguments_.memory());
+    const std::uintptr_t judged = known_ ? known_->compiled : 0;
+    if (judged != 0 && judged != reinterpret_cast<std::uintptr_t>(result.ptr())) {
+      site_.signature.specialisations.clear();
+      site_.source.attr("note_other_code")();
+    }
+    return result;
+  }
+
+  nb::object launch(bool may_copy) {
+    if (site_.signature.infers) read_code();
+    const Contract* const first = (known().with_roles ? known_->with_roles : form_->contract).get();
+    decide_under(*first, may_copy);
+    // The roles cost a look at the kernel's IR, which a launch with no finding is spared.
+    if (decision_ && !decision_->findings.empty() && with_roles().get() != first) {
+      decide_under(*with_roles(), may_copy);
+    }
+    // Under autotuners and heuristics, the launch that runs is judged, and counted, further down.
+    const bool is_judged_below = site_.signature.infers && site_.signature.forecasts;
+    if (!is_judged_below || (decision_ && (decision_->is_refused || !decision_->stages.empty())))
+      report();
+    if (site_.run.is_none()) return result_;
+    if (!decision_ || (decision_->findings.empty() && decision_->integers.empty())) return start();
+    if (!detail::execute(*launch_, *decision_, {slots_, slots_})) {
+      decide_under(*form_->contract, may_copy);
+      detail::execute(*launch_, *decision_, {slots_, slots_});
+    }
+    return result_;
+  }
+
+  void report() const {
+    if (!is_reporting) return;
+    const nb::object record = site_.source.attr("record")();
+    const bool has_errors = decision_ && decision_->contract_errors > 0;
+    const Verdict verdict = decision_ ? decision_->verdicts.worst : Verdict::undecided;
+    record.attr("count")(site_.signature.infers ? to_string(verdict) : "declared", has_errors);
+    if (!decision_ || decision_->is_reported.exchange(true)) return;
+    record.attr("add")(code_ ? nb::cast(code_) : nb::none(), to_python(decision_->verdicts),
+                       to_python(std::span(decision_->findings).first(decision_->contract_errors)));
+  }
+
+ private:
+  const detail::Code* code() const override { return code_.get(); }
+
+  /// A new stride can reach a constexpr or a heuristic, and so choose code that writes more.
+  bool accepts_copies() const override {
+    const auto [args, kwargs] = changed_call();
+    repaired_ = std::make_unique<GuardedCall>(site_, args, kwargs,
+                                              site_.forecast(args, kwargs, all_kwargs_));
+    const std::span<const Parameter> assumed = launch_->call.parameters;
+    if (assumed.data() == form_->contract->parameters().data()) return true;
+    const auto is_covered = [](const Parameter& before, const Parameter& after) {
+      return before.is_written() || !after.is_written();
+    };
+    return std::ranges::equal(assumed, repaired_->with_roles()->parameters(), is_covered);
+  }
+
+  void run(const detail::Function&, Device, const LaunchConfig&, void**) const override {
+    if (decision_->stages.empty()) {
+      result_ = start();
+    } else if (site_.signature.infers && !site_.signature.forecasts) {
+      result_ = repaired_->launch(/*may_copy=*/false);  // The copies may get other code.
+    } else {
+      result_ = repaired_->start();
+    }
+  }
+
+  detail::Launch under(const Contract& contract) {
+    // A grid that is not understood is left to the kernel's own library, and counts as one block.
+    return {function_,
+            arguments_.call(contract),
+            {.grid = extents_.value_or(Extents{}),
+             .block = extents_of(site_.block).value_or(Extents{})},
+            device_};
+  }
+
+  void decide_under(const Contract& contract, bool may_copy) {
+    copies_.clear();
+    if (launch_ || !site_.signature.infers) slots_ = arguments_.slots();  // They have been used.
+    launch_.emplace(under(contract)).may_copy = may_copy;
+    decision_ = detail::decide(*launch_, slots_);
+  }
+
+  Specialisation& known() {
+    if (!known_) known_ = site_.signature.specialise(site_.source, *form_, all_kwargs_, arguments_);
+    return *known_;
+  }
+
+  const std::shared_ptr<const Contract>& with_roles() {
+    if (!known().with_roles) {
+      known_->with_roles = nb::cast<std::shared_ptr<const Contract>>(
+          site_.source.attr("roles")(site_.kernel, args_, all_kwargs_));
+    }
+    return known_->with_roles;
+  }
+
+  /// Finds the code that would run, and calls a grid function as Triton would.
+  void read_code() {
+    const Signature& signature = site_.signature;
+    if (!known().code) {
+      const nb::object read = site_.source.attr("code")(site_.kernel, args_, all_kwargs_);
+      known_->code =
+          nb::cast<std::optional<std::shared_ptr<const KernelCode>>>(read[0]).value_or(nullptr);
+      known_->compiled = nb::cast<std::uintptr_t>(read[1]);
+    }
+    if (*known_->code == nullptr) return;
+    if (PyCallable_Check(grid_.ptr()) != 0) {
+      const nb::dict named;
+      for (std::size_t parameter = 0; parameter < signature.names.size(); ++parameter) {
+        named[signature.names[parameter]] = signature.value_of(parameter, args_, all_kwargs_);
+      }
+      grid_ = grid_(named);
+      extents_ = extents_of(grid_);
+    }
+    if (extents_) code_ = *known_->code;
+  }
+
+  /// The call with its copies, and with the strides and sizes that the launcher has stored.
+  std::pair<nb::tuple, nb::dict> changed_call() const {
+    const bool is_repaired = decision_ && !decision_->stages.empty();
+    if (!is_repaired && form_->contract->fast_check().derived.empty()) return {args_, kwargs_};
+    std::pmr::vector<std::pair<std::size_t, nb::object>> changes(arguments_.memory());
+    for (std::size_t position = 0; position < arguments_.size(); ++position) {
+      if (const auto value = arguments_.replaced(*form_->contract, position)) {
+        changes.emplace_back(position, nb::int_(*value));
+      }
+    }
+    for (std::size_t i = 0; is_repaired && i < decision_->stages.size(); ++i) {
+      const detail::Stage& stage = decision_->stages[i];
+      const nb::object copy = array_of(i, stage, slots_[stage.positions.front()]);
+      for (const std::size_t position : stage.positions) changes.emplace_back(position, copy);
+    }
+    if (changes.empty()) return {args_, kwargs_};
+
+    const nb::list args(args_);
+    const auto kwargs = nb::steal<nb::dict>(PyDict_Copy(kwargs_.ptr()));
+    const nb::dict parts;
+    for (const auto& [position, value] : changes) {
+      const Form::Leaf& leaf = form_->leaves[position];
+      if (!leaf.is_whole || site_.signature.variadic) {
+        parts[form_->names[position]] = value;
+      } else if (std::cmp_less(leaf.parameter, args.size())) {
+        args[leaf.parameter] = value;
+      } else {
+        kwargs[form_->names[position]] = value;
+      }
+    }
+    if (parts.empty()) return {nb::tuple(args), kwargs};
+    return nb::cast<std::pair<nb::tuple, nb::dict>>(
+        site_.source.attr("rebuilt")(nb::tuple(args), kwargs, parts));
+  }
+
+  const Site& site_;
+  nb::tuple args_;
+  nb::dict kwargs_;
+  nb::dict all_kwargs_;
+  mutable Arguments arguments_;
+  std::shared_ptr<const Form> form_;
+  nb::object grid_;
+  std::optional<Extents> extents_ = extents_of(grid_);
+  void** slots_ = nullptr;
+  detail::Function function_{.backend = this,
+                             .address = reinterpret_cast<const void*>(site_.signature.identity),
+                             .name = site_.signature.kernel};
+  std::shared_ptr<Specialisation> known_;
+  std::shared_ptr<const KernelCode> code_;
+  std::optional<detail::Launch> launch_;
+  std::shared_ptr<const detail::Decision> decision_;
+  mutable std::unique_ptr<GuardedCall> repaired_;
+  mutable nb::object result_ = nb::none();
+};
+
+nb::object launch_call(Signature& signature, nb::handle source, nb::handle kernel, nb::handle run,
+                       const nb::tuple& args, nb::dict kwargs, nb::handle grid, nb::handle block,
+                       bool may_copy) try {
+  if (signature.has_tuples) kwargs = nb::cast<nb::dict>(source.attr("with_room")(args, kwargs));
+  const Site site{signature, source, kernel, run, grid, block};
+  GuardedCall call(site, args, kwargs, kwargs);
+  if (call.is_traced()) return nb::not_implemented();
+  if (!signature.infers && call.is_valid()) {
+    call.report();
+    return call.start();
+  }
+  if (!signature.forecasts) return call.launch(may_copy);
+  // The code is judged further down. Up here, it is needed only to make copies in time.
+  if (signature.infers && (call.is_plain() || !nb::cast<bool>(source.attr("looks_ahead")()))) {
+    return call.start();
+  }
+  return GuardedCall(site, args, kwargs, site.forecast(args, kwargs, nb::none())).launch(may_copy);
+} catch (const Refusal& refusal) {
+  return source.attr("refuse")(refusal.what(), to_python(refusal.findings()));
+}
+
+}  // namespace
+
+void bind_guarded_call(nb::module_& module) {
+  using nb::arg;
+  nb::class_<Signature>(module, "Signature")
+      .def(nb::init<std::string, std::uintptr_t, nb::tuple, nb::tuple, nb::dict,
+                    std::optional<std::size_t>, nb::object, bool, bool, bool, bool>(),
+           arg("kernel"), arg("identity"), arg("names"), arg("defaults"), arg("is_constant"),
+           arg("variadic").none(), arg("describe"), arg("is_torch"), arg("infers"),
+           arg("forecasts"), arg("has_tuples"))
+      .def("launch", launch_call, arg(), arg(), arg().none(), arg(), arg(), arg().none(),
+           arg().none(), arg());
+  module.def("running_source",
+             [] { return nb::borrow(running_source ? running_source : Py_None); });
+  module.def("start_reporting", [] { is_reporting = true; });
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,52 @@
+#include <nanobind/stl/map.h>
+
+#include <strideguard/detail/text.hpp>
+#include <strideguard/launch_config.hpp>
+#include <strideguard/stats.hpp>
+
+#include "binding.hpp"
+
+// What policy blocks need, and the counts of what Policy::copy has done.
+
+namespace strideguard::python {
+namespace {
+
+std::map<std::string, Sizes> counts_by_kernel() {
+  std::map<std::string, Sizes> counts;
+  for (const auto& [kernel, stats] : copy_stats()) {
+    for (const CopyCounts& each : {stats.direct, stats.captured}) {
+      counts[kernel].insert(counts[kernel].end(), {each.launches, each.copies, each.bytes});
+    }
+  }
+  return counts;
+}
+
+nb::object call_between(nb::handle before, nb::handle after, nb::handle function,
+                        const nb::args& args, const nb::kwargs& kwargs) {
+  const nb::object mark = before();
+  const nb::object result = nb::steal(PyObject_Call(function.ptr(), args.ptr(), kwargs.ptr()));
+  {
+    const nb::error_scope keeps_its_error;
+    after(mark, nb::none());
+  }
+  if (!result.is_valid()) throw nb::python_error();
+  return result;
+}
+
+}  // namespace
+
+Policy policy_named(std::string_view name) {
+  if (const std::optional<Policy> policy = parse_policy(name)) return *policy;
+  throw InvalidArgument(
+      detail::concat("a policy is refuse, copy, warn or off, not ", detail::excerpt(name)));
+}
+
+void bind_policy(nb::module_& module) {
+  module.def("call_between", call_between);
+  module.def("require_policy", [](std::string_view name) { policy_named(name); });
+  module.def("default_policy", [] { return to_string(default_policy()); });
+  module.def("copy_stats", counts_by_kernel);
+  module.def("reset_copy_stats", reset_copy_stats);
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,92 @@
+#include "signature.hpp"
+
+#include <utility>
+
+namespace strideguard::python {
+namespace {
+
+/// What Triton compiles into a kernel of an integer that is no constexpr: its type, and whether it
+/// is 1 or a multiple of 16.
+std::int64_t class_of(const Argument& integer) {
+  const std::int64_t value = integer.integer;
+  return int{value == 1} | int{value % 16 == 0} << 1 | int{std::in_range<std::int32_t>(value)} << 2;
+}
+
+}  // namespace
+
+nb::object Signature::value_of(std::size_t parameter, const nb::tuple& args,
+                               const nb::dict& kwargs) const {
+  const auto at = [parameter](const nb::tuple& all) {
+    return PyTuple_GET_ITEM(all.ptr(), parameter);
+  };
+  if (parameter == variadic && parameter <= args.size()) {
+    return nb::steal(PyTuple_GetSlice(args.ptr(), parameter, PY_SSIZE_T_MAX));
+  }
+  if (parameter < args.size() && parameter < variadic.value_or(SIZE_MAX)) {
+    return nb::borrow(at(args));
+  }
+  PyObject* const by_name = PyDict_GetItem(kwargs.ptr(), at(names));
+  return nb::borrow(by_name != nullptr ? by_name : at(defaults));
+}
+
+std::shared_ptr<const Form> Signature::bind(nb::handle source, const nb::tuple& args,
+                                            const nb::dict& kwargs, Arguments& arguments) {
+  for (std::size_t parameter = 0; parameter < names.size(); ++parameter) {
+    if (!arguments.add(value_of(parameter, args, kwargs))) return nullptr;
+  }
+  auto known = forms.find(arguments.form());
+  // Python words the error for too many arguments.
+  if (known && (variadic || args.size() <= names.size())) return known;
+
+  const nb::object learnt = source.attr("learn")(args, kwargs);
+  Form form{
+      nb::cast<std::shared_ptr<const Contract>>(learnt[0]), nb::tuple(learnt[1]), {}, learnt[2]};
+  for (std::size_t parameter = 0; parameter < names.size(); ++parameter) {
+    Arguments own(describe);
+    own.add(value_of(parameter, args, kwargs));
+    form.leaves.insert(form.leaves.end(), own.size(),
+                       {static_cast<int>(parameter), own.form().size() == 1,
+                        nb::cast<bool>(is_constant[names[parameter]])});
+  }
+  return forms.keep(arguments.form(), std::make_shared<const Form>(std::move(form)));
+}
+
+std::shared_ptr<Specialisation> Signature::specialise(nb::handle source, const Form& form,
+                                                      const nb::dict& kwargs,
+                                                      Arguments& arguments) {
+  detail::Key key;
+  key.add(form.contract->fast_check().serial);
+  const Form::Leaf* leaf = form.leaves.data();
+  for (const Argument& argument : arguments.arguments()) {
+    if (const View* view = argument.view) {
+      key.add(std::int64_t{view->device().index} << 9 | static_cast<int>(view->dtype()) << 1 |
+              int{view->address() % 16 == 0});
+    } else if (leaf->is_constant || argument.kind == Argument::Kind::boolean) {
+      key.add(argument.integer);
+    } else if (argument.kind == Argument::Kind::integer) {
+      key.add(class_of(argument) << 1 | int{argument.beyond_int64});
+    }
+    ++leaf;
+  }
+  const auto add = [&](nb::handle value) {
+    std::int64_t word = 0;
+    const bool is_integer = PyLong_Check(value.ptr()) && nb::try_cast(value, word);
+    if (PyUnicode_CheckExact(value.ptr())) {
+      word = nb::hash(value);
+    } else if (!is_integer) {
+      word = nb::cast<std::int64_t>(source.attr("identify")(value));
+    }
+    key.add(is_integer, word);
+  };
+  std::ranges::for_each(arguments.others(), add);
+  for (const auto [keyword, value] : kwargs) {
+    if (is_constant.contains(keyword)) continue;
+    add(keyword);  // An option of the compiler's, such as num_warps.
+    add(value);
+  }
+  auto known = specialisations.find(key.bytes());
+  if (!known) known = specialisations.keep(key.bytes(), std::make_shared<Specialisation>());
+  return known;
+}
+
+}  // namespace strideguard::python

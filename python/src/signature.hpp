@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <strideguard/detail/key.hpp>
+
+#include "arguments.hpp"
+#include "code.hpp"
+
+// What a guard learns of its kernel from Python, kept so that a later launch need not ask again.
+
+namespace strideguard::python {
+
+/// What calls have in common whose values are of the same kinds: tensor, integer, tuple and so on.
+struct Form {
+  struct Leaf {
+    int parameter;     ///< Of the Python function.
+    bool is_whole;     ///< It is the very argument, and no part of a tuple or a wrapper.
+    bool is_constant;  ///< The kernel is compiled for its value.
+  };
+
+  /// Every tensor whose role is not declared counts as written.
+  std::shared_ptr<const Contract> contract;
+  nb::tuple names;
+  std::vector<Leaf> leaves;
+  nb::object device;  ///< A number, a function that gives it, or None for where the tensors are.
+};
+
+/// What calls have in common that run the same compiled code. Each part is asked for when needed.
+struct Specialisation {
+  std::shared_ptr<const Contract> with_roles;
+  std::optional<std::shared_ptr<const KernelCode>> code;  ///< Null if it cannot be read.
+  std::uintptr_t compiled = 0;  ///< The id() of what running the kernel should return, or 0.
+};
+
+/// A kernel's parameters, and the forms and specialisations of its calls so far.
+struct Signature {
+  /// The value of a parameter in a call, or its default.
+  nb::object value_of(std::size_t parameter, const nb::tuple& args, const nb::dict& kwargs) const;
+  /// Adds the call's values to `arguments`. Null if one of them is traced, and so has no memory.
+  std::shared_ptr<const Form> bind(nb::handle source, const nb::tuple& args, const nb::dict& kwargs,
+                                   Arguments& arguments);
+  std::shared_ptr<Specialisation> specialise(nb::handle source, const Form& form,
+                                             const nb::dict& kwargs, Arguments& arguments);
+
+  std::string kernel;
+  std::uintptr_t identity;
+  nb::tuple names;
+  nb::tuple defaults;
+  nb::dict is_constant;  ///< By name, for each parameter.
+  std::optional<std::size_t> variadic;
+  nb::object describe;
+  bool is_torch;    ///< Its copies are PyTorch's tensors.
+  bool infers;      ///< Its launches are judged by their code.
+  bool forecasts;   ///< Autotuners or heuristics add to the call on its way to the kernel.
+  bool has_tuples;  ///< A tuple of strides or sizes is declared, which the caller may leave out.
+
+  detail::Cache<const Form, 1024> forms{};
+  detail::Cache<Specialisation, 4096> specialisations{};
+};
+
+}  // namespace strideguard::python

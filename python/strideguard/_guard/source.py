@@ -1,0 +1,167 @@
+"""A source of kernels, as the launcher sees it.
+
+A source describes launches and runs them. It decides nothing. The native side asks each question
+below once for a form or a specialisation, and remembers the answer.
+"""
+
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from types import MethodType
+from typing import Any, NoReturn, TypeAlias
+
+from .. import _core
+from .._arrays.libraries import Library
+from .._arrays.libraries.scratch import Scratch
+from .._errors import Finding, Refusal
+from .._watch import report
+from . import policy
+from .call import Call, Describe, Formal
+from .caller import callers_line
+from .contract import Contract
+from .resolve import Resolver
+
+Args: TypeAlias = tuple[Any, ...]
+Kwargs: TypeAlias = dict[str, Any]
+
+_identities = itertools.count(1)
+_MAX_CONTRACTS = 1024
+
+
+class Source(ABC):
+    """It is handed its kernel at each call and never holds it, so that it keeps none alive.
+
+    launch(kernel, run, args, kwargs, grid, block, may_copy) has the launcher decide, and returns
+    what run(*args, grid=grid, warmup=False, **kwargs) gives. With no `run` it only reports. It
+    returns NotImplemented if an argument is being traced.
+
+    Sources with one `identity` log a finding once between them.
+    """
+
+    library: Library
+    describe: Describe
+    defined_at: report.Line | None = None
+    none_is_safe: bool  # The kernel cannot use a tensor that is None.
+
+    def __init__(
+        self,
+        name: str,
+        formals: Sequence[Formal],
+        contract: Contract,
+        settings: policy.Settings,
+        *,
+        infers: bool = False,
+        forecasts: bool = False,
+        scalars: Iterable[str] = (),
+        identity: int = 0,
+    ) -> None:
+        self.name, self.formals, self.own_settings = name, formals, settings
+        self.identity = identity or next(_identities)
+        self.resolver = Resolver(
+            name,
+            formals,
+            contract,
+            none_is_safe=self.none_is_safe,
+            any_layout=infers,
+            scalars=scalars,
+        )
+        self._contracts: dict[object, _core.Contract] = {}
+        signature = _core.Signature(
+            name,
+            self.identity,
+            names=tuple(each.name for each in formals),
+            defaults=tuple(each.default for each in formals),
+            is_constant={each.name: each.is_constant for each in formals},
+            variadic=next((i for i, each in enumerate(formals) if each.is_variadic), None),
+            describe=self.describe,
+            is_torch=self.library.__module__.endswith(".torch"),
+            infers=infers,
+            forecasts=forecasts,
+            has_tuples=self.resolver.has_tuples,
+        )
+        self.launch: Callable[..., Any] = MethodType(signature.launch, self)
+
+    def findings(self, kernel: Any, args: Args, kwargs: Kwargs) -> list[Finding]:
+        return _core.check(self.roles(kernel, args, kwargs), self.bind(args, kwargs).facts())
+
+    def bind(self, args: Args, kwargs: Kwargs, describe: Describe | None = None) -> Call:
+        call = Call(self.name, self.formals, args, kwargs, describe or self.describe)
+        self.resolver.make_room(call)
+        return call
+
+    def contract(self, call: Call, read_only: frozenset[str] = frozenset()) -> _core.Contract:
+        key = (call.form(), read_only)
+        contract = self._contracts.get(key)
+        if contract is None:
+            if len(self._contracts) >= _MAX_CONTRACTS:
+                self._contracts.clear()
+            contract = self._contracts[key] = self.resolver.resolve(call, read_only)
+        return contract
+
+    def contract_with_roles(self, kernel: Any, call: Call) -> _core.Contract:
+        """It spares the look at the kernel's code if the user has given every role."""
+        if_written, if_read = self.contract(call), self.contract(call, frozenset(call.tensors()))
+        if [each.role for each in if_written.parameters] == [
+            each.role for each in if_read.parameters
+        ]:
+            return if_written
+        return self.contract(call, self.read_only(kernel, call))
+
+    # What each source has to say of its own kernels.
+
+    @abstractmethod
+    def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
+        """The tensors of this call that the kernel's own code proves it does not write."""
+
+    @abstractmethod
+    def rebuild(self, old: Any, new: Any) -> Any:
+        """A value like `old`, for a new array, number or tuple."""
+
+    @abstractmethod
+    def device(self) -> int | Callable[[], int] | None:
+        """Where it runs: always there, wherever a function says, or where its tensors are."""
+
+    def identify(self, value: Any) -> int:
+        """A number that is the same for two values only if the kernel compiles alike for both."""
+        return 0
+
+    # What the native side asks.
+
+    def learn(self, args: Args, kwargs: Kwargs) -> tuple[_core.Contract, tuple[str, ...], Any]:
+        call = self.bind(args, kwargs)
+        return self.contract(call), tuple(leaf.name for leaf in call.leaves()), self.device()
+
+    def roles(self, kernel: Any, args: Args, kwargs: Kwargs) -> _core.Contract:
+        return self.contract_with_roles(kernel, self.bind(args, kwargs))
+
+    def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:
+        return self.bind(args, kwargs).with_changes(changes, self.rebuild)
+
+    def with_room(self, args: Args, kwargs: Kwargs) -> Kwargs:
+        call = Call(self.name, self.formals, args, kwargs, self.describe)
+        return kwargs | self.resolver.make_room(call)
+
+    def refuse(self, message: str, findings: list[Finding]) -> NoReturn:
+        if report.active is not None:
+            report.active.refusals[self.name] += 1
+        refusal = Refusal(message, findings)
+        refusal.kernel, (refusal.filename, refusal.lineno) = self.name, callers_line()
+        try:
+            raise refusal
+        finally:
+            del refusal  # Or this frame and the error would hold each other, and the tensors.
+
+    def settings(self) -> tuple[str | None, int | None]:
+        return policy.current(self.own_settings)
+
+    def caller(self) -> tuple[bytes, int]:
+        filename, line = callers_line()
+        return os.fsencode(filename), line
+
+    def scratch(self, device: int) -> Scratch:
+        return Scratch(self.library, device)
+
+    def record(self) -> report.KernelRecord:
+        assert report.active is not None
+        return report.active.record_of(self.name, self.defined_at)

@@ -1,0 +1,204 @@
+"""Triton kernels as a source, with or without autotuners and heuristics.
+
+Only once every autotuner and heuristic has had its say is it known which code runs, so a launch is
+judged just above the kernel itself. Its copies must come sooner, for the heuristics to see them.
+So a kernel with such layers has two sources: one on top that looks ahead, and one below.
+"""
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import MethodType
+from typing import Any
+
+import torch
+from triton.runtime.jit import JITFunction
+
+from ... import _core, _slower
+from ..._arrays.libraries import library_named
+from ..._core import Other
+from ..._errors import Finding
+from ..._guard.call import Call, Formal
+from ..._guard.contract import Contract
+from ..._guard.policy import Settings
+from ..._guard.resolve import Resolver
+from ..._guard.source import Args, Kwargs, Source
+from ..._watch import report
+from . import layers, omitted, values
+from .code import Codes, compile_for
+from .specialisation import compilable
+from .writes import Writes
+
+_TOKEN = ""  # A keyword that no kernel has. Its value only tells specialisations apart.
+
+
+def _formals(kernel: Any) -> list[Formal]:
+    constants = {each.name for each in compilable(kernel).params if each.is_constexpr}
+    return [
+        Formal(
+            name,
+            Other.OMITTED if each.default is each.empty else each.default,
+            is_variadic=each.kind is each.VAR_POSITIONAL,
+            is_constant=name in constants,
+        )
+        for name, each in inspect.signature(kernel.fn).parameters.items()
+    ]
+
+
+@functools.cache
+def _current_gpu() -> int | Callable[[], int] | None:
+    """Most jobs see one GPU, and then need not ask at each launch."""
+    return {0: None, 1: 0}.get(torch.cuda.device_count(), torch.cuda.current_device)
+
+
+def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+    """In place of the run() of a kernel that has a guard above its layers."""
+    run = MethodType(type(kernel).run, kernel)
+    above = _core.running_source()
+    if warmup or getattr(above, "kernel_id", None) != id(kernel) or above.below is None:
+        return run(*args, grid=grid, warmup=warmup, **kwargs)
+    # Copies made here would leave stale what the heuristics worked out from the originals.
+    return above.below.launch(kernel, run, args, kwargs, grid, None, not above.has_heuristics)
+
+
+def _compiles(kernel: Any, args: Args, kwargs: Kwargs) -> bool:
+    """An autotuner passes over a config that does not."""
+    with suppress(Exception):
+        return compile_for(layers.innermost(kernel), args, kwargs) is not None
+    return False
+
+
+class TritonSource(Source):
+    library = library_named("torch")
+    describe = staticmethod(values.describe)
+    none_is_safe = True
+
+    def __init__(
+        self,
+        kernel: Any,
+        contract: Contract,
+        settings: Settings,
+        waivers: Sequence[str] = (),
+        above: "TritonSource | None" = None,
+    ) -> None:
+        unwrapped = layers.unwrap(kernel)
+        self.layers, inner, _ = unwrapped
+        function, formals = inner.fn, _formals(inner)
+        self.kernel_id, self.declared, self.waivers = id(inner), contract, waivers
+        self.defined_at = (function.__code__.co_filename, function.__code__.co_firstlineno)
+        self.left_out = omitted.sources_in(contract)
+        self.has_heuristics = any(layer.heuristics for layer in self.layers)
+        self._has_hooks = layers.has_hooks(kernel)
+        self._is_interpreted = not isinstance(inner, JITFunction)
+        self._infers = not contract.declarations and _core.can_read_ir()
+        self._writes = Writes(unwrapped)
+        self._numbers: dict[Any, int] = {}
+        self._unreadable: set[str] = set()
+        of_program = report.active.waivers_of(function.__name__) if report.active else ()
+        self._codes = Codes([*waivers, *of_program])
+        constants = {each.name for each in formals if each.is_constant}
+        self._constants_left_out = [each for each in self.left_out if each.name in constants]
+        # What the layers add is worked out again from the copies, so it cannot go stale.
+        added = [(*layer.configs, layer.heuristics) for layer in (above or self).layers]
+        varies = self.has_heuristics or bool(self._constants_left_out)
+        super().__init__(
+            function.__name__,
+            formals,
+            contract,
+            settings,
+            infers=self._infers,
+            forecasts=bool(self.layers) if self._infers else varies,
+            scalars=[name for layer in added for each in layer for name in each],
+            identity=above.identity if above else 0,
+        )
+        self.resolver.require_parameters(
+            each.partition(".")[0] for each in waivers if not set(each) & set("*?[")
+        )
+        self.below = None
+        if self._infers and self.layers:
+            self.below = TritonSource(inner, contract, settings, waivers, above=self)
+            inner.run = MethodType(_run_below, inner)
+
+    def findings(self, kernel: Any, args: Args, kwargs: Kwargs) -> list[Finding]:
+        """With no grid to judge by, a tensor that is not declared is to be contiguous."""
+        if not self._infers:
+            return super().findings(kernel, args, kwargs)
+        call = self.bind(args, kwargs)
+        strict = Resolver(self.name, self.formals, Contract(), none_is_safe=True)
+        return _core.check(strict.resolve(call, self.read_only(kernel, call)), call.facts())
+
+    def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
+        named = call.given()
+        named.pop(_TOKEN, None)
+        named |= omitted.forecast(self.left_out, named)
+        return self._writes.read_only(layers.innermost(kernel), named)
+
+    def rebuild(self, old: Any, new: Any) -> Any:
+        return values.rebuild(old, new)
+
+    def device(self) -> int | Callable[[], int] | None:
+        return None if self._is_interpreted else _current_gpu()
+
+    def identify(self, value: Any) -> int:
+        return self._numbers.setdefault(values.compiled_for(value), len(self._numbers))
+
+    def looks_ahead(self) -> bool:
+        """Whether a launch has to be decided before the layers see it."""
+        return self._has_hooks or (self.settings()[0] or _core.default_policy()) == "copy"
+
+    def forecast(
+        self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any, before: Kwargs | None
+    ) -> Kwargs:
+        """The keywords with what the layers will add. `before` is this for the call uncopied."""
+        if before is not None and self._infers and not self.has_heuristics:
+            return before | kwargs
+        try:
+            if not self._infers:
+                # A contract is checked before the layers, so they matter only to the roles.
+                named = self.bind(args, kwargs, lambda _: None).given()
+                constants = omitted.forecast(self._constants_left_out, named)
+                named |= omitted.forecast(self.left_out, named)
+                return kwargs | {_TOKEN: f"{constants} {self._writes.what_layers_add(named)}"}
+            of_run = {"grid": grid, "warmup": False}  # The layers get these too.
+            for whole, is_sure in layers.forecasts(kernel, args, kwargs | of_run):
+                del whole["grid"], whole["warmup"]
+                if is_sure or self._is_interpreted or _compiles(kernel, args, whole):
+                    return whole
+        except Exception:  # The launch itself will raise it, from the layer that it belongs to.
+            pass
+        return kwargs
+
+    def code(self, kernel: Any, args: Args, kwargs: Kwargs) -> tuple[_core.Code | None, int]:
+        """The code that the call would run, and the id() of what run() should then return."""
+        kernel, call = layers.innermost(kernel), self.bind(args, kwargs)
+        try:
+            if self._is_interpreted:
+                return self._codes.general(kernel, call)(), 0
+            compiled = compile_for(kernel, args, kwargs)
+            return self._codes.of_compiled(kernel, compiled, call), 0 if self.layers else id(
+                compiled
+            )
+        except Exception as error:
+            cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
+            reason = f"its IR cannot be read: {cause}"
+        if reason not in self._unreadable and not self.layers:
+            self._unreadable.add(reason)
+            logging.getLogger("strideguard").debug("%s is undecided: %s", self.name, reason)
+            if report.active is not None:
+                self.record().add_unreadable(reason)
+        return None, 0
+
+    def report_on(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any) -> None:
+        try:
+            self.launch(kernel, None, args, kwargs, grid, None, True)
+        except Exception as error:  # It is no error of the program's.
+            self.record().count("undecided", False)
+            self.record().add_unreadable(f"its arguments cannot be read: {error}")
+
+    def note_other_code(self) -> None:
+        _slower.note(
+            f"Triton ran other code for {self.name} than it had compiled for such a call before",
+            "its code is looked up again whenever that happens, which is slower",
+        )

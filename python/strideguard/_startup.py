@@ -1,0 +1,28 @@
+"""Keeps the modules of `python -m strideguard` apart from those of the program that it runs.
+
+Python puts the current folder first on the path, where a program's own logging.py would stand in
+for the one that strideguard needs. And once strideguard has imported logging, the program would not
+get its own. The package imports this module before any other.
+"""
+
+import sys
+from importlib.machinery import FrozenImporter, PathFinder
+
+_loaded_before = set(sys.modules)
+_is_main = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].endswith("strideguard")
+_has_folder = _is_main and not getattr(sys.flags, "safe_path", sys.flags.isolated)
+_current_folder = sys.path.pop(0) if _has_folder else None
+
+
+def hand_over(folder: str | None) -> None:
+    """Puts the program's folder first on the path, or else the current one."""
+    if _current_folder is None:
+        return
+    sys.path.insert(0, folder or _current_folder)
+    for name in sys.modules.keys() - _loaded_before:
+        top = name.partition(".")[0]
+        if top in (__package__, *sys.builtin_module_names) or FrozenImporter.find_spec(top):
+            continue
+        own = PathFinder.find_spec(top, sys.path[:1])
+        if own is not None and own.has_location:  # A bare folder of that name is no rival.
+            del sys.modules[name]
