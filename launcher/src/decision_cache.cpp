@@ -72,7 +72,8 @@ void add_overlaps(Key& key, const Call& call) {
 void add_launch(Key& key, const Launch& launch, const Code* code) {
   const Call& call = launch.call;
   const Extents grid = code != nullptr ? launch.config.grid : Extents{};
-  key.add(reinterpret_cast<std::uintptr_t>(launch.function.address), call.fast_check->serial,
+  key.add(reinterpret_cast<std::uintptr_t>(launch.function.address),
+          reinterpret_cast<std::uintptr_t>(launch.function.name.data()), call.fast_check->serial,
           code != nullptr ? code->serial : 0, launch.device.kind, launch.device.index, grid.x,
           grid.y, grid.z);
   for (std::size_t position = 0; position < call.size(); ++position) {

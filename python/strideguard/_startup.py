@@ -9,7 +9,8 @@ import sys
 from importlib.machinery import FrozenImporter, PathFinder
 
 _loaded_before = set(sys.modules)
-_is_main = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].endswith("strideguard")
+_module = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else ""
+_is_main = _module == "strideguard" or (_module[:1] == "-" and _module.endswith("mstrideguard"))
 _has_folder = _is_main and not getattr(sys.flags, "safe_path", sys.flags.isolated)
 _current_folder = sys.path.pop(0) if _has_folder else None
 

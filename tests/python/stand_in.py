@@ -1,7 +1,7 @@
 """A stand-in for Triton's CUDA driver, so that the compiled path can be tested with no GPU.
 
-Triton compiles each kernel for an H100 and takes its real launch path, on CPU tensors. Where the GPU
-would run the kernel, Triton's interpreter runs its source on the same arguments.
+Triton compiles each kernel for an H100 and takes its real launch path, on CPU tensors. Where the
+GPU would run the kernel, Triton's interpreter runs its source on the same arguments.
 """
 
 from contextlib import ExitStack

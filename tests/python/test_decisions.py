@@ -254,6 +254,14 @@ def test_a_wrapper_of_the_users_own_is_repaired():
     assert torch.equal(x, expected)
 
 
+def test_a_wrapper_that_took_the_kernels_run_beforehand_is_checked():
+    class Early(triton.runtime.KernelInterface):
+        fn = triton.jit(increment.fn)
+        run = fn.run
+
+    assert refused(lambda: sg.guard(Early())[(1,)](randn(8, 9)[:, :8], 64, 64)) == [("x", "layout")]
+
+
 def test_a_bare_launch_of_a_kernel_that_is_guarded_elsewhere_is_not_checked():
     tuned = autotuned(increment)
     x = randn(90, 9)[:, :7]

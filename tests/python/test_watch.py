@@ -114,7 +114,7 @@ def test_the_program_stays_the_main_module(python, how):
 def test_overlap_is_reported_for_a_kernel_that_makes_a_descriptor(python):
     program = PROGRAM + (
         "from inferred_kernels import add_described\n"
-        "triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))\n"
+        "triton.set_allocator(lambda n, *_: torch.empty(n, dtype=torch.int8, device=device))\n"
         "x = torch.randn(48, 16, device=device)\n"
         "add_described[(1,)](x[:16], x[8:24], x[32:])\n"
         "add_described[(1,)](x[:16], x[32:], x[8:24])\n"

@@ -21,7 +21,6 @@
 namespace strideguard::oracle {
 namespace {
 
-using Verdict;
 using testing::Random;
 
 int scaled(int seeds) {

@@ -3,6 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,14 +15,16 @@ from ..._guard.call import Call, members_of
 from .specialisation import Specialisation
 
 
-def compile_for(kernel: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+def compile_for(
+    kernel: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], kind: Any = None
+) -> Any:
     """The compiled kernel that this call would run. Triton keeps it for the launch."""
     if kernel.pre_run_hooks:  # They are to run once, with the launch.
         # The kernel works these out at its first launch, and a copy would keep them to itself.
         _ = kernel.cache_key, kernel.device_caches[driver.active.get_current_device()]
         kernel = copy.copy(kernel)
         kernel.pre_run_hooks = []
-    compiled = type(kernel).run(kernel, *args, grid=None, warmup=True, **kwargs)
+    compiled = (kind or type(kernel)).run(kernel, *args, grid=None, warmup=True, **kwargs)
     return compiled.result() if hasattr(type(compiled), "result") else compiled
 
 
@@ -68,16 +71,17 @@ class Codes:
     def of_compiled(self, kernel: Any, compiled: Any, call: Call) -> _core.Code:
         if compiled.metadata.num_ctas != 1:
             raise Error("each of its programs spans several blocks")
-        general = self.general(kernel, call)
         if "llir" not in compiled.asm:
             _slower.note("This Triton keeps no LLVM IR", "each kernel is compiled twice")
-            return general()
+            return self.general(kernel, call)()
+        general = None
+        with suppress(Exception):  # The code that runs is enough for a verdict.
+            general = self.general(kernel, call)
 
         def general_or_none() -> _core.Code | None:
-            try:
-                return general()
-            except Exception:  # The code that runs is still there to go by.
-                return None
+            with suppress(Exception):
+                return general() if general else None
+            return None
 
         variables = tuple(
             call.given()[each.name] for each in kernel.params if not each.is_constexpr

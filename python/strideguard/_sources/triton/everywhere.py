@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from triton.runtime import Autotuner, Heuristics, KernelInterface
+from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 
 from ... import _core
 from ..._guard.contract import Contract
@@ -41,19 +41,20 @@ def _guard(kernel: Any, run: Any, policy: str, grid: Any, /, *args: Any, **kwarg
 
 def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Judges a launch once it is made, so that the program sees nothing but its own calls."""
-    seen = [None if callable(grid) else grid]
+    seen = []
 
     def noting(named: Any) -> Any:
-        seen[0] = grid(named)
+        seen.append(grid(named) if callable(grid) else grid)
         return seen[0]
 
     source = None
     with suppress(Exception):
         source = _source_of(kernel, None)
+        source.compiles_as = JITFunction  # A subclass's run() has had its turn.
     try:
-        return run(*args, grid=noting if callable(grid) else grid, warmup=False, **kwargs)
+        return run(*args, grid=noting, warmup=False, **kwargs)
     finally:
-        if source is not None and seen[0] is not None:
+        if source is not None and seen:  # Triton asks for the grid once it has compiled.
             source.report_on(kernel, args, kwargs, seen[0])
 
 

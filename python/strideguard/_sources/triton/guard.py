@@ -34,8 +34,9 @@ class TritonGuard(Guard):
         if name == "src":
             # Inductor's later compilations probe the kernel again, and pass over only this type.
             raise AttributeError(
-                f"a compiler is about to use {self.__name__} without its guard. Put @sg.guard above "
-                "@triton.autotune and @triton.heuristics, and guard no function that kernels call."
+                f"a compiler is about to use {self.__name__} without its guard. Put @sg.guard "
+                "above @triton.autotune and @triton.heuristics, and guard no function that "
+                "kernels call."
             )
         return super().__getattr__(name)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from triton.runtime import Autotuner, Heuristics
+
 from ... import _slower
 
 
@@ -77,7 +79,7 @@ def forecasts(
     No hook is run, and nothing is launched.
     """
     while type(kernel.fn) is not FunctionType:
-        positional = dict(zip(kernel.arg_names, args, strict=False))
+        positional = dict(zip(getattr(kernel, "arg_names", ()), args, strict=False))
         if not hasattr(kernel, "configs"):
             for name, heuristic in getattr(kernel, "values", {}).items():
                 kwargs = kwargs | {name: heuristic(positional | kwargs)}
@@ -94,11 +96,12 @@ def forecasts(
     yield kwargs, True
 
 
-def has_hooks(kernel: Any) -> bool:
-    """Whether an autotuner may touch tensors before the kernel runs."""
-    own = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
+def may_act_first(kernel: Any) -> bool:
+    """Whether a layer may touch tensors before the kernel runs, or is not one of Triton's own."""
+    hooks = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
     return any(
-        any(getattr(wrapper, each, None) for each in own)
+        not isinstance(wrapper, Autotuner | Heuristics)
+        or any(getattr(wrapper, each, None) for each in hooks)
         or any(each.pre_hook for each in getattr(wrapper, "configs", ()))
         for wrapper in nested(kernel)[:-1]
     )

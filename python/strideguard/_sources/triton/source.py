@@ -64,7 +64,6 @@ def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: An
 
 
 def _compiles(kernel: Any, args: Args, kwargs: Kwargs) -> bool:
-    """An autotuner passes over a config that does not."""
     with suppress(Exception):
         return compile_for(layers.innermost(kernel), args, kwargs) is not None
     return False
@@ -74,6 +73,9 @@ class TritonSource(Source):
     library = library_named("torch")
     describe = staticmethod(values.describe)
     none_is_safe = True
+    compiles_as: type[Any] | None = (
+        None  # The class whose run() gets the calls, unless the kernel's.
+    )
 
     def __init__(
         self,
@@ -90,7 +92,7 @@ class TritonSource(Source):
         self.defined_at = (function.__code__.co_filename, function.__code__.co_firstlineno)
         self.left_out = omitted.sources_in(contract)
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
-        self._has_hooks = layers.has_hooks(kernel)
+        self._layers_act_first = layers.may_act_first(kernel)
         self._is_interpreted = not isinstance(inner, JITFunction)
         self._infers = not contract.declarations and _core.can_read_ir()
         self._writes = Writes(unwrapped)
@@ -146,7 +148,7 @@ class TritonSource(Source):
 
     def looks_ahead(self) -> bool:
         """Whether a launch has to be decided before the layers see it."""
-        return self._has_hooks or (self.settings()[0] or _core.default_policy()) == "copy"
+        return self._layers_act_first or (self.settings()[0] or _core.default_policy()) == "copy"
 
     def forecast(
         self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any, before: Kwargs | None
@@ -164,6 +166,7 @@ class TritonSource(Source):
             of_run = {"grid": grid, "warmup": False}  # The layers get these too.
             for whole, is_sure in layers.forecasts(kernel, args, kwargs | of_run):
                 del whole["grid"], whole["warmup"]
+                # An autotuner passes over a config that does not compile.
                 if is_sure or self._is_interpreted or _compiles(kernel, args, whole):
                     return whole
         except Exception:  # The launch itself will raise it, from the layer that it belongs to.
@@ -176,10 +179,9 @@ class TritonSource(Source):
         try:
             if self._is_interpreted:
                 return self._codes.general(kernel, call)(), 0
-            compiled = compile_for(kernel, args, kwargs)
-            return self._codes.of_compiled(kernel, compiled, call), 0 if self.layers else id(
-                compiled
-            )
+            compiled = compile_for(kernel, args, kwargs, self.compiles_as)
+            code = self._codes.of_compiled(kernel, compiled, call)
+            return code, 0 if self.layers else id(compiled)
         except Exception as error:
             cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
             reason = f"its IR cannot be read: {cause}"
