@@ -21,7 +21,7 @@ class PickleWriter {
  public:
   PickleWriter() { add(Opcode::proto, "\2"); }
 
-  void add(Opcode opcode, std::string_view argument = {}) {
+  void add(Opcode opcode, std::string_view argument = "") {
     program_ += static_cast<char>(opcode);
     program_ += argument;
   }
