@@ -84,7 +84,6 @@ class Instructions {
 
  private:
   std::string_view take(std::uint64_t count);
-  std::string_view counted(std::size_t length_bytes);
   std::string_view line();
 
   std::string_view program_;
