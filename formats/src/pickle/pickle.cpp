@@ -74,21 +74,15 @@ class Machine {
       : instructions_(program), nodes_(nodes) {}
 
   const Node* run() {
-    while ((now_ = instructions_.next()).opcode != Opcode::stop) {
-      const Opcode opcode = now_.opcode;
-      if (!push_scalar(opcode) && !shape_container(opcode) && !record_object(opcode)) {
-        keep_books(opcode);
-      }
-    }
+    while ((now_ = instructions_.next()).opcode != Opcode::stop) execute(now_.opcode);
     return pop();
   }
 
  private:
-  // Each of these three returns whether the opcode was one of its own.
-
-  bool push_scalar(Opcode opcode) {
+  void execute(Opcode opcode) {
     using enum Opcode;
     switch (opcode) {
+      // Scalars.
       case none:
         return push({});
       case newtrue:
@@ -118,14 +112,8 @@ class Machine {
       case binbytes8:
       case bytearray8:
         return push({.kind = Kind::bytes, .text = now_.argument});
-      default:
-        return false;
-    }
-  }
 
-  bool shape_container(Opcode opcode) {
-    using enum Opcode;
-    switch (opcode) {
+      // Containers.
       case empty_tuple:
       case empty_list:
       case empty_set:
@@ -144,7 +132,8 @@ class Machine {
         return push({.kind = Kind::sequence, .items = pop_to_mark()});
       case dict: {
         const auto items = pop_to_mark();
-        return push({.kind = Kind::dict, .keyed = true}) && add(items, true);
+        push({.kind = Kind::dict, .keyed = true});
+        return add(items, true);
       }
       case append:
         return add(pop_last(1), false);
@@ -155,14 +144,8 @@ class Machine {
         return add(pop_last(2), true);
       case setitems:
         return add(pop_to_mark(), true);
-      default:
-        return false;
-    }
-  }
 
-  bool record_object(Opcode opcode) {
-    using enum Opcode;
-    switch (opcode) {
+      // Imports and calls, which are only written down.
       case global:
         push({.kind = Kind::text, .text = now_.argument});
         push({.kind = Kind::text, .text = now_.name});
@@ -188,12 +171,12 @@ class Machine {
       case build: {
         const Node* state = this->pop();
         top()->state = state;
-        return true;
+        return;
       }
       case binpersid:
         return push({.kind = Kind::persistent, .arguments = this->pop()});
       default:
-        return false;
+        return keep_books(opcode);
     }
   }
 
@@ -234,28 +217,27 @@ class Machine {
 
   std::uint64_t number() const { return little_endian(now_.argument, now_.argument.size()); }
 
-  bool push(Node node) {
+  void push(Node node) {
     count_items(node.items.size());
     node.made_by = now_.opcode;
     node.number = static_cast<std::uint32_t>(nodes_.size());
     stack_.push_back(&nodes_.emplace_back(std::move(node)));
-    return true;
   }
   /// From little-endian two's complement.
-  bool push_integer(std::string_view bytes) {
+  void push_integer(std::string_view bytes) {
     if (bytes.size() > 8) return push({.kind = Kind::big_integer, .text = bytes});
     const std::size_t unused_bits = (64 - 8 * bytes.size()) % 64;
     const auto value = static_cast<std::int64_t>(little_endian(bytes, bytes.size()) << unused_bits);
-    return push({.kind = Kind::integer, .integer = value >> unused_bits});
+    push({.kind = Kind::integer, .integer = value >> unused_bits});
   }
   /// Protocol 1 writes False and True as 00 and 01.
-  bool push_decimal(std::string_view digits) {
+  void push_decimal(std::string_view digits) {
     Node node{.kind = digits == "00" || digits == "01" ? Kind::boolean : Kind::integer};
     const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), node.integer);
-    return push(parsed.ec == std::errc() ? node : Node{.kind = Kind::big_integer});
+    push(parsed.ec == std::errc() ? node : Node{.kind = Kind::big_integer});
   }
 
-  bool add(const std::vector<const Node*>& items, bool keyed) {
+  void add(const std::vector<const Node*>& items, bool keyed) {
     Node& target = *top();
     const bool takes_them = target.kind == Kind::call
                                 ? target.items.empty() || target.keyed == keyed
@@ -264,7 +246,6 @@ class Machine {
     target.keyed = keyed;
     target.items.insert(target.items.end(), items.begin(), items.end());
     count_items(items.size());
-    return true;
   }
 
   Node* top() const {
