@@ -48,106 +48,89 @@ class Blocks {
   std::string block_;
 };
 
-/// Answers libzip's commands. An exception must not unwind through C, so it is kept for later.
-class Source {
- public:
-  explicit Source(std::exception_ptr& failure) : failure_(failure) {}
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
-
-  zip_source_t* create() { return zip_source_function_create(serve, this, nullptr); }
-
- protected:
-  ~Source() = default;
-  virtual zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) = 0;
-
-  static zip_int64_t give_size(void* data, std::uint64_t size) {
-    auto* status = static_cast<zip_stat_t*>(data);
-    status->size = size;
-    status->valid |= ZIP_STAT_SIZE;
-    return sizeof(zip_stat_t);
-  }
-
- private:
-  static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
-    auto& source = *static_cast<Source*>(self);
+/// A libzip source whose commands `source` answers. An exception must not unwind through C, so it
+/// is kept for later in the source's `failure`.
+template <class Source>
+zip_source_t* as_zip_source(Source& source) {
+  const auto serve = [](void* state, void* data, zip_uint64_t length,
+                        zip_source_cmd_t command) -> zip_int64_t {
+    Source& self = *static_cast<Source*>(state);
     try {
       const zip_error_t error{ZIP_ER_INTERNAL, 0, nullptr};
       return command == ZIP_SOURCE_ERROR ? zip_error_to_data(&error, data, length)
-                                         : source.answer(data, length, command);
+                                         : self.answer(data, length, command);
     } catch (...) {
-      source.failure_ = std::current_exception();
+      self.failure = std::current_exception();
       return -1;
     }
-  }
+  };
+  return zip_source_function_create(serve, &source, nullptr);
+}
 
-  std::exception_ptr& failure_;
-};
+zip_int64_t give_size(void* data, std::uint64_t size) {
+  auto* status = static_cast<zip_stat_t*>(data);
+  status->size = size;
+  status->valid |= ZIP_STAT_SIZE;
+  return sizeof(zip_stat_t);
+}
 
 /// The archive, as libzip writes it.
-class DraftSource final : public Source {
- public:
-  DraftSource(const Draft& draft, std::exception_ptr& failure) : Source(failure), draft_(draft) {}
-
- private:
-  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) override {
+struct DraftSource {
+  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_WRITABLE;
       case ZIP_SOURCE_STAT:
         return give_size(data, 0);
       case ZIP_SOURCE_WRITE:
-        draft_.write_at(position_, {static_cast<const char*>(data), length});
-        end_ = std::max(end_, position_ += length);
+        draft.write_at(position, {static_cast<const char*>(data), length});
+        end = std::max(end, position += length);
         return static_cast<zip_int64_t>(length);
       case ZIP_SOURCE_TELL_WRITE:
-        return static_cast<zip_int64_t>(position_);
+        return static_cast<zip_int64_t>(position);
       case ZIP_SOURCE_SEEK_WRITE:
-        position_ = zip_source_seek_compute_offset(position_, end_, data, length, nullptr);
-        return position_ <= end_ ? 0 : -1;
+        position = zip_source_seek_compute_offset(position, end, data, length, nullptr);
+        return position <= end ? 0 : -1;
       default:
         return 0;
     }
   }
 
-  const Draft& draft_;
-  std::uint64_t position_ = 0;
-  std::uint64_t end_ = 0;
+  const Draft& draft;
+  std::exception_ptr& failure;
+  std::uint64_t position = 0;
+  std::uint64_t end = 0;
 };
 
 /// A member, as libzip pulls it.
-class EntrySource final : public Source {
- public:
-  EntrySource(const ZipEntry& entry, std::exception_ptr& failure)
-      : Source(failure), entry_(entry) {}
-
- private:
-  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) override {
+struct EntrySource {
+  zip_int64_t answer(void* data, zip_uint64_t length, zip_source_cmd_t command) {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_READABLE;
       case ZIP_SOURCE_OPEN:
-        blocks_.emplace(entry_.pieces);
+        blocks.emplace(entry.pieces);
         return 0;
       case ZIP_SOURCE_READ: {
-        if (block_.empty()) block_ = blocks_->next();
-        const std::size_t count = block_.copy(static_cast<char*>(data), length);
-        block_.remove_prefix(count);
+        if (block.empty()) block = blocks->next();
+        const std::size_t count = block.copy(static_cast<char*>(data), length);
+        block.remove_prefix(count);
         return static_cast<zip_int64_t>(count);
       }
       case ZIP_SOURCE_CLOSE:
-        blocks_.reset();
+        blocks.reset();
         return 0;
       case ZIP_SOURCE_STAT:
-        return give_size(data, total_bytes(entry_.pieces));
+        return give_size(data, total_bytes(entry.pieces));
       default:
         return 0;
     }
   }
 
-  const ZipEntry& entry_;
-  std::optional<Blocks> blocks_;
-  std::string_view block_;
+  const ZipEntry& entry;
+  std::exception_ptr& failure;
+  std::optional<Blocks> blocks{};
+  std::string_view block{};
 };
 
 /// Pads a member's header as torch.save does, and returns where the next header starts.
@@ -194,8 +177,8 @@ void write_zip(const fs::path& path, std::span<const ZipEntry> entries) {
   const Draft draft(path, bytes);
   std::exception_ptr failure;
   std::deque<EntrySource> sources;
-  DraftSource archive(draft, failure);
-  zip_source_t* const target = archive.create();
+  DraftSource archive{draft, failure};
+  zip_source_t* const target = as_zip_source(archive);
   std::unique_ptr<zip_t, void (*)(zip_t*)> zip(
       zip_open_from_source(target, ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
   if (!zip) {
@@ -209,7 +192,7 @@ void write_zip(const fs::path& path, std::span<const ZipEntry> entries) {
 
   std::uint64_t position = 0;
   for (const ZipEntry& entry : entries) {
-    zip_source_t* source = sources.emplace_back(entry, failure).create();
+    zip_source_t* source = as_zip_source(sources.emplace_back(EntrySource{entry, failure}));
     check(source != nullptr);
     const zip_int64_t index = zip_file_add(zip.get(), entry.name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
