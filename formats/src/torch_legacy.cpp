@@ -26,8 +26,8 @@ bool is_legacy(std::string_view contents) {
   throw NotADump(error.what());
 }
 
-std::unique_ptr<const Pickle> parse_plain(std::string_view program) try {
-  return std::make_unique<const Pickle>(program);
+Pickle parse_plain(std::string_view program) try {
+  return Pickle(program);
 } catch (const Truncated&) {
   throw;
 } catch (const FormatError& error) {
@@ -45,10 +45,10 @@ Dump take_legacy(Bytes& rest) {
 }
 
 Dump take_plain(Bytes& rest) {
-  const std::unique_ptr<const Pickle> pickle = parse_plain(rest.view);
+  const Pickle pickle = parse_plain(rest.view);
   Dump dump{.format = Dump::Format::pickle};
-  collect_tensors(*pickle, rest, {}, "", dump);
-  rest.view.remove_prefix(pickle->bytes());
+  collect_tensors(pickle, rest, {}, "", dump);
+  rest.view.remove_prefix(pickle.bytes());
   return dump;
 }
 

@@ -40,8 +40,8 @@ class TensorReader {
   /// False only for a node that is certainly no tensor. It reads nothing, and never fails.
   static bool may_be_tensor(const PickleNode& node);
 
-  /// The tensor that a node stands for, without a name, or null.
-  const DumpTensor* read(const PickleNode& node) { return read(node, 0); }
+  /// The tensor that a node stands for, without a name, or null. `depth` counts its wrappers.
+  const DumpTensor* read(const PickleNode& node, int depth = 0);
 
  private:
   struct TypedStorage {
@@ -49,7 +49,6 @@ class TensorReader {
     Dtype dtype;
   };
 
-  const DumpTensor* read(const PickleNode& node, int depth);
   std::optional<DumpTensor> rebuild(const PickleNode& function, const PickleNode& arguments,
                                     int depth);
   DumpTensor dense_part(const PickleNode& node, std::string name, int depth);

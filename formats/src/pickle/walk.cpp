@@ -1,9 +1,6 @@
 #include "pickle/walk.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <charconv>
 #include <utility>
 
 #include "readers.hpp"
@@ -14,9 +11,9 @@ namespace {
 using Node = PickleNode;
 using Kind = PickleNode::Kind;
 
-std::string real_text(double value) {
-  std::array<char, 32> digits{};
-  std::string text(digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+/// A real number as Python writes it, so that a whole one has a point.
+std::string float_text(double value) {
+  const std::string text = real_text(value);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
@@ -31,7 +28,7 @@ std::string key_text(const Node& key, std::size_t place, bool in_tuple = false) 
     case Kind::integer:
       return concat(key.integer);
     case Kind::real:
-      return real_text(std::bit_cast<double>(key.integer));
+      return float_text(key.as_real());
     case Kind::text:
     case Kind::bytes: {
       const std::string_view text = key.text.substr(0, limits::name_bytes + 1);
@@ -172,9 +169,7 @@ class Walk {
   /// An array of objects, and attributes: those that people attach, or all that a DTensor has.
   void visit_inside(const DumpTensor& tensor, const Node& call) {
     if (tensor.descr == "|O" && call.state != nullptr) visit(call.state->at(4));
-    const std::string_view function = call.callable->text;
-    if (tensor.kind != DumpTensor::Kind::nested &&
-        (function.starts_with("_rebuild_from_type") || function.ends_with("_with_state"))) {
+    if (tensor.kind != DumpTensor::Kind::nested && restores_attributes(call)) {
       visit_state(call.arguments->at(3));
     }
   }

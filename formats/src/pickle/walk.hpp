@@ -23,6 +23,12 @@ inline bool has_pairs_as_argument(const PickleNode& call) {
   return call.calls("collections", "OrderedDict") && !call.arguments->items.empty();
 }
 
+/// Whether a call that rebuilds a tensor also gives it a subclass or attributes.
+inline bool restores_attributes(const PickleNode& call) {
+  const std::string_view function = call.callable->text;
+  return function.starts_with("_rebuild_from_type") || function.ends_with("_with_state");
+}
+
 /// The dicts in an object's state: its attributes or, for a class with __slots__, two. Any other
 /// state is given as it is.
 std::vector<const PickleNode*> parts_of_state(const PickleNode& state);

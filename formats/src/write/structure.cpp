@@ -185,10 +185,7 @@ class Copier {
   void write_call(const Node& call) {
     if (const auto found = tensors_.find(call.number); found != tensors_.end()) {
       const std::optional<DumpTensor>& tensor = *found->second;
-      if (call.callable->text.starts_with("_rebuild_from_type") ||
-          call.callable->text.ends_with("_with_state")) {
-        dropped_attributes_ = true;
-      }
+      if (restores_attributes(call)) dropped_attributes_ = true;
       return tensor ? archive_.pickle_tensor(out_, *tensor) : out_.add(Opcode::none);
     }
     if (const std::optional<Scalar> scalar = read_pickled_scalar(call))
