@@ -155,12 +155,8 @@ class ArgumentReader {
   }
 
   void read_shape() {
-    const Json* shape = entry_.find("shape");
+    const Json* shape = entry_.axes("shape");
     if (shape == nullptr) return;
-    if (!shape->is_array()) entry_.wrong("shape", "must be a list");
-    if (shape->size() > limits::rank) {
-      entry_.wrong("shape", concat("has more than ", limits::rank, " axes"));
-    }
     parameter_.shape.emplace();
     for (const Json& extent : *shape) {
       if (const std::optional<std::int64_t> size = whole_number(extent)) {

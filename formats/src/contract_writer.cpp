@@ -51,14 +51,12 @@ Json parameter_json(const Parameter& parameter) {
   if (parameter.peer_memory) json["memory"].push_back("peer");
   if (parameter.host_memory) json["memory"].push_back("host");
   if (parameter.policy) json["policy"] = to_string(*parameter.policy);
-  for (const auto& [key, is_set] : {std::pair{"list", parameter.list},
-                                    {"broadcast", parameter.broadcast},
-                                    {"optional", parameter.optional},
-                                    {"overwrites", parameter.overwrites},
-                                    {"shared", parameter.shared},
-                                    {"convert", parameter.convert}}) {
-    add_if(is_set, key, true);
-  }
+  add_if(parameter.list, "list", true);
+  add_if(parameter.broadcast, "broadcast", true);
+  add_if(parameter.optional, "optional", true);
+  add_if(parameter.overwrites, "overwrites", true);
+  add_if(parameter.shared, "shared", true);
+  add_if(parameter.convert, "convert", true);
   return json;
 }
 

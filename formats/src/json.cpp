@@ -172,11 +172,17 @@ std::optional<std::int64_t> JsonObject::count(std::string_view key) const {
   return number;
 }
 
-std::optional<Dims> JsonObject::dims(std::string_view key) const {
+const Json* JsonObject::axes(std::string_view key) const {
   const Json* list = find(key);
-  if (list == nullptr) return std::nullopt;
+  if (list == nullptr) return nullptr;
   if (!list->is_array()) wrong(key, "must be a list");
   if (list->size() > limits::rank) wrong(key, concat("has more than ", limits::rank, " axes"));
+  return list;
+}
+
+std::optional<Dims> JsonObject::dims(std::string_view key) const {
+  const Json* list = axes(key);
+  if (list == nullptr) return std::nullopt;
   Dims numbers;
   for (const Json& value : *list) {
     const std::optional<std::int64_t> number = whole_number(value);
@@ -188,9 +194,7 @@ std::optional<Dims> JsonObject::dims(std::string_view key) const {
   return numbers;
 }
 
-std::string JsonObject::place_of(std::string_view key) const {
-  return concat(place_, place_.empty() ? "" : ".", key);
-}
+std::string JsonObject::place_of(std::string_view key) const { return joined(place_, key); }
 
 void JsonObject::wrong(std::string_view key, std::string_view problem) const {
   fail(place_of(key), " ", problem);

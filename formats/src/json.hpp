@@ -41,6 +41,8 @@ class JsonObject {
   const Json* find(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::optional<std::int64_t> count(std::string_view key) const;
+  /// A list with an item for each axis, or null if it is left out.
+  const Json* axes(std::string_view key) const;
   std::optional<Dims> dims(std::string_view key) const;
 
   std::string place_of(std::string_view key) const;

@@ -18,8 +18,6 @@ template <class T>
 Json json_of(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return to_string(value);
-  } else if constexpr (std::is_same_v<T, Dims>) {
-    return std::vector<std::int64_t>(value.begin(), value.end());
   } else if constexpr (std::is_same_v<T, Number>) {
     const double* real = std::get_if<double>(&value);
     if (real != nullptr && !std::isfinite(*real)) {
@@ -53,9 +51,7 @@ Json statistics_json(const std::optional<Statistics>& values) {
 }
 
 Json element_json(const FlatRead::Element& element) {
-  return {{"index", json_of(element.index)},
-          {"should_read", element.should_read},
-          {"reads", element.reads}};
+  return {{"index", element.index}, {"should_read", element.should_read}, {"reads", element.reads}};
 }
 
 Json flat_read_json(const FlatRead& flat) {
@@ -77,7 +73,7 @@ Json tensor_json(const TensorReport& report) {
   Json json{{"name", tensor.name},
             {"kind", json_of(tensor.kind)},
             {"dtype", json_of(tensor.dtype)},
-            {"shape", json_of(tensor.shape)},
+            {"shape", tensor.shape},
             {"strides", json_of(tensor.strides)},
             {"offset", tensor.strides ? Json(tensor.offset) : Json()},
             {"storage", json_of(tensor.storage)},
@@ -169,10 +165,6 @@ void write_json(std::ostream& out, std::span<const FileReport> files, std::strin
     out << "]}";
   }
   out << "]}\n";
-}
-
-void write_json(std::ostream& out, std::span<const FileReport> files) {
-  write_json(out, files, {});
 }
 
 }  // namespace strideguard

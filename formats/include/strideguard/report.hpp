@@ -88,8 +88,8 @@ struct FileReport {
 };
 
 /// Writes the report as one JSON object in ASCII; docs/stride-audit.md lists its keys.
-void write_json(std::ostream& out, std::span<const FileReport> files);
-/// With the worst verdict of all the launches, unless that is empty.
-void write_json(std::ostream& out, std::span<const FileReport> files, std::string_view verdict);
+/// `verdict` is the worst of all the launches, and is left out if it is empty.
+void write_json(std::ostream& out, std::span<const FileReport> files,
+                std::string_view verdict = "");
 
 }  // namespace strideguard
