@@ -12,7 +12,10 @@ using detail::concat;
 void add_finding(TensorReport& report, Finding finding) {
   const DumpTensor& tensor = report.tensor;
   finding.name = tensor.name;
-  finding.subject = subject_text(tensor);
+  // Such as "float32 [2048, 8], strides (1, 0)".
+  finding.subject = concat(type_text(tensor), " ", detail::shape_text(tensor.shape));
+  if (tensor.strides)
+    finding.subject += concat(", strides ", detail::strides_text(*tensor.strides));
   const auto place = std::ranges::upper_bound(report.findings, finding.rule, {}, &Finding::rule);
   report.findings.insert(place, std::move(finding));
 }
@@ -31,11 +34,6 @@ std::size_t count_findings(const FileReport& file, Severity severity) {
 
 std::string type_text(const DumpTensor& tensor) {
   return tensor.dtype ? concat(*tensor.dtype) : tensor.descr;
-}
-
-std::string subject_text(const DumpTensor& tensor) {
-  return concat(type_text(tensor), " ", detail::shape_text(tensor.shape),
-                tensor.strides ? concat(", strides ", detail::strides_text(*tensor.strides)) : "");
 }
 
 std::string full_path(const FileReport& file) {

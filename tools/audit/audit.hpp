@@ -30,8 +30,6 @@ std::size_t count_findings(const FileReport& file, Severity severity);
 
 /// The dtype's name, or failing that NumPy's.
 std::string type_text(const DumpTensor& tensor);
-/// "float32 [2048, 8], strides (1, 0)"
-std::string subject_text(const DumpTensor& tensor);
 /// With the member of an archive, as the command line takes it.
 std::string full_path(const FileReport& file);
 /// A bare tensor goes by the name of its file.

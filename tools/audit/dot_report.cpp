@@ -8,6 +8,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "dot.hpp"
+#include "text.hpp"
 
 namespace strideguard::audit {
 namespace {
@@ -101,8 +102,7 @@ void write_text(std::ostream& out, const DotReport& report) {
   for (const std::string& input : report.inputs) out << detail::printable(input) << '\n';
   const std::size_t count = report.conditions.size();
   out << '\n'
-      << count << (count == 1 ? " sum of " : " sums of ") << report.sums.terms
-      << (report.sums.terms == 1 ? " product, in " : " products, in ")
+      << counted(count, "sum") << " of " << counted(report.sums.terms, "product") << ", in "
       << to_string(report.sums.dtype) << '.';
   count > 0 ? write_methods(out, report) : void(out << '\n');
   if (report.comparison) out << '\n' << to_string(*report.comparison) << '\n';

@@ -25,18 +25,21 @@ std::string census_text(const std::map<std::string, std::size_t>& counts) {
   return listed < kinds.size() ? text + " and others" : text;
 }
 
-struct Culprits {
-  void add(const std::string& name) {
-    if (++count <= max_listed) first.push_back(name);
-  }
-  std::string text() const {
-    return count == 0 ? "none"
-                      : concat("in ", counted(count, "tensor"), ": ", names_text(first, count));
-  }
-
+/// "in 7 tensors: a, b, c, d, e and 2 more", for the tensors that have a finding of some kind.
+template <class Predicate>
+std::string culprits_text(const FileReport& file, const Predicate& is_of_kind) {
   std::size_t count = 0;
   std::vector<std::string> first;
-};
+  for (const TensorReport& report : file.tensors) {
+    if (std::ranges::none_of(report.findings, is_of_kind)) continue;
+    if (++count <= max_listed) first.push_back(report.tensor.name);
+  }
+  if (count == 0) return "none";
+  return concat("in ", counted(count, "tensor"), ": ", names_text(first, count));
+}
+
+bool is_error(const Finding& finding) { return finding.severity == Severity::error; }
+bool is_about_values(const Finding& finding) { return finding.rule == Rule::values; }
 
 }  // namespace
 
@@ -44,8 +47,6 @@ void write_summary(std::ostream& out, const FileReport& file) {
   std::map<std::string, std::size_t> dtypes;
   std::map<std::string, std::size_t> layouts;
   std::map<std::size_t, std::int64_t> storages;
-  Culprits errors;
-  Culprits specials;
   bool has_values = false;
   for (const TensorReport& report : file.tensors) {
     const DumpTensor& tensor = report.tensor;
@@ -55,20 +56,15 @@ void write_summary(std::ostream& out, const FileReport& file) {
                                : concat(tensor.kind)];
     if (tensor.storage && report.storage_bytes) storages[*tensor.storage] = *report.storage_bytes;
     has_values |= report.statistics.has_value();
-    if (count_findings(report, Severity::error) > 0) {
-      errors.add(tensor.name);
-    }
-    if (std::ranges::count(report.findings, Rule::values, &Finding::rule) > 0) {
-      specials.add(tensor.name);
-    }
   }
   std::int64_t bytes = 0;
   for (const auto& [storage, size] : storages) bytes += std::min(size, INT64_MAX - bytes);
 
-  std::vector<Row> rows{{"dtypes", census_text(dtypes)},
-                        {"layouts", census_text(layouts)},
-                        {"errors", errors.text()},
-                        {"NaN or inf", has_values ? specials.text() : "no values were read"}};
+  std::vector<Row> rows{
+      {"dtypes", census_text(dtypes)},
+      {"layouts", census_text(layouts)},
+      {"errors", culprits_text(file, is_error)},
+      {"NaN or inf", has_values ? culprits_text(file, is_about_values) : "no values were read"}};
   if (!storages.empty()) {
     rows.insert(rows.begin(), {"size", concat(detail::bytes_text(bytes), " in ",
                                               counted(storages.size(), "storage"))});
