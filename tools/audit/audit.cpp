@@ -47,4 +47,13 @@ std::string argument_name(const FileReport& file, const DumpTensor& tensor) {
   return path.stem().string();
 }
 
+std::optional<std::size_t> end_of_existing_path(const std::string& argument) {
+  for (std::size_t end = argument.size(); end > 0 && end != std::string::npos;
+       end = argument.rfind(':', end - 1)) {
+    std::error_code error;
+    if (std::filesystem::exists(argument.substr(0, end), error)) return end;
+  }
+  return std::nullopt;
+}
+
 }  // namespace strideguard::audit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,5 +35,9 @@ std::string type_text(const DumpTensor& tensor);
 std::string full_path(const FileReport& file);
 /// A bare tensor goes by the name of its file.
 std::string argument_name(const FileReport& file, const DumpTensor& tensor);
+
+/// Where the path ends in "PATH[:NAME]": after the longest one that exists, if any does. Both it
+/// and the name may have colons, so the file system decides.
+std::optional<std::size_t> end_of_existing_path(const std::string& argument);
 
 }  // namespace strideguard::audit

@@ -1,6 +1,5 @@
 #include "kernel.hpp"
 
-#include <filesystem>
 #include <map>
 
 #include <strideguard/contract_file.hpp>
@@ -19,12 +18,8 @@ using Kind = ir::Formal::Kind;
 
 /// A path and a C++ name may both hold colons, so the longest path that exists is the file.
 ir::Summary read_kernel(const std::string& given) {
-  std::error_code ignored;
-  std::size_t end = given.size();
-  while (end != std::string::npos && end > 0 &&
-         !std::filesystem::exists(given.substr(0, end), ignored))
-    end = given.rfind(':', end - 1);
-  if (end == std::string::npos || end == 0) end = std::min(given.find(':'), given.size());
+  const std::size_t end =
+      end_of_existing_path(given).value_or(std::min(given.find(':'), given.size()));
   const std::string path = given.substr(0, end);
   try {
     return ir::summarize(detail::read_text(path, ir::max_text_bytes),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 
 #include <strideguard/detail/text.hpp>
 #include <strideguard/reduce.hpp>
@@ -14,15 +13,10 @@ namespace {
 
 using detail::concat;
 
-/// Where the path ends. Both it and the name may have colons, so the file system decides.
+/// Where the path ends. It may be "-", for standard input.
 std::size_t end_of_path(const std::string& argument) {
   if (argument == "-" || argument.starts_with("-:")) return 1;
-  for (std::size_t end = argument.size(); end > 0 && end != std::string::npos;
-       end = argument.rfind(':', end - 1)) {
-    std::error_code error;
-    if (std::filesystem::exists(argument.substr(0, end), error)) return end;
-  }
-  return std::min(argument.rfind(':'), argument.size());
+  return end_of_existing_path(argument).value_or(std::min(argument.rfind(':'), argument.size()));
 }
 
 const DumpTensor& find_tensor(const Dump& dump, std::optional<std::string_view> name) {
