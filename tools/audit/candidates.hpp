@@ -107,13 +107,16 @@ class AddressSpace {
  public:
   using Candidate = Candidates::Candidate;
 
-  /// Every tensor is announced before any is placed.
-  void announce(const Candidate& tensor) {
-    const View view = paper_view(*tensor.dump, tensor.report->tensor, 0);
-    const std::int64_t offset = tensor.report->tensor.offset * view.element_size();
-    Region& region = regions_[key_of(tensor)];
-    region.below = std::max(region.below, -(offset + view.byte_range().begin));
-    region.above = std::max(region.above, offset + view.byte_range().end);
+  /// Makes room for a launch's arguments, apart from those that are null or have no strides.
+  explicit AddressSpace(std::span<const Candidate* const> tensors) {
+    for (const Candidate* tensor : tensors) {
+      if (tensor == nullptr || !tensor->report->tensor.strides) continue;
+      const View view = paper_view(*tensor->dump, tensor->report->tensor, 0);
+      const std::int64_t offset = tensor->report->tensor.offset * view.element_size();
+      Region& region = regions_[key_of(*tensor)];
+      region.below = std::max(region.below, -(offset + view.byte_range().begin));
+      region.above = std::max(region.above, offset + view.byte_range().end);
+    }
   }
 
   View place(const Candidate& tensor) {

@@ -1,6 +1,7 @@
 #include "kernel.hpp"
 
 #include <map>
+#include <ranges>
 
 #include <strideguard/contract_file.hpp>
 #include <strideguard/ir/inference.hpp>
@@ -33,12 +34,10 @@ ir::Summary read_kernel(const std::string& given) {
 
 std::vector<std::string> words_of(std::string_view list) {
   std::vector<std::string> words;
-  for (std::size_t begin = 0; !list.empty() && begin <= list.size();) {
-    const std::size_t end = std::min(list.find(',', begin), list.size());
-    std::string_view word = list.substr(begin, end - begin);
+  for (const auto piece : std::views::split(list, ',')) {
+    std::string_view word(piece.begin(), piece.end());
     word.remove_prefix(std::min(word.find_first_not_of(' '), word.size()));
     words.emplace_back(word.substr(0, word.find_last_not_of(' ') + 1));
-    begin = end + 1;
   }
   return words;
 }
@@ -149,7 +148,6 @@ void KernelCheck::judge(std::span<AuditedFile* const> files) {
   const bool is_lone = candidates.names().size() == 1 && tensor_count() == 1 &&
                        files[0]->report.tensors[0].tensor.name.empty();
   std::vector<const Candidates::Candidate*> given(words_.size());
-  AddressSpace space;
   for (std::size_t i = 0; i < words_.size(); ++i) {
     if (!names_tensor(i)) continue;
     given[i] = candidates.find(is_lone ? candidates.names()[0] : words_[i]);
@@ -163,8 +161,8 @@ void KernelCheck::judge(std::span<AuditedFile* const> files) {
     if (!tensor.strides)
       throw InvalidArgument(
           concat(excerpt(words_[i]), " is ", tensor.kind, ", and has no strides"));
-    space.announce(*given[i]);
   }
+  AddressSpace space(given);
   std::vector<std::optional<View>> views(words_.size());
   std::vector<Argument> tensors(words_.size());
   std::vector<Argument> arguments = scalars_;

@@ -69,11 +69,10 @@ std::vector<Finding> hold_to_contract(std::span<AuditedFile* const> files, const
   const auto is_strided = [&](std::size_t i) {
     return given[i] != nullptr && given[i]->report->tensor.strides;
   };
-  AddressSpace space;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (parameters[i].is_tensor()) given[i] = candidates.find(parameters[i].name);
-    if (is_strided(i)) space.announce(*given[i]);
   }
+  AddressSpace space(given);
   std::vector<std::optional<View>> views(parameters.size());
   std::vector<Argument> arguments(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
