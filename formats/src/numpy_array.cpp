@@ -1,6 +1,5 @@
 #include "numpy_array.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <ranges>
 

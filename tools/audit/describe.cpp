@@ -4,7 +4,7 @@
 #include <set>
 
 #include <strideguard/detail/text.hpp>
-#include <strideguard/validate.hpp>
+#include <strideguard/layout.hpp>
 
 #include "audit.hpp"
 
