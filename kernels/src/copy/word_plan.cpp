@@ -19,7 +19,7 @@ void widen(CopyPlan& plan) {
   for (std::size_t i = 1; i < plan.axes.size(); ++i) {
     bits |= plan.axes[i].strides[to] | plan.axes[i].strides[from];
   }
-  plan.word_bytes = lowest_bit(bits);
+  plan.word_bytes = static_cast<int>(lowest_bit(bits));
   run = {run.size / plan.word_bytes, {plan.word_bytes, plan.word_bytes}};
   plan.axes = merge_axes(std::move(plan.axes));
 }

@@ -11,20 +11,25 @@
 
 namespace strideguard::detail {
 
+/// Where a copy starts on each side, and the size of its words. Every plan of a copy has these.
+struct CopyEnds {
+  std::byte* destination = nullptr;
+  const std::byte* source = nullptr;
+  int word_bytes = 1;
+};
+
 /// A copy as a walk over words: the widest loads that every address and stride allows. Elements
 /// play no further part, so any element size and any misalignment take the same path.
-struct CopyPlan {
+struct CopyPlan : CopyEnds {
   /// The operands of `axes`.
   enum Operand : std::uint8_t { to, from };
 
-  std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
-  std::int64_t word_bytes = 1;
   Axes<2> axes;  ///< The destination's fastest first, and its strides all positive.
 
   std::int64_t bytes() const { return count_positions(axes) * word_bytes; }
   bool is_one_block() const {
-    return axes.size() == 1 && axes[0].strides == std::array{word_bytes, word_bytes};
+    return axes.size() == 1 &&
+           axes[0].strides == std::array<std::int64_t, 2>{word_bytes, word_bytes};
   }
 };
 

@@ -50,12 +50,10 @@ std::optional<MatricesPlan> plan_matrices(const CopyPlan& copy, const tuning::Co
   }
 
   const bool are_adjacent = copy.axes[2].strides == std::array{bytes, bytes};
-  MatricesPlan plan{.destination = copy.destination,
-                    .source = copy.source,
-                    .word_bytes = static_cast<int>(word),
-                    .rows = static_cast<int>(rows),
-                    .columns = static_cast<int>(columns),
-                    .matrices = are_adjacent ? copy.axes[2].size : 1};
+  MatricesPlan plan{copy};
+  plan.rows = static_cast<int>(rows);
+  plan.columns = static_cast<int>(columns);
+  plan.matrices = are_adjacent ? copy.axes[2].size : 1;
   plan.cell_bytes = choose_cell_bytes(plan, tuning);
   if (plan.cell_bytes == 0 || plan.matrices * rows * columns < tuning.min_stacked_words) {
     return std::nullopt;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -11,13 +10,10 @@ namespace strideguard::detail {
 
 /// Both sides are runs of small dense matrices, the source's by columns. A block keeps a stack of
 /// them in shared memory as they lie, and gathers the destination's rows from there.
-struct MatricesPlan {
+struct MatricesPlan : CopyEnds {
   /// The operand of `stacks`, after CopyPlan's.
   enum Operand : std::uint8_t { first_matrix = 2 };
 
-  std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
-  int word_bytes = 1;
   int cell_bytes = 0;  ///< What a thread stores at once, which is no more than a row.
   int rows = 0;
   int columns = 0;

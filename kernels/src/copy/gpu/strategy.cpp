@@ -55,12 +55,10 @@ void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& 
 std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t max_pitch,
                                       const tuning::Copy& tuning) {
   const std::size_t fastest = fastest_source_axis(copy.axes);
-  PlanesPlan plan{.destination = copy.destination,
-                  .source = copy.source,
-                  .word_bytes = copy.word_bytes,
-                  .joins = joins,
-                  .pixels = copy.axes[joins ? fastest : 0],
-                  .planes = copy.axes[joins ? 0 : fastest]};
+  PlanesPlan plan{copy};
+  plan.joins = joins;
+  plan.pixels = copy.axes[joins ? fastest : 0];
+  plan.planes = copy.axes[joins ? 0 : fastest];
   const std::int64_t pitch = plan.pixels.strides[plan.packed()];
   const std::int64_t step = plan.planes.strides[plan.packed()];
   // Gaps among the pixels may be read, but not written.
@@ -86,7 +84,7 @@ std::optional<GatherPlan> plan_gather(const CopyPlan& copy, const tuning::Copy& 
   const std::int64_t word = copy.word_bytes;
   if (word == tuning::vector_bytes || copy.axes[0].strides[to] != word) return std::nullopt;
 
-  GatherPlan plan{.destination = copy.destination, .source = copy.source, .word_bytes = word};
+  GatherPlan plan{copy};
   plan.row = copy.axes[0];
   auto rest = copy.axes.begin() + 1;
   if (rest != copy.axes.end() && rest->strides[to] == plan.row.size * word) plan.rows = *rest++;
@@ -110,7 +108,7 @@ int PlanesPlan::staged_offset() const {
 }
 
 int PlanesPlan::shared_bytes() const {
-  const auto cell_words = static_cast<int>(tuning::vector_bytes / word_bytes);
+  const int cell_words = tuning::vector_bytes / word_bytes;
   return staged_offset() + plane_cells * cell_words * pitch() + tuning::vector_bytes;
 }
 

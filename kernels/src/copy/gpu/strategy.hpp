@@ -20,10 +20,7 @@ struct WordsPlan : CopyPlan {
 
 /// The destination is dense along a run, and the source is not, or is aligned differently. Each
 /// thread gathers the words of a few aligned vectors of the destination.
-struct GatherPlan {
-  std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
-  std::int64_t word_bytes = 1;
+struct GatherPlan : CopyEnds {
   Axis<2> row{};   ///< A run is one row,
   Axis<2> rows{};  ///< or several that follow each other in the destination.
   /// Words that are smaller than a register are loaded in whole registers, and shifted.
@@ -34,13 +31,10 @@ struct GatherPlan {
 
 /// One side is a run of short pixels, and the other has a dense plane for each word of a pixel. A
 /// block keeps a strip of pixels in shared memory, laid out as they are in that run.
-struct PlanesPlan {
+struct PlanesPlan : CopyEnds {
   /// The operand of `strips`, after CopyPlan's.
   enum Operand : std::uint8_t { first_pixel = 2 };
 
-  std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
-  std::int64_t word_bytes = 1;
   bool joins = false;  ///< The planes are the source.
   Axis<2> pixels{};
   Axis<2> planes{};

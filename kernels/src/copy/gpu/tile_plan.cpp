@@ -151,9 +151,7 @@ std::optional<TilePlan> plan_tiles(const CopyPlan& copy, const tuning::Copy& tun
   const std::size_t fastest = fastest_source_axis(copy.axes);
   if (fastest == 0) return std::nullopt;
 
-  TilePlan plan{.destination = copy.destination,
-                .source = copy.source,
-                .word_bytes = static_cast<int>(copy.word_bytes)};
+  TilePlan plan{copy};
   plan.source_span = source_span(copy);
   const Axis<2>& down = copy.axes[0];
   const Axis<2>& along = copy.axes[fastest];

@@ -29,7 +29,7 @@ constexpr int stored_bytes(TileKind kind, int word_bytes) {
 
 /// The source is fastest along other axes than the destination. A block reads the rows of a tile
 /// into shared memory, and writes its columns.
-struct TilePlan {
+struct TilePlan : CopyEnds {
   /// Axes that one side walks at an even stride, taken as one.
   struct Run {
     std::int64_t words = 1;
@@ -41,9 +41,6 @@ struct TilePlan {
   enum Operand : std::uint8_t { first_row = 2, first_column };
   static constexpr std::size_t max_axes = 16;
 
-  std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
-  int word_bytes = 1;
   TileKind kind = TileKind::strided;
   Run row{};     ///< In the source.
   Run column{};  ///< In the destination.
