@@ -17,7 +17,7 @@ struct ExactPlan;
 struct ReducePlan;
 struct Reduction;
 
-void copy_on_host(const CopyPlan& plan);
+/// The host's side of this is in copy/host/copy.hpp.
 void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning = {});
 
 void convert_on_host(const ConvertPlan& plan);

@@ -1,3 +1,5 @@
+#include "copy/host/copy.hpp"
+
 #include <array>
 
 #include <strideguard/copy.hpp>
@@ -6,7 +8,6 @@
 
 #include "common/executors.hpp"
 #include "common/operands.hpp"
-#include "copy/word_plan.hpp"
 
 namespace strideguard {
 namespace {

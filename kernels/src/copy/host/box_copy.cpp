@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
+#include <span>
 
 #include "common/host_tuning.hpp"
-#include "copy/word_plan.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -63,51 +62,65 @@ void move_a_long_axis_to(Axes<2>::iterator place, Axes<2>::iterator end) {
           }));
 }
 
-}  // namespace
-
-BoxCopy::BoxCopy(Axes<2> axes, std::int64_t word_bytes, const CopyKernels& kernels, bool streams)
-    : axes_(std::move(axes)) {
-  std::erase_if(axes_, [](const Axis<2>& axis) { return axis.size == 1; });
-  if (axes_.size() < 2) axes_.resize(2);
-  if (!choose_transpose(word_bytes, kernels)) choose_rows(word_bytes);
-  if (streams && copy_matrix_ == copy_dense_rows) stream_ = kernels.stream;
-}
-
-bool BoxCopy::choose_transpose(std::int64_t word_bytes, const CopyKernels& kernels) {
+/// A vector transpose, whose two axes it moves to the front. Null if none suits the box.
+CopyMatrix choose_transpose(CopyPlan& box, const CopyKernels& kernels) {
+  Axes<2>& axes = box.axes;
   const auto dense_in = [&](std::size_t operand) {
     return std::ranges::find_if(
-        axes_, [&](const Axis<2>& axis) { return axis.strides[operand] == word_bytes; });
+        axes, [&](const Axis<2>& axis) { return axis.strides[operand] == box.word_bytes; });
   };
   const auto along = dense_in(to);
   const auto down = dense_in(from);
-  if (along == axes_.end() || down == axes_.end() || along == down) return false;
-  copy_matrix_ = kernels.choose_transpose(word_bytes, *along, *down);
-  if (copy_matrix_ == nullptr) return false;
-  move_to(axes_.begin(), down);
-  move_to(axes_.begin(), dense_in(to));
-  return true;
+  if (along == axes.end() || down == axes.end() || along == down) return nullptr;
+  const CopyMatrix transpose = kernels.choose_transpose(box.word_bytes, *along, *down);
+  if (transpose == nullptr) return nullptr;
+  move_to(axes.begin(), down);
+  move_to(axes.begin(), dense_in(to));
+  return transpose;
 }
 
-void BoxCopy::choose_rows(std::int64_t word_bytes) {
-  const Axis<2>& first = axes_.front();
-  if (first.strides[to] == word_bytes && first.strides[from] == word_bytes) {
-    copy_matrix_ = choose_dense_rows(first.size * word_bytes);
-    if (copy_matrix_ != copy_dense_rows) move_a_long_axis_to(axes_.begin() + 1, axes_.end());
-    return;
+/// A copy row by row, whose two axes it moves to the front.
+CopyMatrix choose_rows(CopyPlan& box) {
+  Axes<2>& axes = box.axes;
+  CopyMatrix rows = nullptr;
+  if (axes[0].strides[to] == box.word_bytes && axes[0].strides[from] == box.word_bytes) {
+    rows = choose_dense_rows(axes[0].size * box.word_bytes);
+    if (rows != copy_dense_rows) move_a_long_axis_to(axes.begin() + 1, axes.end());
+  } else {
+    move_a_long_axis_to(axes.begin(), axes.end());
+    with_word_type(box.word_bytes, [&](auto word) { rows = copy_words<sizeof(word)>; });
   }
-  move_a_long_axis_to(axes_.begin(), axes_.end());
-  with_word_type(word_bytes, [&](auto word) { copy_matrix_ = copy_words<sizeof(word)>; });
+  return rows;
 }
 
-void BoxCopy::walk(std::size_t axis, std::byte* destination, const std::byte* source) const {
-  if (stream_ == nullptr) {
-    if (axis == 1) return copy_matrix_(destination, source, axes_[0], axes_[1]);
-  } else if (axis == 0) {
-    return stream_(destination, source, axes_[0].size * axes_[0].strides[to]);
-  }
-  const auto [size, strides] = axes_[axis];
+/// Calls inner(destination, source) at each position of the `outer` axes.
+template <class Inner>
+void walk_box(std::span<const Axis<2>> outer, std::byte* destination, const std::byte* source,
+              const Inner& inner) {
+  if (outer.empty()) return inner(destination, source);
+  const auto [size, strides] = outer.back();
   for (std::int64_t i = 0; i < size; ++i) {
-    walk(axis - 1, destination + i * strides[to], source + i * strides[from]);
+    walk_box(outer.first(outer.size() - 1), destination + i * strides[to],
+             source + i * strides[from], inner);
+  }
+}
+
+}  // namespace
+
+void copy_box(CopyPlan box, const CopyKernels& kernels, bool streams) {
+  std::erase_if(box.axes, [](const Axis<2>& axis) { return axis.size == 1; });
+  if (box.axes.size() < 2) box.axes.resize(2);
+  CopyMatrix copy_matrix = choose_transpose(box, kernels);
+  if (copy_matrix == nullptr) copy_matrix = choose_rows(box);
+
+  const std::span axes(box.axes);
+  if (streams && copy_matrix == copy_dense_rows) {
+    walk_box(axes.subspan(1), box.destination, box.source, [&](auto* target, auto* origin) {
+      kernels.stream(target, origin, axes[0].size * box.word_bytes);
+    });
+  } else {
+    walk_box(axes.subspan(2), box.destination, box.source,
+             [&](auto* target, auto* origin) { copy_matrix(target, origin, axes[0], axes[1]); });
   }
 }
 

@@ -1,9 +1,7 @@
 #include "copy/host/copy.hpp"
 
 #include <cstring>
-#include <utility>
 
-#include "common/executors.hpp"
 #include "common/parallel.hpp"
 #include "common/portable.hpp"
 #include "copy/host/box_copy.hpp"
@@ -13,14 +11,9 @@
 namespace strideguard::detail {
 namespace {
 
-bool is_one_block(const CopyPlan& plan) {
-  return plan.axes.size() == 1 &&
-         plan.axes[0].strides == std::array{plan.word_bytes, plan.word_bytes};
-}
-
 /// Not if both sides have long runs in common. Nor if two neighbouring axes change places, and make
 /// small matrices or only a few rows.
-bool is_worth_staging(const CopyPlan& plan, const CopyTiling& tiling) {
+bool is_worth_buffering(const CopyPlan& plan, const CopyTiling& tiling) {
   const std::size_t first = tiling.common_axes();
   std::int64_t common_bytes = plan.word_bytes;
   for (std::size_t i = 0; i < first; ++i) common_bytes *= plan.axes[i].size;
@@ -40,30 +33,22 @@ void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options) {
   const CopyKernels& kernels = *options.kernels;
   const std::int64_t bytes = plan.bytes();
   const int threads = count_threads(options.threads, bytes, options.bytes_per_thread);
-  if (is_one_block(plan)) {
+  if (plan.is_one_block()) {
     return in_parallel(threads, bytes, [&](std::int64_t begin, std::int64_t end) {
       std::memcpy(plan.destination + begin, plan.source + begin, end - begin);
     });
   }
   if (bytes <= lesser(tuning::host_small_box_bytes, options.tile_bytes)) {
-    return BoxCopy(plan.axes, plan.word_bytes, kernels)(plan.destination, plan.source);
+    return copy_box(plan, kernels);
   }
 
   const CopyTiling tiling(plan, options.tile_bytes);
-  if (is_worth_staging(plan, tiling)) {
-    const StagedCopy staged(plan, tiling, kernels, bytes >= options.min_streamed_bytes);
-    return in_parallel(threads, tiling.count(), [&](std::int64_t begin, std::int64_t end) {
-      staged.copy_tiles(begin, end);
-    });
+  if (is_worth_buffering(plan, tiling)) {
+    return copy_buffered(tiling, kernels, threads, bytes >= options.min_streamed_bytes);
   }
   in_parallel(threads, tiling.count(), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t index = begin; index < end; ++index) {
-      auto [destination, source, axes] = tiling.tile(index);
-      BoxCopy(std::move(axes), plan.word_bytes, kernels)(destination, source);
-    }
+    for (std::int64_t index = begin; index < end; ++index) copy_box(tiling.tile(index), kernels);
   });
 }
-
-void copy_on_host(const CopyPlan& plan) { copy_on_host(plan, {}); }
 
 }  // namespace strideguard::detail

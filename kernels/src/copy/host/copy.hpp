@@ -17,6 +17,6 @@ struct HostCopyOptions {
   std::int64_t min_streamed_bytes = tuning::host_least_streamed_bytes;
 };
 
-void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options);
+void copy_on_host(const CopyPlan& plan, const HostCopyOptions& options = {});
 
 }  // namespace strideguard::detail

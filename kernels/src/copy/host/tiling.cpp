@@ -83,8 +83,8 @@ std::size_t CopyTiling::common_axes() const {
   return i;
 }
 
-CopyTiling::Tile CopyTiling::tile(std::int64_t index) const {
-  Tile box{plan_.destination, plan_.source, plan_.axes};
+CopyPlan CopyTiling::tile(std::int64_t index) const {
+  CopyPlan box = plan_;
   for (std::size_t i = 0; i < extents_.size(); ++i) {
     Axis<2>& axis = box.axes[i];
     const std::int64_t tiles = ceil_div(axis.size, extents_[i]);

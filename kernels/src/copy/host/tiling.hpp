@@ -12,17 +12,12 @@ namespace strideguard::detail {
 /// fastest axes of both sides. Where those axes are short, a tile spans several of them.
 class CopyTiling {
  public:
-  struct Tile {
-    std::byte* destination;
-    const std::byte* source;
-    Axes<2> axes;  ///< The plan's, with the tile's sizes.
-  };
-
   CopyTiling(const CopyPlan& plan, std::int64_t tile_bytes);
 
   std::int64_t count() const;
-  /// They are in the destination's order. None is larger than the first along any axis.
-  Tile tile(std::int64_t index) const;
+  /// The plan's axes, with one tile's sizes. Tiles are in the destination's order, and none is
+  /// larger than the first along any axis.
+  CopyPlan tile(std::int64_t index) const;
   /// The indices of the axes, the source's fastest first.
   const std::vector<std::size_t>& source_order() const { return source_order_; }
   /// How many of the fastest axes both sides have in the same order.
