@@ -5,8 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <span>
 #include <utility>
 #include <vector>
+
+#include "common/portable.hpp"
 
 namespace strideguard::detail {
 
@@ -72,6 +75,21 @@ Axes<Operands> merge_axes(Axes<Operands> axes) {
   }
   axes.resize(std::max<std::size_t>(merged, 1));
   return axes;
+}
+
+/// The axes with one more operand, and with `run`, if it is among them, cut into tiles. That
+/// operand is the index along the run.
+template <std::size_t Operands>
+Axes<Operands + 1> cut_into_tiles(const Axes<Operands>& axes, const void* run, std::int64_t width) {
+  Axes<Operands + 1> tiled;
+  for (const Axis<Operands>& axis : axes) {
+    const std::int64_t step =
+        &axis == run ? lesser(width, std::max<std::int64_t>(axis.size, 1)) : 1;
+    Axis<Operands + 1>& cut = tiled.emplace_back(Axis<Operands + 1>{ceil_div(axis.size, step)});
+    for (std::size_t i = 0; i < Operands; ++i) cut.strides[i] = axis.strides[i] * step;
+    cut.strides[Operands] = &axis == run ? step : 0;
+  }
+  return tiled;
 }
 
 }  // namespace strideguard::detail

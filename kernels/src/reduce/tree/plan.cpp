@@ -6,16 +6,6 @@
 namespace strideguard::detail {
 namespace {
 
-void plan_groups(ReducePlan& plan) {
-  const std::int64_t group_terms = tuning::vector_bytes / info(plan.dtype).size;
-  for (const Axis<2>& walk : plan.reduced) {
-    const bool is_run = plan.groups.empty();
-    const std::int64_t step = is_run ? std::clamp<std::int64_t>(walk.size, 1, group_terms) : 1;
-    plan.groups.push_back({ceil_div(walk.size, step),
-                           {walk.strides[0] * step, walk.strides[1] * step, is_run ? step : 0}});
-  }
-}
-
 bool can_load_vectors(const ReducePlan& plan, std::size_t input) {
   const Axis<2>& run = plan.reduced.front();
   return plan.input_dtypes[input] == plan.dtype && run.strides[input] == info(plan.dtype).size &&
@@ -57,7 +47,8 @@ ReducePlan plan_reduce(const Reduction& reduction, Method method) {
   ReducePlan plan;
   static_cast<Reduction&>(plan) = reduction;
   plan.method = method;
-  plan_groups(plan);
+  const std::int64_t group_terms = tuning::vector_bytes / info(plan.dtype).size;
+  plan.groups = cut_into_tiles(plan.reduced, &plan.reduced.front(), group_terms);
   plan.vector_loads = {can_load_vectors(plan, 0), can_load_vectors(plan, 1)};
   plan.across_outputs = plan.runs_across_outputs();
   plan_passes(plan);

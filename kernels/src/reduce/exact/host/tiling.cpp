@@ -26,20 +26,6 @@ bool is_long_and_dense(const Axis<2>& run, const Reduction& reduction) {
          (!reduction.is_dot || is_dense(Reduction::y));
 }
 
-/// The axes with one more operand, and with `run`, if it is among them, cut into tiles.
-template <std::size_t Operands>
-Axes<Operands + 1> cut_into_tiles(const Axes<Operands>& axes, const void* run, std::int64_t width) {
-  Axes<Operands + 1> tiled;
-  for (const Axis<Operands>& axis : axes) {
-    const std::int64_t step =
-        &axis == run ? lesser(width, std::max<std::int64_t>(axis.size, 1)) : 1;
-    Axis<Operands + 1>& cut = tiled.emplace_back(Axis<Operands + 1>{ceil_div(axis.size, step)});
-    for (std::size_t i = 0; i < Operands; ++i) cut.strides[i] = axis.strides[i] * step;
-    cut.strides[Operands] = &axis == run ? step : 0;
-  }
-  return tiled;
-}
-
 }  // namespace
 
 Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Options& options) {
