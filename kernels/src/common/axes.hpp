@@ -45,6 +45,15 @@ std::int64_t spacing(const Axis<Operands>& axis) {
   return 0;
 }
 
+/// The greatest power of two, up to `at_most`, that divides each address that one side's strides
+/// reach from `first`.
+inline std::int64_t common_alignment(const std::byte* first, std::span<const Axis<2>> axes,
+                                     std::size_t side, std::int64_t at_most) {
+  std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(first) | at_most;
+  for (const Axis<2>& axis : axes) bits |= axis.strides[side];
+  return lowest_bit(bits);
+}
+
 /// The same positions in as few axes as possible, but at least one, ordered by their spacing.
 template <std::size_t Operands>
 Axes<Operands> merge_axes(Axes<Operands> axes) {

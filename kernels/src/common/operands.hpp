@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <strideguard/gpu.hpp>
+#include <strideguard/layout.hpp>
 #include <strideguard/validate.hpp>
 
 // The copy and the reductions hold their own operands to a contract, like any other kernel.
@@ -16,6 +17,12 @@ Device choose_device(const Call& call);
 
 /// Before the host works on managed memory, waits for what the stream may still do to it.
 void wait_for_managed(const Call& call, Device device, Stream stream);
+
+/// An axis's stride in bytes. It is 0 if there is no view, or no address depends on that stride.
+inline std::int64_t byte_stride(const View* view, int axis) {
+  if (view == nullptr || !stride_matters(*view, axis)) return 0;
+  return view->strides()[axis] * view->element_size();
+}
 
 /// Results need not line up with the inputs on axes of size 1.
 Dims without_ones(const Dims& shape);

@@ -6,6 +6,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "common/executors.hpp"
+#include "common/operands.hpp"
 #include "common/tuning.hpp"
 #include "convert/plan.hpp"
 
@@ -16,10 +17,8 @@ namespace {
 Axes<2> walk(const View* destination, const View& source) {
   Axes<2> axes;
   for (int axis = 0; axis < source.rank(); ++axis) {
-    if (!stride_matters(source, axis)) continue;
-    const std::int64_t from = source.strides()[axis] * source.element_size();
-    const std::int64_t to =
-        destination != nullptr ? destination->strides()[axis] * destination->element_size() : 0;
+    const std::int64_t to = byte_stride(destination, axis);
+    const std::int64_t from = byte_stride(&source, axis);
     if (to != 0 || from != 0) axes.push_back({source.shape()[axis], {to, from}});
   }
   return merge_axes(axes);
@@ -42,17 +41,16 @@ std::optional<Axes<2>> pack_axes(const ConvertPlan& plan) {
   const Conversion& conversion = plan.conversion;
   const std::array sizes{info(conversion.destination_type.dtype).size,
                          info(conversion.source_type.dtype).size};
-  const std::array<const void*, 2> starts{conversion.destination, conversion.source};
+  const std::array<const std::byte*, 2> starts{conversion.destination, conversion.source};
   Axes<2> axes = plan.axes;
   Axis<2>& run = axes.front();
   if (conversion.negate_real || run.strides != sizes || run.size % tuning::convert_lanes != 0)
     return std::nullopt;
   run.size /= tuning::convert_lanes;
   for (const std::size_t side : {Conversion::to, Conversion::from}) {
-    run.strides[side] *= tuning::convert_lanes;
-    auto bits = reinterpret_cast<std::uintptr_t>(starts[side]);
-    for (const Axis<2>& axis : axes) bits |= axis.strides[side];
-    if (bits % run.strides[side] != 0) return std::nullopt;
+    const std::int64_t pack = sizes[side] * tuning::convert_lanes;
+    run.strides[side] = pack;
+    if (common_alignment(starts[side], axes, side, pack) != pack) return std::nullopt;
   }
   return axes;
 }

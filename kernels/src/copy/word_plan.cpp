@@ -13,13 +13,10 @@ using enum CopyPlan::Operand;
 /// Turns a plan whose fastest axis is a run of bytes into one of the widest possible words.
 void widen(CopyPlan& plan) {
   Axis<2>& run = plan.axes.front();
-  std::uintptr_t bits = tuning::vector_bytes | run.size |
-                        reinterpret_cast<std::uintptr_t>(plan.destination) |
-                        reinterpret_cast<std::uintptr_t>(plan.source);
-  for (std::size_t i = 1; i < plan.axes.size(); ++i) {
-    bits |= plan.axes[i].strides[to] | plan.axes[i].strides[from];
-  }
-  plan.word_bytes = static_cast<int>(lowest_bit(bits));
+  const auto outer = std::span(plan.axes).subspan(1);
+  const std::int64_t widest = lowest_bit(tuning::vector_bytes | run.size);
+  plan.word_bytes = static_cast<int>(lesser(common_alignment(plan.destination, outer, to, widest),
+                                            common_alignment(plan.source, outer, from, widest)));
   run = {run.size / plan.word_bytes, {plan.word_bytes, plan.word_bytes}};
   plan.axes = merge_axes(std::move(plan.axes));
 }

@@ -4,7 +4,6 @@
 
 #include <strideguard/accumulator.hpp>
 #include <strideguard/detail/text.hpp>
-#include <strideguard/layout.hpp>
 #include <strideguard/promotion.hpp>
 
 #include "common/operands.hpp"
@@ -75,11 +74,6 @@ Dims mark_reduced(const ReducedAxes& axes, const Dims& shape) {
     is_reduced[index] = 1;
   }
   return is_reduced;
-}
-
-std::int64_t byte_stride(const View* view, int axis) {
-  if (view == nullptr || !stride_matters(*view, axis)) return 0;
-  return view->strides()[axis] * view->element_size();
 }
 
 /// The stride of a result's nth axis among those not of size 1, which need not line up with the

@@ -1,7 +1,6 @@
 #include "copy/gpu/tile_plan.hpp"
 
 #include "common/indexer.hpp"
-#include "copy/gpu/alignment.hpp"
 #include "copy/gpu/cell.hpp"
 #include "copy/gpu/order.hpp"
 
