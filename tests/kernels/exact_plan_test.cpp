@@ -84,7 +84,7 @@ using ExactPlans = BackendTest;
 STRIDEGUARD_ON_BOTH_BACKENDS(ExactPlans);
 
 TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
-  std::set<std::tuple<Packing, bool, detail::EnclosureKind, bool>> paths;
+  std::set<std::tuple<Packing, bool, std::size_t, bool>> paths;
   RandomReduction::Tally tally;
   for (int trial = 0; trial < 2 * (is_thorough() ? 20'000 : 1500); ++trial) {
     const int seed = trial / 2;
@@ -99,7 +99,7 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
       void* const memory = scratch.view({}).data();
       device() == Device::host() ? run_on_host(plan, memory) : exact_on_gpu(plan, memory, nullptr);
       EXPECT_EQ(scratch.read().back(), 0xA5);
-      paths.emplace(plan.packing, plan.first.across, plan.enclosure, plan.first.chunks > 1);
+      paths.emplace(plan.packing, plan.first.across, plan.enclosure.index(), plan.first.chunks > 1);
     });
     ASSERT_TRUE(test.is_exact(outcome, tally)) << "trial " << trial;
   }
@@ -119,7 +119,7 @@ std::size_t count_unsettled_by_pairs(std::int64_t rows, std::int64_t columns, bo
   const View values(sums.data(), {rows}, Device::host());
   const ExactPlan plan = detail::plan_exact(
       detail::check_reduction({&x, is_dot ? &y : nullptr, &values}, 1, nullptr), true);
-  EXPECT_EQ(plan.enclosure, detail::EnclosureKind::float_pair);
+  EXPECT_TRUE(std::holds_alternative<detail::FloatPair>(plan.enclosure));
   std::size_t unsettled = 0;
   with_packing(plan, [&](auto packing) {
     with_first_pass<packing>(plan, nullptr,

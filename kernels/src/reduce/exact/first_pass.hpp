@@ -131,7 +131,7 @@ void with_packing(const ExactPlan& plan, const Function& function) {
 /// Calls run(pass) with the pass over the terms, for a plan of this packing.
 template <Packing How, class Run>
 void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
-  with_enclosure(plan, [&]<class Enclosure>(Enclosure) {
+  const auto enclose_in = [&]<class Enclosure>(Enclosure) {
     const auto run_with = [&]<class Source, class Index>(const Source& source, Index) {
       run(FirstPass<Enclosure, Source, Index>(plan, plan.first, source, scratch));
     };
@@ -146,19 +146,21 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
         }
       });
     }
-  });
+  };
+  std::visit(enclose_in, plan.enclosure);
 }
 
 /// Calls run(pass) with the pass that merges chunks.
 template <class Run>
 void with_merging_pass(const ExactPlan& plan, void* scratch, const Run& run) {
-  with_enclosure(plan, [&]<class Enclosure>(Enclosure) {
+  const auto merge_in = [&]<class Enclosure>(Enclosure) {
     const ChunkTotals<Enclosure> source(plan, scratch);
     const auto run_with = [&]<class Index>(Index) {
       run(FirstPass<Enclosure, ChunkTotals<Enclosure>, Index>(plan, plan.merge, source, scratch));
     };
     with_index_type(run_with, plan.outputs);
-  });
+  };
+  std::visit(merge_in, plan.enclosure);
 }
 
 }  // namespace strideguard::detail

@@ -110,8 +110,8 @@ void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t warps = plan.second_pass_blocks * (block_threads / warp_threads);
   const std::int64_t affordable = outputs * plan.terms() / (tuning.slot_bytes / plan.term_bytes());
   scratch.slot_count = std::clamp<std::int64_t>(affordable, 1, std::min(outputs, warps / 2));
-  std::int64_t enclosure_bytes = 0;
-  with_enclosure(plan, [&](auto enclosure) { enclosure_bytes = sizeof(enclosure); });
+  const auto enclosure_bytes =
+      std::visit([](auto enclosure) { return std::int64_t{sizeof(enclosure)}; }, plan.enclosure);
   scratch.partials = alignof(std::max_align_t);
   scratch.list = scratch.partials +
                  round_up(outputs * plan.first.chunks * enclosure_bytes, sizeof(std::int64_t));
@@ -133,9 +133,9 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
   ExactPlan plan;
   static_cast<Reduction&>(plan) = reduction;
   if (plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64) {
-    plan.enclosure = EnclosureKind::offset_interval;
+    plan.enclosure = OffsetInterval{};
   } else if (float64_is_slow) {
-    plan.enclosure = EnclosureKind::float_pair;
+    plan.enclosure = FloatPair{};
   }
   const ItemShape item = pack(plan);
 

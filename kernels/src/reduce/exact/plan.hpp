@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 
 #include "common/tuning.hpp"
 #include "reduce/exact/enclosure.hpp"
@@ -22,8 +23,6 @@ enum class Packing : std::uint8_t {
   short_rows,  ///< An item is one such load for each of a few outputs, to keep enough in flight.
   columns,     ///< An item is one vector load, with a term for each of a few outputs.
 };
-
-enum class EnclosureKind : std::uint8_t { interval, offset_interval, float_pair };
 
 /// The bytes of one vector load.
 constexpr int pack_bytes(Packing packing, int element_bytes) {
@@ -55,7 +54,8 @@ struct ExactScratch {
 
 struct ExactPlan : Reduction {
   Packing packing = Packing::none;
-  EnclosureKind enclosure = EnclosureKind::interval;
+  /// An empty enclosure of the type that the first pass adds in.
+  std::variant<Interval, OffsetInterval, FloatPair> enclosure;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
   /// No two loads of a block share a sector, so it has no use for the L1 cache.
@@ -65,19 +65,6 @@ struct ExactPlan : Reduction {
   std::int64_t second_pass_blocks = 0;
   ExactScratch scratch;
 };
-
-/// Calls function(Enclosure{}) with the plan's own.
-template <class Function>
-void with_enclosure(const ExactPlan& plan, const Function& function) {
-  switch (plan.enclosure) {
-    case EnclosureKind::interval:
-      return function(Interval{});
-    case EnclosureKind::offset_interval:
-      return function(OffsetInterval{});
-    case EnclosureKind::float_pair:
-      return function(FloatPair{});
-  }
-}
 
 /// For at least one output.
 ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
