@@ -2,28 +2,15 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include <strideguard/buffer.hpp>
 #include <strideguard/copy.hpp>
 #include <strideguard/detail/text.hpp>
+#include <strideguard/layout.hpp>
 #include <strideguard/layout_variants.hpp>
 #include <strideguard/precision.hpp>
 
 namespace strideguard::detail {
-namespace {
-
-/// Dense, with the axes in this order from slowest to fastest.
-Dims strides_in_order(const Dims& shape, const std::vector<std::size_t>& order) {
-  Dims strides = shape;
-  std::int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); stride *= shape[*axis++]) {
-    strides[*axis] = stride;
-  }
-  return strides;
-}
-
-}  // namespace
 
 std::int64_t OddLayout::bytes_for(const View& model) const {
   const View paper(model.data(), model.dtype(), model.shape(), strides, model.device());
@@ -44,12 +31,8 @@ std::vector<OddLayout> odd_layouts(const View& input) {
   if (input.empty()) return layouts;
 
   if (rank >= 2) {
-    std::vector<std::size_t> order(rank);
-    std::iota(order.begin(), order.end(), 0);
-    std::swap(order[rank - 2], order[rank - 1]);
-    add("transposed", strides_in_order(shape, order));
-    std::iota(order.rbegin(), order.rend(), 0);
-    add("with its axes reversed", strides_in_order(shape, order));
+    add("transposed", staging_strides(input, Layout{Layout::Kind::unit_stride, -2}));
+    add("with its axes reversed", staging_strides(input, Layout{Layout::Kind::column_major}));
 
     Dims padded = shape;
     padded[rank - 1] += 3;
