@@ -94,12 +94,6 @@ std::string to_string(const Comparison& comparison);
 
 namespace detail {
 
-/// The lines about one element.
-std::string element_text(const ElementError& element, const Comparison& comparison);
-
-/// The line about the alternative; empty if there is none.
-std::string alternative_text(const Comparison& comparison);
-
 /// "worst element is ...", and the lines about the one that is most ulps off.
 std::string most_ulps_text(const Comparison& comparison);
 

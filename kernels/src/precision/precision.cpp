@@ -110,8 +110,8 @@ std::vector<Summation> narrower_than(const Summation& judged, const Reduction& r
 void require_comparable(const View& result, const Reduction& reduction,
                         const Summation& summation) {
   if (!detail::reducible_dtypes.contains(result.dtype())) {
-    throw InvalidArgument(concat("the result is ", result.dtype(),
-                                 ", and must be float16, bfloat16, float32 or float64"));
+    throw InvalidArgument(
+        concat("the result is ", result.dtype(), ", and must be ", detail::reducible_dtypes));
   }
   if (detail::without_ones(result.shape()) != detail::without_ones(reduction.output_shape)) {
     throw InvalidArgument(concat("the result has shape ", detail::shape_text(result.shape()),
@@ -187,12 +187,11 @@ Comparison compare(const View& result, const ExactSums& sums, const Summation& s
     const auto is_unexplained = [&](std::int64_t i) {
       return other.judge(actual[i], truths[i]).explanation == Explanation::not_explained;
     };
-    if (std::ranges::any_of(std::views::iota(std::int64_t{0}, comparison.elements),
-                            is_unexplained)) {
-      continue;
+    if (std::ranges::none_of(std::views::iota(std::int64_t{0}, comparison.elements),
+                             is_unexplained)) {
+      comparison.alternative = narrower;
+      break;
     }
-    comparison.alternative = narrower;
-    break;
   }
   return comparison;
 }

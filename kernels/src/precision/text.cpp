@@ -8,6 +8,7 @@ namespace strideguard {
 namespace {
 
 using detail::concat;
+using detail::real_text;
 using detail::rough_text;
 
 std::string model_text(const Comparison& comparison) {
@@ -33,30 +34,33 @@ std::string reason_text(const ElementError& element, const Comparison& compariso
                     : ". State the accumulator and depth, or use fewer terms.");
 }
 
+/// The lines about one element.
+std::string element_text(const ElementError& element, const Comparison& comparison) {
+  const auto number = [&](double value) { return real_text(value, comparison.dtype); };
+  return concat(
+      "  ", element.index.empty() ? "The result" : "Element " + detail::shape_text(element.index),
+      " is ", number(element.actual), ", and the exact ", comparison.dtype, " sum is ",
+      number(element.expected), ".\n  The error is ", rough_text(element.error), ", or ",
+      element.ulps < 1e6 ? real_text(element.ulps) : rough_text(element.ulps),
+      element.ulps == 1 ? " ulp" : " ulps", ". The condition number is ",
+      rough_text(element.condition), ".\n  ", reason_text(element, comparison));
+}
+
+/// The line about the alternative; empty if there is none.
+std::string alternative_text(const Comparison& comparison) {
+  if (!comparison.alternative) return "";
+  const auto& [accumulator, depth, products] = *comparison.alternative;
+  return concat("\n  A kernel that rounds its ", products ? "products" : "sums", " to ",
+                products.value_or(*accumulator), " could be this far off: see the `",
+                products ? "products" : "accumulator", "` option.");
+}
+
 }  // namespace
 
 std::string_view to_string(Explanation explanation) {
   constexpr auto names = std::to_array<std::string_view>(
       {"rounding only", "inconclusive", "not explained by rounding"});
   return names[static_cast<std::size_t>(explanation)];
-}
-
-std::string detail::element_text(const ElementError& element, const Comparison& comparison) {
-  const auto number = [&](double value) { return real_text(value, comparison.dtype); };
-  return concat("  ", element.index.empty() ? "The result" : "Element " + shape_text(element.index),
-                " is ", number(element.actual), ", and the exact ", comparison.dtype, " sum is ",
-                number(element.expected), ".\n  The error is ", rough_text(element.error), ", or ",
-                element.ulps < 1e6 ? real_text(element.ulps) : rough_text(element.ulps),
-                element.ulps == 1 ? " ulp" : " ulps", ". The condition number is ",
-                rough_text(element.condition), ".\n  ", reason_text(element, comparison));
-}
-
-std::string detail::alternative_text(const Comparison& comparison) {
-  if (!comparison.alternative) return "";
-  const auto& [accumulator, depth, products] = *comparison.alternative;
-  return concat("\n  A kernel that rounds its ", products ? "products" : "sums", " to ",
-                products.value_or(*accumulator), " could be this far off: see the `",
-                products ? "products" : "accumulator", "` option.");
 }
 
 std::string detail::most_ulps_text(const Comparison& comparison) {
@@ -73,8 +77,7 @@ std::string to_string(const Comparison& comparison) {
   const std::string share =
       concat(": ", count, " of ", comparison.elements, " elements. The worst:");
   return concat(explanation, comparison.elements > 1 ? share : "", "\n",
-                detail::element_text(comparison.worst, comparison),
-                detail::alternative_text(comparison));
+                element_text(comparison.worst, comparison), alternative_text(comparison));
 }
 
 }  // namespace strideguard

@@ -130,8 +130,7 @@ T* data_of(const View* view) {
 
 Dtype require_reducible(Dtype dtype) {
   if (reducible_dtypes.contains(dtype)) return dtype;
-  throw InvalidArgument(
-      concat("a sum can be rounded to float16, bfloat16, float32 or float64, not to ", dtype));
+  throw InvalidArgument(concat("a sum can be rounded to ", reducible_dtypes, ", not to ", dtype));
 }
 
 bool Reduction::is_aligned(std::size_t input, const void* run, std::int64_t bytes) const {
