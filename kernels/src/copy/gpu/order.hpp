@@ -19,8 +19,7 @@ void order_for_both_sides(Axes<Operands>& axes) {
     const std::int64_t closer = to == 0 || from == 0 ? to + from : std::min(to, from);
     return std::pair(closer, closer != to);  // The destination wins a tie.
   };
-  std::stable_sort(axes.begin(), axes.end(),
-                   [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  std::ranges::stable_sort(axes, {}, rank);
 }
 
 }  // namespace strideguard::detail

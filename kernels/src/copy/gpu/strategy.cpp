@@ -137,9 +137,7 @@ GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
 }
 
 std::array<CopyPlan, 2> halve(const CopyPlan& copy) {
-  const auto longest =
-      std::max_element(copy.axes.begin(), copy.axes.end(),
-                       [](const auto& a, const auto& b) { return a.size < b.size; });
+  const auto longest = std::ranges::max_element(copy.axes, {}, &Axis<2>::size);
   const auto index = static_cast<std::size_t>(longest - copy.axes.begin());
   // A round number leaves the second half as well aligned as the first.
   const std::int64_t size = std::int64_t{1} << (ceil_log2(longest->size) - 1);

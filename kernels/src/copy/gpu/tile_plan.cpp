@@ -12,9 +12,8 @@ using Run = TilePlan::Run;
 
 /// Moves the axis that continues a run on its own side, if there is one, out of `rest`.
 bool extend(Run& run, CopyPlan::Operand side, Axes<2>& rest) {
-  const auto next = std::find_if(rest.begin(), rest.end(), [&](const Axis<2>& axis) {
-    return axis.strides[side] == run.words * run.stride;
-  });
+  const auto next = std::ranges::find_if(
+      rest, [&](const Axis<2>& axis) { return axis.strides[side] == run.words * run.stride; });
   if (next == rest.end() || run.crossing.size() == max_axes<NarrowIndex>) return false;
   run.words *= next->size;
   run.crossing.push_back({next->size, {next->strides[side == to ? from : to]}});
@@ -68,7 +67,7 @@ int fit(std::int64_t words, std::int64_t wanted, std::int64_t step, std::int64_t
 /// Sets the sides of a tile of about this shape, and its padding.
 void shape_tile(TilePlan& plan, tuning::TileShape shape) {
   const std::int64_t step =
-      std::max<std::int64_t>({tuning::tile_step_words(plan.word_bytes), plan.halo});
+      std::max<std::int64_t>(tuning::tile_step_words(plan.word_bytes), plan.halo);
   const auto fit_row = [&](std::int64_t wanted) {
     plan.row.tile_words = fit(plan.row.words, wanted, step, plan.words_per_cell());
   };
@@ -108,8 +107,8 @@ void size_block(TilePlan& plan, const tuning::Copy& tuning) {
   const std::int64_t threads =
       std::max<std::int64_t>(plan.row_cells() * ceil_div(plan.column_cells(), squares),
                              plan.column.tile_words / plan.words_per_store());
-  plan.threads = static_cast<int>(
-      std::min<std::int64_t>(round_up(threads, tuning::warp_threads), tuning::max_tile_threads));
+  plan.threads =
+      static_cast<int>(lesser(round_up(threads, tuning::warp_threads), tuning::max_tile_threads));
 }
 
 Axes<4> walk_tiles(const TilePlan& plan, const Axes<2>& rest) {

@@ -86,7 +86,7 @@ void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exa
   const std::int64_t chunks = std::clamp<std::int64_t>(
       sharing.items / std::max(lane_items * sharing.lanes, min_items), 1, most);
   const std::int64_t items = std::max<std::int64_t>(sharing.items, 1);
-  sharing.chunk_items = ceil_div(ceil_div(items, chunks), sharing.lanes) * sharing.lanes;
+  sharing.chunk_items = round_up(ceil_div(items, chunks), sharing.lanes);
   sharing.chunks = ceil_div(items, sharing.chunk_items);
 }
 
@@ -120,8 +120,6 @@ void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
 }
 
 }  // namespace
-
-std::int64_t Sharing::bands() const { return ceil_div(places, block_threads / lanes); }
 
 std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& tuning) {
   return std::clamp<std::int64_t>(terms / (block_threads * tuning.min_chunk_lane_items), 1,

@@ -39,7 +39,8 @@ struct Sharing {
   std::int64_t chunk_items = 0;
   std::int64_t chunks = 1;
 
-  std::int64_t bands() const;  ///< A band is the places of one block.
+  /// A band is the places of one block.
+  std::int64_t bands() const { return ceil_div(places, tuning::block_threads / lanes); }
   std::int64_t blocks() const { return bands() * chunks; }
 };
 

@@ -25,8 +25,7 @@ struct Slice {
 
 /// Part `index` of `parts`, cut where a warp's loads stay aligned. Late parts may be empty.
 constexpr Slice slice_of(std::int64_t terms, std::int64_t index, std::int64_t parts) {
-  constexpr std::int64_t grain = tuning::warp_threads;
-  const std::int64_t size = ceil_div(ceil_div(terms, parts), grain) * grain;
+  const std::int64_t size = round_up(ceil_div(terms, parts), tuning::warp_threads);
   return {lesser(index * size, terms), lesser((index + 1) * size, terms)};
 }
 

@@ -64,7 +64,7 @@ Tiling::Place Tiling::output(const Place& place, int index) const {
   return one;
 }
 
-Tiling::Stretch Tiling::locate(const Place& place, std::int64_t step) const {
+Tiling::Terms<std::byte> Tiling::locate(const Place& place, std::int64_t step) const {
   const auto offsets = steps_(step);
   const auto first = [&](std::size_t input) {
     return reduction_.inputs[input] + place.offsets[input] + offsets[input];
@@ -74,8 +74,8 @@ Tiling::Stretch Tiling::locate(const Place& place, std::int64_t step) const {
       is_across() ? place.outputs : static_cast<int>(lesser(walk_.run.size - offsets[2], width()))};
 }
 
-Tiling::Terms Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
-  const Stretch terms = locate(place, step);
+Tiling::Terms<double> Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
+  const Terms<std::byte> terms = locate(place, step);
   const auto widen = [&](std::size_t input, const std::byte* first, Tile& tile) {
     const double* values = kernels_.widen(first, walk_.run.strides[input],
                                           reduction_.input_dtypes[input], terms.count, tile);

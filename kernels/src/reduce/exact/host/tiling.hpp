@@ -20,22 +20,17 @@ class Tiling {
     std::array<std::int64_t, 4> offsets;
     int outputs;
   };
+  /// The inputs of one step, as bytes where they lie or as widened values.
+  template <class T>
   struct Terms {
-    const double* x;
-    const double* y;  ///< Null for a sum.
+    const T* x;
+    const T* y;  ///< Null for a sum.
     int count;
   };
   /// Where a thread widens its inputs.
   struct alignas(64) Buffers {
     Tile x;
     Tile y;
-  };
-
-  /// Where a step's inputs start. `y` is null for a sum.
-  struct Stretch {
-    const std::byte* x;
-    const std::byte* y;
-    int count;
   };
   struct Options {
     bool may_cross = false;     ///< Run across outputs, if that reads memory better.
@@ -48,9 +43,9 @@ class Tiling {
   Place place(std::int64_t index) const;
   /// One of a place's outputs, as a place of its own.
   Place output(const Place& place, int index) const;
-  Stretch locate(const Place& place, std::int64_t step) const;
+  Terms<std::byte> locate(const Place& place, std::int64_t step) const;
   /// Not for a dense tiling, whose steps are read where they lie.
-  Terms load(const Place& place, std::int64_t step, Buffers& buffers) const;
+  Terms<double> load(const Place& place, std::int64_t step, Buffers& buffers) const;
 
   bool is_across() const { return walk_.is_across; }
   bool is_dense() const { return walk_.is_dense; }
