@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <type_traits>
 #include <utility>
 
 #include <strideguard/error.hpp>

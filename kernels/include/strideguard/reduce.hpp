@@ -14,7 +14,7 @@
 
 // sum(x * y) and sum(x) with a proven error bound, for float16, bfloat16, float32 and float64 views
 // of any strides. x and y may differ in dtype, and broadcast as in NumPy. They run where the views
-// live. docs/reductions.md derives the bounds. Each throws a Refusal for views that it cannot take.
+// live. docs/error-bounds.md derives the bounds. Each throws a Refusal for views it cannot take.
 
 namespace strideguard {
 

@@ -13,7 +13,7 @@
 
 // IEEE 754 operations that round once and keep subnormals, under any compiler flags.
 // On the device, --use_fast_math would make even __fadd_rn flush to zero, hence the PTX. On the
-// host, the build turns contraction and fast math off, and reduce.cpp resets the FPU's mode.
+// host, the build turns contraction and fast math off, and DefaultFloatMode resets the FPU's mode.
 
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
 #error "strideguard's sources must be compiled with -fno-fast-math, as its CMake targets do"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 
 #include "common/indexer.hpp"
 #include "copy/gpu/cell.hpp"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <limits>
-#include <type_traits>
 
 #include "common/arithmetic.hpp"
 #include "reduce/final_rounding.hpp"

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <type_traits>
 
 #include "reduce/tree/methods.hpp"
 #include "reduce/tree/plan.hpp"

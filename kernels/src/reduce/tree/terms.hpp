@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "common/indexer.hpp"
-#include "common/tuning.hpp"
 #include "reduce/loads.hpp"
 #include "reduce/tree/plan.hpp"
 

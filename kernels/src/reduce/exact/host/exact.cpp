@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <mutex>
-#include <span>
 #include <vector>
 
 #include "common/default_float_mode.hpp"
