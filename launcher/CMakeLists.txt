@@ -1,5 +1,4 @@
 strideguard_add_library(launcher
-  src/backend.cpp
   src/config_rule.cpp
   src/decide.cpp
   src/decision_cache.cpp

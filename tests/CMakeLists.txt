@@ -89,8 +89,7 @@ if(STRIDEGUARD_HAS_CUDA)
   list(APPEND launch_tests launcher/cuda_process_test.cu launcher/cuda_test.cu)
 endif()
 if(STRIDEGUARD_UNITY)  # CMake makes batches of CUDA sources only from version 3.31 on.
-  list(TRANSFORM launch_tests REPLACE .+
-    "// NOLINTNEXTLINE(bugprone-suspicious-include)\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+  list(TRANSFORM launch_tests REPLACE .+ "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
   string(JOIN "" batch ${launch_tests})
   set(launch_tests ${CMAKE_CURRENT_BINARY_DIR}/unity_launch_tests.cu)
   file(CONFIGURE OUTPUT ${launch_tests} CONTENT "${batch}")

@@ -77,9 +77,11 @@ LaunchContract InferredCode::contract_for(const Call& call, const Extents& grid)
   // This code may lack a stride for being 1, or count on one that 16 divides.
   const bool is_in_doubt =
       !inferred.obstacle.empty() || (has_folded_ones && !inferred.clears_constants);
-  if (const InferredCode* other = is_in_doubt ? general() : nullptr) {
+  const auto other = is_in_doubt && general ? general() : nullptr;
+  if (other != nullptr) {
     ir::LaunchContract of_other = other->contract_of_ir(call, grid);
-    if (of_other.obstacle.empty()) std::tie(code, inferred) = std::pair(other, std::move(of_other));
+    if (of_other.obstacle.empty())
+      std::tie(code, inferred) = std::pair(other.get(), std::move(of_other));
   }
   if (!inferred.obstacle.empty()) return {.obstacle = inferred.obstacle};
 

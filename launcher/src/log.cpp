@@ -8,7 +8,7 @@
 #include <strideguard/log.hpp>
 
 #include "decision_cache.hpp"
-#include "log_once.hpp"
+#include "messages.hpp"
 
 namespace strideguard {
 namespace {

@@ -4,8 +4,6 @@
 
 #include <strideguard/detail/text.hpp>
 
-#include "log_once.hpp"
-
 namespace strideguard::detail {
 namespace {
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <tuple>
 
 #include "repair.hpp"
 
@@ -29,5 +31,13 @@ std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decis
                                          const RepairPlan& plan);
 /// Logs each remark once for its kernel, argument and cause.
 void log_remarks(const Launch& launch, const Decision& decision);
+
+/// Kernel address and name, event (a literal), argument, rule and cause. Shapes are left out, so
+/// that there is a bounded number of keys.
+using LogKey = std::tuple<const void*, std::string, std::string_view, std::optional<std::size_t>,
+                          Rule, std::optional<LayoutCause>>;
+
+/// Logs message() the first time that it is given this key.
+void log_once(const LogKey& key, const std::function<std::string()>& message);
 
 }  // namespace strideguard::detail

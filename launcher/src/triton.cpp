@@ -84,10 +84,9 @@ LoadedFunction as_triton(const LoadedFunction& kernel, std::size_t parameters,
     throw InvalidArgument(printable(
         concat(metadata.name, ": ", key, " must be from ", least, " to ", most, ", not ", value)));
   };
-  constexpr LaunchLimits of_any_gpu;
-  require("num_warps", metadata.num_warps, 1, of_any_gpu.threads / warp_threads);
-  require("num_ctas", metadata.num_ctas, 1, of_any_gpu.cluster_blocks);
-  require("shared", metadata.shared, 0, of_any_gpu.shared_bytes);
+  require("num_warps", metadata.num_warps, 1, of_every_gpu.threads / warp_threads);
+  require("num_ctas", metadata.num_ctas, 1, of_every_gpu.cluster_blocks);
+  require("shared", metadata.shared, 0, of_every_gpu.shared_bytes);
   require("global_scratch_size", metadata.global_scratch_size, 0, INT32_MAX);
   require("profile_scratch_size", metadata.profile_scratch_size, 0, INT32_MAX);
   require("the number of parameters", static_cast<std::int64_t>(parameters), 0, max_parameters);

@@ -3,8 +3,6 @@
 #include <string>
 #include <vector>
 
-#include <strideguard/detail/decide.hpp>
-
 #include "allocator.hpp"
 
 namespace strideguard::python {

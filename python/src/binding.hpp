@@ -13,10 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include <strideguard/finding.hpp>
-#include <strideguard/gpu.hpp>
-#include <strideguard/policy.hpp>
-#include <strideguard/view.hpp>
+#include <strideguard/detail/decide.hpp>
 
 // strideguard._core. Its stub, _core.pyi, says what each name is for.
 
@@ -54,6 +51,8 @@ Policy policy_named(std::string_view name);
 
 nb::tuple to_python(const Dims& dims);
 nb::list to_python(std::span<const Finding> findings);
+/// For each pointer: its name, verdict and finding, and whether it is gathered and waived.
+nb::list to_python(const detail::Verdicts& verdicts);
 
 void bind_arguments(nb::module_& module);
 void bind_contracts(nb::module_& module);

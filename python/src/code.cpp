@@ -1,25 +1,23 @@
-#include "code.hpp"
-
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+
+#include <strideguard/detail/inferred.hpp>
 
 #include "arguments.hpp"
 
 namespace strideguard::python {
 namespace {
 
-void construct_code(KernelCode* self, const std::string& text,
-                    const std::vector<KernelCode::Place>& places, std::size_t arguments,
-                    const Sizes& constants, const std::vector<std::string>& waivers,
-                    bool has_folded_ones, nb::object compile_general) {
-  {
-    const nb::gil_scoped_release others_may_run;
-    new (self) KernelCode(ir::summarize(text), places, arguments, constants, waivers);
-  }
-  self->has_folded_ones = has_folded_ones;
-  self->compile_general = std::move(compile_general);
+using detail::InferredCode;
+
+void construct_code(InferredCode* self, const std::string& text,
+                    const std::vector<InferredCode::Place>& places, std::size_t arguments,
+                    const Sizes& constants, const std::vector<std::string>& waivers) {
+  const nb::gil_scoped_release others_may_run;
+  new (self) InferredCode(ir::summarize(text), places, arguments, constants, waivers);
 }
 
-nb::tuple judge_values(const KernelCode& code, const nb::list& values,
+nb::tuple judge_values(const InferredCode& code, const nb::list& values,
                        const std::array<std::int64_t, 3>& grid) {
   Arguments arguments;
   arguments.add_all(values);
@@ -30,15 +28,6 @@ nb::tuple judge_values(const KernelCode& code, const nb::list& values,
 }
 
 }  // namespace
-
-const detail::InferredCode* KernelCode::general() const {
-  if (!general_.is_valid()) {
-    nb::object compiled = compile_general.is_none() ? nb::none() : compile_general();
-    if (!general_.is_valid())
-      general_ = std::move(compiled);  // Another thread may be using its own.
-  }
-  return nb::cast<const KernelCode*>(general_);
-}
 
 nb::list to_python(const detail::Verdicts& verdicts) {
   nb::list rows;
@@ -52,12 +41,14 @@ nb::list to_python(const detail::Verdicts& verdicts) {
 
 void bind_code(nb::module_& module) {
   using nb::arg;
-  nb::class_<KernelCode>(module, "Code")
+  nb::class_<InferredCode>(module, "Code")
       .def("__init__", construct_code, arg("llvm_ir"), arg("places"), arg("arguments"),
-           arg("constants"), arg("waivers"), arg("has_folded_ones"), arg("general").none())
+           arg("constants"), arg("waivers"))
+      .def_rw("has_folded_ones", &InferredCode::has_folded_ones)
+      .def_rw("general", &InferredCode::general)
       .def("judge", judge_values)
-      .def_ro("serial", &KernelCode::serial)
-      .def_prop_ro("blind_spot", [](const KernelCode& self) {
+      .def_ro("serial", &InferredCode::serial)
+      .def_prop_ro("blind_spot", [](const InferredCode& self) {
         return self.has_hidden_pointers() ? std::optional(ir::hidden_pointers_text) : std::nullopt;
       });
   module.def("can_read_ir", ir::can_read_ir);

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "backend.hpp"
-#include "code.hpp"
 #include "signature.hpp"
 
 // One launch from Python: bind the call, let the launcher decide, and do as it says. `source` is
@@ -214,8 +213,7 @@ class GuardedCall final : public Backend {
     const Signature& signature = site_.signature;
     if (!known().code) {
       const nb::object read = site_.source.attr("code")(site_.kernel, args_, all_kwargs_);
-      known_->code =
-          nb::cast<std::optional<std::shared_ptr<const KernelCode>>>(read[0]).value_or(nullptr);
+      known_->code = nb::cast<std::shared_ptr<const detail::InferredCode>>(read[0]);
       known_->compiled = nb::cast<std::uintptr_t>(read[1]);
     }
     if (*known_->code == nullptr) return;
@@ -278,7 +276,7 @@ class GuardedCall final : public Backend {
                              .address = reinterpret_cast<const void*>(site_.signature.identity),
                              .name = site_.signature.kernel};
   std::shared_ptr<Specialisation> known_;
-  std::shared_ptr<const KernelCode> code_;
+  std::shared_ptr<const detail::InferredCode> code_;
   std::optional<detail::Launch> launch_;
   std::shared_ptr<const detail::Decision> decision_;
   mutable std::unique_ptr<GuardedCall> repaired_;

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include <strideguard/detail/inferred.hpp>
 #include <strideguard/detail/key.hpp>
 
 #include "arguments.hpp"
-#include "code.hpp"
 
 // What a guard learns of its kernel from Python, kept so that a later launch need not ask again.
 
@@ -31,7 +31,7 @@ struct Form {
 /// What calls have in common that run the same compiled code. Each part is asked for when needed.
 struct Specialisation {
   std::shared_ptr<const Contract> with_roles;
-  std::optional<std::shared_ptr<const KernelCode>> code;  ///< Null if it cannot be read.
+  std::optional<std::shared_ptr<const detail::InferredCode>> code;  ///< Null if it cannot be read.
   std::uintptr_t compiled = 0;  ///< The id() of what running the kernel should return, or 0.
 };
 

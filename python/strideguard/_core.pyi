@@ -34,23 +34,14 @@ class View:
         neg: bool = False,
         owner: object = None,
     ) -> None: ...
-    @property
-    def address(self) -> int: ...
-    @property
-    def dtype(self) -> str: ...
-    @property
-    def itemsize(self) -> int: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def strides(self) -> tuple[int, ...]: ...
-    @property
-    def device(self) -> int: ...
-    @property
-    def is_contiguous(self) -> bool: ...
-    @property
-    def is_lazy(self) -> bool:
-        """Whether its conj or neg bit is set."""
+    address: int
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    device: int
+    is_contiguous: bool
+    is_lazy: bool  # Its conj or neg bit is set.
     def as_strided(self, shape: Sequence[int], strides: Sequence[int], /) -> View: ...
 
 def allocate(size: int, device: int, /) -> View: ...
@@ -164,6 +155,8 @@ class Code:
 
     serial: int
     blind_spot: str | None
+    has_folded_ones: bool
+    general: Callable[[], Code | None]
     def __init__(
         self,
         llvm_ir: str,
@@ -171,8 +164,6 @@ class Code:
         arguments: int,
         constants: Sequence[int],
         waivers: Sequence[str],
-        has_folded_ones: bool,
-        general: Callable[[], Code | None] | None,
     ) -> None:
         """`places` has the name of each of the IR's parameters, and its argument's position."""
     def judge(

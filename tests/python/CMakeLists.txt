@@ -1,8 +1,9 @@
 set(pytest ${Python_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider)
 set(path PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 
-# With no GPU, this run has interpreted kernels.
-add_test(NAME Python.Pytest COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR})
+# With no GPU, this run has interpreted kernels. test_watch.py chooses for each of its programs.
+add_test(NAME Python.Pytest
+  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${CMAKE_CURRENT_SOURCE_DIR}/test_watch.py)
 set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.

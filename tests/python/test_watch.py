@@ -40,10 +40,13 @@ sys.exit(3)
 
 @pytest.fixture
 def python(tmp_path):
-    def python(*arguments, program=PROGRAM + MAIN):
+    def python(*arguments, program=PROGRAM + MAIN, interpret="0"):
         (tmp_path / "train.py").write_text(program)
         command = [sys.executable, "-B", *arguments]
-        environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        environment = os.environ | {
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "TRITON_INTERPRET": interpret,
+        }
         environment["PYTHONPATH"] = os.pathsep.join(
             filter(None, [os.environ.get("PYTHONPATH"), os.path.dirname(__file__)])
         )
@@ -58,8 +61,9 @@ def squeezed(text):
     return re.sub(r"\s+", " ", text)
 
 
-def test_with_no_policy_it_only_reports(python):
-    done = python("-m", "strideguard", "train.py", "--policy", "mine")
+@pytest.mark.parametrize("interpret", "01")
+def test_with_no_policy_it_only_reports(python, interpret):
+    done = python("-m", "strideguard", "train.py", "--policy", "mine", interpret=interpret)
     assert (done.returncode, done.stdout) == (3, "__main__ ['--policy', 'mine'] True True False\n")
     report = squeezed(done.stderr)
     assert "double (train.py:6): 1 suspect, 2 safe" in report
@@ -67,8 +71,9 @@ def test_with_no_policy_it_only_reports(python):
     assert "Launched at train.py:14." in report
 
 
-def test_a_policy_repairs_and_copies_are_reported(python):
-    done = python("-m", "strideguard", "--policy", "copy", "-m", "train")
+@pytest.mark.parametrize("interpret", "01")
+def test_a_policy_repairs_and_copies_are_reported(python, interpret):
+    done = python("-m", "strideguard", "--policy", "copy", "-m", "train", interpret=interpret)
     assert done.stdout == "__main__ [] True True True\n"
     assert "double: 1 repaired, by copying 252 bytes" in done.stderr
 
@@ -165,12 +170,13 @@ print(alive())
 """
 
 
-@pytest.mark.parametrize("options", [[], ["--policy=copy"]])
-def test_a_right_program_does_just_what_it_does_alone(python, options):
-    done = python("-m", "strideguard", *options, "train.py", program=UNTOUCHED)
-    assert done.stdout == python("train.py", program=UNTOUCHED).stdout
-    assert done.stdout.endswith("hook\nhook\nhook\n48.0 [16]\nNone\n")
-    assert done.stderr.endswith("judged in this process: 3 safe\n")
+def test_a_right_program_does_just_what_it_does_alone(python):
+    alone = python("train.py", program=UNTOUCHED).stdout
+    assert alone.endswith("hook\nhook\nhook\n48.0 [16]\nNone\n")
+    for options in ([], ["--policy=copy"]):
+        done = python("-m", "strideguard", *options, "train.py", program=UNTOUCHED)
+        assert done.stdout == alone
+        assert done.stderr.endswith("judged in this process: 3 safe\n")
 
 
 @pytest.mark.parametrize("how", [["train.py"], ["-m", "train"]])

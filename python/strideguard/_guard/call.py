@@ -137,14 +137,6 @@ class Call:
                 del named[node.name]
         return named
 
-    def form(self) -> tuple[object, ...]:
-        """Calls of one form have one contract."""
-        kinds = [
-            (leaf.name, leaf.stand_in if isinstance(leaf.stand_in, Other) else type(leaf.stand_in))
-            for leaf in self.leaves()
-        ]
-        return (*kinds, *(node.members is None for node in self.nodes))
-
     def with_changes(
         self, changes: Mapping[str, Any], rebuild: Rebuild
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -26,7 +26,6 @@ Args: TypeAlias = tuple[Any, ...]
 Kwargs: TypeAlias = dict[str, Any]
 
 _identities = itertools.count(1)
-_MAX_CONTRACTS = 1024
 
 
 class Source(ABC):
@@ -66,7 +65,6 @@ class Source(ABC):
             any_layout=infers,
             scalars=scalars,
         )
-        self._contracts: dict[object, _core.Contract] = {}
         signature = _core.Signature(
             name,
             self.identity,
@@ -90,23 +88,15 @@ class Source(ABC):
         self.resolver.make_room(call)
         return call
 
-    def contract(self, call: Call, read_only: frozenset[str] = frozenset()) -> _core.Contract:
-        key = (call.form(), read_only)
-        contract = self._contracts.get(key)
-        if contract is None:
-            if len(self._contracts) >= _MAX_CONTRACTS:
-                self._contracts.clear()
-            contract = self._contracts[key] = self.resolver.resolve(call, read_only)
-        return contract
-
     def contract_with_roles(self, kernel: Any, call: Call) -> _core.Contract:
         """It spares the look at the kernel's code if the user has given every role."""
-        if_written, if_read = self.contract(call), self.contract(call, frozenset(call.tensors()))
-        if [each.role for each in if_written.parameters] == [
-            each.role for each in if_read.parameters
-        ]:
+        if_read = self.resolver.resolve(call, call.tensors())
+        if_written = self.resolver.resolve(call)
+        if all(
+            a.role == b.role for a, b in zip(if_read.parameters, if_written.parameters, strict=True)
+        ):
             return if_written
-        return self.contract(call, self.read_only(kernel, call))
+        return self.resolver.resolve(call, self.read_only(kernel, call))
 
     # What each source has to say of its own kernels.
 
@@ -130,7 +120,11 @@ class Source(ABC):
 
     def learn(self, args: Args, kwargs: Kwargs) -> tuple[_core.Contract, tuple[str, ...], Any]:
         call = self.bind(args, kwargs)
-        return self.contract(call), tuple(leaf.name for leaf in call.leaves()), self.device()
+        return (
+            self.resolver.resolve(call),
+            tuple(leaf.name for leaf in call.leaves()),
+            self.device(),
+        )
 
     def roles(self, kernel: Any, args: Args, kwargs: Kwargs) -> _core.Contract:
         return self.contract_with_roles(kernel, self.bind(args, kwargs))

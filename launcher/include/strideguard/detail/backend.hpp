@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <strideguard/copy.hpp>
 #include <strideguard/launch_config.hpp>
 #include <strideguard/validate.hpp>
 
@@ -38,6 +39,8 @@ struct LaunchLimits {
   std::int64_t blocks_per_program = 1;
 };
 
+inline constexpr LaunchLimits of_every_gpu;
+
 /// How messages spell what the user can do, in the language that the kernel is launched from.
 struct Wording {
   std::string_view copy_policy = "Policy::copy";
@@ -62,7 +65,7 @@ class Backend {
                       Values values) const;
 
   virtual Device device() const = 0;
-  virtual const LaunchLimits& limits(const Function& function, Device device) const;
+  virtual const LaunchLimits& limits(const Function&, Device) const { return of_every_gpu; }
   virtual void run(const Function& function, Device device, const LaunchConfig& config,
                    void** values) const = 0;
   virtual std::string name_of(const Function& function) const = 0;
@@ -70,7 +73,9 @@ class Backend {
   virtual bool is_capturing(Stream) const { return false; }
   /// A copy into or out of staging, converting if the dtypes differ.
   virtual void copy(Device device, const View& destination, const View& source,
-                    Stream stream) const;
+                    Stream stream) const {
+    copy_on(device, destination, source, stream);
+  }
   virtual const Wording& wording() const { return cpp_wording; }
 
   // The rest serve a source in another language, whose tensors are more than pointers.

@@ -57,6 +57,12 @@ def _reader(compiled_for: Any, call: Call, waivers: Sequence[str]) -> "partial[_
     )
 
 
+def _unless_it_fails(compile_now: Callable[[], _core.Code]) -> _core.Code | None:
+    with suppress(Exception):
+        return compile_now()
+    return None
+
+
 class Codes:
     """Reads the code of one kernel's calls.
 
@@ -74,33 +80,27 @@ class Codes:
         if "llir" not in compiled.asm:
             _slower.note("This Triton keeps no LLVM IR", "each kernel is compiled twice")
             return self.general(kernel, call)()
-        general = None
+        code = _reader(compiled.src, call, self._waivers)(compiled.asm["llir"])
+        named = call.given()
+        variables = tuple(named[each.name] for each in kernel.params if not each.is_constexpr)
+        members = (each for *_, each in members_of("", (), variables))
+        code.has_folded_ones = any(type(each) is int and each == 1 for each in members)
         with suppress(Exception):  # The code that runs is enough for a verdict.
-            general = self.general(kernel, call)
-
-        def general_or_none() -> _core.Code | None:
-            with suppress(Exception):
-                return general() if general else None
-            return None
-
-        variables = tuple(
-            call.given()[each.name] for each in kernel.params if not each.is_constexpr
-        )
-        has_ones = any(
-            type(each) is int and each == 1 for *_, each in members_of("", (), variables)
-        )
-        read = _reader(compiled.src, call, self._waivers)
-        return read(compiled.asm["llir"], has_folded_ones=has_ones, general=general_or_none)
+            code.general = partial(_unless_it_fails, self.general(kernel, call))
+        return code
 
     def general(self, kernel: Any, call: Call) -> Callable[[], _core.Code]:
         """A function that compiles it. That holds neither the kernel nor the call's tensors."""
         known, owner = self._general, weakref.ref(kernel)
         types = Specialisation(kernel, call.given())
-        read, key = _reader(types, call, self._waivers), (types.key(), call.form())
+        read, key = (
+            _reader(types, call, self._waivers),
+            (types.key(), *(leaf.name for leaf in call.leaves())),
+        )
 
         def compile_now() -> _core.Code:
             if key not in known:
-                known[key] = read(types.llvm_ir(owner()), has_folded_ones=False, general=None)
+                known[key] = read(types.llvm_ir(owner()))
             return known[key]
 
         return compile_now

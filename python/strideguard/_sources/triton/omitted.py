@@ -10,7 +10,7 @@ from ..._guard.contract import Contract
 from ..._guard.declare import Declaration
 
 
-class Source(NamedTuple):
+class LeftOut(NamedTuple):
     """As plain data, which torch.compile can read."""
 
     name: str
@@ -20,9 +20,9 @@ class Source(NamedTuple):
     scale: int
 
 
-def sources_in(contract: Contract) -> list[Source]:
+def left_out_of(contract: Contract) -> list[LeftOut]:
     return [
-        Source(
+        LeftOut(
             name,
             tuple(each.parameter.of),
             each.parameter.role == Role.SIZE,
@@ -34,16 +34,18 @@ def sources_in(contract: Contract) -> list[Source]:
     ]
 
 
-def forecast(sources: Sequence[Source], named: Mapping[str, Any]) -> dict[str, Any]:
+def forecast(omitted: Sequence[LeftOut], named: Mapping[str, Any]) -> dict[str, Any]:
     """What will be filled in, unless a repair changes it. Whoever relies on it must look again."""
     values: dict[str, Any] = {}
-    for source in sources:
-        tensor = named.get(source.tensors[0])
-        if source.name in named or not isinstance(tensor, torch.Tensor):
+    for integer in omitted:
+        tensor = named.get(integer.tensors[0])
+        if integer.name in named or not isinstance(tensor, torch.Tensor):
             continue
-        each = [source.scale * one for one in (tensor.shape if source.is_size else tensor.stride())]
-        if source.axis is None:
-            values[source.name] = tuple(each)
-        elif -tensor.ndim <= source.axis < tensor.ndim:
-            values[source.name] = each[source.axis]
+        each = [
+            integer.scale * one for one in (tensor.shape if integer.is_size else tensor.stride())
+        ]
+        if integer.axis is None:
+            values[integer.name] = tuple(each)
+        elif -tensor.ndim <= integer.axis < tensor.ndim:
+            values[integer.name] = each[integer.axis]
     return values

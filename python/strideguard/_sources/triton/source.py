@@ -90,7 +90,7 @@ class TritonSource(Source):
         function, formals = inner.fn, _formals(inner)
         self.kernel_id, self.declared, self.waivers = id(inner), contract, waivers
         self.defined_at = (function.__code__.co_filename, function.__code__.co_firstlineno)
-        self.left_out = omitted.sources_in(contract)
+        self.left_out = omitted.left_out_of(contract)
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
         self._layers_act_first = layers.may_act_first(kernel)
         self._is_interpreted = not isinstance(inner, JITFunction)

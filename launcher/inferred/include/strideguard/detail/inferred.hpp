@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace strideguard::detail {
 
 /// A kernel's code as the judge knows it. It joins the parameters of the IR to the arguments of a
 /// call, which also has constants and may lack what the compiler added.
-class InferredCode : public Code {
+class InferredCode final : public Code {
  public:
   /// A parameter's name, and the position of its argument, unless no argument holds it as it is.
   using Place = std::pair<std::string, std::optional<std::size_t>>;
@@ -24,17 +25,15 @@ class InferredCode : public Code {
   InferredCode(ir::Summary summary, const std::vector<Place>& places, std::size_t arguments,
                std::vector<std::int64_t> constants, const std::vector<std::string>& waivers);
 
-  Verdicts judge(std::span<const Argument> arguments, const Extents& grid) const final;
-  LaunchContract contract_for(const Call& call, const Extents& grid) const final;
+  Verdicts judge(std::span<const Argument> arguments, const Extents& grid) const override;
+  LaunchContract contract_for(const Call& call, const Extents& grid) const override;
 
   bool has_hidden_pointers() const { return summary_.has_hidden_pointers; }
 
   /// Whether an argument was compiled in for being 1. It may be a stride that the IR does not show.
   bool has_folded_ones = false;
-
- protected:
-  /// The same kernel, compiled with no assumption about any integer. Null if there is none.
-  virtual const InferredCode* general() const { return nullptr; }
+  /// Gives the same kernel, compiled with no assumption about any integer. Either may be null.
+  std::function<std::shared_ptr<const InferredCode>()> general;
 
  private:
   std::vector<Argument> arguments_of_ir(std::span<const Argument> given) const;
