@@ -4,20 +4,23 @@
 
 namespace strideguard::python {
 
-const detail::Wording& Backend::wording() const {
+const detail::Wording& SourceBackend::wording() const {
   static constexpr detail::Wording python{.copy_policy = "sg.policy(\"copy\")",
                                           .declarations = "sg.guard",
                                           .scaled_stride = "stride_of(scale=",
                                           .mark_as_input = "declare it with sg.in_()"};
-  return python;
+  // A guard's own policy beats any block, so a block would be no help.
+  static constexpr detail::Wording of_guard{"sg.guard(policy=\"copy\")", python.declarations,
+                                            python.scaled_stride, python.mark_as_input};
+  return source_.attr("own_settings")[0].equal(nb::str("refuse")) ? of_guard : python;
 }
 
-nb::handle Backend::scratch() const {
+nb::handle SourceBackend::scratch() const {
   if (!scratch_.is_valid()) scratch_ = source_.attr("scratch")(number_of(device_));
   return scratch_;
 }
 
-void Backend::complete(LaunchConfig& config) const {
+void SourceBackend::complete(LaunchConfig& config) const {
   using Settings = std::pair<std::optional<std::string>, std::optional<std::int64_t>>;
   const auto [policy, limit] = nb::cast<Settings>(source_.attr("settings")());
   if (policy) config.policy = policy_named(*policy);
@@ -29,18 +32,18 @@ void Backend::complete(LaunchConfig& config) const {
       stream ? *stream : stream_of(nb::cast<std::uintptr_t>(scratch().attr("stream")()));
 }
 
-SourceLine Backend::caller(const LaunchConfig&) const {
+SourceLine SourceBackend::caller(const LaunchConfig&) const {
   const auto [file, line] = nb::cast<std::pair<nb::bytes, int>>(source_.attr("caller")());
   file_ = file;
   return {file.c_str(), line};
 }
 
-bool Backend::is_capturing(Stream stream) const {
+bool SourceBackend::is_capturing(Stream stream) const {
   if (is_native_) return device_ != Device::host() && detail::is_capturing(stream);
   return nb::cast<bool>(scratch().attr("is_capturing")());
 }
 
-void* Backend::allocate(const detail::Stage& stage) const {
+void* SourceBackend::allocate(const detail::Stage& stage) const {
   constexpr std::int64_t torch_alignment = 64;  // On the host. A GPU's memory has more.
   // A tensor of its own has no room for the padding of its last row.
   if (!is_native_ || stage.align > torch_alignment || stage.copy.empty() ||
@@ -54,16 +57,16 @@ void* Backend::allocate(const detail::Stage& stage) const {
   return made ? made->described.data : nullptr;
 }
 
-nb::object Backend::array_of(std::size_t index, const detail::Stage& stage,
-                             const void* slot) const {
+nb::object SourceBackend::array_of(std::size_t index, const detail::Stage& stage,
+                                   const void* slot) const {
   if (copies_[index].is_valid()) return copies_[index];
   detail::Stage placed = stage;
   placed.move_to(*static_cast<const std::uintptr_t*>(slot));
   return scratch().attr("array")(HeldView{placed.copy});
 }
 
-void Backend::copy(Device device, const View& destination, const View& source,
-                   Stream stream) const {
+void SourceBackend::copy(Device device, const View& destination, const View& source,
+                         Stream stream) const {
   if (device == Device::host() || has_gpu()) {
     return detail::Backend::copy(device, destination, source, stream);
   }

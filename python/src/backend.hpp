@@ -9,10 +9,9 @@ namespace strideguard::python {
 
 /// What the launcher needs of Python to word a refusal or to stage a tensor: the policy, the
 /// caller's line, and the array library's stream and memory. It serves one launch.
-class Backend : public detail::Backend {
+class SourceBackend : public detail::Backend {
  public:
-  Backend(nb::handle source, bool is_torch) : source_(source), is_torch_(is_torch) {}
-  virtual ~Backend() = default;
+  SourceBackend(nb::handle source, bool is_torch) : source_(source), is_torch_(is_torch) {}
 
   Device device() const final { return device_; }
   std::string name_of(const detail::Function&) const final { return "kernel"; }
@@ -24,6 +23,8 @@ class Backend : public detail::Backend {
   void copy(Device device, const View& destination, const View& source, Stream stream) const final;
 
  protected:
+  ~SourceBackend() = default;
+
   /// The library's array for the copy of the stage with this index, whose address is in `slot`.
   nb::object array_of(std::size_t index, const detail::Stage& stage, const void* slot) const;
 

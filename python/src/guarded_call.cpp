@@ -14,13 +14,12 @@ namespace {
 bool is_reporting = false;
 thread_local PyObject* running_source = nullptr;
 
-/// From a tuple or a list of up to three integers.
+/// From a sequence of integers. Like Triton, it looks at no more than three.
 std::optional<Extents> extents_of(nb::handle given) {
+  if (PySequence_Check(given.ptr()) == 0) return std::nullopt;
   std::array<std::int64_t, 3> sizes{1, 1, 1};
-  if (!PyTuple_Check(given.ptr()) && !PyList_Check(given.ptr())) return std::nullopt;
-  for (Py_ssize_t axis = 0; axis < PySequence_Fast_GET_SIZE(given.ptr()); ++axis) {
-    const nb::object extent = nb::borrow(PySequence_Fast_GET_ITEM(given.ptr(), axis));
-    if (axis == std::ssize(sizes) || !nb::try_cast(extent, sizes[axis])) return std::nullopt;
+  for (std::size_t axis = 0; axis < std::min(nb::len(given), sizes.size()); ++axis) {
+    if (!nb::try_cast(given[axis], sizes[axis])) return std::nullopt;
   }
   return Extents{sizes[0], sizes[1], sizes[2]};
 }
@@ -69,11 +68,11 @@ nb::object call_run(const Site& site, const nb::tuple& args, const nb::dict& kwa
   return nb::steal(result);
 }
 
-class GuardedCall final : public Backend {
+class GuardedCall final : public SourceBackend {
  public:
   /// `all_kwargs` also has what autotuners and heuristics will add to the call, if that is known.
   GuardedCall(const Site& site, nb::tuple args, nb::dict kwargs, nb::dict all_kwargs)
-      : Backend(site.source, site.signature.is_torch),
+      : SourceBackend(site.source, site.signature.is_torch),
         site_(site),
         args_(std::move(args)),
         kwargs_(std::move(kwargs)),
@@ -203,7 +202,7 @@ class GuardedCall final : public Backend {
   const std::shared_ptr<const Contract>& with_roles() {
     if (!known().with_roles) {
       known_->with_roles = nb::cast<std::shared_ptr<const Contract>>(
-          site_.source.attr("roles")(site_.kernel, args_, all_kwargs_));
+          site_.source.attr("roles")(site_.kernel, args_, all_kwargs_, site_.grid));
     }
     return known_->with_roles;
   }

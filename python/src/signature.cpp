@@ -20,7 +20,8 @@ nb::object Signature::value_of(std::size_t parameter, const nb::tuple& args,
     return PyTuple_GET_ITEM(all.ptr(), parameter);
   };
   if (parameter == variadic && parameter <= args.size()) {
-    return nb::steal(PyTuple_GetSlice(args.ptr(), parameter, PY_SSIZE_T_MAX));
+    return nb::steal(
+        PyTuple_GetSlice(args.ptr(), static_cast<Py_ssize_t>(parameter), PY_SSIZE_T_MAX));
   }
   if (parameter < args.size() && parameter < variadic.value_or(SIZE_MAX)) {
     return nb::borrow(at(args));

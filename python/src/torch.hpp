@@ -11,7 +11,7 @@ bool is_plain_torch_tensor(nb::handle object);
 
 /// A tensor of PyTorch's, with what DLPack leaves out. It is good until the tensor changes.
 struct TorchTensor {
-  DLTensor described{};
+  DLTensor described;
   std::int64_t storage_offset = 0;
   std::int64_t storage_bytes = 0;
   bool is_neg = false;

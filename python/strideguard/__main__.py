@@ -6,6 +6,7 @@ import builtins
 import os
 import runpy
 import sys
+from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 from . import _startup
@@ -43,13 +44,17 @@ def _run(command: list[str], *, is_module: bool) -> None:
     program = sys.modules["__main__"] = ModuleType("__main__")
     vars(program)["__builtins__"] = builtins
     _startup.hand_over(None if is_module else os.path.dirname(os.path.realpath(command[0])))
-    if is_module:
-        runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
-        return
-    path = program.__file__ = os.path.abspath(command[0])
-    with open(path, "rb") as source:
-        code = compile(source.read(), path, "exec")
-    exec(code, vars(program))
+    try:
+        if is_module:
+            runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
+        else:
+            path = program.__file__ = os.path.abspath(command[0])
+            loader = program.__loader__ = SourceFileLoader("__main__", path)
+            exec(loader.source_to_code(loader.get_data(path), path), vars(program))
+    except Exception as error:
+        own = error.__traceback__.tb_next if error.__traceback__ else None  # Without our frames.
+        sys.excepthook(type(error), error.with_traceback(own), own)
+        sys.exit(1)
 
 
 def main() -> None:

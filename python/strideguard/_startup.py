@@ -8,7 +8,7 @@ get its own. The package imports this module before any other.
 import sys
 from importlib.machinery import FrozenImporter, PathFinder
 
-_loaded_before = set(sys.modules)
+_loaded_before = list(sys.modules)
 _module = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else ""
 _is_main = _module == "strideguard" or (_module[:1] == "-" and _module.endswith("mstrideguard"))
 _has_folder = _is_main and not getattr(sys.flags, "safe_path", sys.flags.isolated)
@@ -20,7 +20,9 @@ def hand_over(folder: str | None) -> None:
     if _current_folder is None:
         return
     sys.path.insert(0, folder or _current_folder)
-    for name in sys.modules.keys() - _loaded_before:
+    # A script starts with the modules up to site. Python loads those after it only for -m.
+    count = _loaded_before.index("site") + 1 if folder and "site" in _loaded_before else None
+    for name in sys.modules.keys() - _loaded_before[:count]:
         top = name.partition(".")[0]
         if top in (__package__, *sys.builtin_module_names) or FrozenImporter.find_spec(top):
             continue

@@ -7,6 +7,7 @@ import warnings
 import weakref
 
 import inferred_kernels as kernels
+import numpy as np
 import pytest
 import strideguard as sg
 import torch
@@ -77,6 +78,28 @@ def test_a_refusal_advises_a_copy_only_if_the_copy_would_be_made(case):
         repairing(*make())
     else:
         assert refused(lambda: repairing(*make()))
+
+
+def test_a_guards_own_policy_is_what_the_advice_names():
+    kernel, make = FAULTY["a transposed input"]
+    with pytest.raises(sg.Refusal) as caught, sg.policy("copy"):
+        sg.guard(kernel, policy="refuse")[(9,)](*make())
+    assert 'launch with sg.guard(policy="copy")' in caught.value.findings[0].fix
+
+
+@pytest.mark.parametrize("grid", [np.array([1]), (1, 1, 1, 1), [np.int64(1)]])
+def test_any_grid_that_triton_takes_is_judged(grid):
+    launch = sg.guard(increment)[grid]
+    assert refused(lambda: launch(randn(8, 9)[:, :8], 64, 64)) == [("x", "layout")]
+
+
+@pytest.mark.parametrize("declared", [{}, {"out": sg.out()}], ids=["bare", "declared"])
+def test_a_heuristic_that_reads_the_grid_hides_no_role(declared):
+    sized = triton.heuristics({"BLOCK": lambda args: 64 // args["grid"][0]})(add)
+    x, y, out = randn(1).expand(64), randn(64), randn(64)
+    sg.guard(sized, **declared, policy="copy")[(2,)](x, y, out, 64)
+    assert torch.equal(out, x + y)
+    assert sg.stats()["add"].copies == 1
 
 
 def test_a_refusal_says_why_a_copy_would_not_help():

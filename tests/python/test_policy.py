@@ -151,6 +151,12 @@ def test_a_block_belongs_to_its_task():
     assert asyncio.run(main()) == ["wrong", ("repaired", "repaired"), ("refused", "refused")]
 
 
+def test_a_block_cannot_decorate_what_runs_later():
+    for function in (asyncio.sleep, inside):
+        with pytest.raises(TypeError, match="put it inside"):
+            sg.policy("copy")(function)
+
+
 def inside(policy):
     with sg.policy(policy):
         yield

@@ -189,6 +189,25 @@ def test_the_programs_own_modules_are_neither_hidden_nor_taken_for_ours(python, 
     assert done.stderr.endswith("none\n")
 
 
+def test_the_option_ranks_below_a_block_and_reaches_guards(python):
+    program = PROGRAM + (
+        "import strideguard as sg\n"
+        "x = torch.randn(9, 7, device=device).t()\n"
+        "with sg.policy('off'): print(is_right(x))\n"
+        "double = sg.guard(double)\n"
+        "print(is_right(x))\n"
+    )
+    done = python("-m", "strideguard", "--policy=copy", "train.py", program=program)
+    assert done.stdout == "False\nTrue\n"
+
+
+def test_a_traceback_is_the_programs_own(python):
+    alone = python("train.py", program="def fail(): 1 / 0\nfail()")
+    done = python("-m", "strideguard", "train.py", program="def fail(): 1 / 0\nfail()")
+    assert done.returncode == alone.returncode == 1
+    assert done.stderr.startswith(alone.stderr)
+
+
 def test_a_waiver(python):
     done = python("-m", "strideguard", "--policy=refuse", "--waive", "dou*:x", "train.py")
     assert done.returncode == 3

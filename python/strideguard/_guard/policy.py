@@ -7,7 +7,8 @@ from contextlib import ContextDecorator
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from inspect import iscoroutinefunction, isgeneratorfunction
+from typing import Any, NamedTuple
 
 from .. import _core, _slower
 from .._errors import InvalidArgument, require_name
@@ -44,6 +45,7 @@ class _Block:
 
 
 _UNSET = Settings()
+of_program: str | None = None  # From --policy. It takes the place of STRIDEGUARD_POLICY.
 traced = _Traced()
 _blocks: ContextVar[tuple[_Block, ...]] = ContextVar("strideguard_blocks", default=())
 _waiting_for_backward: dict[int, tuple[str | None, int | None]] = {}  # By thread.
@@ -66,6 +68,11 @@ class policy(ContextDecorator):
         self._entered: list[_Block] = []
         if not is_compiling():
             self._settings.require_valid()
+
+    def __call__(self, function: Any) -> Any:
+        if iscoroutinefunction(function) or isgeneratorfunction(function):
+            raise TypeError("the block would end before the function's body runs; put it inside")
+        return super().__call__(function)
 
     def __enter__(self) -> None:
         if is_compiling():
@@ -138,4 +145,4 @@ def current(nearest: Settings = _UNSET) -> tuple[str | None, int | None]:
     for outer_name, outer_limit in blocks:
         name = outer_name if name is None else name
         limit = outer_limit if limit is None else limit
-    return name, limit
+    return name or of_program, limit

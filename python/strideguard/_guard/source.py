@@ -126,7 +126,7 @@ class Source(ABC):
             self.device(),
         )
 
-    def roles(self, kernel: Any, args: Args, kwargs: Kwargs) -> _core.Contract:
+    def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
         return self.contract_with_roles(kernel, self.bind(args, kwargs))
 
     def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:

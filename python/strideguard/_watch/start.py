@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _core
 from .._errors import Error
+from .._guard import policy as blocks
 from . import report
 
 POLICIES = ("refuse", "copy", "warn")
@@ -77,14 +78,15 @@ def start(policy: str | None, waivers: Sequence[tuple[str, str]]) -> report.Repo
     def patch_compiled(triton: ModuleType) -> None:
         from .._sources.triton import everywhere
 
-        everywhere.patch_run(triton.JITFunction, policy)
+        everywhere.patch_run(triton.JITFunction)
         if policy is not None:
-            everywhere.patch_indexing(policy)
+            everywhere.patch_indexing()
         _after_import(
             "triton.runtime.interpreter",
-            lambda module: everywhere.patch_run(module.InterpretedFunction, policy),
+            lambda module: everywhere.patch_run(module.InterpretedFunction),
         )
 
+    blocks.of_program = policy
     report.active = report.Report(waivers)
     _core.start_reporting()
     _after_import("triton", patch_compiled)

@@ -13,24 +13,26 @@ from typing import Any
 from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 
 from ... import _core
+from ..._guard import policy
 from ..._guard.contract import Contract
-from ..._guard.policy import Settings, is_compiling
 
 _sources: dict[int, Any] = {}  # By the kernel's id(). Hashing a kernel would fix its cache key.
 _patched: list[type] = []
 
 
-def _source_of(kernel: Any, policy: str | None) -> Any:
+def _source_of(kernel: Any) -> Any:
     if id(kernel) not in _sources:
         from .source import TritonSource
 
-        _sources[id(kernel)] = TritonSource(kernel, Contract(), Settings(policy or "off"))
+        _sources[id(kernel)] = TritonSource(
+            kernel, Contract(), policy.Settings(None if policy.of_program else "off")
+        )
         weakref.finalize(kernel, _sources.pop, id(kernel), None)
     return _sources[id(kernel)]
 
 
-def _guard(kernel: Any, run: Any, policy: str, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-    source = _source_of(kernel, policy)
+def _guard(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+    source = _source_of(kernel)
     result = source.launch(kernel, run, args, kwargs, grid, None, True)
     if result is NotImplemented:  # It is being traced.
         from .guard import TritonGuard
@@ -49,7 +51,7 @@ def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -
 
     source = None
     with suppress(Exception):
-        source = _source_of(kernel, None)
+        source = _source_of(kernel)
         source.compiles_as = JITFunction  # A subclass's run() has had its turn.
     try:
         return run(*args, grid=noting, warmup=False, **kwargs)
@@ -58,24 +60,23 @@ def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -
             source.report_on(kernel, args, kwargs, seen[0])
 
 
-def patch_run(kind: type[Any], policy: str | None) -> None:
+def patch_run(kind: type[Any]) -> None:
     """For the class of compiled kernels, or that of interpreted ones."""
     original = kind.run
 
     @functools.wraps(original)
     def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        if warmup or getattr(_core.running_source(), "kernel_id", None) == id(kernel):
+        is_guarded = getattr(_core.running_source(), "kernel_id", None) == id(kernel)
+        if warmup or is_guarded or grid is None:
             return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
-        bound = functools.partial(original, kernel)
-        if policy is None:
-            return _report_on(kernel, bound, grid, *args, **kwargs)
-        return _guard(kernel, bound, policy, grid, *args, **kwargs)
+        launch = _guard if policy.of_program else _report_on
+        return launch(kernel, functools.partial(original, kernel), grid, *args, **kwargs)
 
     kind.run = run
     _patched.append(kind)
 
 
-def patch_indexing(policy: str) -> None:
+def patch_indexing() -> None:
     """Guards a kernel from above its autotuners and heuristics, so that they see the copies."""
     original: Callable[..., Any] = KernelInterface.__getitem__
 
@@ -85,8 +86,8 @@ def patch_indexing(policy: str) -> None:
         while isinstance(inner, Autotuner | Heuristics):
             inner = inner.fn
         # Under a wrapper of the program's own, the launch is caught when it reaches run().
-        if is_compiling() or not isinstance(inner, tuple(_patched)):
+        if policy.is_compiling() or not isinstance(inner, tuple(_patched)):
             return original(kernel, grid)
-        return functools.partial(_guard, kernel, kernel.run, policy, grid)
+        return functools.partial(_guard, kernel, kernel.run, grid)
 
     KernelInterface.__getitem__ = with_grid

@@ -63,6 +63,10 @@ def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: An
     return above.below.launch(kernel, run, args, kwargs, grid, None, not above.has_heuristics)
 
 
+def _as_layers_see(kwargs: Kwargs, grid: Any) -> Kwargs:
+    return kwargs | {"grid": grid, "warmup": False}
+
+
 def _compiles(kernel: Any, args: Args, kwargs: Kwargs) -> bool:
     with suppress(Exception):
         return compile_for(layers.innermost(kernel), args, kwargs) is not None
@@ -131,6 +135,9 @@ class TritonSource(Source):
         strict = Resolver(self.name, self.formals, Contract(), none_is_safe=True)
         return _core.check(strict.resolve(call, self.read_only(kernel, call)), call.facts())
 
+    def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
+        return super().roles(kernel, args, _as_layers_see(kwargs, grid))
+
     def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
         named = call.given()
         named.pop(_TOKEN, None)
@@ -159,12 +166,11 @@ class TritonSource(Source):
         try:
             if not self._infers:
                 # A contract is checked before the layers, so they matter only to the roles.
-                named = self.bind(args, kwargs, lambda _: None).given()
+                named = self.bind(args, _as_layers_see(kwargs, grid), lambda _: None).given()
                 constants = omitted.forecast(self._constants_left_out, named)
                 named |= omitted.forecast(self.left_out, named)
                 return kwargs | {_TOKEN: f"{constants} {self._writes.what_layers_add(named)}"}
-            of_run = {"grid": grid, "warmup": False}  # The layers get these too.
-            for whole, is_sure in layers.forecasts(kernel, args, kwargs | of_run):
+            for whole, is_sure in layers.forecasts(kernel, args, _as_layers_see(kwargs, grid)):
                 del whole["grid"], whole["warmup"]
                 # An autotuner passes over a config that does not compile.
                 if is_sure or self._is_interpreted or _compiles(kernel, args, whole):
