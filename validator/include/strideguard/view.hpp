@@ -65,7 +65,7 @@ View dlpack_view(const DlpackFields& tensor);
 Dims contiguous_strides(const Dims& shape);
 
 /// A tensor that someone else owns. Strides count elements, and may be zero or negative.
-/// A view never touches its memory, so it can describe a tensor that exists only on paper.
+/// A view never touches its memory, so it can describe a tensor that is metadata only.
 class View {
  public:
   /// Throws InvalidArgument for a negative size, a rank mismatch, or 2^61 bytes or more.

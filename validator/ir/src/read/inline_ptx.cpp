@@ -87,7 +87,7 @@ bool read_access(const Words& opcode, std::string_view rest, PtxAccess& access) 
       const std::vector<unsigned> size = operands_in(sizes[1]);
       const bool may_be_policy = sizes.size() == 2 && has(opcode, "L2::cache_hint");
       if (size.size() == 1 && !may_be_policy) access.source_size = size[0];
-      access.has_hidden_guard |= size.empty();
+      access.has_hidden_predicate |= size.empty();
     }
   } else if (has({"ld", "ldu", "st", "atom", "red"}, opcode[0])) {
     access.width = width_of(opcode);
@@ -107,11 +107,11 @@ bool is_communication(const Words& opcode, std::string_view statement) {
 
 void read_statement(std::string_view statement, bool may_branch, Ptx& ptx) {
   Words words = split(statement, " \t{}");
-  PtxAccess access{.has_hidden_guard = may_branch};
+  PtxAccess access{.has_hidden_predicate = may_branch};
   if (!words.empty() && words[0].starts_with('@')) {
     const std::vector<unsigned> predicate = operands_in(words[0]);
     access.is_negated = words[0].starts_with("@!");
-    access.has_hidden_guard |= predicate.empty();
+    access.has_hidden_predicate |= predicate.empty();
     if (!predicate.empty()) access.predicate = predicate[0];
     words.erase(words.begin());
   }

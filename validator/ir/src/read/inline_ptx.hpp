@@ -26,7 +26,7 @@ struct PtxAccess {
   std::optional<unsigned> predicate{};
   bool is_negated = false;
   std::optional<unsigned> source_size{};  ///< The operand with the bytes that a cp.async reads.
-  bool has_hidden_guard = false;          ///< A branch, or a predicate that the text computes.
+  bool has_hidden_predicate = false;      ///< A branch, or a predicate that the text computes.
   bool is_copy = false;                   ///< It is a cp.async to shared memory.
   std::vector<unsigned> stored{};
 };

@@ -169,8 +169,8 @@ class Reader {
     if (touch.source_size != nullptr)
       condition = built_.both(condition,
                               reads_all(translator_.value(touch.source_size, block), touch.width));
-    return touch.has_hidden_guard ? built_.both(condition, built_.fresh(Op::unknown, 1))
-                                  : condition;
+    return touch.has_hidden_predicate ? built_.both(condition, built_.fresh(Op::unknown, 1))
+                                      : condition;
   }
 
   /// The condition under which a cp.async reads its whole width. It is unknown for a copy that may

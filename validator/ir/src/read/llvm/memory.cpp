@@ -108,9 +108,9 @@ void Memory::add_ptx(llvm::CallBase& call, const llvm::InlineAsm& text) {
                 .predicate = input(access.predicate),
                 .is_negated = access.is_negated,
                 .source_size = input(access.source_size)};
-    touch.has_hidden_guard = access.has_hidden_guard ||
-                             (access.predicate && touch.predicate == nullptr) ||
-                             (access.source_size && touch.source_size == nullptr);
+    touch.has_hidden_predicate = access.has_hidden_predicate ||
+                                 (access.predicate && touch.predicate == nullptr) ||
+                                 (access.source_size && touch.source_size == nullptr);
     for (const unsigned operand : access.stored) touch.stored.push_back(input(operand));
     if (llvm::is_contained(touch.stored, nullptr)) touch.stored.clear();
     touches_[&call].push_back(std::move(touch));

@@ -34,7 +34,7 @@ struct Touch {
   llvm::Value* predicate = nullptr;
   bool is_negated = false;
   llvm::Value* source_size = nullptr;
-  bool has_hidden_guard = false;
+  bool has_hidden_predicate = false;
   llvm::SmallVector<llvm::Value*, 4> stored{};  ///< Equal parts of what is stored, if it is known.
 };
 
