@@ -37,6 +37,7 @@ strideguard_add_test(validator_test
     validator/validate_test.cpp
     validator/view_test.cpp
   LIBRARIES strideguard::validator)
+target_include_directories(validator_test PRIVATE ${PROJECT_SOURCE_DIR}/validator/src)
 
 # Debian has DLPack 0.6, and the apache-tvm-ffi wheel has 1.x.
 find_path(DLPACK_0_INCLUDE_DIR dlpack/dlpack.h)

@@ -1,5 +1,6 @@
 #include <strideguard/detail/derived.hpp>
 
+#include "rules.hpp"
 #include "support/contracts.hpp"
 #include "support/layouts.hpp"
 
@@ -113,6 +114,27 @@ class RandomCall {
   std::vector<View> views_;
 };
 
+/// What find_errors() finds, in any order, with every rule run and no fast check.
+std::vector<Finding> find_errors_by_rules(const detail::Call& call, Device device) {
+  std::vector<Finding> findings;
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    if (call.parameters[position].is_tensor())
+      detail::check_tensor(call, position, device, findings);
+  }
+  detail::check_dtypes(call, findings);
+  detail::check_shapes(call, findings);
+  detail::check_aliasing(call, findings);
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Parameter& parameter = call.parameters[position];
+    if (parameter.is_derived()) {
+      detail::check_derived(call, position, findings, nullptr);
+    } else if (!parameter.is_tensor()) {
+      detail::check_scalar(call, position, findings);
+    }
+  }
+  return findings;
+}
+
 std::vector<std::string> sorted_text(const std::vector<Finding>& findings) {
   std::vector<std::string> lines;
   lines.reserve(findings.size());
@@ -134,8 +156,7 @@ TEST(FastCheck, NeverChangesAFindingOrAFilledInValue) {
     for (std::size_t i = 0; i < call.size(); ++i) addresses[i] = &values[i];
     const std::vector<Finding> findings =
         detail::find_errors(call, Device::cuda(), addresses.data());
-    ASSERT_EQ(sorted_text(findings),
-              sorted_text(detail::find_errors_by_rules(call, Device::cuda())))
+    ASSERT_EQ(sorted_text(findings), sorted_text(find_errors_by_rules(call, Device::cuda())))
         << seed;
     const std::vector<std::int64_t> stored = values;
     std::ranges::fill(values, 0);

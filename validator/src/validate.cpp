@@ -95,26 +95,6 @@ std::vector<Finding> find_errors(const Call& call, Device device, void* const* v
   return findings;
 }
 
-std::vector<Finding> find_errors_by_rules(const Call& call, Device device) {
-  Findings findings;
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    if (call.parameters[position].is_tensor()) check_tensor(call, position, device, findings);
-  }
-  check_dtypes(call, findings);
-  check_shapes(call, findings);
-  check_aliasing(call, findings);
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    const Parameter& parameter = call.parameters[position];
-    if (parameter.is_derived()) {
-      check_derived(call, position, findings, nullptr);
-    } else if (!parameter.is_tensor()) {
-      check_scalar(call, position, findings);
-    }
-  }
-  put_in_order(findings);
-  return findings;
-}
-
 void add_notes(const Call& call, std::vector<Finding>& findings) {
   note_overlaps(call, findings);
   put_in_order(findings);

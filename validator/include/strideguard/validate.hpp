@@ -56,9 +56,6 @@ std::vector<Finding> find_errors(const Call& call, Device device, void* const* v
 /// that the rules must run.
 bool passes_fast_check(const Call& call, Device device, void* const* values);
 
-/// find_errors(), with every rule run and no fast check.
-std::vector<Finding> find_errors_by_rules(const Call& call, Device device);
-
 /// Adds what is worth knowing and no fault.
 void add_notes(const Call& call, std::vector<Finding>& findings);
 
