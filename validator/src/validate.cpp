@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include <strideguard/detail/text.hpp>
-#include <strideguard/overlap.hpp>
 #include <strideguard/validate.hpp>
 
 #include "fast_tests.hpp"

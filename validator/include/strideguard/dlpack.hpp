@@ -5,8 +5,6 @@
 #include <dlpack/dlpack.h>
 #endif
 
-#include <cstdint>
-
 #include <strideguard/detail/exchange.hpp>
 #include <strideguard/view.hpp>
 

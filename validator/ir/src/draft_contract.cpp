@@ -1,6 +1,4 @@
-#include <algorithm>
 
-#include <strideguard/detail/text.hpp>
 #include <strideguard/ir/inference.hpp>
 
 #include "summary/parameters.hpp"

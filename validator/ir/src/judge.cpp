@@ -83,7 +83,7 @@ class PointerJudge {
   std::optional<Ruling> look_closer(const LinearAccess& access, Verdict so_far) {
     if (!context_.summary.expressions.is_open(access.access.offset) &&
         fault_searches_++ < limits::searches) {
-      if (std::optional<Ruling> fault = find_fault(context_, access, view_)) return fault;
+      if (std::optional<Ruling> fault = find_fault(context_, access.access)) return fault;
     }
     if (so_far == Verdict::suspect) return std::nullopt;
     if (axes_ && !is_flat_ && overrun_searches_++ < limits::searches) {

@@ -49,10 +49,9 @@ std::string id_text(const Triple& id, const Triple& extent) {
 
 }  // namespace
 
-std::optional<Ruling> find_fault(LaunchContext& context, const LinearAccess& linear,
-                                 const View* view) {
+std::optional<Ruling> find_fault(LaunchContext& context, const Access& access) {
   constexpr Wide faulty = Wide{1} << 100;
-  const Access& access = linear.access;
+  const View* view = context.view(access.pointer);
   Evaluator& evaluator = context.evaluator();
   const auto toward = [&](int sign) -> Search::Score {
     return [&, sign]() -> std::optional<Wide> {

@@ -66,8 +66,7 @@ std::string_view verb_for(const Access& access);
 // checks/out_of_view.cpp
 
 /// `wrong`, if a thread is found whose access is outside, misaligned or wrapped.
-std::optional<Ruling> find_fault(LaunchContext& context, const LinearAccess& access,
-                                 const View* view);
+std::optional<Ruling> find_fault(LaunchContext& context, const Access& access);
 /// Whether a thread is found that gets to the last byte of a dense tensor.
 bool reaches_end(LaunchContext& context, std::size_t pointer);
 

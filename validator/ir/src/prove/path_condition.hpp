@@ -23,7 +23,6 @@ class PathCondition {
   using Claim = std::function<bool(const Inequalities&, const Affine&)>;
 
   PathCondition(Linearizer& linearizer, Id condition);
-  PathCondition(const PathCondition& other) = default;
 
   bool is_never_met() const { return is_never_met_; }
   /// Whether nothing can be proved, because a loop may wrap around or miss its end, or because the

@@ -1,7 +1,6 @@
 #include "read/inline_ptx.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 // Splits PTX into statements, and a statement into its predicate, opcode and address. The opcode

@@ -31,7 +31,7 @@ class Search {
   enum class Doubt : std::uint8_t { fails, passes };
 
   Search(const Summary& summary, const Launch& launch, Linearizer& linearizer, Evaluator& evaluator,
-         const Access& access, Doubt doubt = Doubt::fails);
+         const Access& access, Doubt doubt);
 
   /// Restricts later searches to the block of this point.
   void stay_in_block(const Point& point);

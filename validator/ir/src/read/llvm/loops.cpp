@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "limits.hpp"
 #include "read/llvm/translator.hpp"
 
 // The part of the Translator that describes loops without unrolling them. Each loop gets a counter
