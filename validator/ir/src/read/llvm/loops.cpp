@@ -30,26 +30,22 @@ std::optional<Relation> relation_of(llvm::CmpInst::Predicate predicate) {
   return std::nullopt;
 }
 
-std::optional<Op> op_of(llvm::SCEVTypes type) {
-  switch (type) {
-    case llvm::scAddExpr:
-      return Op::add;
-    case llvm::scMulExpr:
-      return Op::multiply;
-    case llvm::scUDivExpr:
-      return Op::divide;
-    case llvm::scUMaxExpr:
-      return Op::max;
-    case llvm::scSMaxExpr:
-      return Op::signed_max;
-    case llvm::scUMinExpr:
-    case llvm::scSequentialUMinExpr:
-      return Op::min;
-    case llvm::scSMinExpr:
-      return Op::signed_min;
-    default:
-      return std::nullopt;
-  }
+constexpr auto evolution_ops = std::to_array<OpRow>({
+    {llvm::scAddExpr, Op::add},
+    {llvm::scMulExpr, Op::multiply},
+    {llvm::scUDivExpr, Op::divide},
+    {llvm::scUMaxExpr, Op::max},
+    {llvm::scSMaxExpr, Op::signed_max},
+    {llvm::scUMinExpr, Op::min},
+    {llvm::scSequentialUMinExpr, Op::min},
+    {llvm::scSMinExpr, Op::signed_min},
+});
+
+/// The value of `start + count * step`, at a width of `bits`.
+Id advanced(Expressions& built, Id start, Id count, Id step, int bits) {
+  const Id each = built.resized(Op::sign_extend, step, bits);
+  const Id moved = built.binary(Op::multiply, built.resized(Op::zero_extend, count, bits), each);
+  return built.binary(Op::add, start, moved);
 }
 
 }  // namespace
@@ -165,10 +161,7 @@ Id Translator::from_recurrence(const llvm::PHINode& recurrence, unsigned lane) {
   const Id count = counter(loop);
   const Id start = value(recurrence.getIncomingValueForBlock(before), header, lane);
   if (const llvm::SCEV* step = step_of(&recurrence, loop)) {
-    const Id each = built_.resized(Op::sign_extend, from_evolution(step, header), bits);
-    const Id moved =
-        built_.binary(Op::multiply, built_.resized(Op::zero_extend, count, bits), each);
-    return built_.binary(Op::add, start, moved);
+    return advanced(built_, start, count, from_evolution(step, header), bits);
   }
 
   // A pipelined loop hands on what the iteration before has computed.
@@ -197,7 +190,7 @@ Id Translator::from_evolution(const llvm::SCEV* evolution, Block seen_from) {
     const bool is_signed = llvm::isa<llvm::SCEVSignExtendExpr>(evolution);
     return built_.resized(is_signed ? Op::sign_extend : Op::zero_extend, parts[0], bits);
   }
-  if (const std::optional<Op> op = op_of(evolution->getSCEVType())) {
+  if (const std::optional<Op> op = find_op(evolution_ops, evolution->getSCEVType())) {
     Id result = parts[0];
     for (const Id part : llvm::drop_begin(parts))
       result =
@@ -208,10 +201,7 @@ Id Translator::from_evolution(const llvm::SCEV* evolution, Block seen_from) {
   if (recurrence == nullptr || !recurrence->isAffine()) return built_.fresh(Op::unknown, bits);
   const llvm::Loop& loop = *recurrence->getLoop();
   const Id count = loop.contains(seen_from) ? counter(loop) : last_count(loop, seen_from);
-  const Id step = built_.resized(Op::sign_extend, parts[1], bits);
-  return built_.binary(
-      Op::add, parts[0],
-      built_.binary(Op::multiply, built_.resized(Op::zero_extend, count, bits), step));
+  return advanced(built_, parts[0], count, parts[1], bits);
 }
 
 }  // namespace strideguard::ir

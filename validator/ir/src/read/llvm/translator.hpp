@@ -8,6 +8,8 @@
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include <algorithm>
+
 #include "read/llvm/memory.hpp"
 
 // Translates LLVM's values and control flow into a summary's expressions, so that the judge needs
@@ -87,5 +89,17 @@ class Translator {
 
 /// The width of an integer, a pointer or their lanes; 0 for what expressions cannot hold.
 int bits_of(const llvm::Type& type);
+
+/// A row of a table of operations: LLVM's code for one, and what it becomes in a summary.
+struct OpRow {
+  unsigned code;
+  Op op;
+};
+
+/// The operation that a table has for a code, if any.
+inline std::optional<Op> find_op(llvm::ArrayRef<OpRow> table, unsigned code) {
+  const OpRow* row = std::ranges::find(table, code, &OpRow::code);
+  return row != table.end() ? std::optional(row->op) : std::nullopt;
+}
 
 }  // namespace strideguard::ir

@@ -17,58 +17,35 @@ using llvm::Instruction;
 using llvm::isa;
 namespace intrinsic = llvm::Intrinsic;
 
-std::optional<Op> binary_op(const Instruction& instruction) {
-  switch (instruction.getOpcode()) {
-    case Instruction::Add:
-      return Op::add;
-    case Instruction::Sub:
-      return Op::subtract;
-    case Instruction::Mul:
-      return Op::multiply;
-    case Instruction::Shl:
-      return Op::shift_left;
-    case Instruction::LShr:
-      return Op::shift_right;
-    case Instruction::AShr:
-      return Op::signed_shift_right;
-    case Instruction::And:
-      return Op::bit_and;
-    case Instruction::Xor:
-      return Op::bit_xor;
-    case Instruction::UDiv:
-      return Op::divide;
-    case Instruction::SDiv:
-      return Op::signed_divide;
-    case Instruction::URem:
-      return Op::remainder;
-    case Instruction::SRem:
-      return Op::signed_remainder;
-    case Instruction::Or: {
-      const bool adds = llvm::cast<llvm::PossiblyDisjointInst>(instruction).isDisjoint();
-      return adds && bits_of(*instruction.getType()) > 1 ? Op::add : Op::bit_or;
-    }
-    default:
-      return std::nullopt;
-  }
-}
+constexpr auto binary_ops = std::to_array<OpRow>({
+    {Instruction::Add, Op::add},
+    {Instruction::Sub, Op::subtract},
+    {Instruction::Mul, Op::multiply},
+    {Instruction::Shl, Op::shift_left},
+    {Instruction::LShr, Op::shift_right},
+    {Instruction::AShr, Op::signed_shift_right},
+    {Instruction::And, Op::bit_and},
+    {Instruction::Or, Op::bit_or},
+    {Instruction::Xor, Op::bit_xor},
+    {Instruction::UDiv, Op::divide},
+    {Instruction::SDiv, Op::signed_divide},
+    {Instruction::URem, Op::remainder},
+    {Instruction::SRem, Op::signed_remainder},
+});
 
-std::optional<Op> reduction_op(intrinsic::ID id) {
-  switch (id) {
-    case intrinsic::vector_reduce_add:
-      return Op::add;
-    case intrinsic::vector_reduce_mul:
-      return Op::multiply;
-    case intrinsic::vector_reduce_and:
-      return Op::bit_and;
-    case intrinsic::vector_reduce_or:
-      return Op::bit_or;
-    case intrinsic::vector_reduce_smin:
-      return Op::signed_min;
-    case intrinsic::vector_reduce_smax:
-      return Op::signed_max;
-    default:
-      return std::nullopt;
-  }
+constexpr auto reduction_ops = std::to_array<OpRow>({
+    {intrinsic::vector_reduce_add, Op::add},
+    {intrinsic::vector_reduce_mul, Op::multiply},
+    {intrinsic::vector_reduce_and, Op::bit_and},
+    {intrinsic::vector_reduce_or, Op::bit_or},
+    {intrinsic::vector_reduce_smin, Op::signed_min},
+    {intrinsic::vector_reduce_smax, Op::signed_max},
+});
+
+std::optional<Op> binary_op(const Instruction& instruction) {
+  const auto* bit_or = dyn_cast<llvm::PossiblyDisjointInst>(&instruction);
+  if (bit_or != nullptr && bit_or->isDisjoint() && bits_of(*bit_or->getType()) > 1) return Op::add;
+  return find_op(binary_ops, instruction.getOpcode());
 }
 
 /// The number of a vector's lanes, or 0 if the value is no vector or is too long to follow.
@@ -302,7 +279,7 @@ Id Translator::from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane) {
   if (const auto found = special_register(call.getCalledFunction()->getName())) {
     return built_.leaf(found->first, bits, found->second);
   }
-  if (const std::optional<Op> op = reduction_op(call.getIntrinsicID());
+  if (const std::optional<Op> op = find_op(reduction_ops, call.getIntrinsicID());
       op && lanes_of(*call.getArgOperand(0)) > 0) {
     return reduced(*op, *call.getArgOperand(0), call.getParent());
   }
