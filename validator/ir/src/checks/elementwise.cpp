@@ -53,6 +53,7 @@ bool is_order_free(LaunchContext& context) {
   if (!summary.dependences || summary.has_hidden_pointers) return false;
   const View* model = nullptr;
   std::vector<std::size_t> operands;
+  bool writes_an_operand = false;
   for (std::size_t pointer = 0; pointer < summary.parameters.size(); ++pointer) {
     const View* view = context.view(pointer);
     if (!summary.parameters[pointer].escape.empty()) return false;
@@ -61,15 +62,12 @@ bool is_order_free(LaunchContext& context) {
     if (!detail::is_dense(*view) || view->byte_range().begin < 0 || !have_one_order(*model, *view))
       return false;
     operands.push_back(pointer);
+    writes_an_operand |= summary.parameters[pointer].is_written;
   }
+  const auto is_in_place = [&](const Dependence& each) { return stays_in_place(context, each); };
   // Each operand must be walked to its end, since the elements that a shorter walk leaves out would
   // depend on the order.
-  return std::ranges::any_of(
-             operands,
-             [&](std::size_t pointer) { return summary.parameters[pointer].is_written; }) &&
-         std::ranges::all_of(
-             *summary.dependences,
-             [&](const Dependence& each) { return stays_in_place(context, each); }) &&
+  return writes_an_operand && std::ranges::all_of(*summary.dependences, is_in_place) &&
          std::ranges::all_of(operands,
                              [&](std::size_t pointer) { return reaches_end(context, pointer); });
 }

@@ -84,14 +84,10 @@ std::optional<Ruling> find_fault(LaunchContext& context, const Access& access) {
 
 bool reaches_end(LaunchContext& context, std::size_t pointer) {
   const std::int64_t end = context.view(pointer)->byte_range().end;
-  const auto may_reach = [end](const LinearAccess& each) {
-    const std::int64_t last = end - each.access.width;
-    return !each.offset.is_open &&
-           each.condition.inequalities().highest(each.offset, last - 1) >= last;
-  };
   return std::ranges::any_of(context.accesses(pointer), [&](const LinearAccess& each) {
-    if (!may_reach(each)) return false;
-    const Wide last = end - each.access.width;
+    if (each.offset.is_open) return false;
+    const std::int64_t last = end - each.access.width;
+    if (each.condition.inequalities().highest(each.offset, last - 1) < last) return false;
     const auto best =
         context.search(each.access)
             .climb([&] { return context.evaluator().value(each.access.offset); }, last);

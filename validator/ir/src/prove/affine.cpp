@@ -105,13 +105,11 @@ Affine Space::shrunk(const Affine& affine, std::int64_t divisor) const {
 
 Space::Division Space::divide(const Affine& dividend, std::int64_t divisor) {
   if (divisor == 1) return {dividend, {}};
-  const auto part = [&](const Affine& affine, auto belongs) {
-    Term* const terms = room_for(affine.terms.size());
-    return keep(terms,
-                std::ranges::copy_if(affine.terms, terms, belongs, &Term::factor).out - terms, 0);
-  };
   const auto multiples = [&](const Affine& affine, std::int64_t of) {
-    return shrunk(part(affine, [of](std::int64_t factor) { return factor % of == 0; }), of);
+    const auto is_multiple = [of](const Term& term) { return term.factor % of == 0; };
+    Term* const terms = room_for(affine.terms.size());
+    const Term* const end = std::ranges::copy_if(affine.terms, terms, is_multiple).out;
+    return shrunk(keep(terms, end - terms, 0), of);
   };
   const Affine whole = multiples(dividend, divisor);
   const Affine rest = sum(dividend, whole, -divisor);

@@ -76,11 +76,8 @@ Comparison Linearizer::compare(const Node& node) {
   const Affine left = exact(node.operands[0], true);
   const Affine right = exact(node.operands[1], true);
   const Affine gap = space_.sum(right, left, -1);
-  if (node.op == Op::signed_less || left.is_open || right.is_open) {
-    const bool is_open = left.is_open || right.is_open;
-    return is_open ? Comparison{.inequalities = {gap}, .is_open = true}
-                   : all_of(space_, {gap.plus(-1)});
-  }
+  if (left.is_open || right.is_open) return {.inequalities = {gap}, .is_open = true};
+  if (node.op == Op::signed_less) return all_of(space_, {gap.plus(-1)});
   if (node.op != Op::less)
     return all_of(space_, {gap, space_.times(gap, -1)}, node.op == Op::bit_xor);
   if (const Comparison test = compare_unsigned(left, right); !test.is_open) return test;

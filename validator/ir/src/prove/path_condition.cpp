@@ -115,12 +115,7 @@ bool PathCondition::implies(const Affine& inequality) const {
   // What a loop needs is asked before its own range is used, so no doubt about that matters here.
   PathCondition copy = *this;
   int cases = limits::cases;
-  return copy.proves_in_cases(
-      inequality,
-      [](const Inequalities& inequalities, const Affine& affine) {
-        return inequalities.implies(affine);
-      },
-      cases);
+  return copy.proves_in_cases(inequality, &Inequalities::implies, cases);
 }
 
 bool PathCondition::proves(const Affine& offset, const Claim& claim) const {

@@ -159,19 +159,16 @@ void Memory::follow(const llvm::Argument& parameter) {
 
 bool only_low_bits_are_used(const llvm::Value& address, int depth) {
   constexpr int max_pointers_tested_at_once = 16;
-  return depth < max_pointers_tested_at_once &&
-         std::ranges::all_of(
-             address.users(),
-             [depth](const llvm::User* user) {
-               const unsigned opcode = llvm::cast<llvm::Instruction>(user)->getOpcode();
-               if (opcode == llvm::Instruction::Or || opcode == llvm::Instruction::Trunc) {
-                 return only_low_bits_are_used(*user, depth + 1);
-               }
-               const auto* mask = opcode == llvm::Instruction::And
-                                      ? dyn_cast<llvm::ConstantInt>(user->getOperand(1))
-                                      : nullptr;
-               return mask != nullptr && mask->getValue().ult(known_alignment);
-             });
+  if (depth >= max_pointers_tested_at_once) return false;
+  return std::ranges::all_of(address.users(), [depth](const llvm::User* user) {
+    const unsigned opcode = llvm::cast<llvm::Instruction>(user)->getOpcode();
+    if (opcode == llvm::Instruction::Or || opcode == llvm::Instruction::Trunc) {
+      return only_low_bits_are_used(*user, depth + 1);
+    }
+    if (opcode != llvm::Instruction::And) return false;
+    const auto* mask = dyn_cast<llvm::ConstantInt>(user->getOperand(1));
+    return mask != nullptr && mask->getValue().ult(known_alignment);
+  });
 }
 
 bool reaches_only_addresses(const llvm::Argument& parameter) {
