@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <memory_resource>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -77,14 +76,6 @@ struct Affine {
   std::int64_t divisor() const;
 };
 
-/// Something to assume: that an affine expression is not negative, or else that a node is true or
-/// false.
-struct Premise {
-  std::optional<Affine> inequality{};
-  Id node = 0;
-  bool holds = true;
-};
-
 /// A variable of the affine expressions, with its range and what it stands for.
 struct Atom {
   enum class Kind : std::uint8_t {
@@ -140,6 +131,8 @@ class Space {
   Affine tightened(const Affine& inequality) const {
     return shrunk(inequality, std::max<std::int64_t>(inequality.step(), 1));
   }
+  /// The inequality that holds just where this one fails: a - 3 >= 0 becomes 2 - a >= 0.
+  Affine negation(const Affine& inequality) const { return times(inequality, -1).plus(-1); }
   /// Division by a positive number, rounded down. It may add atoms.
   Division divide(const Affine& dividend, std::int64_t divisor);
 

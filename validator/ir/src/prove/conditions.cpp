@@ -90,13 +90,11 @@ Comparison Linearizer::compare(const Node& node) {
 /// of one must be known. A negative number is larger than any that is not.
 Comparison Linearizer::compare_unsigned(const Affine& left, const Affine& right) {
   const Affine is_below = space_.sum(right, left, -1).plus(-1);
-  const auto negation = [&](const Affine& inequality) {
-    return space_.times(inequality, -1).plus(-1);
-  };
   if (right.low() >= 0) return all_of(space_, {left, is_below});
-  if (left.low() >= 0) return all_of(space_, {right, negation(is_below)}, true);
-  if (right.high() < 0) return all_of(space_, {negation(left), negation(is_below)}, true);
-  if (left.high() < 0) return all_of(space_, {negation(right), is_below});
+  if (left.low() >= 0) return all_of(space_, {right, space_.negation(is_below)}, true);
+  if (right.high() < 0)
+    return all_of(space_, {space_.negation(left), space_.negation(is_below)}, true);
+  if (left.high() < 0) return all_of(space_, {space_.negation(right), is_below});
   return {.is_open = true};
 }
 

@@ -7,13 +7,6 @@
 // `i < 100 ? i : i - 100` in -100..199. Each of its two cases puts it in 0..99.
 
 namespace strideguard::ir {
-namespace {
-
-Affine negation(const Space& space, const Affine& inequality) {
-  return space.times(inequality, -1).plus(-1);
-}
-
-}  // namespace
 
 PathCondition::PathCondition(Linearizer& linearizer, Id condition)
     : linearizer_(linearizer), inequalities_(linearizer.space()) {
@@ -83,10 +76,10 @@ void PathCondition::assume_comparison(Id id, bool holds) {
   } else if (holds != test.is_negated) {
     for (std::size_t i = 0; i < test.count; ++i) inequalities_.add(test.inequalities[i]);
   } else if (test.count == 1) {
-    inequalities_.add(negation(space, test.inequalities[0]));
+    inequalities_.add(space.negation(test.inequalities[0]));
   } else if (test.count == 2) {
-    choices_.push_back({Premise{negation(space, test.inequalities[0])},
-                        Premise{negation(space, test.inequalities[1])}});
+    choices_.push_back({Premise{space.negation(test.inequalities[0])},
+                        Premise{space.negation(test.inequalities[1])}});
   }
 }
 

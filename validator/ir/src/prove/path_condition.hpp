@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "prove/inequalities.hpp"
 #include "prove/linearize.hpp"
@@ -39,6 +40,13 @@ class PathCondition {
   bool proves(const Affine& offset, const Claim& claim) const;
 
  private:
+  /// Something to assume: that an affine expression is not negative, or else that a node is true or
+  /// false.
+  struct Premise {
+    std::optional<Affine> inequality{};
+    Id node = 0;
+    bool holds = true;
+  };
   using Either = std::array<Premise, 2>;
 
   void assume(const Premise& premise);
