@@ -80,6 +80,17 @@ std::string operands_text(const Call& call, const Parameter& parameter) {
   return finding;
 }
 
+std::string range_text(Dtype dtype) {
+  const DtypeInfo& type = info(dtype);
+  if (type.is_integral()) {
+    return concat("from ", integer_range(type).lowest, " to ", integer_range(type).highest);
+  }
+  const double largest = largest_finite(type.format);
+  const bool positive = type.format.specials == Specials::exponent_only;
+  return concat("from ", real_text(positive ? decode(0, type.format) : -largest), " to ",
+                real_text(largest));
+}
+
 }  // namespace
 
 DtypeSet accepted_dtypes(const Call& call, std::size_t position) {
@@ -104,21 +115,6 @@ void check_dtypes(const Call& call, Findings& findings) {
     findings.push_back(call.about(position, dtype_finding(call, position, accepted)));
   }
 }
-
-namespace {
-
-std::string range_text(Dtype dtype) {
-  const DtypeInfo& type = info(dtype);
-  if (type.is_integral()) {
-    return concat("from ", integer_range(type).lowest, " to ", integer_range(type).highest);
-  }
-  const double largest = largest_finite(type.format);
-  const bool positive = type.format.specials == Specials::exponent_only;
-  return concat("from ", real_text(positive ? decode(0, type.format) : -largest), " to ",
-                real_text(largest));
-}
-
-}  // namespace
 
 Finding range_finding(const Argument& argument, Dtype value_type) {
   return {.rule = Rule::scalar_range,

@@ -8,13 +8,10 @@ namespace {
 
 using detail::concat;
 using detail::printable;
+using detail::wrapped;
 
-void append_line(std::string& text, std::string_view indent, std::string_view line) {
-  text += concat(text.empty() ? "" : "\n", indent, line);
-}
-
-void append_wrapped(std::string& text, std::string_view indent, std::string_view words) {
-  append_line(text, "", detail::wrapped(indent, words));
+void append_line(std::string& text, std::string_view line) {
+  text += concat(text.empty() ? "" : "\n", line);
 }
 
 std::string heading(const Finding& finding) {
@@ -46,13 +43,13 @@ std::string render(std::span<const Finding> findings) {
   std::string last_title;
   for (const Finding& finding : findings) {
     const std::string title = heading(finding);
-    if (!title.empty() && title != last_title) append_line(text, "  ", title);
+    if (!title.empty() && title != last_title) append_line(text, concat("  ", title));
     last_title = title;
     const std::string_view indent = title.empty() ? "  " : "    ";
     const std::string_view mark = finding.severity == Severity::note ? " (note): " : ": ";
-    append_wrapped(text, indent, printable(concat(finding.rule, mark, finding.message)));
+    append_line(text, wrapped(indent, printable(concat(finding.rule, mark, finding.message))));
     if (!finding.fix.empty()) {
-      append_wrapped(text, indent, printable(concat("Fix: ", finding.fix, ".")));
+      append_line(text, wrapped(indent, printable(concat("Fix: ", finding.fix, "."))));
     }
   }
   return text;

@@ -30,11 +30,10 @@ class Terms {
  public:
   Terms() {}  // NOLINT(modernize-use-equals-default): `count_` spares clearing the array.
 
-  void add(Term term) { terms_[count_++] = term; }
   void add(const View& view, std::int64_t scale) {
     for (int axis = 0; axis < view.rank(); ++axis) {
       if (!detail::stride_matters(view, axis)) continue;
-      add({std::abs(view.strides()[axis]) * scale, view.shape()[axis] - 1});
+      terms_[count_++] = {std::abs(view.strides()[axis]) * scale, view.shape()[axis] - 1};
     }
   }
 

@@ -48,12 +48,16 @@ std::string escape(std::string_view prefix, char32_t value, int digits) {
   return text;
 }
 
+/// What std::to_chars() writes for a number, given these further arguments.
+template <class... Format>
+std::string chars_of(double value, Format... format) {
+  std::array<char, 32> chars{};
+  return {chars.begin(), std::to_chars(chars.begin(), chars.end(), value, format...).ptr};
+}
+
 double rounded_to_digits(double value, int digits) {
-  std::array<char, 32> text{};
-  const char* end = std::to_chars(text.data(), text.data() + text.size(), value,
-                                  std::chars_format::scientific, digits - 1)
-                        .ptr;
-  std::from_chars(text.data(), end, value);
+  const std::string text = chars_of(value, std::chars_format::scientific, digits - 1);
+  std::from_chars(text.data(), text.data() + text.size(), value);
   return value;
 }
 
@@ -69,11 +73,8 @@ std::string bytes_text(std::int64_t bytes) {
   std::size_t unit = 0;
   double amount = static_cast<double>(bytes) / 1024;
   for (; amount >= 1024; ++unit) amount /= 1024;
-  std::array<char, 16> digits{};
-  const auto written =
-      std::to_chars(digits.begin(), digits.end(), amount, std::chars_format::fixed, 1);
-  std::string_view number(digits.begin(), written.ptr);
-  if (number.ends_with(".0")) number.remove_suffix(2);
+  std::string number = chars_of(amount, std::chars_format::fixed, 1);
+  if (number.ends_with(".0")) number.resize(number.size() - 2);
   return concat(number, units[unit]);
 }
 
@@ -81,10 +82,7 @@ std::string line_text(std::string_view path, int line) {
   return concat(path.substr(path.find_last_of('/') + 1), ":", line);
 }
 
-std::string real_text(double value) {
-  std::array<char, 32> digits{};
-  return {digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr};
-}
+std::string real_text(double value) { return chars_of(value); }
 
 std::string real_text(double value, Dtype dtype) {
   const FloatFormat format = info(dtype).format;
