@@ -8,7 +8,7 @@
 
 #include <strideguard/ir/judge.hpp>
 
-// Launches of the kernels in kernels.cu, on tensors that exist only on paper.
+// Launches of the kernels in kernels.cu, on tensors that are metadata only.
 
 namespace strideguard::ir {
 

@@ -3,7 +3,7 @@
 #include "support/findings.hpp"
 #include "support/layouts.hpp"
 
-// Copies that must not be made. A refusal reads no memory, so most views here exist only on paper.
+// Copies that must not be made. A refusal reads no memory, so most views here are metadata only.
 
 namespace strideguard::testing {
 namespace {
