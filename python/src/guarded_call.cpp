@@ -212,6 +212,7 @@ class GuardedCall final : public SourceBackend {
     const Signature& signature = site_.signature;
     if (!known().code) {
       const nb::object read = site_.source.attr("code")(site_.kernel, args_, all_kwargs_);
+      if (!nb::cast<bool>(read[2])) return;
       known_->code = nb::cast<std::shared_ptr<const detail::InferredCode>>(read[0]);
       known_->compiled = nb::cast<std::uintptr_t>(read[1]);
     }

@@ -194,7 +194,7 @@ def test_the_code_that_is_judged_is_the_code_that_runs(monkeypatch):
         ((memory, None, out, 64), {"num_warps": 2}),
     ]
     ran = [id(guarded[(1,)](*args, **kwargs)) for args, kwargs in launches * 2]
-    assert ran == [compiled for _, compiled in judged] * 2
+    assert ran == [compiled for _, compiled, _ in judged] * 2
     assert len(set(ran)) == len(launches)
 
 
@@ -207,6 +207,16 @@ def test_other_code_than_was_judged_is_logged_once(caplog):
         kept.append(guarded[(1,)](randn(8), 8, 8))
         kernel.device_caches.clear()
     assert sum("Triton ran other code for increment" in each for each in caplog.messages) == 1
+
+
+@compiled_only
+def test_a_launch_that_failed_to_compile_is_judged_when_it_compiles(monkeypatch):
+    guarded, x = sg.guard(triton.jit(increment.fn)), randn(64)
+    with monkeypatch.context() as broken:
+        broken.setattr(triton.JITFunction, "_do_compile", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            guarded[(1,)](x, 64, 64)
+    assert refused(lambda: guarded[(1,)](randn(8, 9)[:, :8], 64, 64)) == [("x", "layout")]
 
 
 def test_a_pytorch_that_cannot_be_read_natively_is_logged_once(monkeypatch, caplog):

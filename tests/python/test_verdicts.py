@@ -24,7 +24,7 @@ pytestmark = [
 def judged(kernel, grid, *args, facts=None, **kwargs):
     """The launch's verdict, and a row for each pointer. `facts` replaces arguments by position."""
     source = sg.guard(kernel)._source
-    code, _ = source.code(kernel, args, kwargs)
+    code, *_ = source.code(kernel, args, kwargs)
     values = source.bind(args, kwargs).facts()
     values = [(facts or {}).get(position, each) for position, each in enumerate(values)]
     return code.judge(values, (*grid, 1, 1)[:3])

@@ -26,7 +26,7 @@ def times() -> dict[str, Any]:
         return min(timeit.repeat(work, number=1, repeat=REPEATS))
 
     def timed(source: TritonSource, kernel: Any, args: Any, kwargs: Any, grid: Any) -> None:
-        code, compiled = source.code(kernel, args, kwargs)
+        code, compiled, _ = source.code(kernel, args, kwargs)
         assert code is not None, source.name
         facts, blocks = source.bind(args, kwargs).facts(), (*grid, 1, 1)[:3]
         summary_ms[compiled] = 1e3 * best_of_a_few(lambda: source.code(kernel, args, kwargs))

@@ -77,9 +77,8 @@ class TritonSource(Source):
     library = library_named("torch")
     describe = staticmethod(values.describe)
     none_is_safe = True
-    compiles_as: type[Any] | None = (
-        None  # The class whose run() gets the calls, unless the kernel's.
-    )
+    # The class whose run() gets the calls, if it is not the kernel's own.
+    compiles_as: type[Any] | None = None
 
     def __init__(
         self,
@@ -179,15 +178,18 @@ class TritonSource(Source):
             pass
         return kwargs
 
-    def code(self, kernel: Any, args: Args, kwargs: Kwargs) -> tuple[_core.Code | None, int]:
-        """The code that the call would run, and the id() of what run() should then return."""
-        kernel, call = layers.innermost(kernel), self.bind(args, kwargs)
+    def code(self, kernel: Any, args: Args, kwargs: Kwargs) -> tuple[_core.Code | None, int, bool]:
+        """The code that the call would run, and the id() of what run() should then return.
+
+        Last comes whether that answer lasts. A launch that fails to compile may succeed next time.
+        """
+        kernel, call, compiled = layers.innermost(kernel), self.bind(args, kwargs), None
         try:
             if self._is_interpreted:
-                return self._codes.general(kernel, call)(), 0
+                return self._codes.general(kernel, call)(), 0, True
             compiled = compile_for(kernel, args, kwargs, self.compiles_as)
             code = self._codes.of_compiled(kernel, compiled, call)
-            return code, 0 if self.layers else id(compiled)
+            return code, 0 if self.layers else id(compiled), True
         except Exception as error:
             cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
             reason = f"its IR cannot be read: {cause}"
@@ -196,7 +198,7 @@ class TritonSource(Source):
             logging.getLogger("strideguard").debug("%s is undecided: %s", self.name, reason)
             if report.active is not None:
                 self.record().add_unreadable(reason)
-        return None, 0
+        return None, 0, compiled is not None or self._is_interpreted or bool(self.layers)
 
     def report_on(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any) -> None:
         try:
