@@ -42,14 +42,19 @@ target_link_libraries(_core PRIVATE strideguard::inferred strideguard::matchers 
 # An extension beside this one may link another strideguard, or another CUDA runtime.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 
+set(package ${CMAKE_CURRENT_BINARY_DIR}/strideguard)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+# The type stub is written from the bindings, so that it cannot differ from them.
+nanobind_add_stub(_core_stub MODULE _core OUTPUT ${package}/_core.pyi
+  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
+
 if(SKBUILD)
   install(TARGETS _core DESTINATION .)
+  install(FILES ${package}/_core.pyi DESTINATION .)
   return()
 endif()
 
 # With links to the sources beside it, build/python is a folder for PYTHONPATH.
-set(package ${CMAKE_CURRENT_BINARY_DIR}/strideguard)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/strideguard strideguard/*)
 list(REMOVE_ITEM entries __pycache__)

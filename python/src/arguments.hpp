@@ -16,6 +16,8 @@
 namespace strideguard::python {
 
 /// What stands for a value that is neither a tensor nor a number.
+/// A `plain` one cannot be a stride, and an `opaque` one could hold anything. A `traced` one stands
+/// for a tensor or a number in a graph.
 enum class Other : std::uint8_t { plain, opaque, omitted, traced };
 
 /// Python values as the validator's arguments, with tuples laid flat. A usual call needs no heap.

@@ -15,7 +15,8 @@
 
 #include <strideguard/detail/decide.hpp>
 
-// strideguard._core. Its stub, _core.pyi, says what each name is for.
+// strideguard._core. In Python a stream is the address of a cudaStream_t, and strides count
+// elements.
 
 namespace strideguard::python {
 

@@ -10,6 +10,7 @@ namespace {
 
 using detail::InferredCode;
 
+/// The code in this LLVM IR, for calls that have `arguments` values once they are laid flat.
 void construct_code(InferredCode* self, const std::string& text,
                     const std::vector<InferredCode::Place>& places, std::size_t arguments,
                     const Sizes& constants, const std::vector<std::string>& waivers) {
@@ -17,6 +18,7 @@ void construct_code(InferredCode* self, const std::string& text,
   new (self) InferredCode(ir::summarize(text), places, arguments, constants, waivers);
 }
 
+/// The worst verdict, and a row for each pointer.
 nb::tuple judge_values(const InferredCode& code, const nb::list& values,
                        const std::array<std::int64_t, 3>& grid) {
   Arguments arguments;

@@ -13,6 +13,7 @@ const T* contents(nb::handle capsule, const char* name) {
   return static_cast<const T*>(PyCapsule_GetPointer(capsule.ptr(), name));
 }
 
+/// Nothing if its type has no DLPack exchange API.
 std::optional<HeldView> exchanged_view(nb::handle array) {
   const DLPackExchangeAPI* api = exchange_api(array.type());
   if (api == nullptr) return std::nullopt;

@@ -11,7 +11,9 @@
 namespace strideguard::python {
 namespace {
 
+/// Whether each launch is counted in its source's record().
 bool is_reporting = false;
+/// The source whose kernel this thread is launching, if any.
 thread_local PyObject* running_source = nullptr;
 
 /// From a sequence of integers. Like Triton, it looks at no more than three.

@@ -65,7 +65,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   strideguard::set_log_handler(log_to_python);
-  module.attr("__version__") = STRIDEGUARD_VERSION;
+  module.attr("VERSION") = STRIDEGUARD_VERSION;
   for (const auto bind :
        {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts, bind_code,
         bind_guarded_call, bind_policy, bind_operations, bind_torch_operations, bind_testing}) {

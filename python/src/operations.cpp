@@ -89,6 +89,7 @@ void bind_operations(nb::module_& module) {
       .def_prop_ro("dtype", [](const Sums& self) { return to_string(self.result.dtype); });
   module.def("reduce_into", reduce_into_views, arg("values"), arg("bounds").none(), arg("sums"),
              arg("method"), arg("scratch"));
+  // The usual name of a dtype. It raises InvalidArgument unless a sum can be rounded to that.
   module.def("reducible", [](std::string_view dtype) {
     return to_string(detail::require_reducible(dtype_named(dtype)));
   });

@@ -11,6 +11,7 @@
 namespace strideguard::python {
 namespace {
 
+/// Launches, copies and bytes, and then the same three under capture.
 std::map<std::string, Sizes> counts_by_kernel() {
   std::map<std::string, Sizes> counts;
   for (const auto& [kernel, stats] : copy_stats()) {
@@ -21,6 +22,8 @@ std::map<std::string, Sizes> counts_by_kernel() {
   return counts;
 }
 
+/// Calls mark = before(), then the function, and last after(mark, None), even if the function
+/// raised.
 nb::object call_between(nb::handle before, nb::handle after, nb::handle function,
                         const nb::args& args, const nb::kwargs& kwargs) {
   const nb::object mark = before();

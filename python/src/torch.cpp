@@ -42,6 +42,7 @@ bool look_up(void* library, const char* name, Function& function) {
   return function != nullptr;
 }
 
+/// From now on, objects of just these types are read without any Python code, if they can be.
 void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
   Torch found{.plain_types = {tensor_type.inc_ref(), parameter_type.inc_ref()},
               .api = exchange_api(tensor_type)};

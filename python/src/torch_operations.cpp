@@ -33,6 +33,7 @@ struct TorchRuntime {
 
 std::optional<TorchRuntime> runtime;
 
+/// Turns the native copy and reduction on. Each `empty` takes a shape, strides and a dtype.
 void use_torch_runtime(nb::object module, nb::tuple recorders, nb::object empty_on_host,
                        nb::object empty_on_gpu, nb::object current_gpu, nb::object current_stream) {
   nb::object forward_ad = module.attr("autograd").attr("forward_ad");
@@ -90,6 +91,7 @@ class ScratchTensors final : public Allocator {
   std::vector<HeldView> blocks_;
 };
 
+/// None unless it is a plain tensor that PyTorch need not follow, on the host or the current GPU.
 nb::object contiguous(nb::handle x) {
   if (!are_plain_and_unfollowed({x})) return nb::none();
   const std::optional<TorchTensor> tensor = read_operand(x);
@@ -106,6 +108,7 @@ nb::object contiguous(nb::handle x) {
   return result.owner;
 }
 
+/// A list of the values, and the bounds if they are wanted. None unless all are such tensors.
 nb::object reduce(const nb::tuple& arrays, const std::optional<Sizes>& axes,
                   std::string_view method, std::optional<std::string_view> dtype, bool keepdims,
                   bool with_bound) {
@@ -166,8 +169,10 @@ void bind_torch_operations(nb::module_& module) {
   module.def("use_torch_runtime", use_torch_runtime, arg("torch"), arg("recorders"),
              arg("empty_on_host"), arg("empty_on_gpu").none(), arg("current_gpu").none(),
              arg("current_stream").none());
-  module.def("torch_contiguous", contiguous, arg().none());
-  module.def("torch_reduce", reduce, arg(), arg().none(), arg(), arg().none(), arg(), arg());
+  module.def("torch_contiguous", contiguous, arg().none(),
+             nb::sig("def torch_contiguous(x: object, /) -> typing.Any"));
+  module.def("torch_reduce", reduce, arg(), arg().none(), arg(), arg().none(), arg(), arg(),
+             nb::sig("def torch_reduce(*arrays_and_options: object) -> list[typing.Any] | None"));
 }
 
 }  // namespace strideguard::python

@@ -8,6 +8,7 @@
 namespace strideguard::python {
 namespace {
 
+/// A storage: its address, and its size in bytes.
 using Span = std::pair<std::uintptr_t, std::int64_t>;
 
 void construct_view(HeldView* self, std::uintptr_t address, std::string_view dtype,

@@ -8,7 +8,7 @@ from . import _startup  # noqa: F401  It has to come first.
 # isort: split
 from . import distributed, testing
 from ._arrays.operations import Bounded, contiguous, dot, overlaps, result_type, sum
-from ._core import __version__
+from ._core import VERSION
 from ._errors import CudaError, Error, Finding, InvalidArgument, Refusal
 from ._guard.contract import Contract, read_contract
 from ._guard.declare import (
@@ -26,6 +26,8 @@ from ._guard.decorator import check, guard
 from ._guard.policy import policy
 from ._guard.stats import CopyCounts, CopyStats, reset_stats, stats
 from ._installed import cmake_prefix, include_dir
+
+__version__ = VERSION
 
 __all__ = [
     "Bounded",

@@ -53,7 +53,7 @@ def result_type(*operands: Any) -> str:
 def contiguous(x: Array) -> Array:
     """`x` itself if a kernel can read it flat, or else a row-major copy with no lazy bit."""
     if not is_compiling() and (done := _core.torch_contiguous(x)) is not None:
-        return done
+        return cast(Array, done)
     if _needs_torch_operator(x):
         from . import torch_autograd
 

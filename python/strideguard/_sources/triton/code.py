@@ -86,7 +86,8 @@ class Codes:
         members = (each for *_, each in members_of("", (), variables))
         code.has_folded_ones = any(type(each) is int and each == 1 for each in members)
         with suppress(Exception):  # The code that runs is enough for a verdict.
-            code.general = partial(_unless_it_fails, self.general(kernel, call))
+            general = partial(_unless_it_fails, self.general(kernel, call))
+            code.general = general  # type: ignore[assignment]  # The stub leaves out None.
         return code
 
     def general(self, kernel: Any, call: Call) -> Callable[[], _core.Code]:

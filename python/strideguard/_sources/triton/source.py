@@ -56,7 +56,7 @@ def _current_gpu() -> int | Callable[[], int] | None:
 def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
     """In place of the run() of a kernel that has a guard above its layers."""
     run = MethodType(type(kernel).run, kernel)
-    above = _core.running_source()
+    above: Any = _core.running_source()
     if warmup or getattr(above, "kernel_id", None) != id(kernel) or above.below is None:
         return run(*args, grid=grid, warmup=warmup, **kwargs)
     # Copies made here would leave stale what the heuristics worked out from the originals.
