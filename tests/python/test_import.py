@@ -1,4 +1,6 @@
 import ast
+import graphlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -23,6 +25,28 @@ print(sorted({"cupy", "numpy", "torch", "triton"} & sys.modules.keys()))
     assert "_core" in done.stderr
     assert "libcuda" not in done.stderr
     assert "libzip" not in done.stderr
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count too."""
+    root = Path(_core.__file__).parent
+    files = (Path(at, name) for at, _, names in os.walk(root, followlinks=True) for name in names)
+    paths = {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts): path
+        for path in files
+        if path.suffix == ".py"
+    }
+    imports = {}
+    for module, path in paths.items():
+        named = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                relative = "." * node.level + (node.module or "")
+                base = importlib.util.resolve_name(relative, module.rpartition(".")[0])
+                named |= {base, *(f"{base}.{each.name}" for each in node.names)}
+        imports[module] = named & paths.keys()
+    assert "strideguard._guard.source" in imports["strideguard._guard.guard"]
+    graphlib.TopologicalSorter(imports).prepare()  # It raises CycleError.
 
 
 def public(names):
