@@ -32,7 +32,8 @@ Circumstances circumstances_of(Launch& launch) {
           .may_copy = launch.may_copy};
 }
 
-/// Adds the verdicts that are errors, unless the contract has said all that there is to say.
+/// Adds a finding for each pointer that is `suspect` or `wrong`. It skips a pointer that is waived,
+/// or that already has an error which no copy can repair.
 void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   std::vector<Finding>& findings = decision.findings;
   decision.verdicts = code.judge(launch.call.arguments, launch.config.grid);
@@ -84,10 +85,11 @@ void apply_policy(const Launch& launch, Decision& decision) {
   const Policy policy = decision.circumstances.policy;
   RepairPlan plan = plan_under(policy, launch, decision);
   if (!launch.may_copy && !plan.stages.empty()) {
-    plan.obstacle = {launch.call.size(),
-                     "the copies for a launch are planned once, and the code that was about to run "
-                     "needs others",
-                     {}};
+    plan.obstacle = {
+        launch.call.size(),
+        "the code that was about to run needs a copy that was not planned, and it is too "
+        "late to change the arguments",
+        {}};
   }
   decision.is_refused = must_refuse(launch, policy, plan);
   if (!decision.is_refused) {

@@ -10,7 +10,7 @@ namespace strideguard::detail {
 namespace {
 
 constinit ProcessState<Cache<const Decision, max_decisions>> decisions;
-/// False spares the lock to a program whose launches are all valid.
+/// Whether a decision was ever remembered. Until one is, a lookup need not take the lock.
 constinit std::atomic<bool> has_decisions = false;
 
 std::uint64_t odd_part(std::int64_t value) {

@@ -92,9 +92,9 @@ class GuardedCall final : public SourceBackend {
 
   bool is_traced() const { return form_ == nullptr; }
 
-  /// Whether it meets its contract even if the kernel writes every tensor that has no role. The
-  /// rules cost less than a forecast but more than a decision that is known, so they are asked only
-  /// in the first case. False may then be wrong.
+  /// True proves that the call meets its contract, even if the kernel writes every tensor that has
+  /// no role. False only means that the launcher must decide. The full rules run here only if the
+  /// next step would be a forecast, since they cost less than that but more than a known decision.
   bool is_valid() {
     const detail::Launch launch = under(*form_->contract);
     return detail::takes_fast_path(launch, slots_) ||
