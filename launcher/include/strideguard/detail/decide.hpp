@@ -70,6 +70,10 @@ struct Stage {
   std::int64_t bytes = 0;  ///< To allocate, with the padding of the last row.
   bool copy_in = false;
   bool write_back = false;
+  /// Whether write-back stores only the elements whose bits the kernel changed, so that it erases
+  /// nothing that other work has stored meanwhile. It needs `copy_in` and the same dtype on both
+  /// sides, and takes a second buffer.
+  bool only_changes = false;
 };
 
 /// All that the fate of a launch with findings depends on, besides the launch itself.
