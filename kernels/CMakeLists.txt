@@ -1,4 +1,6 @@
 strideguard_add_library(kernels
+  src/changes/changes.cpp
+  src/changes/host.cpp
   src/common/operands.cpp
   src/common/parallel.cpp
   src/convert/convert.cpp
@@ -47,6 +49,7 @@ set_source_files_properties(${compiled_alone} PROPERTIES SKIP_UNITY_BUILD_INCLUS
 
 if(STRIDEGUARD_HAS_CUDA)
   target_sources(strideguard_kernels PRIVATE
+    src/changes/gpu.cu
     src/convert/gpu.cu
     src/copy/gpu/copy.cu
     src/reduce/exact/gpu/exact.cu

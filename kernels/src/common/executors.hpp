@@ -11,6 +11,7 @@
 
 namespace strideguard::detail {
 
+struct ChangesPlan;
 struct ConvertPlan;
 struct CopyPlan;
 struct ExactPlan;
@@ -19,6 +20,9 @@ struct Reduction;
 
 /// The host's side of this is in copy/host/copy.hpp.
 void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning = {});
+
+void copy_changes_on_host(const ChangesPlan& plan);
+void copy_changes_on_gpu(const ChangesPlan& plan, Stream stream);
 
 void convert_on_host(const ConvertPlan& plan);
 void convert_on_gpu(const ConvertPlan& plan, Stream stream);
@@ -43,6 +47,7 @@ void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream);
 void free_on_gpu(void* data, Stream stream) noexcept;
 
 // One kernel of each .cu file, by which preload() finds the rest.
+const void* a_changes_kernel();
 const void* a_convert_kernel();
 const void* a_copy_kernel();
 const void* a_reduce_kernel();

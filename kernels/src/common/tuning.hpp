@@ -11,6 +11,9 @@ inline constexpr int warp_threads = 32;
 /// The widest load and store.
 inline constexpr int vector_bytes = 16;
 
+/// The fewest elements that each thread compares in a copy of changes.
+inline constexpr int changes_per_thread = 4;
+
 /// Elements that each thread converts, which spreads the cost of working out their formats.
 inline constexpr int converts_per_thread = 8;
 /// Elements in one load of the usual conversions.

@@ -36,8 +36,8 @@ void load_module_of(const void* kernel) {
 void preload() {
   const Buffer makes_the_pool(1, current_gpu(), nullptr, &default_allocator());
   for (const void* kernel :
-       {detail::a_copy_kernel(), detail::a_convert_kernel(), detail::a_reduce_kernel(),
-        detail::an_exact_kernel(), detail::an_exact_columns_kernel(),
+       {detail::a_copy_kernel(), detail::a_changes_kernel(), detail::a_convert_kernel(),
+        detail::a_reduce_kernel(), detail::an_exact_kernel(), detail::an_exact_columns_kernel(),
         detail::an_exact_rows_kernel(), detail::an_exact_short_rows_kernel()}) {
     load_module_of(kernel);
   }
