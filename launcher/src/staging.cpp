@@ -1,6 +1,8 @@
 #include "staging.hpp"
 
 #include <cstring>
+#include <stdexcept>
+#include <utility>
 
 #include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/convert.hpp>
@@ -9,10 +11,24 @@
 #include "messages.hpp"
 
 namespace strideguard::detail {
+namespace {
+
+/// Whether write-back must tell the kernel's changes from what was copied in.
+bool needs_baseline(const Stage& stage) {
+  if (!stage.only_changes || !stage.copy_in || !stage.write_back) return false;
+  const View& original = stage.original;
+  if (original.dtype() != stage.copy.dtype() || original.is_conj() || original.is_neg()) {
+    throw std::logic_error("strideguard: a converted copy cannot write back only its changes");
+  }
+  return true;
+}
+
+}  // namespace
 
 Staging::Staging(const Launch& launch, const Decision& decision, Values values)
     : launch_(launch),
       stages_(decision.stages),
+      baselines_(stages_.size()),
       is_capturing_(decision.circumstances.is_capturing),
       kernel_(kernel_name(launch.function)) {
   for (Stage& stage : stages_) {
@@ -21,9 +37,25 @@ Staging::Staging(const Launch& launch, const Decision& decision, Values values)
     if (stage.copy_in) require_fit(stage, stage.original, stage.copy.dtype());
   }
   for (Stage& stage : stages_) allocate(stage);
+  // Baselines come last, since a backend may know a stage's memory by the order of the requests.
+  for (std::size_t i = 0; i < stages_.size(); ++i) {
+    if (!needs_baseline(stages_[i])) continue;
+    Stage twin = stages_[i];
+    allocate(twin);
+    baselines_[i] = std::move(twin.copy);
+  }
   count_copies(kernel_, is_capturing_, {.launches = 1});
-  for (const Stage& stage : stages_) {
-    if (stage.copy_in) counted_copy(stage.copy, stage.original);
+  const Backend& backend = *launch.function.backend;
+  for (std::size_t i = 0; i < stages_.size(); ++i) {
+    const Stage& stage = stages_[i];
+    if (stage.copy_in) {
+      backend.copy(launch.device, stage.copy, stage.original, launch.config.stream);
+      count_copy(stage.copy);
+    }
+    // A baseline is taken from the copy, since other work may have changed the original by now.
+    if (const std::optional<View>& baseline = baselines_[i]) {
+      backend.copy(launch.device, *baseline, stage.copy, launch.config.stream);
+    }
     const void* copy = stage.copy.data();
     for (const std::size_t position : stage.positions) {
       std::memcpy(values.by_argument[position], static_cast<const void*>(&copy), sizeof(copy));
@@ -35,8 +67,17 @@ void Staging::write_back() const {
   for (const Stage& stage : stages_) {
     if (stage.write_back) require_fit(stage, stage.copy, stage.original.dtype());
   }
-  for (const Stage& stage : stages_) {
-    if (stage.write_back) counted_copy(stage.original, stage.copy);
+  const Backend& backend = *launch_.function.backend;
+  Stream stream = launch_.config.stream;
+  for (std::size_t i = 0; i < stages_.size(); ++i) {
+    const Stage& stage = stages_[i];
+    if (!stage.write_back) continue;
+    if (const std::optional<View>& baseline = baselines_[i]) {
+      backend.copy_changes(launch_.device, stage.original, stage.copy, *baseline, stream);
+    } else {
+      backend.copy(launch_.device, stage.original, stage.copy, stream);
+    }
+    count_copy(stage.original);
   }
 }
 
@@ -67,8 +108,7 @@ void Staging::require_fit(const Stage& stage, const View& source, Dtype dtype) c
                 {launch_.call.about(stage.positions.front(), finding)});
 }
 
-void Staging::counted_copy(const View& destination, const View& source) const {
-  launch_.function.backend->copy(launch_.device, destination, source, launch_.config.stream);
+void Staging::count_copy(const View& destination) const {
   count_copies(kernel_, is_capturing_, {.copies = 1, .bytes = destination.bytes()});
 }
 

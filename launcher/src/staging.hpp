@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,10 +24,12 @@ class Staging {
  private:
   void allocate(Stage& stage);
   void require_fit(const Stage& stage, const View& source, Dtype dtype) const;
-  void counted_copy(const View& destination, const View& source) const;
+  void count_copy(const View& destination) const;
 
   const Launch& launch_;
   std::vector<Stage> stages_;  ///< The decision's, at this launch's addresses.
+  /// For each stage that writes back only its changes, its copy as it was before the kernel ran.
+  std::vector<std::optional<View>> baselines_;
   bool is_capturing_;
   std::string kernel_;
   std::vector<Buffer> buffers_;

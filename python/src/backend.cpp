@@ -3,6 +3,13 @@
 #include "torch.hpp"
 
 namespace strideguard::python {
+namespace {
+
+/// Whether strideguard's own kernels can run there. In a build without CUDA, or under a driver too
+/// old for it, the array library makes the copies on a GPU.
+bool has_own_kernels(Device device) { return device == Device::host() || has_gpu(); }
+
+}  // namespace
 
 const detail::Wording& SourceBackend::wording() const {
   static constexpr detail::Wording python{.copy_policy = "sg.policy(\"copy\")",
@@ -67,11 +74,17 @@ nb::object SourceBackend::array_of(std::size_t index, const detail::Stage& stage
 
 void SourceBackend::copy(Device device, const View& destination, const View& source,
                          Stream stream) const {
-  if (device == Device::host() || has_gpu()) {
-    return detail::Backend::copy(device, destination, source, stream);
-  }
-  // A build without CUDA, or a driver too old for it, can still repair what is on a GPU.
+  if (has_own_kernels(device)) return detail::Backend::copy(device, destination, source, stream);
   scratch().attr("library").attr("copy")(HeldView{destination}, HeldView{source});
+}
+
+void SourceBackend::copy_changes(Device device, const View& destination, const View& source,
+                                 const View& baseline, Stream stream) const {
+  if (has_own_kernels(device)) {
+    return detail::Backend::copy_changes(device, destination, source, baseline, stream);
+  }
+  scratch().attr("library").attr("copy_changes")(HeldView{destination}, HeldView{source},
+                                                 HeldView{baseline});
 }
 
 }  // namespace strideguard::python

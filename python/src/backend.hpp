@@ -20,6 +20,8 @@ class SourceBackend : public detail::Backend {
   bool is_capturing(Stream stream) const final;
   void* allocate(const detail::Stage& stage) const final;
   void copy(Device device, const View& destination, const View& source, Stream stream) const final;
+  void copy_changes(Device device, const View& destination, const View& source,
+                    const View& baseline, Stream stream) const final;
 
  protected:
   ~SourceBackend() = default;
@@ -28,7 +30,8 @@ class SourceBackend : public detail::Backend {
   nb::object array_of(std::size_t index, const detail::Stage& stage, const void* slot) const;
 
   Device device_ = Device::host();
-  mutable std::vector<nb::object> copies_;  ///< For each stage, its tensor if allocate() made one.
+  /// For each stage and then each baseline, its tensor if allocate() made one.
+  mutable std::vector<nb::object> copies_;
 
  private:
   /// The Scratch that does in Python what cannot be done natively.

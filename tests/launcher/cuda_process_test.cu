@@ -203,6 +203,8 @@ __global__ void await_flag(const volatile int* flag, int* seen) {
   const LaunchConfig config{.stream = streams[1], .policy = Policy::copy};
   widened[config](memory.view({4}, {2}), 4);
   copy(memory.view({2}, {2}), memory.view({2}, {2}, 1), streams[1]);
+  detail::copy_changes_on(current_gpu(), memory.view({2}), memory.view({2}, {1}, 2),
+                          memory.view({2}, {1}, 4), streams[1]);
   for (const Method method : {Method::kahan, Method::exact}) {
     const ReduceOptions options{.method = method, .stream = streams[1]};
     sum_into({results.view({})}, memory.view({100'000, 8}, {0, 1}), all_axes, options);

@@ -24,6 +24,11 @@ class Probe final : public detail::Adapter {
     before_copy(stream);
     Adapter::copy(device, destination, source, stream);
   }
+  void copy_changes(Device device, const View& destination, const View& source,
+                    const View& baseline, Stream stream) const override {
+    before_copy(stream);
+    Adapter::copy_changes(device, destination, source, baseline, stream);
+  }
   bool is_capturing(Stream) const override { return capturing; }
 
   std::function<void(const LaunchConfig&)> before_run = [](const LaunchConfig&) {};

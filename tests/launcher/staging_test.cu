@@ -1,10 +1,16 @@
+#include <strideguard/detail/decide.hpp>
+
 #include "kernels.cuh"
 #include "probe.hpp"
 #include "support/allocators.hpp"
 #include "support/numbers.hpp"
 
-// Conversions, allocators, capture and failures. The other lines of docs/repair.md are tested in
-// repair_test.cu and obstacles_test.cpp.
+#ifdef __CUDACC__
+#include "gpu_launch.cuh"
+#endif
+
+// Conversions, allocators, write-back of changes, capture and failures. The other lines of
+// docs/repair.md are tested in repair_test.cu and obstacles_test.cpp.
 
 namespace strideguard::testing {
 namespace {
@@ -212,6 +218,139 @@ TEST_P(Staging, AFailureAtAnyStepLeaksNothingAndLeavesEachTensorWhole) {
     EXPECT_EQ(b.read(), fatal > all_steps.size() ? b_after : counting(4, 100));
   }
 }
+
+/// Launches another target with `only_changes` set on every stage. It must outlive target().
+template <class... Ps>
+class OnlyChanges final : public detail::Adapter {
+ public:
+  explicit OnlyChanges(const Target<Ps...>& inner) : Adapter(inner.function) {}
+
+  Target<Ps...> target() const { return Target<Ps...>(function()); }
+
+  void launch(const detail::Function& function, const detail::Call& call,
+              const LaunchConfig& config, detail::Values values) const override {
+    detail::Launch described{function, call, config, device()};
+    const auto planned = detail::decide(described, values.by_argument);
+    ASSERT_TRUE(planned && !planned->is_refused);
+    detail::Decision decision;
+    decision.stages = planned->stages;
+    decision.integers = planned->integers;
+    decision.circumstances = planned->circumstances;
+    for (detail::Stage& stage : decision.stages) stage.only_changes = true;
+    detail::execute(described, decision, values);
+  }
+};
+
+TEST_P(Staging, WriteBackOfChangesKeepsWhatOtherWorkStoresAtAnyStep) {
+  // The steps are the copy in, the baseline, the kernel and write-back.
+  for (int moment = 0; moment < 4; ++moment) {
+    SCOPED_TRACE(moment);
+    const Memory<int> values = ints(8);
+    const Memory<int> others({-4, -6}, device());
+    int step = 0;
+    const auto intrude = [&](const auto&) {
+      if (step++ == moment) copy(values.view({2}, {2}, 4), others.view({2}));
+    };
+    Probe probe(target<Fill<int>>());
+    probe.before_copy = intrude;
+    probe.before_run = intrude;
+    launch(OnlyChanges(probe.target()).target(), copying, values.view({4}, {2}), 1, 9);
+    EXPECT_THAT(values.read(), ElementsAre(9, 1, 2, 3, -4, 5, -6, 7));
+    EXPECT_EQ(step, 4);
+  }
+}
+
+TEST_P(Staging, ABaselineIsNotTakenFromAnOriginalThatHasChangedSinceTheCopy) {
+  const Memory<int> values = ints(4);
+  const Memory<int> nine({9}, device());
+  int copies_started = 0;
+  Probe probe(target<Fill<int>>());
+  probe.before_copy = [&](Stream) {
+    // The kernel's 9 would look like no change beside a baseline that had this one.
+    if (++copies_started == 2) copy(values.view({1}), nine.view({1}));
+    if (copies_started == 3) values.write(counting(4));
+  };
+  launch(OnlyChanges(probe.target()).target(), copying, values.view({2}, {2}), 1, 9);
+  EXPECT_THAT(values.read(), ElementsAre(9, 1, 2, 3));
+}
+
+TEST_P(Staging, ABaselineIsNeitherCountedNorAddedToTheLimit) {
+  const Memory<int> values = ints(8);
+  launch(OnlyChanges(target<Scale<int>>()).target(), {.policy = Policy::copy, .max_copy_bytes = 16},
+         values.view({4}, {2}), 4, 3);
+  EXPECT_THAT(values.read(), ElementsAre(0, 1, 6, 3, 12, 5, 18, 7));
+  EXPECT_EQ(copies(), (CopyCounts{1, 2, 32}));
+}
+
+TEST_P(Staging, OnlyATensorThatIsCopiedInAndBackGetsABaseline) {
+  const Memory<int> sums = ints(4);
+  const Memory<int> terms = ints(4, 10);
+  CountingAllocator allocator;
+  const OnlyChanges add(target<Add>());
+  Kernel("add", add.target(), in("x"), in("y"),
+         out("sums").overwrites())[{.policy = Policy::copy, .allocator = &allocator}](
+      terms.view({2}, {3}), terms.view({2}), sums.view({2}, {3}), 2);
+  EXPECT_THAT(sums.read(), ElementsAre(20, 1, 2, 24));
+  EXPECT_EQ(allocator.allocations, 2);
+}
+
+TEST_P(Staging, AConvertedCopyCannotWriteBackOnlyItsChanges) {
+  const Memory<float> values({1, 2}, device());
+  CountingAllocator allocator;
+  const OnlyChanges adapter(target<Scale<double>>());
+  const Kernel scale{"scale", adapter.target(), inout("x").convert()};
+  EXPECT_THROW((scale[{.policy = Policy::copy, .allocator = &allocator}](values.view({2}), 2, 3)),
+               std::logic_error);
+  EXPECT_THAT(values.read(), ElementsAre(1, 2));
+  EXPECT_EQ(allocator.live_bytes, 0);
+}
+
+TEST_P(Staging, AFailureAtAnyStepLeaksNoBaseline) {
+  const std::string all_steps = "aacclc";
+  for (std::size_t fatal = 1; fatal <= all_steps.size(); ++fatal) {
+    SCOPED_TRACE(fatal);
+    const Memory<int> values = ints(4);
+    Saboteur saboteur(fatal);
+    Probe probe(target<Fill<int>>());
+    probe.before_copy = [&](Stream) { saboteur.step('c'); };
+    probe.before_run = [&](const LaunchConfig&) { saboteur.step('l'); };
+    const OnlyChanges fill(probe.target());
+    const LaunchConfig config{.policy = Policy::copy, .allocator = &saboteur};
+    EXPECT_THROW(launch(fill.target(), config, values.view({2}, {2}), 1, 9), std::bad_alloc);
+    EXPECT_EQ(saboteur.steps, all_steps.substr(0, fatal));
+    EXPECT_EQ(saboteur.live_bytes, 0);
+    EXPECT_EQ(values.read(), counting(4));
+  }
+}
+
+#ifdef __CUDACC__
+TEST_F(GpuLaunch, WriteBackOfChangesReplaysFromAGraph) {
+  const Memory<int> memory(counting(6), current_gpu());
+  const Memory<int> other({-4}, current_gpu());
+  const Target<int*, std::int64_t> kernel(increment<int>);
+  Probe probe(kernel);
+  probe.before_run = [&](const LaunchConfig&) {
+    copy(memory.view({1}, {1}, 4), other.view({1}), stream);
+  };
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  launch(OnlyChanges(probe.target()).target(),
+         {.block = 32, .stream = stream, .policy = Policy::copy}, memory.view({3}, {2}), 1);
+  must(cudaStreamEndCapture(stream, &graph));
+  must(cudaGraphInstantiate(&executable, graph));
+
+  for (const int first : {10, 20}) {
+    memory.write(counting(6, first));
+    must(cudaGraphLaunch(executable, stream));
+    synchronize(stream);
+    EXPECT_THAT(memory.read(),
+                ElementsAre(first + 1, first + 1, first + 2, first + 3, -4, first + 5));
+  }
+  must(cudaGraphExecDestroy(executable));
+  must(cudaGraphDestroy(graph));
+}
+#endif
 
 /// The decisions of a capture, on a host backend that says that it is in one.
 class Capture : public ::testing::Test {

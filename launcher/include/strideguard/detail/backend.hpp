@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/copy_changes.hpp>
 #include <strideguard/launch_config.hpp>
 #include <strideguard/validate.hpp>
 
@@ -76,6 +77,11 @@ class Backend {
                     Stream stream) const {
     copy_on(device, destination, source, stream);
   }
+  /// A copy out of staging, of only those elements whose bits differ from the baseline's.
+  virtual void copy_changes(Device device, const View& destination, const View& source,
+                            const View& baseline, Stream stream) const {
+    copy_changes_on(device, destination, source, baseline, stream);
+  }
   virtual const Wording& wording() const { return cpp_wording; }
 
   // The rest serve a source in another language, whose tensors are more than pointers.
@@ -116,6 +122,10 @@ class Adapter : public Backend {
   void copy(Device device, const View& destination, const View& source,
             Stream stream) const override {
     inner_.backend->copy(device, destination, source, stream);
+  }
+  void copy_changes(Device device, const View& destination, const View& source,
+                    const View& baseline, Stream stream) const override {
+    inner_.backend->copy_changes(device, destination, source, baseline, stream);
   }
 
  protected:

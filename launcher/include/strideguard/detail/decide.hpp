@@ -71,8 +71,8 @@ struct Stage {
   bool copy_in = false;
   bool write_back = false;
   /// Whether write-back stores only the elements whose bits the kernel changed, so that it erases
-  /// nothing that other work has stored meanwhile. It needs `copy_in` and the same dtype on both
-  /// sides, and takes a second buffer.
+  /// nothing that other work has stored meanwhile. It takes a second buffer, and needs the same
+  /// dtype on both sides. Without both `copy_in` and `write_back` it has no effect.
   bool only_changes = false;
 };
 

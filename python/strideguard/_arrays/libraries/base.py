@@ -5,7 +5,7 @@ from typing import Any
 
 from ... import _core
 from ..._core import View
-from ..._errors import InvalidArgument
+from ..._errors import CudaError, InvalidArgument
 
 
 class Library(ABC):
@@ -52,6 +52,10 @@ class Library(ABC):
     def copy(self, destination: View, source: View) -> None:
         """On a GPU that strideguard's own kernels cannot use. This raises the reason."""
         _core.copy(destination, source, 0)
+
+    def copy_changes(self, destination: View, source: View, baseline: View) -> None:
+        """As copy(), but it stores only the elements whose bits differ from the baseline's."""
+        raise CudaError("neither strideguard's kernels nor this array library can use the GPU")
 
 
 def element_strides(array: Any) -> list[int]:

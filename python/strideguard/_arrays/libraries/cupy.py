@@ -7,6 +7,7 @@ import cupy
 from ... import _core
 from ..._core import View
 from .base import Library, byte_strides, element_strides
+from .words import as_words
 
 
 class Cupy(Library):
@@ -50,3 +51,10 @@ class Cupy(Library):
     def copy(self, destination: View, source: View) -> None:
         target, values = (cupy.from_dlpack(_core.to_dlpack(each)) for each in (destination, source))
         cupy.copyto(target, values, casting="unsafe")
+
+    def copy_changes(self, destination: View, source: View, baseline: View) -> None:
+        target, now, before = (
+            cupy.from_dlpack(_core.to_dlpack(each))
+            for each in as_words(destination, source, baseline)
+        )
+        cupy.copyto(target, now, where=(now != before).any(-1, keepdims=True))

@@ -8,6 +8,7 @@ from ... import _core, _slower
 from ..._core import HOST, View
 from ..._errors import InvalidArgument
 from .base import Library
+from .words import as_words
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _core.read_torch(*PLAIN_TYPES)
@@ -59,6 +60,18 @@ def _require_memory(tensor: torch.Tensor) -> None:
         raise InvalidArgument(
             f"the {type(tensor).__name__} is a wrapper, with no memory of its own"
         )
+
+
+def _tensor_of(view: View) -> torch.Tensor:
+    return torch.from_dlpack(_core.to_dlpack(view).__dlpack__())
+
+
+def _positions(view: View, first: int, device: torch.device) -> torch.Tensor:
+    """How many elements past the address `first` each element of the view lies."""
+    positions = torch.full((), (view.address - first) // view.itemsize, device=device)
+    for size, stride in zip(view.shape, view.strides, strict=True):
+        positions = positions[..., None] + torch.arange(size, device=device) * stride
+    return positions
 
 
 class Torch(Library):
@@ -116,7 +129,24 @@ class Torch(Library):
         return device != HOST and bool(torch.cuda.is_current_stream_capturing())
 
     def copy(self, destination: View, source: View) -> None:
-        target, values = (
-            torch.from_dlpack(_core.to_dlpack(each).__dlpack__()) for each in (destination, source)
+        _tensor_of(destination).copy_(_tensor_of(source))
+
+    def copy_changes(self, destination: View, source: View, baseline: View) -> None:
+        if 0 in destination.shape:
+            return
+        target, *compared = as_words(destination, source, baseline)
+        now, before = map(_tensor_of, compared)
+        # PyTorch's masked stores either rewrite the other elements or wait for the GPU, which a
+        # graph cannot. So every word is stored by index, and the unchanged go to a spare word.
+        spare = now.new_empty(())
+        reach = zip(target.shape, target.strides, strict=True)
+        last = target.address + sum((size - 1) * stride for size, stride in reach) * target.itemsize
+        begin, end = min(target.address, spare.data_ptr()), max(last, spare.data_ptr())
+        words = (end - begin) // target.itemsize + 1
+        memory = _tensor_of(View(begin, target.dtype, [words], [1], target.device))
+        places = torch.where(
+            (now != before).any(-1, keepdim=True),
+            _positions(target, begin, now.device),
+            (spare.data_ptr() - begin) // target.itemsize,
         )
-        target.copy_(values)
+        memory.index_put_((places,), now)
