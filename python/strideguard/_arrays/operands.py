@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._core import HOST, View
-from .._errors import CudaError
+from .._errors import CudaError, InvalidArgument
 from .libraries import Library, library_of
 from .libraries.dlpack import lend
 
@@ -29,10 +29,20 @@ class Operands(NamedTuple):
         return _core.Sums(x, y, axes, self.stream)
 
 
+def untraced(library: Library) -> Library:
+    """The library, for work that its tracers cannot see. It raises if one of them is recording."""
+    if library.is_recording():
+        raise InvalidArgument(
+            "this function of strideguard cannot be traced, since the graph would keep its result "
+            "for these tensors as a constant. Call it outside the traced code"
+        )
+    return library
+
+
 @contextmanager
 def operands(*given: Any) -> Iterator[Operands]:
     """Their device is the current one, and their views are good, until the block ends."""
-    libraries = [library_of(array) for array in given]
+    libraries = [untraced(library_of(array)) for array in given]
     arrays = [library.readable(array) for library, array in zip(libraries, given, strict=True)]
     views = [library.view(array) for library, array in zip(libraries, arrays, strict=True)]
     lead = libraries[0]

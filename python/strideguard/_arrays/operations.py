@@ -10,6 +10,7 @@ from .._errors import InvalidArgument, require_name
 from .._guard.policy import is_compiling
 from . import eager
 from .libraries import describe, dtype_name, library_named, library_of
+from .operands import untraced
 
 Array = TypeVar("Array")
 Axis: TypeAlias = int | Sequence[int] | None
@@ -36,11 +37,15 @@ def overlaps(a: Any, b: Any) -> bool:
 
     The search is exact but capped, and one that runs out counts as an overlap.
     """
-    return _core.overlaps(library_of(a).view(a), library_of(b).view(b))
+    return _core.overlaps(untraced(library_of(a)).view(a), untraced(library_of(b)).view(b))
 
 
 def result_type(*operands: Any) -> str:
     """The name of the dtype that PyTorch gives to an operation on these arrays and numbers."""
+    if (
+        is_compiling()
+    ):  # Other tracers may keep the answer, since it depends on no value or address.
+        untraced(library_named("torch"))
     facts = [each if isinstance(each, int | float) else describe(each) for each in operands]
     if not facts or not all(isinstance(fact, int | float | _core.View) for fact in facts):
         raise TypeError("result_type() takes arrays, bools, integers and floats")

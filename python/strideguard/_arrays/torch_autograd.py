@@ -8,6 +8,7 @@ import torch
 from .. import _core
 from .._errors import InvalidArgument
 from . import eager
+from .libraries import library_named
 
 
 def _copy_now(x: torch.Tensor) -> torch.Tensor:
@@ -40,9 +41,14 @@ class _Copy(torch.autograd.Function):
 
 
 def contiguous(x: torch.Tensor) -> Any:
-    if torch.compiler.is_dynamo_compiling():
-        return x.resolve_conj().resolve_neg().contiguous()  # The compiler can fuse this.
-    return x if x.is_contiguous() and not x.is_conj() and not x.is_neg() else _Copy.apply(x)
+    if not torch.compiler.is_dynamo_compiling():
+        if not x.is_contiguous() or x.is_conj() or x.is_neg():
+            return _Copy.apply(x)
+        if not library_named("torch").is_recording():
+            return x
+    # A compiler can fuse these. The method contiguous() would leave nothing in a graph if this
+    # tensor needs no copy, though the graph's next input may.
+    return torch.ops.aten.contiguous.default(x.resolve_conj().resolve_neg())
 
 
 def _reduce_now(

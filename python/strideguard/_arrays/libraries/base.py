@@ -39,6 +39,10 @@ class Library(ABC):
         """Whether the library has to see an operation on them, to differentiate or record it."""
         return False
 
+    def is_recording(self) -> bool:
+        """Whether a tracer is making a graph, to be run later on other arrays."""
+        return False
+
     def on(self, device: int) -> AbstractContextManager[object]:
         """Makes the device the current one."""
         return nullcontext()

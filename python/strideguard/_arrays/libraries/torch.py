@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import torch
 from torch.autograd import forward_ad
@@ -13,12 +14,18 @@ from .words import as_words
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _core.read_torch(*PLAIN_TYPES)
 
-# Each tells whether something sees every operation: torch.func, make_fx, and torch.jit.trace where
-# it still exists.
+# The modes that trace before the dispatcher are on no dispatch stack, and turn this key on instead.
+_is_pre_dispatch_tracing = partial(
+    torch._C._dispatch_tls_is_dispatch_key_included, torch._C.DispatchKey.PreDispatch
+)
+_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # Recent versions have no torch.jit.trace.
+
+# Each tells whether something sees every operation: torch.func, a dispatch mode or a tracer.
 _RECORDERS = (
     torch._C._are_functorch_transforms_active,
     torch._C._len_torch_dispatch_stack,
-    getattr(torch._C, "_is_tracing", bool),
+    _is_pre_dispatch_tracing,
+    _is_jit_tracing,
 )
 
 
@@ -117,6 +124,18 @@ class Torch(Library):
             or (array.requires_grad and torch.is_grad_enabled())
             or forward_ad.unpack_dual(array).tangent is not None
             for array in arrays
+        )
+
+    def is_recording(self) -> bool:
+        if torch.compiler.is_dynamo_compiling():
+            # torch.compile breaks its graph at what it cannot record, and an export cannot. The
+            # Dynamo of PyTorch 2.11 takes is_exporting() to be true in both, but not its flag.
+            flag = getattr(torch.compiler, "_is_exporting_flag", True)
+            return torch.compiler.is_exporting() and flag
+        return bool(
+            _is_pre_dispatch_tracing()
+            or _is_jit_tracing()
+            or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
         )
 
     def on(self, device: int) -> AbstractContextManager[object]:
