@@ -111,6 +111,11 @@ struct Summary {
   std::optional<std::vector<Dependence>> dependences;
   bool may_lock = false;             ///< The kernel uses what an atomic operation returns.
   bool has_hidden_pointers = false;  ///< It takes a pointer from a struct, a descriptor or memory.
+  /// It reaches memory through a pointer that it loads, takes from a struct or gets as an integer.
+  /// This is false if all that is hidden is a TMA descriptor that is a parameter.
+  bool loads_pointers = false;
+  /// The blocks that are launched for each of Triton's programs, as one cluster along x.
+  std::int64_t blocks_per_program = 1;
 };
 
 /// IR that cannot be parsed or is too large, or a build without LLVM.
@@ -126,7 +131,8 @@ bool can_read_ir();
 
 /// Summarises a kernel from LLVM IR as text. `kernel` is a symbol or a C++ name, and may be empty
 /// if there is only one kernel. Throws UnreadableIr, or InvalidArgument if `kernel` does not name
-/// exactly one.
-Summary summarize(std::string_view ir, std::string_view kernel = {});
+/// exactly one. `blocks_per_program` is Triton's `num_ctas`, for IR that does not state it.
+Summary summarize(std::string_view ir, std::string_view kernel = {},
+                  std::int64_t blocks_per_program = 1);
 
 }  // namespace strideguard::ir

@@ -7,7 +7,7 @@ namespace strideguard::ir {
 
 bool can_read_ir() { return false; }
 
-Summary summarize(std::string_view, std::string_view) {
+Summary summarize(std::string_view, std::string_view, std::int64_t) {
   throw UnreadableIr("strideguard was built without LLVM 22");
 }
 

@@ -116,7 +116,8 @@ class Reader {
   void read(const llvm::Instruction& instruction, const Touch& touch) {
     const llvm::Value& address = *touch.address->get();
     Memory::Roots roots = memory_.roots(address);
-    summary_.has_hidden_pointers |= roots.empty() && is_hidden(address);
+    summary_.loads_pointers |= roots.empty() && is_hidden(address);
+    summary_.has_hidden_pointers |= summary_.loads_pointers;
     summary_.may_lock |= touch.kind == Access::Kind::atomic && !instruction.use_empty();
     llvm::erase_if(roots, [&](unsigned root) { return root >= summary_.parameters.size(); });
     if (roots.empty()) return;

@@ -111,7 +111,7 @@ std::size_t scratch_pointers(const llvm::Function& kernel) {
 
 bool can_read_ir() { return true; }
 
-Summary summarize(std::string_view ir, std::string_view kernel) {
+Summary summarize(std::string_view ir, std::string_view kernel, std::int64_t blocks_per_program) {
   llvm::LLVMContext context;
   llvm::Module module("kernel", context);
   parse(parsable_text(ir), module);
@@ -119,6 +119,7 @@ Summary summarize(std::string_view ir, std::string_view kernel) {
 
   Summary summary;
   summary.kernel = source_name(function);
+  summary.blocks_per_program = blocks_per_program;
   for (const llvm::Argument& parameter : function.args())
     summary.parameters.push_back(formal_of(parameter));
   summary.parameters.resize(summary.parameters.size() - scratch_pointers(function));
