@@ -1,6 +1,4 @@
-#include <strideguard/detail/text.hpp>
-
-#include "launches.hpp"
+#include "written_ir.hpp"
 
 namespace strideguard::ir {
 namespace {
@@ -58,22 +56,12 @@ TEST(Summary, APointerThatEscapesIsWrittenAndUndecided) {
   for (
       const char* body :
       {R"(call void asm "tensormap.replace.tile.global_address.shared::cta.b1024.b64 [ $0 + 0 ], $1;", "l,l"(i64 0, ptr addrspace(1) %p))",
-       R"(call void asm "{ .reg .b64 a; add.u64 a, $0, 8; st.global.b32 [a], 0; }", "l"(ptr addrspace(1) %p))",
-       R"(call void asm "st.global.b32 [$0+$1], 0;", "l,n"(ptr addrspace(1) %p, i32 4))",
-       R"(%v = call i64 asm "st.global.b32 [$0], 0;", "=l,0"(ptr addrspace(1) %p))",
        "%v = ptrtoint ptr addrspace(1) %p to i64\n%w = inttoptr i64 %v to ptr\nstore i8 0, ptr %w",
        "%v = alloca ptr addrspace(1)\nstore ptr addrspace(1) %p, ptr %v"}) {
     const Summary summary = around(body);
     EXPECT_TRUE(summary.parameters[0].is_written) << body;
     EXPECT_EQ(on_floats(summary, 100), Verdict::undecided) << body;
   }
-}
-
-TEST(Summary, AGuardThatThePtxKeepsToItselfProvesNoFault) {
-  const Summary summary = around(
-      R"(call void asm "{ .reg .pred a; setp.eq.u32 a, $1, 0; @a st.global.b32 [$0], 0; }", "l,r"(ptr addrspace(1) %q, i32 %t))");
-  EXPECT_EQ(on_floats(summary, 5), Verdict::safe);
-  EXPECT_EQ(on_floats(summary, 1), Verdict::undecided);
 }
 
 TEST(Summary, ReadsTheFloatsOfALaterLlvm) {
@@ -94,6 +82,27 @@ TEST(Summary, TellsWhatEachParameterIsFor) {
   EXPECT_FALSE(rows[3].only_addresses);
   EXPECT_TRUE(kernel("packed_rows").parameters[0].is_gathered);
   EXPECT_FALSE(kernel("packed_rows").parameters[1].is_gathered);
+}
+
+TEST(Summary, OnlyAnIntegerInWhichAddressesAreLinearMayBeAStride) {
+  const auto only_addresses = [](const char* steps) {
+    return summarize(triton_ir(detail::concat(steps, R"(
+      %q = getelementptr i8, ptr addrspace(1) %p, i32 %i
+      store i8 0, ptr addrspace(1) %q)")))
+        .parameters[1]
+        .only_addresses;
+  };
+  for (const char* linear : {"%i = mul i32 %t, %n", "%i = shl i32 %n, %t", "%i = sub i32 %t, %n",
+                             "%i = xor i32 %n, -1", "%j = mul i32 %t, %n\n%i = add i32 %j, %n",
+                             R"(%i = call i32 asm "mul.lo.s32 $0, $1, 3;", "=r,r"(i32 %n))"})
+    EXPECT_TRUE(only_addresses(linear)) << linear;
+  for (const char* other :
+       {"%i = sdiv i32 %t, %n", "%i = udiv i32 %n, 2", "%i = urem i32 %t, %n",
+        "%i = shl i32 %t, %n", "%i = lshr i32 %t, %n", "%i = ashr i32 %n, 1", "%i = and i32 %t, %n",
+        "%i = or i32 %t, %n", "%i = xor i32 %t, %n", "%j = add i32 %t, %n\n%i = mul i32 %j, %n",
+        "%c = trunc i32 %n to i1\n%i = select i1 %c, i32 %t, i32 0",
+        R"(%i = call i32 asm "popc.b32 $0, $1;", "=r,r"(i32 %n))"})
+    EXPECT_FALSE(only_addresses(other)) << other;
 }
 
 TEST(Summary, FindsAKernelByAnyOfItsNames) {

@@ -26,7 +26,7 @@ target_include_directories(strideguard_judge PUBLIC include PRIVATE src)
 target_link_libraries(strideguard_judge PUBLIC strideguard::validator)
 
 # The reader: summaries from IR.
-strideguard_add_private_library(ir src/read/inline_ptx.cpp)
+strideguard_add_private_library(ir src/read/ptx/opcodes.cpp src/read/ptx/syntax.cpp)
 target_include_directories(strideguard_ir PRIVATE src)
 target_link_libraries(strideguard_ir PUBLIC strideguard::judge)
 
@@ -38,11 +38,27 @@ endif()
 target_sources(strideguard_ir PRIVATE
   src/read/llvm/accesses.cpp
   src/read/llvm/branches.cpp
+  src/read/llvm/clusters.cpp
   src/read/llvm/dependences.cpp
+  src/read/llvm/descriptors.cpp
+  src/read/llvm/exchanges.cpp
+  src/read/llvm/inline_ptx.cpp
+  src/read/llvm/linearity.cpp
   src/read/llvm/loops.cpp
   src/read/llvm/memory.cpp
+  src/read/llvm/moves.cpp
+  src/read/llvm/ptx_accesses.cpp
+  src/read/llvm/ptx_operands.cpp
+  src/read/llvm/ptx_registers.cpp
+  src/read/llvm/routes.cpp
+  src/read/llvm/shared_memory.cpp
   src/read/llvm/summarize.cpp
   src/read/llvm/text.cpp
+  src/read/llvm/thread_tables.cpp
+  src/read/llvm/threads.cpp
+  src/read/llvm/tiles.cpp
+  src/read/llvm/touches.cpp
+  src/read/llvm/unifier.cpp
   src/read/llvm/values.cpp)
 # Under ASan, LLVM's headers would poison memory that its libraries go on to use.
 target_compile_options(strideguard_ir PRIVATE -fno-sanitize=address)

@@ -11,6 +11,8 @@
 #include <strideguard/detail/text.hpp>
 
 #include "read/llvm/dependences.hpp"
+#include "read/llvm/linearity.hpp"
+#include "read/llvm/tiles.hpp"
 
 // Visits the blocks in reverse post-order, and merges accesses that are the same. It also notes why
 // a pointer cannot be followed, and models a memcpy or memset of variable length as a loop: n = 100
@@ -52,34 +54,14 @@ std::string escape_text(const llvm::Instruction& user) {
                 at);
 }
 
-/// Whether an address with no parameter behind it may still be some tensor's.
-bool is_hidden(const llvm::Value& address) {
-  constexpr unsigned global_space = 1;
-  if (!address.getType()->isPointerTy()) return bits_of(*address.getType()) == 64;
-  if (address.getType()->getPointerAddressSpace() > global_space) return false;
-  llvm::SmallVector<const llvm::Value*> objects;
-  llvm::getUnderlyingObjects(&address, objects, nullptr, 0);
-  return std::ranges::any_of(objects, [](const llvm::Value* object) {
-    return !llvm::isa<llvm::AllocaInst, llvm::Constant, llvm::Argument>(object);
-  });
-}
-
-/// Whether it copies a tile of a tensor that only a TMA descriptor points to.
-bool uses_descriptor(const llvm::Instruction& instruction) {
-  const auto* call = dyn_cast<llvm::CallBase>(&instruction);
-  if (call == nullptr) return false;
-  const auto* ptx = dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
-  return (ptx != nullptr ? ptx->getAsmString() : call->getCalledOperand()->getName())
-      .contains("bulk.tensor");
-}
-
 class Reader {
  public:
-  Reader(llvm::Function& kernel, Summary& summary)
+  Reader(llvm::Function& kernel, const Touches& touches, Summary& summary)
       : kernel_(kernel),
         summary_(summary),
         built_(summary.expressions),
-        memory_(kernel),
+        touches_(touches),
+        memory_(kernel, touches, summary.parameters.size()),
         translator_(kernel, memory_, summary) {}
 
   void read() {
@@ -89,20 +71,26 @@ class Reader {
     for (unsigned number = 0; number < summary_.parameters.size(); ++number) {
       Formal& formal = summary_.parameters[number];
       if (formal.kind == Formal::Kind::integer)
-        formal.only_addresses = reaches_only_addresses(*kernel_.getArg(number));
+        formal.only_addresses = reaches_only_addresses(*kernel_.getArg(number), memory_);
       if (const llvm::Instruction* user = memory_.escape(number))
         formal.escape = escape_text(*user);
       if (is_tangled && formal.kind == Formal::Kind::pointer)
         formal.escape = "the kernel jumps into the middle of a loop";
     }
+    find_hidden_pointers();
     if (is_tangled) return;
     for (const llvm::BasicBlock* block : blocks) {
       for (const llvm::Instruction& instruction : *block) {
-        summary_.has_hidden_pointers |= uses_descriptor(instruction);
         for (const Touch& touch : memory_.touches(instruction)) read(instruction, touch);
       }
     }
-    summary_.dependences = find_dependences(kernel_, memory_, translator_, accesses_);
+    for (const auto& [copy, descriptor] : llvm::zip(touches_.tile_copies, memory_.descriptors())) {
+      if (descriptor &&
+          translator_.dominators().isReachableFromEntry(copy.instruction->getParent()))
+        read(copy, *descriptor);
+    }
+    if (touches_.tile_copies.empty())
+      summary_.dependences = find_dependences(kernel_, memory_, translator_, accesses_);
   }
 
  private:
@@ -113,24 +101,27 @@ class Reader {
     Id condition;
   };
 
-  void read(const llvm::Instruction& instruction, const Touch& touch) {
-    const llvm::Value& address = *touch.address->get();
-    Memory::Roots roots = memory_.roots(address);
-    summary_.loads_pointers |= roots.empty() && is_hidden(address);
-    summary_.has_hidden_pointers |= summary_.loads_pointers;
-    summary_.may_lock |= touch.kind == Access::Kind::atomic && !instruction.use_empty();
-    llvm::erase_if(roots, [&](unsigned root) { return root >= summary_.parameters.size(); });
-    if (roots.empty()) return;
-
-    const Id condition = path_of(touch, instruction.getParent());
-    const Id whole = translator_.value(&address, instruction.getParent());
-    std::vector<Place> places = places_of(whole);
-    if (places.empty()) {
-      const Id is_this_one =
-          roots.size() == 1 ? built_.constant(1, 1) : built_.fresh(Op::unknown, 1);
-      for (const unsigned root : roots)
-        places.push_back({root, built_.fresh(Op::unknown, 64), is_this_one});
+  void find_hidden_pointers() {
+    bool& loads_pointers = summary_.loads_pointers;
+    for (const auto& [instruction, touches] : touches_.by_instruction) {
+      for (const Touch& touch : touches)
+        loads_pointers = loads_pointers || (!touch.is_shared && is_hidden(*touch.address));
     }
+    for (const Handle& address : touches_.stray_addresses) loads_pointers |= is_hidden(*address);
+    for (const auto& [copy, descriptor] : llvm::zip(touches_.tile_copies, memory_.descriptors())) {
+      summary_.has_hidden_pointers |= !descriptor;
+      loads_pointers |=
+          descriptor ? is_hidden(*descriptor->base) : !is_in_a_parameter(*copy.descriptor);
+    }
+    summary_.has_hidden_pointers |= loads_pointers;
+  }
+
+  void read(const llvm::Instruction& instruction, const Touch& touch) {
+    summary_.may_lock |=
+        touch.kind == Access::Kind::atomic && !touch.is_shared && !instruction.use_empty();
+    const std::vector<Place> places = places_in(*touch.address, instruction.getParent());
+    if (places.empty()) return;
+    const Id condition = path_of(touch, instruction.getParent());
     for (const Place& place : places) {
       const Id offset =
           built_.binary(Op::add, place.offset, built_.constant(64, touch.displacement));
@@ -140,19 +131,50 @@ class Reader {
       if (touch.length != nullptr) {
         const Id length = translator_.value(touch.length, instruction.getParent());
         access.condition = built_.both(access.condition, is_not_zero(length));
-        add(touch, each_byte(access, length));
+        accesses_[&touch].push_back(add(each_byte(access, length)));
       }
-      add(touch, std::move(access));
+      accesses_[&touch].push_back(add(std::move(access)));
     }
   }
 
-  void add(const Touch& touch, Access access) {
+  void read(const TileCopy& copy, const Descriptor& descriptor) {
+    const Translator::Block block = copy.instruction->getParent();
+    const std::vector<Place> places = places_in(*descriptor.base, block);
+    if (places.empty()) return;
+    const Id condition = path_of({.predicate = copy.predicate}, block);
+    for (const Access& part : tile_accesses(copy, descriptor, translator_, summary_)) {
+      if (built_.constant_in(part.condition) == 0) continue;
+      for (const Place& place : places) {
+        const Id is_reached = built_.both(condition, place.condition);
+        add({place.pointer, part.kind, part.width, part.align,
+             built_.binary(Op::add, place.offset, part.offset),
+             built_.both(is_reached, part.condition), line_of(*copy.instruction)});
+      }
+    }
+  }
+
+  /// Adds an access unless the summary has it already, and returns its number.
+  std::size_t add(Access access) {
     const auto [known, is_new] =
         numbers_.try_emplace(std::tuple(access.pointer, access.kind, access.width, access.align,
                                         access.offset, access.condition),
                              summary_.accesses.size());
     if (is_new) summary_.accesses.push_back(std::move(access));
-    accesses_[&touch].push_back(known->second);
+    return known->second;
+  }
+
+  /// The places among the parameters that an address may be, with unknown offsets if need be.
+  std::vector<Place> places_in(const llvm::Value& address, Translator::Block block) {
+    Memory::Roots roots = memory_.roots(address);
+    const bool has_one_source = roots.size() == 1;
+    llvm::erase_if(roots, [&](unsigned root) { return root >= summary_.parameters.size(); });
+    if (roots.empty()) return {};
+    std::vector<Place> places = places_of(translator_.value(&address, block));
+    if (!places.empty()) return places;
+    const Id is_this_one = has_one_source ? built_.constant(1, 1) : built_.fresh(Op::unknown, 1);
+    for (const unsigned root : roots)
+      places.push_back({root, built_.fresh(Op::unknown, 64), is_this_one});
+    return places;
   }
 
   Id is_not_zero(Id number) {
@@ -162,16 +184,12 @@ class Reader {
 
   Id path_of(const Touch& touch, Translator::Block block) {
     Id condition = translator_.reaches(block);
-    if (touch.predicate != nullptr) {
-      Id predicate = translator_.value(touch.predicate, block);
-      if (built_[predicate].bits > 1) predicate = is_not_zero(predicate);
-      condition = built_.both(condition, touch.is_negated ? built_.negation(predicate) : predicate);
-    }
+    if (touch.predicate != nullptr)
+      condition = built_.both(condition, translator_.value(touch.predicate, block));
     if (touch.source_size != nullptr)
       condition = built_.both(condition,
                               reads_all(translator_.value(touch.source_size, block), touch.width));
-    return touch.has_hidden_predicate ? built_.both(condition, built_.fresh(Op::unknown, 1))
-                                      : condition;
+    return condition;
   }
 
   /// The condition under which a cp.async reads its whole width. It is unknown for a copy that may
@@ -189,10 +207,8 @@ class Reader {
   /// A memcpy or memset of variable length, as a loop over bytes. The caller adds an access for the
   /// first byte, which alone must be aligned.
   Access each_byte(Access access, Id length) {
-    const Id bytes = built_.resized(Op::zero_extend, length, 64);
-    const Id one = built_.constant(64, 1);
-    const auto loop = static_cast<std::int64_t>(summary_.loops.size());
-    summary_.loops.push_back({.tests = {{LoopTest::Relation::below, false, one, one, bytes}}});
+    const std::int64_t loop =
+        add_counted_loop(summary_, built_.resized(Op::zero_extend, length, 64));
     access.condition = built_.both(access.condition, built_.leaf(Op::runs, 1, loop));
     access.offset = built_.binary(Op::add, access.offset, built_.leaf(Op::counter, 64, loop));
     access.align = 1;
@@ -241,6 +257,7 @@ class Reader {
   llvm::Function& kernel_;
   Summary& summary_;
   Expressions& built_;
+  const Touches& touches_;
   Memory memory_;
   Translator translator_;
   AccessesOf accesses_;
@@ -251,6 +268,10 @@ class Reader {
 
 }  // namespace
 
-void read_accesses(llvm::Function& kernel, Summary& summary) { Reader(kernel, summary).read(); }
+void read_accesses(llvm::Function& kernel, Summary& summary) {
+  Touches touches = find_touches(kernel);
+  add_exchanges(kernel, touches, summary);
+  Reader(kernel, touches, summary).read();
+}
 
 }  // namespace strideguard::ir

@@ -90,7 +90,7 @@ class Tracer {
 
   bool follow(const llvm::Instruction& source, std::int64_t byte) {
     if (const std::span<const Touch> touches = memory_.touches(source); !touches.empty()) {
-      return touches.size() == 1 && note(touches[0], byte);
+      return touches.size() == 1 && touches[0].gives_result && note(touches[0], byte);
     }
     const std::int64_t lane = byte / lane_size(source);
     if (isa<llvm::BitCastInst, llvm::FreezeInst>(source)) {

@@ -100,8 +100,7 @@ std::size_t scratch_pointers(const llvm::Function& kernel) {
   constexpr std::size_t of_triton = 2;  // One for descriptors, and one for the profiler.
   const std::size_t count = kernel.arg_size();
   const auto is_pointer = [](const llvm::Argument& each) { return each.getType()->isPointerTy(); };
-  const bool is_triton = kernel.getParent()->getSourceFileName() == "LLVMDialectModule";
-  return is_triton && count >= of_triton &&
+  return is_triton(kernel) && count >= of_triton &&
                  std::all_of(kernel.arg_end() - of_triton, kernel.arg_end(), is_pointer)
              ? of_triton
              : 0;
@@ -112,6 +111,8 @@ std::size_t scratch_pointers(const llvm::Function& kernel) {
 bool can_read_ir() { return true; }
 
 Summary summarize(std::string_view ir, std::string_view kernel, std::int64_t blocks_per_program) {
+  if (blocks_per_program < 1 || blocks_per_program > max_blocks[1])
+    throw InvalidArgument(concat("a program cannot have ", blocks_per_program, " blocks"));
   llvm::LLVMContext context;
   llvm::Module module("kernel", context);
   parse(parsable_text(ir), module);
@@ -119,7 +120,9 @@ Summary summarize(std::string_view ir, std::string_view kernel, std::int64_t blo
 
   Summary summary;
   summary.kernel = source_name(function);
-  summary.blocks_per_program = blocks_per_program;
+  const std::optional<Triple> cluster = cluster_shape(function, blocks_per_program);
+  // CUDA's grids count blocks, whatever their clusters are.
+  summary.blocks_per_program = cluster && is_triton(function) ? (*cluster)[0] : blocks_per_program;
   for (const llvm::Argument& parameter : function.args())
     summary.parameters.push_back(formal_of(parameter));
   summary.parameters.resize(summary.parameters.size() - scratch_pointers(function));

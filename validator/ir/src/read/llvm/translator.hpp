@@ -10,6 +10,8 @@
 
 #include <algorithm>
 
+#include "read/llvm/clusters.hpp"
+#include "read/llvm/exchanges.hpp"
 #include "read/llvm/memory.hpp"
 
 // Translates LLVM's values and control flow into a summary's expressions, so that the judge needs
@@ -22,7 +24,8 @@
 //   %9 = getelementptr float, ptr %0, i32 %8
 // gives %9 the expression `pointer + sign_extend(block << 9) * 4`.
 //
-// values.cpp translates single instructions, branches.cpp branches, and loops.cpp loops.
+// values.cpp translates single instructions, branches.cpp branches, loops.cpp loops, and
+// threads.cpp what depends on other threads.
 
 namespace strideguard::ir {
 
@@ -49,10 +52,15 @@ class Translator {
   Id from_address(const llvm::GetElementPtrInst& address, unsigned lane);
   Id from_comparison(const llvm::ICmpInst& comparison, unsigned lane);
   Id from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane);
-  Id from_broadcast(const llvm::IntrinsicInst& shuffle);
   Id from_vector(const llvm::Instruction& instruction, unsigned lane);
   Id reduced(Op op, const llvm::Value& vector, Block seen_from);
   Id opaque(const llvm::Value& source);
+
+  // threads.cpp
+  std::optional<Id> special_register(llvm::StringRef name);
+  Id from_broadcast(const llvm::IntrinsicInst& shuffle);
+  Id from_election(const llvm::ExtractValueInst& member);
+  Id from_exchange(const llvm::Instruction& call, const Exchange& exchange);
 
   // branches.cpp
   Id path(Block from, Block to);
@@ -74,6 +82,7 @@ class Translator {
   const Memory& memory_;
   Summary& summary_;
   Expressions& built_;
+  std::optional<Triple> cluster_;
   llvm::DominatorTree tree_;
   llvm::PostDominatorTree post_tree_;
   llvm::LoopInfo loops_;

@@ -54,18 +54,13 @@ unsigned lanes_of(const llvm::Value& source) {
   return type != nullptr && type->getNumElements() <= 64 ? type->getNumElements() : 0;
 }
 
-/// The leaf and axis of a special register, such as llvm.nvvm.read.ptx.sreg.tid.x.
-std::optional<std::pair<Op, int>> special_register(llvm::StringRef name) {
-  if (!name.consume_front("llvm.nvvm.read.ptx.sreg.")) return std::nullopt;
-  const auto [family, axis] = name.split('.');
-  if (axis != "x" && axis != "y" && axis != "z") return std::nullopt;
-  for (const auto& [spelt, op] : {std::pair{"tid", Op::thread},
-                                  {"ctaid", Op::block},
-                                  {"ntid", Op::block_size},
-                                  {"nctaid", Op::grid_size}}) {
-    if (family == spelt) return std::pair(op, axis[0] - 'x');
-  }
-  return std::nullopt;
+/// The offset of a constant address in the one array that Triton keeps in shared memory.
+std::optional<std::int64_t> shared_offset(const llvm::Constant& address,
+                                          const llvm::DataLayout& layout) {
+  if (!is_shared_pointer(address)) return std::nullopt;
+  llvm::APInt offset(layout.getIndexTypeSizeInBits(address.getType()), 0);
+  const llvm::Value* array = address.stripAndAccumulateConstantOffsets(layout, offset, true);
+  return array->getName() == "global_smem" ? offset.trySExtValue() : std::nullopt;
 }
 
 }  // namespace
@@ -82,6 +77,7 @@ Translator::Translator(llvm::Function& kernel, const Memory& memory, Summary& su
     : memory_(memory),
       summary_(summary),
       built_(summary.expressions),
+      cluster_(cluster_shape(kernel, summary.blocks_per_program)),
       tree_(kernel),
       post_tree_(kernel),
       loops_(tree_),
@@ -106,6 +102,10 @@ Id Translator::defined(const llvm::Value* source, unsigned lane) {
   const int bits = bits_of(*source->getType());
   if (bits == 0) return opaque(*source);
   if (const auto* constant = dyn_cast<llvm::Constant>(source)) {
+    const llvm::Function& kernel = *tree_.getRoot()->getParent();
+    if (const auto offset = shared_offset(*constant, kernel.getDataLayout());
+        offset && is_triton(kernel))
+      return built_.constant(bits, *offset);
     if (source->getType()->isVectorTy()) constant = constant->getAggregateElement(lane);
     if (llvm::isa_and_nonnull<llvm::ConstantPointerNull>(constant)) return built_.constant(bits, 0);
     const auto* integer = llvm::dyn_cast_or_null<llvm::ConstantInt>(constant);
@@ -135,7 +135,8 @@ Id Translator::opaque(const llvm::Value& source) {
     origin = llvm::cast<Instruction>(origin)->getOperand(0);
   }
   const std::span<const Touch> touches = memory_.touches(*origin);
-  const bool is_loaded = !touches.empty() && !memory_.roots(*touches[0].address->get()).empty();
+  const bool is_loaded =
+      !touches.empty() && touches[0].gives_result && !memory_.roots(*touches[0].address).empty();
   const int bits = bits_of(*source.getType());
   return built_.fresh(is_loaded ? Op::loaded : Op::unknown, bits > 0 ? bits : 64);
 }
@@ -178,9 +179,13 @@ Id Translator::from_instruction(const Instruction& instruction, unsigned lane) {
     case Instruction::InsertElement:
     case Instruction::ShuffleVector:
       return from_vector(instruction, lane);
+    case Instruction::ExtractValue:
+      return from_election(llvm::cast<llvm::ExtractValueInst>(instruction));
     default:
       break;
   }
+  if (const std::optional<Exchange> exchange = as_exchange(instruction))
+    return from_exchange(instruction, *exchange);
   const auto* call = dyn_cast<llvm::IntrinsicInst>(&instruction);
   return call ? from_intrinsic(*call, lane) : opaque(instruction);
 }
@@ -276,8 +281,10 @@ Id Translator::from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane) {
   const auto with = [&](Op op, Id left, std::int64_t right) {
     return built_.binary(op, left, built_.constant(bits, right));
   };
-  if (const auto found = special_register(call.getCalledFunction()->getName())) {
-    return built_.leaf(found->first, bits, found->second);
+  if (llvm::StringRef name = call.getCalledFunction()->getName();
+      name.consume_front("llvm.nvvm.read.ptx.sreg.")) {
+    const std::optional<Id> known = bits == 32 ? special_register(name) : std::nullopt;
+    return known ? *known : opaque(call);
   }
   if (const std::optional<Op> op = find_op(reduction_ops, call.getIntrinsicID());
       op && lanes_of(*call.getArgOperand(0)) > 0) {
@@ -308,33 +315,11 @@ Id Translator::from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane) {
       }
       return result;
     }
-    case intrinsic::nvvm_read_ptx_sreg_warpsize:
-      return built_.constant(bits, 32);
-    case intrinsic::nvvm_read_ptx_sreg_laneid:
-      return summary_.threads ? with(Op::bit_and, built_.leaf(Op::thread, bits, 0), 31)
-                              : opaque(call);
     case intrinsic::nvvm_shfl_sync_idx_i32:
       return from_broadcast(call);
     default:
       return opaque(call);
   }
-}
-
-/// A shuffle that gives each thread the value of its warp's first lane, which is how Triton gets
-/// the number of a warp. Any other shuffle is unknown.
-Id Translator::from_broadcast(const llvm::IntrinsicInst& shuffle) {
-  const auto is = [&](unsigned i, std::int64_t expected) {
-    const auto* constant = dyn_cast<llvm::ConstantInt>(shuffle.getArgOperand(i));
-    return constant != nullptr && constant->getSExtValue() == expected;
-  };
-  if (!summary_.threads || !is(0, -1) || !is(2, 0) || !is(3, 31) ||
-      loops_.getLoopFor(shuffle.getParent())) {
-    return opaque(shuffle);
-  }
-  const Id thread = built_.leaf(Op::thread, 32, 0);
-  const Id first_lane = built_.binary(Op::bit_and, thread, built_.constant(32, -32));
-  return built_.substituted(value(shuffle.getArgOperand(1), shuffle.getParent()), thread,
-                            first_lane);
 }
 
 }  // namespace strideguard::ir
