@@ -85,7 +85,7 @@ TEST(Summary, TellsWhatEachParameterIsFor) {
 }
 
 TEST(Summary, OnlyAnIntegerInWhichAddressesAreLinearMayBeAStride) {
-  const auto only_addresses = [](const char* steps) {
+  const auto only_addresses = [](std::string_view steps) {
     return summarize(triton_ir(detail::concat(steps, R"(
       %q = getelementptr i8, ptr addrspace(1) %p, i32 %i
       store i8 0, ptr addrspace(1) %q)")))
@@ -103,6 +103,19 @@ TEST(Summary, OnlyAnIntegerInWhichAddressesAreLinearMayBeAStride) {
         "%c = trunc i32 %n to i1\n%i = select i1 %c, i32 %t, i32 0",
         R"(%i = call i32 asm "popc.b32 $0, $1;", "=r,r"(i32 %n))"})
     EXPECT_FALSE(only_addresses(other)) << other;
+
+  // Of the lanes (n, t), the first is multiplied and the second is masked, or the other way round.
+  const auto packed = [&](const char* lanes) {
+    return only_addresses(
+        detail::concat(R"(%v = insertelement <2 x i32> poison, i32 %n, i32 0
+      %w = insertelement <2 x i32> %v, i32 %t, i32 1
+      %products = mul <2 x i32> %w, <i32 3, i32 3>
+      %masked = and <2 x i32> %w, <i32 7, i32 7>
+      %terms = shufflevector <2 x i32> %products, <2 x i32> %masked, <2 x i32> )",
+                       lanes, "\n%i = call i32 @llvm.vector.reduce.add.v2i32(<2 x i32> %terms)"));
+  };
+  EXPECT_TRUE(packed("<i32 0, i32 3>"));
+  EXPECT_FALSE(packed("<i32 2, i32 1>"));
 }
 
 TEST(Summary, FindsAKernelByAnyOfItsNames) {

@@ -1,11 +1,13 @@
 #include "read/llvm/linearity.hpp"
 
+#include <llvm/ADT/Sequence.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/PatternMatch.h>
 
 // The linear steps, and the other spellings that LLVM gives them: `x ^ -1` for `-1 - x`, and a mask
-// or a pair of shifts for a cast to 32 bits and back.
+// or a pair of shifts for a cast to 32 bits and back. The slice is one of lanes, since LLVM packs
+// unrelated integers into a vector.
 
 namespace strideguard::ir {
 namespace {
@@ -52,23 +54,70 @@ bool ends_slice(const llvm::User& user) {
           llvm::all_of(user.users(), llvm::IsaPred<llvm::AssumeInst>));
 }
 
+/// One lane of a value. A scalar has only lane 0.
+using Lane = std::pair<const llvm::Value*, unsigned>;
+
+/// The lanes of an instruction's result that one lane of an operand goes into.
+llvm::SmallVector<unsigned> lanes_reached(const llvm::Use& use, unsigned lane) {
+  const llvm::User* user = use.getUser();
+  const auto lanes_in = [](const llvm::Value* value) {
+    const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+    return vector != nullptr ? vector->getNumElements() : 1;
+  };
+  llvm::SmallVector<unsigned> lanes;
+  if (const auto* shuffle = llvm::dyn_cast<llvm::ShuffleVectorInst>(user)) {
+    const auto source = static_cast<int>(use.getOperandNo() * lanes_in(use) + lane);
+    for (unsigned each = 0; each < lanes_in(user); ++each) {
+      if (shuffle->getMaskValue(each) == source) lanes.push_back(each);
+    }
+    return lanes;
+  }
+  const bool inserts = llvm::isa<llvm::InsertElementInst>(user);
+  if (inserts || llvm::isa<llvm::ExtractElementInst>(user)) {
+    if (const auto* index = llvm::dyn_cast<llvm::ConstantInt>(user->getOperand(inserts ? 2 : 1))) {
+      if (use.getOperandNo() == 1) return {static_cast<unsigned>(index->getLimitedValue(~0U))};
+      if (index->equalsInt(lane) != inserts) lanes.push_back(inserts ? lane : 0);
+      return lanes;
+    }
+  } else if (lanes_in(use) == lanes_in(user) &&
+             llvm::isa<llvm::BinaryOperator, llvm::CastInst, llvm::CmpInst, llvm::SelectInst,
+                       llvm::PHINode, llvm::FreezeInst>(user)) {
+    return {lane};
+  }
+  return llvm::to_vector(llvm::seq(lanes_in(user)));
+}
+
+/// Whether a lane is in use. Where lanes need different operations, LLVM does each of those on the
+/// whole vector, and a shuffle then leaves out the lanes that it does not need.
+bool is_kept(const Lane& lane) {
+  if (!llvm::isa<llvm::BinaryOperator>(lane.first) || !lane.first->getType()->isVectorTy())
+    return true;
+  return llvm::any_of(lane.first->uses(), [&](const llvm::Use& use) {
+    return !lanes_reached(use, lane.second).empty();
+  });
+}
+
 }  // namespace
 
 bool reaches_only_addresses(const llvm::Argument& parameter, const Memory& memory) {
-  llvm::SetVector<const llvm::Value*> derived;
-  derived.insert(&parameter);
+  llvm::SetVector<Lane> derived;
+  derived.insert({&parameter, 0});
   for (std::size_t next = 0; next < derived.size(); ++next) {
-    if (memory.is_sunk(*derived[next])) return false;
-    for (const llvm::Use& use : derived[next]->uses()) {
+    const auto [value, lane] = derived[next];
+    if (memory.is_sunk(*value)) return false;
+    for (const llvm::Use& use : value->uses()) {
       if (ends_slice(*use.getUser())) continue;
-      if (!is_linear_in(use)) return false;
-      derived.insert(use.getUser());
+      for (const unsigned reached : lanes_reached(use, lane)) {
+        if (!is_kept({use.getUser(), reached})) continue;
+        if (!is_linear_in(use)) return false;
+        derived.insert({use.getUser(), reached});
+      }
     }
   }
-  return llvm::none_of(derived, [&](const llvm::Value* each) {
-    const auto* product = llvm::dyn_cast<llvm::MulOperator>(each);
-    return product != nullptr && derived.contains(product->getOperand(0)) &&
-           derived.contains(product->getOperand(1));
+  return llvm::none_of(derived, [&](const Lane& each) {
+    const auto* product = llvm::dyn_cast<llvm::MulOperator>(each.first);
+    return product != nullptr && derived.contains({product->getOperand(0), each.second}) &&
+           derived.contains({product->getOperand(1), each.second});
   });
 }
 
