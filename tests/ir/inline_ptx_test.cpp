@@ -69,10 +69,11 @@ TEST(InlinePtx, ReadsAnAddressHoweverItIsSpelt) {
            R"(.pragma \22a;b\22; st.b8 [$0+16], 0;)",
            "prefetch.global.L2 [$0+4096]; st.b8 [$0+16], 0;",
            "{ .reg .b64 a<2>; add.s64 a0, $0, 9; cvta.to.global.u64 a1, a0; st.b8 [a1+7], 0; }",
-           "{ .reg .b64 a; .reg .b32 i; mov.u32 i, %tid.x; mad.wide.s32 a, i, 5, $0; st.b8 [a+1], "
-           "0; }",
-           "{ .reg .b64 a; .reg .pred q; mov.b64 a, $0; setp.eq.u32 q, $1, 3; @q add.u64 a, a, 16; "
-           "st.b8 [a], 0; }",
+           ("{ .reg .b64 a; .reg .b32 i; mov.u32 i, %tid.x; mad.wide.s32 a, i, 5, $0; st.b8 [a+1], "
+            "0; }"),
+           ("{ .reg .b64 a; .reg .pred q; mov.b64 a, $0; setp.eq.u32 q, $1, 3; @q add.u64 a, a, "
+            "16; "
+            "st.b8 [a], 0; }"),
        }) {
     SCOPED_TRACE(ptx);
     expect_need(with_ptx(ptx), 96 + 16 + 1);

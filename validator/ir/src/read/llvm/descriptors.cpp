@@ -30,7 +30,7 @@ bool clears(const Touch& touch) {
   const auto is_zero = [](llvm::Value* part) {
     return llvm::isa<llvm::Constant>(part) && llvm::cast<llvm::Constant>(part)->isNullValue();
   };
-  return touch.is_shared && llvm::all_of(touch.stored, is_zero);
+  return !touch.stored.empty() && llvm::all_of(touch.stored, is_zero);
 }
 
 /// The fields of a draft when it is published. They are empty if its beginning is not found.

@@ -172,6 +172,7 @@ class Lifter {
     if (first.kind == PtxOperand::Kind::address) return {};
     if (first.kind == PtxOperand::Kind::name) return {first.name};
     std::vector<std::string> names;
+    names.reserve(first.parts.size());
     for (const PtxOperand& part : first.parts) names.push_back(part.name);
     return names;
   }

@@ -53,7 +53,7 @@ std::optional<Id> Unifier::by_operands(Id zero, Id one) {
   const bool is_sum = a.op == Op::add || a.op == Op::subtract;
   const bool keeps_factor =
       a.op == Op::multiply && a.operands[0] == b.operands[0] && !built_.constant_in(a.operands[1]);
-  if (count != 2 || !(is_sum || keeps_factor || a.operands[1] == b.operands[1]))
+  if (count != 2 || (!is_sum && !keeps_factor && a.operands[1] != b.operands[1]))
     return std::nullopt;
   const Id left = either(a.operands[0], b.operands[0]);
   return built_.binary(a.op, left, either(a.operands[1], b.operands[1]));
