@@ -2,6 +2,7 @@ strideguard_add_library(launcher
   src/config_rule.cpp
   src/decide.cpp
   src/decision_cache.cpp
+  src/harmless.cpp
   src/host_backend.cpp
   src/image.cpp
   src/kernel.cpp

@@ -22,7 +22,7 @@ endif()
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
   src/backend.cpp
-  src/code.cpp
+  src/caller.cpp src/code.cpp
   src/contracts.cpp
   src/dlpack.cpp
   src/guarded_call.cpp

@@ -11,6 +11,7 @@ strideguard_add_library(validator
   src/finding.cpp
   src/layout.cpp
   src/layout_finding.cpp
+  src/origin.cpp
   src/overlap.cpp
   src/policy.cpp
   src/promotion.cpp

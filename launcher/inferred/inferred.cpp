@@ -1,111 +1,282 @@
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include <strideguard/detail/inferred.hpp>
+#include <strideguard/ir/repair.hpp>
+
+// A compiler folds constants into the code, and Triton also folds in any integer that is 1. The
+// code that runs then does not show which index such a stride scales. So where a folded stride
+// would be different for a contiguous tensor, the bounds are judged on the code that runs, and the
+// layouts on general code, which has that stride as a parameter.
 
 namespace strideguard::detail {
+namespace {
+
+/// The origin of an argument. A declaration beats what the source has found.
+Origin origin_at(const Launch& launch, std::size_t position) {
+  const Parameter& parameter = launch.call.parameters[position];
+  if (parameter.role == Role::stride)
+    return {Origin::Kind::stride, parameter.sources, parameter.axis, parameter.scale};
+  if (parameter.role == Role::scalar || parameter.role == Role::size)
+    return {Origin::Kind::no_stride};
+  return launch.origins != nullptr ? launch.origins->by_position.at(position) : Origin{};
+}
+
+/// Whether a number equals a stride that some tensor would not have if it were contiguous.
+bool equals_unusual_stride(std::span<const Argument> arguments, std::int64_t number) {
+  return std::ranges::any_of(arguments, [&](const Argument& each) {
+    if (each.view == nullptr || each.view->is_contiguous()) return false;
+    const Dims usual = contiguous_strides(each.view->shape());
+    for (int axis = 0; axis < each.view->rank(); ++axis) {
+      if (stride_matters(*each.view, axis) && each.view->strides()[axis] == number &&
+          usual[axis] != number)
+        return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace
+
+/// A launch in the judge's terms, which has the arguments in the order of the IR's parameters.
+class InferredCode::Translation {
+ public:
+  Translation(const InferredCode& code, const Launch& launch) : code_(code) {
+    std::vector<std::size_t> number_at(launch.call.size());
+    for (const auto& [name, position] : code.places_) {
+      if (position) number_at[*position] = names_.size();
+      names_.push_back(name.empty() ? launch.call.name(*position) : name);
+      origins_.push_back(position ? origin_at(launch, *position) : Origin{});
+      trust_.push_back(position ? code.trust_[*position] : ir::Trust::none);
+    }
+    for (Origin& origin : origins_) {
+      for (std::size_t& tensor : origin.tensors) tensor = number_at[tensor];
+    }
+    arguments_ = translate(launch.call.arguments);
+    const Extents& grid = launch.config.grid;
+    judged = {.grid = {grid.x * code.summary_.blocks_per_program, grid.y, grid.z},
+              .block = {*code.summary_.threads, 1, 1},
+              .arguments = arguments_,
+              .constants = arguments_.size() - code.summary_.parameters.size(),
+              .origins = origins_,
+              .names = names_,
+              .trust = trust_};
+  }
+  Translation(const Translation&) = delete;
+  Translation& operator=(const Translation&) = delete;
+
+  /// An address that is passed as an integer is opaque.
+  std::vector<Argument> translate(std::span<const Argument> given) const {
+    std::vector<Argument> arguments;
+    for (const auto& [name, position] : code_.places_) {
+      const std::span<const ir::Formal> formals = code_.summary_.parameters;
+      const bool is_pointer = arguments.size() < formals.size() &&
+                              formals[arguments.size()].kind == ir::Formal::Kind::pointer;
+      const bool is_known = position && (!is_pointer || given[*position].view != nullptr);
+      arguments.push_back(is_known ? given[*position] : Argument(Argument::Kind::opaque));
+    }
+    return arguments;
+  }
+
+  ir::Launch judged;
+
+ private:
+  const InferredCode& code_;
+  std::vector<std::string> names_;
+  std::vector<Origin> origins_;
+  std::vector<ir::Trust> trust_;
+  std::vector<Argument> arguments_;
+};
 
 InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places,
-                           std::size_t arguments, std::vector<std::int64_t> constants,
-                           const std::vector<std::string>& waivers)
-    : summary_(std::move(summary)), constants_(std::move(constants)) {
+                           std::vector<ir::Trust> trust)
+    : summary_(std::move(summary)), places_(places), trust_(std::move(trust)) {
   if (places.size() != summary_.parameters.size() || !summary_.threads) {
     throw ir::UnreadableIr("its parameters cannot be matched with the kernel's");
   }
-  relevant_bits.resize(arguments);
-  for (const auto& [name, position] : places) {
-    const auto matches = [&](const std::string& glob) {
-      return fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
-             fnmatch(glob.c_str(), name.substr(0, name.find('.')).c_str(), 0) == 0;
-    };
-    if (std::ranges::any_of(waivers, matches)) waived_.push_back(name);
-    if (position)
-      relevant_bits.at(*position) = relevant_bits_of(summary_.parameters[names_.size()]);
-    names_.push_back(name);
-    positions_.push_back(position);
+  relevant_bits.resize(trust_.size());
+  std::vector<bool> is_parameter(trust_.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (!places[i].second) continue;
+    relevant_bits.at(*places[i].second) = relevant_bits_of(summary_.parameters[i]);
+    is_parameter[*places[i].second] = true;
+  }
+  for (std::size_t position = 0; position < is_parameter.size(); ++position) {
+    if (!is_parameter[position]) places_.emplace_back("", position);
   }
 }
 
-/// What no verdict may depend on is opaque, and so is an address that is passed as an integer.
-std::vector<Argument> InferredCode::arguments_of_ir(std::span<const Argument> given) const {
-  std::vector<Argument> arguments(names_.size(), Argument(Argument::Kind::opaque));
-  for (std::size_t i = 0; i < names_.size(); ++i) {
-    if (!positions_[i]) continue;
-    const ir::Formal& formal = summary_.parameters[i];
-    const Argument& argument = given[*positions_[i]];
-    if (formal.kind == ir::Formal::Kind::pointer ? argument.view != nullptr : formal.matters) {
-      arguments[i] = argument;
-    }
+InferredCode InferredCode::unreadable(const std::string& reason, const std::vector<Place>& tensors,
+                                      std::vector<ir::Trust> trust) {
+  ir::Summary summary;
+  summary.threads = 1;
+  summary.parameters.assign(tensors.size(), {.name = "",
+                                             .kind = ir::Formal::Kind::pointer,
+                                             .is_read = true,
+                                             .is_written = true,
+                                             .escape = reason});
+  return {std::move(summary), tensors, std::move(trust)};
+}
+
+std::shared_ptr<const InferredCode> InferredCode::showing_strides(const Launch& launch,
+                                                                  bool with_guesses) const {
+  if (!general) return nullptr;
+  const std::span<const Argument> arguments = launch.call.arguments;
+  Positions strides;
+  Positions with_ones;
+  Positions with_all;
+  for (const auto& [name, place] : std::span(places_).subspan(summary_.parameters.size())) {
+    const std::size_t position = *place;
+    const std::int64_t value = arguments[position].integer;
+    if (arguments[position].kind != Argument::Kind::integer) continue;
+    const Origin origin = confirmed(origin_at(launch, position), arguments, position);
+    const bool is_unusual = equals_unusual_stride(arguments, value);
+    const bool is_needed = contiguous_value(origin, arguments, position) != value ||
+                           (origin.is_stride() && is_unusual);
+    // A view with a stride of 0 may have its real stride passed apart.
+    const bool may_be_stride = with_guesses && origin.kind != Origin::Kind::no_stride &&
+                               (is_unusual || (value == 1 && equals_unusual_stride(arguments, 0)));
+    if (is_needed) strides.push_back(position);
+    if (is_needed || (may_be_stride && value == 1)) with_ones.push_back(position);
+    if (is_needed || may_be_stride) with_all.push_back(position);
   }
-  return arguments;
+  // A constant that only equals a stride, such as the size of a block, may have to stay one.
+  for (const Positions& positions : {with_all, with_ones, strides}) {
+    if (positions.empty()) break;
+    if (auto code = general(positions)) return code;
+  }
+  return nullptr;
 }
 
-ir::Launch InferredCode::launch_of(std::span<const Argument> of_ir, const Extents& grid) const {
-  return {{grid.x, grid.y, grid.z}, {*summary_.threads, 1, 1}, of_ir, constants_};
-}
-
-Verdicts InferredCode::judge(std::span<const Argument> arguments, const Extents& grid) const try {
-  const std::vector<Argument> of_ir = arguments_of_ir(arguments);
-  const ir::Launch launch = launch_of(of_ir, grid);
-  const ir::Judgement judgement = ir::judge(summary_, launch);
+Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
+                                    bool with_uses) const {
+  Translation translation(*this, launch);
+  translation.judged.wants_bounds = questions != Questions::layouts;
+  translation.judged.wants_layouts = questions != Questions::bounds;
+  translation.judged.wants_footprints = with_uses;
+  const ir::Judgement judgement = ir::judge(summary_, translation.judged);
   Verdicts verdicts{.worst = judgement.verdict};
-  for (const ir::Ruling& ruling : judgement.rulings) {
-    const std::string& name = names_[ruling.argument];
-    PointerVerdict& pointer = verdicts.pointers.emplace_back(
-        PointerVerdict{.name = name,
-                       .verdict = ruling.verdict,
-                       .is_gathered = summary_.parameters[ruling.argument].is_gathered,
-                       .is_waived = ruling.is_error() && std::ranges::count(waived_, name) > 0});
+  for (const ir::Trust each : trust_)
+    verdicts.uses.push_back({.is_waived = each == ir::Trust::all});
+  for (std::size_t i = 0; i < judgement.rulings.size(); ++i) {
+    const ir::Ruling& ruling = judgement.rulings[i];
+    const auto& [name, position] = places_[ruling.argument];
+    PointerVerdict& pointer = verdicts.pointers.emplace_back(PointerVerdict{
+        .name = name,
+        .verdict = ruling.verdict,
+        .is_gathered = summary_.parameters[ruling.argument].is_gathered,
+        .is_waived = ruling.is_error() && position && trust_[*position] == ir::Trust::all});
+    if (position && !summary_.loads_pointers) {
+      const ir::Footprint& footprint = judgement.footprints[i];
+      Use& use = verdicts.uses[*position];
+      if (footprint.is_bounded) use.bytes = footprint.bytes;
+      use.has_stores = footprint.has_stores;
+      use.has_atomics = footprint.has_atomics;
+    }
     if (ruling.verdict == Verdict::safe) continue;
-    pointer.finding = ir::to_finding(ruling, launch, name, ir::Addresses::real);
-    pointer.finding->argument = positions_[ruling.argument];
+    pointer.finding = ir::to_finding(ruling, translation.judged, name, ir::Addresses::real);
+    pointer.finding->argument = position;
   }
   return verdicts;
+}
+
+Verdicts InferredCode::judge(const Launch& launch, bool with_uses) const try {
+  const auto judged_on = [&](const std::shared_ptr<const InferredCode>& other) {
+    if (other == nullptr) return own_verdicts(launch, Questions::both, with_uses);
+    Verdicts verdicts = own_verdicts(launch, Questions::bounds, with_uses);
+    Verdicts layouts = other->own_verdicts(launch, Questions::layouts, false);
+    verdicts.worst = std::max(verdicts.worst, layouts.worst);
+    for (std::size_t i = 0; i < verdicts.pointers.size(); ++i) {
+      PointerVerdict& pointer = verdicts.pointers[i];
+      PointerVerdict& of_layout = layouts.pointers.at(i);
+      // A race that comes of misreading the layout is gone once that is repaired.
+      const bool explains_race = of_layout.verdict == Verdict::suspect && pointer.finding &&
+                                 pointer.finding->rule == Rule::aliasing;
+      if (of_layout.verdict > pointer.verdict || explains_race) pointer = std::move(of_layout);
+    }
+    return verdicts;
+  };
+  const auto first = showing_strides(launch, false);
+  Verdicts verdicts = judged_on(first);
+  if (std::ranges::count(verdicts.pointers, Verdict::suspect, &PointerVerdict::verdict) == 0)
+    return verdicts;
+  const auto second = showing_strides(launch, true);
+  return second == first ? verdicts : judged_on(second);
 } catch (const InvalidArgument&) {
   return {};  // An argument is of another kind than its parameter, which the source will report.
 }
 
-ir::LaunchContract InferredCode::contract_of_ir(const Call& call, const Extents& grid) const {
-  const std::vector<Argument> of_ir = arguments_of_ir(call.arguments);
-  return ir::launch_contract(summary_, launch_of(of_ir, grid), names_, waived_);
+std::vector<Parameter> InferredCode::contract_for(const Launch& launch,
+                                                  std::span<const Finding> findings) const {
+  const auto other = showing_strides(launch, false);
+  const InferredCode& code = other != nullptr ? *other : *this;
+  const Call& call = launch.call;
+  std::vector<bool> is_faulty(code.places_.size());
+  bool repairs_a_declared_layout = false;
+  for (const Finding& finding : findings) {
+    if (!finding.argument || call.tensor(*finding.argument) == nullptr) continue;
+    // A contiguous tensor may be out of bounds because it is walked by another's stride.
+    if (finding.rule != Rule::layout && finding.rule != Rule::out_of_bounds && !finding.repairable)
+      continue;
+    is_faulty[std::ranges::find(code.places_, finding.argument, &Place::second) -
+              code.places_.begin()] = true;
+    repairs_a_declared_layout |= trust_[*finding.argument] == ir::Trust::layout;
+  }
+  const std::vector<bool> is_copied =
+      ir::tensors_to_copy(code.summary_, Translation(code, launch).judged, std::move(is_faulty));
+
+  std::vector<Parameter> parameters(call.parameters.begin(), call.parameters.end());
+  std::vector<bool> may_move(call.size());
+  for (std::size_t i = 0; i < is_copied.size(); ++i) {
+    if (!is_copied[i]) continue;
+    const std::size_t position = *code.places_[i].second;
+    may_move[position] = !call.arguments[position].view->is_contiguous();
+    if (trust_[position] != ir::Trust::none) continue;
+    parameters[position].layout = {};
+    const auto own = static_cast<std::size_t>(std::ranges::find(places_, position, &Place::second) -
+                                              places_.begin());
+    if (own >= summary_.parameters.size()) continue;
+    parameters[position].align = summary_.parameters[own].align;
+  }
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    Parameter& parameter = parameters[position];
+    if (parameter.role != Role::undeclared) continue;
+    const Origin origin = confirmed(origin_at(launch, position), call.arguments, position);
+    if (origin.kind == Origin::Kind::stride && may_move[origin.tensors[0]]) {
+      parameter.role = Role::stride;
+      parameter.of = {parameters[origin.tensors[0]].name};
+      parameter.axis = origin.axis;
+      parameter.scale = origin.scale;
+      parameter.value_type = Dtype::int64;
+    } else if (origin.kind != Origin::Kind::unknown || !repairs_a_declared_layout) {
+      parameter.role = Role::scalar;  // It is for obstacle_to() to say whether it goes stale.
+    }
+  }
+  return parameters;
 }
 
-LaunchContract InferredCode::contract_for(const Call& call, const Extents& grid) const {
-  const InferredCode* code = this;
-  ir::LaunchContract inferred = contract_of_ir(call, grid);
-  // This code may lack a stride for being 1, or count on one that 16 divides.
-  const bool is_in_doubt =
-      !inferred.obstacle.empty() || (has_folded_ones && !inferred.clears_constants);
-  const auto other = is_in_doubt && general ? general() : nullptr;
-  if (other != nullptr) {
-    ir::LaunchContract of_other = other->contract_of_ir(call, grid);
-    if (of_other.obstacle.empty())
-      std::tie(code, inferred) = std::pair(other.get(), std::move(of_other));
+std::vector<Decision::Integer> InferredCode::stale_strides(const Launch& launch) const {
+  const std::span<const Argument> arguments = launch.call.arguments;
+  std::vector<Decision::Integer> integers;
+  for (std::size_t position = 0; position < arguments.size(); ++position) {
+    const Origin origin = confirmed(origin_at(launch, position), arguments, position);
+    const std::int64_t value = contiguous_value(origin, arguments, position);
+    if (origin.kind == Origin::Kind::foreign_stride && !origin.tensors.empty() &&
+        value != arguments[position].integer)
+      integers.push_back({position, value, sizeof(value)});
   }
-  if (!inferred.obstacle.empty()) return {.obstacle = inferred.obstacle};
+  return integers;
+}
 
-  // The call keeps its roles, and whatever else is declared.
-  std::vector<Parameter> parameters(call.parameters.begin(), call.parameters.end());
-  for (std::size_t position = 0; position < parameters.size(); ++position) {
-    Parameter& parameter = parameters[position];
-    const auto place = std::ranges::find(code->positions_, position);
-    if (place == code->positions_.end()) {
-      const bool is_cleared = parameter.role == Role::undeclared && inferred.clears_constants;
-      if (is_cleared) parameter.role = Role::scalar;
-      continue;
-    }
-    const Parameter& found = inferred.parameters[place - code->positions_.begin()];
-    if (parameter.is_tensor() && found.is_tensor()) {
-      parameter.layout = found.layout;
-      parameter.align = found.align;
-      parameter.shared = found.shared;
-    } else if (parameter.role == Role::undeclared && !found.is_tensor()) {
-      parameter = found;
-      if (parameter.is_derived()) parameter.value_type = Dtype::int64;
-    }
-  }
-  return {.parameters = std::move(parameters)};
+std::optional<Obstacle> InferredCode::obstacle_to(const Launch& launch,
+                                                  std::span<const Argument> repaired) const {
+  const auto other = showing_strides(launch, false);
+  const InferredCode& code = other != nullptr ? *other : *this;
+  const Translation translation(code, launch);
+  auto found =
+      ir::find_repair_obstacle(code.summary_, translation.judged, translation.translate(repaired));
+  if (!found) return std::nullopt;
+  return Obstacle{code.places_[found->argument].second.value_or(launch.call.size()),
+                  std::move(found->reason), std::move(found->advice)};
 }
 
 }  // namespace strideguard::detail

@@ -2,9 +2,11 @@
 #include <iterator>
 
 #include <strideguard/detail/decide.hpp>
+#include <strideguard/overlap.hpp>
 
 #include "decision_cache.hpp"
 #include "fast_path.hpp"
+#include "harmless.hpp"
 #include "messages.hpp"
 #include "repair.hpp"
 
@@ -32,14 +34,18 @@ Circumstances circumstances_of(Launch& launch) {
           .may_copy = launch.may_copy};
 }
 
-/// Adds a finding for each pointer that is `suspect` or `wrong`. It skips a pointer that is waived,
-/// or that already has an error which no copy can repair.
+/// Drops the findings that the code shows to be harmless, and adds one for each pointer that is
+/// `suspect` or `wrong`. It skips a pointer that is waived, or that already has an error which no
+/// copy can repair, or a finding under the same rule.
 void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   std::vector<Finding>& findings = decision.findings;
-  decision.verdicts = code.judge(launch.call.arguments, launch.config.grid);
+  decision.verdicts = code.judge(launch, !findings.empty());
+  drop_harmless(launch.call, decision.verdicts.uses, findings);
+  decision.contract_errors = findings.size();
   for (const PointerVerdict& pointer : decision.verdicts.pointers) {
     const auto says_it = [&](const Finding& other) {
-      return other.argument == pointer.finding->argument && !other.repairable;
+      return other.argument == pointer.finding->argument &&
+             (!other.repairable || other.rule == pointer.finding->rule);
     };
     if (pointer.verdict >= Verdict::suspect && !pointer.is_waived &&
         std::ranges::none_of(findings, says_it)) {
@@ -48,26 +54,56 @@ void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   }
 }
 
-/// The copies that the policy asks for. The planner knows only contracts, so a launch that its
-/// code speaks against is planned under the contract that the code yields for it.
+/// The arguments as the kernel gets them under a plan, with the new strides filled in.
+std::vector<Argument> repaired_arguments(const RepairPlan& plan) {
+  std::vector<Argument> arguments = plan.arguments;
+  for (const Decision::Integer& integer : plan.integers)
+    arguments[integer.position] = integer.value;
+  return arguments;
+}
+
+/// The copies that the policy asks for. The planner knows only contracts, so a launch that has code
+/// is planned under the contract that the code yields for it. The code then judges the plan.
 RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decision) {
   const Backend& backend = *launch.function.backend;
   FaultyCall faulty{launch.call, decision.findings, launch.device, decision.circumstances,
                     backend.wording()};
   faulty.circumstances.policy = policy;
-  if (policy != Policy::copy || decision.findings.size() == decision.contract_errors) {
+  const auto may_stage = [&](const Finding& finding) {
+    return finding.argument && faulty.may_stage(*finding.argument);
+  };
+  const Code* code = backend.code();
+  if (code == nullptr || decision.verdicts.pointers.empty() ||
+      std::ranges::none_of(decision.findings, may_stage)) {
     return plan_repair(faulty);
   }
-  LaunchContract inferred = backend.code()->contract_for(launch.call, launch.config.grid);
-  if (!inferred.obstacle.empty()) {
-    return {.obstacle = Obstacle{launch.call.size(), inferred.obstacle, {}}};
-  }
-  const Contract contract(kernel_name(launch.function), std::move(inferred.parameters));
+  const Contract contract(kernel_name(launch.function),
+                          code->contract_for(launch, decision.findings));
+  std::vector<Use> uses = decision.verdicts.uses;
+  uses.resize(launch.call.size());
   faulty.call = {contract, launch.call.arguments};
-  const std::vector<Finding> findings = find_errors(faulty.call, launch.device);
+  std::vector<Finding> findings = find_errors(faulty.call, launch.device);
+  drop_harmless(faulty.call, uses, findings);
   faulty.findings = findings;
+  faulty.uses = uses;
   RepairPlan plan = plan_repair(faulty);
-  if (plan.stages.empty()) plan.remaining = decision.findings;
+  const std::vector<Decision::Integer> stale = code->stale_strides(launch);
+  plan.integers.insert(plan.integers.end(), stale.begin(), stale.end());
+  plan.replaces_strides = !stale.empty() && policy == Policy::copy;
+  if (!plan.is_repair()) {
+    plan.remaining = decision.findings;
+    plan.integers = integers_for(launch.call, launch.call.arguments, launch.device);
+  } else if (!plan.obstacle && plan.can_fill_in) {
+    plan.obstacle = code->obstacle_to(launch, repaired_arguments(plan));
+  }
+  for (Stage& stage : plan.stages) {
+    const View& original = stage.original;
+    stage.write_back |= launch.has_hooks && stage.copy_in && !original.is_read_only() &&
+                        stage.copy.dtype() == original.dtype() &&
+                        self_overlap(original) == Overlap::no;
+    stage.only_changes = stage.write_back && stage.copy_in && !original.is_conj() &&
+                         !original.is_neg() && stage.copy.dtype() == original.dtype();
+  }
   return plan;
 }
 
@@ -84,7 +120,7 @@ bool must_refuse(const Launch& launch, Policy policy, const RepairPlan& plan) {
 void apply_policy(const Launch& launch, Decision& decision) {
   const Policy policy = decision.circumstances.policy;
   RepairPlan plan = plan_under(policy, launch, decision);
-  if (!launch.may_copy && !plan.stages.empty()) {
+  if (!launch.may_copy && plan.is_repair()) {
     plan.obstacle = {
         launch.call.size(),
         "the code that was about to run needs a copy that was not planned, and it is too "
@@ -94,6 +130,7 @@ void apply_policy(const Launch& launch, Decision& decision) {
   decision.is_refused = must_refuse(launch, policy, plan);
   if (!decision.is_refused) {
     decision.remarks = remarks_on(launch.call, decision, plan);
+    decision.is_repaired = plan.is_repair();
     decision.stages = std::move(plan.stages);
     decision.integers = std::move(plan.integers);
     return;

@@ -74,8 +74,9 @@ void add_launch(Key& key, const Launch& launch, const Code* code) {
   const Extents grid = code != nullptr ? launch.config.grid : Extents{};
   key.add(reinterpret_cast<std::uintptr_t>(launch.function.address),
           reinterpret_cast<std::uintptr_t>(launch.function.name.data()), call.fast_check->serial,
-          code != nullptr ? code->serial : 0, launch.device.kind, launch.device.index, grid.x,
-          grid.y, grid.z);
+          code != nullptr ? code->serial : 0,
+          launch.origins != nullptr ? launch.origins->serial : 0, launch.device.kind,
+          launch.device.index, launch.has_hooks, grid.x, grid.y, grid.z);
   for (std::size_t position = 0; position < call.size(); ++position) {
     const Argument& argument = call.arguments[position];
     const std::uint64_t relevant = code != nullptr ? code->relevant_bits[position] : 0;

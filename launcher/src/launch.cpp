@@ -37,7 +37,7 @@ bool execute(const Launch& launch, const Decision& decision, Values values) {
   for (const auto& [position, value, bytes] : decision.integers) {
     std::memcpy(values.by_argument[position], &value, bytes);  // Its low bytes come first.
   }
-  if (decision.stages.empty()) {
+  if (!decision.is_repaired) {
     backend.run(launch.function, launch.device, launch.config, values.by_parameter);
     return true;
   }

@@ -20,16 +20,23 @@ void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
   });
   // A tensor that is staged only for another's sake has no finding of its own.
   if (blocked == findings.end()) blocked = std::ranges::find_if(findings, &Finding::repairable);
-  if (blocked == findings.end() || obstacle.reason.empty()) return;
+  if (blocked == findings.end()) blocked = findings.begin();
+  if (obstacle.reason.empty()) return;
   blocked->message += concat(" ", wording.copy_policy, " cannot repair it: ", obstacle.reason, ".");
-  if (!obstacle.advice.empty()) blocked->fix += concat(", or ", obstacle.advice);
+  // The finding may already advise declaring the same argument.
+  const std::string_view subject =
+      std::string_view(obstacle.advice).substr(0, obstacle.advice.find(" with "));
+  if (!obstacle.advice.empty() && blocked->fix.find(concat(subject, " with ")) == std::string::npos)
+    blocked->fix += concat(", or ", obstacle.advice);
 }
 
 void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings) {
   std::int64_t total = 0;
   for (const Stage& stage : plan.stages) total += bytes_moved(stage);
   const std::string offer =
-      concat(", or launch with ", wording.copy_policy, " (copies ", bytes_text(total), ")");
+      concat(", or launch with ", wording.copy_policy,
+             plan.stages.empty() ? " (replaces the strides)"
+                                 : concat(" (copies ", bytes_text(total), ")"));
   const auto is_repaired = [&](const Finding& finding) {
     return finding.repairable && std::ranges::none_of(plan.remaining, [&](const Finding& left) {
              return left.argument == finding.argument && left.rule == finding.rule;
@@ -74,6 +81,8 @@ std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decis
       remarks.push_back({"launch repaired", detail, call.about(position, tie)});
     }
   }
+  if (plan.stages.empty() && plan.replaces_strides)
+    remarks.push_back({"launch repaired", " by replacing strides", decision.findings.front()});
   for (const Finding& finding : plan.remaining) {
     if (policy_at(call, finding.argument, decision.circumstances.policy) == Policy::warn) {
       remarks.push_back({"launched against its contract", "", finding});

@@ -169,9 +169,10 @@ class Obstacles {
     return std::nullopt;
   }
 
-  /// A kernel may walk two tensors with one stride, and nobody has said that this one does not.
+  /// A kernel may walk two tensors with one stride, and with no code to read, nothing says that
+  /// this one does not.
   std::optional<Obstacle> borrowed_stride() const {
-    if (!parameter_.inferred) return std::nullopt;
+    if (!parameter_.inferred || !faulty_.uses.empty()) return std::nullopt;
     for (std::size_t position = 0; position < call_.size(); ++position) {
       const Parameter& stride = call_.parameters[position];
       if (stride.role != Role::stride || takes_my_stride(position)) continue;

@@ -7,6 +7,8 @@
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
+#include "harmless.hpp"
+
 namespace strideguard::detail {
 namespace {
 
@@ -265,6 +267,7 @@ RepairPlan plan_repair(const FaultyCall& faulty) {
     return plan;
   }
   plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device);
+  drop_harmless(faulty.call, faulty.uses, plan.remaining);
   plan.obstacle = find_obstacle(faulty, plan);
   return plan;
 }

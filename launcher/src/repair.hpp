@@ -25,17 +25,12 @@ struct FaultyCall {
   Device device;
   Circumstances circumstances;
   Wording wording;
+  /// Empty unless the launch has code, which then has the last word on the plan.
+  std::span<const Use> uses{};
 
   bool may_stage(std::size_t position) const {
     return policy_at(call, position, circumstances.policy) == Policy::copy;
   }
-};
-
-/// Why the copies that a call needs must not be made.
-struct Obstacle {
-  std::size_t position;
-  std::string reason;  ///< Empty if the call's other findings say it.
-  std::string advice;  ///< What to declare instead, if anything would help.
 };
 
 struct RepairPlan {
@@ -44,10 +39,13 @@ struct RepairPlan {
   /// filled in. They refer to `stages`.
   std::vector<Argument> arguments{};
   std::vector<Decision::Integer> integers{};
-  bool can_fill_in = true;  ///< There is a value for each stride and size that is left out.
+  bool replaces_strides = false;  ///< Some of those were stale before any copy was made.
+  bool can_fill_in = true;        ///< There is a value for each stride and size that is left out.
   std::optional<Obstacle> obstacle{};
   /// What is still wrong once the copies are made.
   std::vector<Finding> remaining{};
+
+  bool is_repair() const { return !stages.empty() || replaces_strides; }
 };
 
 RepairPlan plan_repair(const FaultyCall& faulty);

@@ -28,7 +28,11 @@ bool Arguments::push_view(const Tensor& tensor) {
 bool Arguments::add(nb::handle value) {
   PyObject* const object = value.ptr();
   if (is_plain_torch_tensor(value)) {
-    if (const std::optional<TorchTensor> tensor = read_tensor(value)) return push_view(*tensor);
+    if (const std::optional<TorchTensor> tensor = read_tensor(value)) {
+      push_view(*tensor);
+      if (views_.back().device() == Device::host()) on_host_.emplace_back(views_.size() - 1, value);
+      return true;
+    }
   }
   if (PyBool_Check(object)) return push('b', object == Py_True);
   if (PyLong_Check(object)) return add_integer(value);
@@ -76,6 +80,15 @@ std::span<const Argument> Arguments::arguments() {
     if (argument.kind == Kind::tensor) argument.view = next++;
   }
   return arguments_;
+}
+
+void Arguments::note_pinned_memory() {
+  for (const auto& [number, tensor] : on_host_) {
+    if (!nb::cast<bool>(tensor.attr("is_pinned")())) continue;
+    TorchTensor pinned = *read_tensor(tensor);
+    pinned.described.device = {kDLCUDAManaged, 0};
+    views_[number] = View(pinned);
+  }
 }
 
 detail::Call Arguments::call(const Contract& contract) {

@@ -40,6 +40,9 @@ class Arguments {
   // Once all are added:
 
   std::span<const Argument> arguments();
+  std::span<const View> views() const { return views_; }
+  /// Takes PyTorch's pinned tensors for managed memory, since a GPU can reach both.
+  void note_pinned_memory();
   /// Throws InvalidArgument unless the contract has a parameter for each.
   detail::Call call(const Contract& contract);
   /// Where the launcher stores strides, sizes and the pointers of copies.
@@ -67,6 +70,8 @@ class Arguments {
   std::array<std::byte, 12288> stack_;
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
   std::pmr::vector<View> views_{&memory_};
+  /// The tensors in host memory, by their numbers among the views.
+  std::pmr::vector<std::pair<std::size_t, nb::handle>> on_host_{&memory_};
   std::pmr::vector<nb::object> others_{&memory_};
   std::pmr::vector<Argument> arguments_{&memory_};
   std::pmr::vector<std::int64_t> values_{&memory_};

@@ -1,5 +1,6 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/tuple.h>
 
 #include <strideguard/detail/inferred.hpp>
 
@@ -9,24 +10,41 @@ namespace strideguard::python {
 namespace {
 
 using detail::InferredCode;
+using detail::Origin;
+using Places = std::vector<InferredCode::Place>;
 
-/// The code in this LLVM IR, for calls that have `arguments` values once they are laid flat.
-void construct_code(InferredCode* self, const std::string& text,
-                    const std::vector<InferredCode::Place>& places, std::size_t arguments,
-                    const Sizes& constants, const std::vector<std::string>& waivers) {
+/// The code in this LLVM IR, for calls whose values, laid flat, are trusted so.
+void construct_code(InferredCode* self, const std::string& text, const Places& places,
+                    const std::vector<ir::Trust>& trust, std::int64_t blocks_per_program) {
   const nb::gil_scoped_release others_may_run;
-  new (self) InferredCode(ir::summarize(text), places, arguments, constants, waivers);
+  new (self) InferredCode(ir::summarize(text, {}, blocks_per_program), places, trust);
 }
 
 /// The worst verdict, and a row for each pointer.
-nb::tuple judge_values(const InferredCode& code, const nb::list& values,
-                       const std::array<std::int64_t, 3>& grid) {
+nb::tuple judge_values(const InferredCode& code, const Contract& contract, const nb::list& values,
+                       const std::array<std::int64_t, 3>& grid, const detail::Origins* origins) {
   Arguments arguments;
   arguments.add_all(values);
-  if (arguments.size() != code.relevant_bits.size())
+  if (arguments.size() != code.relevant_bits.size() ||
+      (origins != nullptr && origins->by_position.size() != arguments.size()))
     throw InvalidArgument("the call has another form");
-  const detail::Verdicts verdicts = code.judge(arguments.arguments(), {grid[0], grid[1], grid[2]});
+  const detail::Function function;
+  const detail::Verdicts verdicts = code.judge({.function = function,
+                                                .call = arguments.call(contract),
+                                                .config = {.grid = {grid[0], grid[1], grid[2]}},
+                                                .device = arguments.likely_device(),
+                                                .origins = origins},
+                                               false);
   return nb::make_tuple(to_string(verdicts.worst), to_python(verdicts));
+}
+
+using OriginFields =
+    std::tuple<Origin::Kind, std::vector<std::size_t>, int, std::int64_t, std::int64_t>;
+
+void construct_origins(detail::Origins* self, const std::vector<OriginFields>& each) {
+  new (self) detail::Origins;
+  for (const auto& [kind, tensors, axis, scale, if_contiguous] : each)
+    self->by_position.push_back({kind, tensors, axis, scale, if_contiguous});
 }
 
 }  // namespace
@@ -43,12 +61,23 @@ nb::list to_python(const detail::Verdicts& verdicts) {
 
 void bind_code(nb::module_& module) {
   using nb::arg;
+  nb::enum_<ir::Trust>(module, "Trust")
+      .value("NONE", ir::Trust::none)
+      .value("LAYOUT", ir::Trust::layout)
+      .value("ALL", ir::Trust::all);
+  nb::enum_<Origin::Kind>(module, "OriginKind")
+      .value("UNKNOWN", Origin::Kind::unknown)
+      .value("NO_STRIDE", Origin::Kind::no_stride)
+      .value("STRIDE", Origin::Kind::stride)
+      .value("FOREIGN_STRIDE", Origin::Kind::foreign_stride)
+      .value("LAYOUT", Origin::Kind::layout);
+  nb::class_<detail::Origins>(module, "Origins").def("__init__", construct_origins);
   nb::class_<InferredCode>(module, "Code")
-      .def("__init__", construct_code, arg("llvm_ir"), arg("places"), arg("arguments"),
-           arg("constants"), arg("waivers"))
-      .def_rw("has_folded_ones", &InferredCode::has_folded_ones)
+      .def("__init__", construct_code, arg("llvm_ir"), arg("places"), arg("trust"),
+           arg("blocks_per_program"))
+      .def_static("unreadable", &InferredCode::unreadable)
       .def_rw("general", &InferredCode::general)
-      .def("judge", judge_values)
+      .def("judge", judge_values, arg(), arg(), arg(), arg("origins").none() = nb::none())
       .def_ro("serial", &InferredCode::serial)
       .def_prop_ro("blind_spot", [](const InferredCode& self) {
         return self.has_hidden_pointers() ? std::optional(ir::hidden_pointers_text) : std::nullopt;

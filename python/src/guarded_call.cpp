@@ -15,6 +15,8 @@ namespace {
 bool is_reporting = false;
 /// The source whose kernel this thread is launching, if any.
 thread_local PyObject* running_source = nullptr;
+/// Where that launch comes from.
+thread_local const Caller* running_caller = nullptr;
 
 /// From a sequence of integers. Like Triton, it looks at no more than three.
 std::optional<Extents> extents_of(nb::handle given) {
@@ -34,6 +36,7 @@ struct Site {
   nb::handle run;
   nb::handle grid;
   nb::handle block;
+  const Caller& caller;
 
   /// `before` is the forecast for the same call without its copies, if there was one.
   nb::dict forecast(const nb::tuple& args, const nb::dict& kwargs, nb::handle before) const {
@@ -63,9 +66,11 @@ nb::object call_run(const Site& site, const nb::tuple& args, const nb::dict& kwa
   for (const auto [keyword, value] : kwargs) add(keyword.ptr(), value.ptr());
 
   PyObject* const outer = std::exchange(running_source, site.source.ptr());
+  const Caller* const outer_caller = std::exchange(running_caller, &site.caller);
   PyObject* result = PyObject_Vectorcall(
       site.run.ptr(), &values[1], args.size() | PY_VECTORCALL_ARGUMENTS_OFFSET, keywords.ptr());
   running_source = outer;
+  running_caller = outer_caller;
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
@@ -88,6 +93,27 @@ class GuardedCall final : public SourceBackend {
     device_ = device.is_none()
                   ? arguments_.likely_device()
                   : device_of(nb::cast<int>(PyLong_Check(device.ptr()) ? device : device()));
+    if (device_ != Device::host()) arguments_.note_pinned_memory();
+  }
+
+  /// Whether the caller has left a declared stride or size out.
+  bool has_gaps() {
+    return std::ranges::any_of(form_->contract->fast_check().derived, [&](const auto& each) {
+      return arguments_.arguments()[each.position].kind == Argument::Kind::absent;
+    });
+  }
+
+  /// The call with those filled in, if they all can be.
+  std::optional<std::pair<nb::tuple, nb::dict>> filled_in() {
+    const detail::Launch launch = under(*form_->contract);
+    if (detail::takes_fast_path(launch, slots_)) return changed_call();
+    const auto has_no_value = [](const Finding& finding) {
+      return finding.rule == Rule::scalar_range ||
+             (finding.rule == Rule::shape && !finding.repairable);
+    };
+    if (std::ranges::any_of(detail::launch_errors(launch, slots_), has_no_value))
+      return std::nullopt;
+    return changed_call();
   }
 
   bool is_traced() const { return form_ == nullptr; }
@@ -123,7 +149,7 @@ class GuardedCall final : public SourceBackend {
   }
 
   nb::object launch(bool may_copy) {
-    if (site_.signature.infers) read_code();
+    if (site_.signature.infers && !has_gaps()) read_code();
     const Contract* const first = (known().with_roles ? known_->with_roles : form_->contract).get();
     decide_under(*first, may_copy);
     // The roles cost a look at the kernel's IR, which a launch with no finding is spared.
@@ -132,7 +158,7 @@ class GuardedCall final : public SourceBackend {
     }
     // Under autotuners and heuristics, the launch that runs is judged, and counted, further down.
     const bool is_judged_below = site_.signature.infers && site_.signature.forecasts;
-    if (!is_judged_below || (decision_ && (decision_->is_refused || !decision_->stages.empty())))
+    if (!is_judged_below || (decision_ && (decision_->is_refused || decision_->is_repaired)))
       report();
     if (site_.run.is_none()) return result_;
     if (!decision_ || (decision_->findings.empty() && decision_->integers.empty())) return start();
@@ -171,7 +197,7 @@ class GuardedCall final : public SourceBackend {
   }
 
   void run(const detail::Function&, Device, const LaunchConfig&, void**) const override {
-    if (decision_->stages.empty()) {
+    if (!decision_->is_repaired) {
       result_ = start();
     } else if (site_.signature.infers && !site_.signature.forecasts) {
       result_ = repaired_->launch(/*may_copy=*/false);  // The copies may get other code.
@@ -186,7 +212,10 @@ class GuardedCall final : public SourceBackend {
             arguments_.call(contract),
             {.grid = extents_.value_or(Extents{}),
              .block = extents_of(site_.block).value_or(Extents{})},
-            device_};
+            device_,
+            true,
+            origins_.get(),
+            site_.signature.has_hooks};
   }
 
   void decide_under(const Contract& contract, bool may_copy) {
@@ -227,12 +256,25 @@ class GuardedCall final : public SourceBackend {
       grid_ = grid_(named);
       extents_ = extents_of(grid_);
     }
-    if (extents_) code_ = *known_->code;
+    if (!extents_) return;
+    code_ = *known_->code;
+    origins_ =
+        site_.signature.origins(site_.source, *form_, site_.caller, args_, all_kwargs_, arguments_);
+  }
+
+  /// Heuristics and hooks may ask whether a tensor requires a gradient, and must get the same
+  /// answer from its copy.
+  void pass_on_requires_grad(const detail::Stage& stage, nb::handle copy) const {
+    const Form::Leaf& leaf = form_->leaves[stage.positions.front()];
+    const nb::object given = site_.signature.value_of(leaf.parameter, args_, all_kwargs_);
+    if (nb::getattr(given, "requires_grad", nb::none()).is(nb::handle(Py_True)) &&
+        !info(stage.copy.dtype()).is_integral())
+      copy.attr("requires_grad_")();
   }
 
   /// The call with its copies, and with the strides and sizes that the launcher has stored.
   std::pair<nb::tuple, nb::dict> changed_call() const {
-    const bool is_repaired = decision_ && !decision_->stages.empty();
+    const bool is_repaired = decision_ && decision_->is_repaired;
     if (!is_repaired && form_->contract->fast_check().derived.empty()) return {args_, kwargs_};
     std::pmr::vector<std::pair<std::size_t, nb::object>> changes(arguments_.memory());
     for (std::size_t position = 0; position < arguments_.size(); ++position) {
@@ -243,12 +285,15 @@ class GuardedCall final : public SourceBackend {
     for (std::size_t i = 0; is_repaired && i < decision_->stages.size(); ++i) {
       const detail::Stage& stage = decision_->stages[i];
       const nb::object copy = array_of(i, stage, slots_[stage.positions.front()]);
+      if (site_.signature.shows_tensors) pass_on_requires_grad(stage, copy);
       for (const std::size_t position : stage.positions) changes.emplace_back(position, copy);
     }
     if (changes.empty()) return {args_, kwargs_};
 
     const nb::list args(args_);
     const auto kwargs = nb::steal<nb::dict>(PyDict_Copy(kwargs_.ptr()));
+    // The kernel must not start before its copies are done.
+    if (is_repaired && kwargs.contains("launch_pdl")) kwargs["launch_pdl"] = false;
     const nb::dict parts;
     for (const auto& [position, value] : changes) {
       const Form::Leaf& leaf = form_->leaves[position];
@@ -279,29 +324,58 @@ class GuardedCall final : public SourceBackend {
                              .name = site_.signature.kernel};
   std::shared_ptr<Specialisation> known_;
   std::shared_ptr<const detail::InferredCode> code_;
+  std::shared_ptr<const detail::Origins> origins_;
   std::optional<detail::Launch> launch_;
   std::shared_ptr<const detail::Decision> decision_;
   mutable std::unique_ptr<GuardedCall> repaired_;
   mutable nb::object result_ = nb::none();
 };
 
-nb::object launch_call(Signature& signature, nb::handle source, nb::handle kernel, nb::handle run,
-                       const nb::tuple& args, nb::dict kwargs, nb::handle grid, nb::handle block,
-                       bool may_copy) try {
-  if (signature.has_tuples) kwargs = nb::cast<nb::dict>(source.attr("with_room")(args, kwargs));
-  const Site site{signature, source, kernel, run, grid, block};
-  GuardedCall call(site, args, kwargs, kwargs);
+nb::object launch_from(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
+                       bool may_copy) {
+  const Signature& signature = site.signature;
+  std::optional<GuardedCall> described;
+  const auto goes_on_without = [&](nb::handle error) {
+    return !site.run.is_none() && nb::cast<bool>(site.source.attr("goes_on_without")(error));
+  };
+  try {
+    described.emplace(site, args, kwargs, kwargs);
+  } catch (const InvalidArgument& error) {
+    if (!goes_on_without(nb::str(error.what()))) throw;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception) || !goes_on_without(error.value())) throw;
+  }
+  if (!described) return call_run(site, args, kwargs, site.grid, std::pmr::get_default_resource());
+  GuardedCall& call = *described;
   if (call.is_traced()) return nb::not_implemented();
+  // The code cannot be found until the call is whole.
+  if (signature.infers && call.has_gaps()) {
+    const auto whole = call.filled_in();
+    if (!whole) return call.launch(may_copy);
+    return launch_from(site, whole->first, whole->second, may_copy);
+  }
   if (!signature.infers && call.is_valid()) {
     call.report();
     return call.start();
   }
   if (!signature.forecasts) return call.launch(may_copy);
   // The code is judged further down. Up here, it is needed only to make copies in time.
-  if (signature.infers && (call.is_plain() || !nb::cast<bool>(source.attr("looks_ahead")()))) {
+  if (signature.infers && (call.is_plain() || !nb::cast<bool>(site.source.attr("looks_ahead")()))) {
     return call.start();
   }
   return GuardedCall(site, args, kwargs, site.forecast(args, kwargs, nb::none())).launch(may_copy);
+}
+
+/// `call_site` is None for the call that is on the stack, or True for that of the running launch.
+nb::object launch_call(Signature& signature, nb::handle source, nb::handle kernel, nb::handle run,
+                       const nb::tuple& args, nb::dict kwargs, nb::handle grid, nb::handle block,
+                       bool may_copy, nb::handle call_site) try {
+  if (signature.has_tuples) kwargs = nb::cast<nb::dict>(source.attr("with_room")(args, kwargs));
+  const Caller caller = !signature.infers            ? Caller{}
+                        : call_site.is_none()        ? find_caller()
+                        : call_site.ptr() == Py_True ? *running_caller
+                                                     : caller_at(call_site);
+  return launch_from({signature, source, kernel, run, grid, block, caller}, args, kwargs, may_copy);
 } catch (const Refusal& refusal) {
   return source.attr("refuse")(refusal.what(), to_python(refusal.findings()));
 }
@@ -312,12 +386,12 @@ void bind_guarded_call(nb::module_& module) {
   using nb::arg;
   nb::class_<Signature>(module, "Signature")
       .def(nb::init<std::string, std::uintptr_t, nb::tuple, nb::tuple, nb::dict,
-                    std::optional<std::size_t>, nb::object, bool, bool, bool, bool>(),
+                    std::optional<std::size_t>, nb::object, bool, bool, bool, bool, bool, bool>(),
            arg("kernel"), arg("identity"), arg("names"), arg("defaults"), arg("is_constant"),
            arg("variadic").none(), arg("describe"), arg("is_torch"), arg("infers"),
-           arg("forecasts"), arg("has_tuples"))
+           arg("forecasts"), arg("has_tuples"), arg("shows_tensors"), arg("has_hooks"))
       .def("launch", launch_call, arg(), arg(), arg().none(), arg(), arg(), arg().none(),
-           arg().none(), arg());
+           arg().none(), arg(), arg().none());
   module.def("running_source",
              [] { return nb::borrow(running_source ? running_source : Py_None); });
   module.def("start_reporting", [] { is_reporting = true; });

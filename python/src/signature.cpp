@@ -90,4 +90,42 @@ std::shared_ptr<Specialisation> Signature::specialise(nb::handle source, const F
   return known;
 }
 
+std::shared_ptr<const detail::Origins> Signature::origins(nb::handle source, const Form& form,
+                                                          const Caller& caller,
+                                                          const nb::tuple& args,
+                                                          const nb::dict& kwargs,
+                                                          Arguments& arguments) {
+  using Lasts = KnownOrigins::Lasts;
+  const auto add_site = [&](detail::Key& key) {
+    key.add(caller.serial, caller.is_direct, form.contract->fast_check().serial, args.size(),
+            kwargs.size());
+    // A rank says how many arguments `*x.stride()` is.
+    for (const View& view : arguments.views()) key.add(view.rank());
+  };
+  const bool is_contiguous = std::ranges::all_of(arguments.views(), &View::is_contiguous);
+  detail::Key key;
+  add_site(key);
+  auto known = known_origins.find(key.bytes());
+  if (known && known->callers.is_valid()) {
+    add_callers(key, caller);
+    known = known_origins.find(key.bytes());
+  }
+  if (known && known->lasts >= (is_contiguous ? Lasts::while_contiguous : Lasts::always))
+    return known->origins;
+
+  const nb::object found =
+      source.attr("origins")(caller.site, caller.frame, caller.is_direct, args, kwargs);
+  const auto fresh = std::make_shared<KnownOrigins>(
+      KnownOrigins{nb::cast<std::shared_ptr<const detail::Origins>>(found[0]),
+                   static_cast<Lasts>(nb::cast<int>(found[1])), nb::object()});
+  detail::Key own;
+  add_site(own);
+  if (nb::cast<bool>(found[2])) {
+    known_origins.keep(own.bytes(), fresh);  // It only says that the callers are part of the key.
+    fresh->callers = nb::list();
+    add_callers(own, caller, fresh->callers);
+  }
+  return known_origins.keep(own.bytes(), fresh)->origins;
+}
+
 }  // namespace strideguard::python

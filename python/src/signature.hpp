@@ -8,6 +8,7 @@
 #include <strideguard/detail/key.hpp>
 
 #include "arguments.hpp"
+#include "caller.hpp"
 
 // What a guard learns of its kernel from Python, kept so that a later launch need not ask again.
 
@@ -35,6 +36,17 @@ struct Specialisation {
   std::uintptr_t compiled = 0;  ///< The id() of what running the kernel should return, or 0.
 };
 
+/// The origins of the arguments from one call site, and for which of its launches they hold.
+struct KnownOrigins {
+  /// The numbers are those of origins.resolve.Lasts.
+  enum class Lasts : std::uint8_t { once, while_contiguous, always };
+
+  std::shared_ptr<const detail::Origins> origins;
+  Lasts lasts = Lasts::once;
+  /// For origins that depend on the callers of the launching function, their code.
+  nb::object callers;
+};
+
 /// A kernel's parameters, and the forms and specialisations of its calls so far.
 struct Signature {
   /// The value of a parameter in a call, or its default.
@@ -44,6 +56,9 @@ struct Signature {
                                    Arguments& arguments);
   std::shared_ptr<Specialisation> specialise(nb::handle source, const Form& form,
                                              const nb::dict& kwargs, Arguments& arguments);
+  std::shared_ptr<const detail::Origins> origins(nb::handle source, const Form& form,
+                                                 const Caller& caller, const nb::tuple& args,
+                                                 const nb::dict& kwargs, Arguments& arguments);
 
   std::string kernel;
   std::uintptr_t identity;
@@ -52,13 +67,16 @@ struct Signature {
   nb::dict is_constant;  ///< By name, for each parameter.
   std::optional<std::size_t> variadic;
   nb::object describe;
-  bool is_torch;    ///< Its copies are PyTorch's tensors.
-  bool infers;      ///< Its launches are judged by their code.
-  bool forecasts;   ///< Autotuners or heuristics add to the call on its way to the kernel.
-  bool has_tuples;  ///< A tuple of strides or sizes is declared, which the caller may leave out.
+  bool is_torch;       ///< Its copies are PyTorch's tensors.
+  bool infers;         ///< Its launches are judged by their code.
+  bool forecasts;      ///< Autotuners or heuristics add to the call on its way to the kernel.
+  bool has_tuples;     ///< A tuple of strides or sizes is declared, which the caller may leave out.
+  bool shows_tensors;  ///< Heuristics or hooks see the tensors on their way to the kernel.
+  bool has_hooks;      ///< Some of those are hooks of the user's, which may write the tensors.
 
   detail::Cache<const Form, 1024> forms{};
   detail::Cache<Specialisation, 4096> specialisations{};
+  detail::Cache<const KnownOrigins, 1024> known_origins{};
 };
 
 }  // namespace strideguard::python

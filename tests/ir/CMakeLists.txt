@@ -9,7 +9,7 @@ strideguard_infer_contract(ir_test_kernels SOURCE kernels.cu KERNEL copy_rows OU
 set(kernels_ir ${CMAKE_CURRENT_BINARY_DIR}/kernels.ll)
 
 strideguard_add_test(ir_test
-  SOURCES inference_test.cpp judge_test.cpp summary_test.cpp
+  SOURCES inference_test.cpp judge_test.cpp repair_test.cpp summary_test.cpp
     descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp threads_test.cpp
   LIBRARIES strideguard::ir strideguard::formats)
 add_dependencies(ir_test ir_test_kernels)

@@ -36,7 +36,7 @@ std::string load_at(int row, int column) {
 }
 
 Verdict on_floats_apart(const Summary& summary, std::int64_t count, std::int64_t pitch = 16) {
-  return judge(summary, launch_of({1}, {128}, {dense({count}), pitch})).verdict;
+  return judge(summary, HeldLaunch({1}, {128}, {dense({count}), pitch})).verdict;
 }
 
 TEST(Descriptors, ACopyTouchesThePartOfItsBoxThatIsInsideTheSizes) {

@@ -18,7 +18,7 @@ Summary with_ptx(std::string_view ptx, std::string_view after = "") {
 }
 
 Verdict on_bytes(const Summary& summary, std::int64_t count) {
-  return judge(summary, launch_of({1}, {4}, {dense({count}, Dtype::uint8)})).verdict;
+  return judge(summary, HeldLaunch({1}, {4}, {dense({count}, Dtype::uint8)})).verdict;
 }
 
 /// Expects four threads to need exactly so many bytes.

@@ -24,7 +24,7 @@ TEST(Judge, ShowsAThreadAndItsAddress) {
   EXPECT_EQ(ruling.rule, Rule::out_of_bounds);
   EXPECT_THAT(ruling.line, testing::StartsWith("kernels.cu:"));
   const Finding finding =
-      to_finding(ruling, launch_of({4}, {256}, {dense({999})}), "x", Addresses::real);
+      to_finding(ruling, HeldLaunch({4}, {256}, {dense({999})}), "x", Addresses::real);
   EXPECT_THAT(finding.message, HasSubstr("thread 231 of block 3 reads 4 bytes at byte 3996"));
   EXPECT_THAT(finding.message, HasSubstr("0x10000000f9c"));
 }
@@ -63,14 +63,17 @@ TEST(Judge, OperandsInOneOtherOrderSuitOnlyAnElementwiseKernel) {
 
 TEST(Judge, AKernelThatTakesItsPitch) {
   const View out = dense({50, 96});
-  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {third(50, 96), out, 288, 96}), "safe safe");
-  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {dense({96}).expanded({50, 96}), out, 0, 96}),
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {third(50, 96), out, stride(0, 0), 96}), "safe safe");
+  EXPECT_EQ(
+      verdicts("copy_rows", {50}, {64}, {dense({96}).expanded({50, 96}), out, stride(0, 0), 96}),
+      "safe safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out.reversed(0), out, stride(0, 0), 96}),
             "safe safe");
-  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out.reversed(0), out, -96, 96}), "safe safe");
 
   EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out, out, 288, 96}), "wrong safe");
   EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {out, out, 64, 96}), "suspect safe");
-  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {transposed(50, 96), out, 1, 96}), "suspect safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {transposed(50, 96), out, stride(0, 0), 96}),
+            "suspect safe");
   const Ruling stale = judged("copy_rows", {50}, {64}, {third(50, 96), out, 96, 96}).rulings[0];
   EXPECT_EQ(stale.verdict, Verdict::wrong);
   EXPECT_THAT(stale.reason, HasSubstr("in a gap"));
@@ -90,7 +93,7 @@ TEST(Judge, ATwoDimensionalGridWithEveryStride) {
                           dense({rows, 2 * cols}).sliced(1, 0, std::int64_t{2} * cols, 2),
                           dense({rows, 1}).expanded({rows, cols})}) {
       EXPECT_EQ(
-          verdicts("tiles", {3, 7}, {32, 10}, {x, out, x.strides()[0], x.strides()[1], rows, cols}),
+          verdicts("tiles", {3, 7}, {32, 10}, {x, out, stride(0, 0), stride(0, 1), rows, cols}),
           "safe safe")
           << to_string(x);
     }
@@ -101,25 +104,84 @@ TEST(Judge, ATwoDimensionalGridWithEveryStride) {
             "wrong safe");
 }
 
-TEST(Judge, AKernelMayBeWrittenForAnotherOrder) {
+TEST(Judge, ASizeIsNoStrideThoughItEqualsOne) {
   EXPECT_EQ(verdicts("column_major", {2}, {128}, {transposed(256, 64), dense({256}), 256, 64}),
-            "safe safe");
-  EXPECT_EQ(verdicts("column_major", {2}, {32}, {transposed(50, 96), dense({50}), 50, 96}),
-            "safe safe");
+            "suspect safe");
+  EXPECT_EQ(verdicts("dense_rows", {64}, {64}, {transposed(64, 64), dense({64, 64}), 64}),
+            "suspect safe");
 }
 
-TEST(Judge, ASquareTransposeIsSuspectIfNoStrideIsPassed) {
-  const Ruling ruling =
-      judged("dense_rows", {64}, {64}, {transposed(64, 64), dense({64, 64}), 64}).rulings[0];
+TEST(Judge, TheSameNumberIsJudgedByItsOrigin) {
+  const View x = third(50, 96);
+  const View out = dense({50, 96});
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {x, out, stride(0, 0), 96}), "safe safe");
+  EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {x, out, 288, 96}), "undecided safe");
+  const Ruling ruling = judged("copy_rows", {50}, {64}, {x, out, literal(288), 96}).rulings[0];
   EXPECT_EQ(ruling.verdict, Verdict::suspect);
-  EXPECT_TRUE(ruling.is_ambiguous);
+  EXPECT_THAT(ruling.advice, HasSubstr(R"(declare pitch with stride_of("x", 0))"));
+  // Ten rows of a contiguous tensor could be taken in steps of three.
+  EXPECT_EQ(verdicts("copy_rows", {10}, {64}, {x, out, 288, 96}), "suspect safe");
+  EXPECT_EQ(verdicts("copy_rows", {10}, {64}, {x, out, stride(0, 0), 96}), "safe safe");
+}
+
+TEST(Judge, APrefixOrOneRowShowsNothing) {
+  const View plain = dense({128, 8});
+  EXPECT_EQ(verdicts("add", {4}, {256}, {dense({2048, 1}).expanded({2048, 8}), plain, plain, 1024}),
+            "suspect safe safe");
+  const auto one_row = [](std::int64_t offset) {
+    return verdicts("from_offset", {1}, {32},
+                    {third(9, 32), dense({32}), literal(0), literal(offset)});
+  };
+  EXPECT_EQ(one_row(0), "safe safe");
+  EXPECT_EQ(one_row(96), "suspect safe");
+}
+
+TEST(Judge, AMaskThatDependsOnPositionIsNotIndifferentToOrder) {
+  const View x = transposed(250, 8);
+  EXPECT_EQ(verdicts("copy_columns", {250}, {8}, {x, x, 0, 8}), "safe safe");
+  EXPECT_EQ(verdicts("copy_columns", {250}, {32}, {x, x, 0, 8}), "safe safe");
+  EXPECT_EQ(verdicts("copy_columns", {250}, {8}, {x, x, 7, 8}), "suspect suspect");
+  EXPECT_EQ(verdicts("copy_columns", {250}, {8}, {x, x, 0, 7}), "suspect suspect");
+  EXPECT_EQ(verdicts("copy_columns", {250}, {4}, {x, x, 0, 8}), "suspect suspect");
+  EXPECT_EQ(verdicts("copy_columns", {249}, {8}, {x, x, 0, 8}), "suspect suspect");
+}
+
+TEST(Judge, ALayoutThatCannotBeJudgedIsSuspect) {
+  const Ruling ruling = judged("hands_on", {1}, {32}, {third(4, 8), dense({32})}).rulings[0];
+  EXPECT_EQ(ruling.verdict, Verdict::suspect);
+  EXPECT_THAT(ruling.reason, HasSubstr("its layout cannot be judged"));
+  EXPECT_THAT(ruling.advice, HasSubstr("declare its layout or waive it"));
+  // Here the stride is also the number of columns.
+  EXPECT_EQ(
+      verdicts("dense_rows", {4}, {8}, {dense({8}).expanded({4, 8}), dense({4, 8}), stride(0, 0)}),
+      "suspect safe");
+}
+
+TEST(Judge, ALoadedIndexThatIsScaledIn32BitsCannotSpanALargeTensor) {
+  const View slots = dense({3}, Dtype::int32);
+  const auto of_rows = [&](std::int64_t rows) {
+    return judged("fill_slots", {3}, {16}, {dense({rows, 1 << 17}), slots, stride(0, 0)})
+        .rulings[0];
+  };
+  EXPECT_EQ(of_rows(1 << 14).verdict, Verdict::undecided);
+  EXPECT_EQ(of_rows((1 << 14) + 1).verdict, Verdict::suspect);
+  EXPECT_EQ(of_rows((1 << 14) + 1).rule, Rule::index_overflow);
+}
+
+TEST(Judge, ARowAtALoadedIndexMustNotRunIntoTheNext) {
+  const View slots = dense({3}, Dtype::int32);
+  for (const auto& [threads, verdict] :
+       {std::pair(60, "undecided"), {64, "suspect"}, {120, "undecided"}}) {
+    EXPECT_EQ(verdicts("fill_slots", {3}, {threads}, {dense({10, 60}), slots, literal(60)}),
+              std::string(verdict) + " safe");
+  }
 }
 
 TEST(Judge, DivisionAndRemainder) {
   for (const int cols : {96, 64, 7}) {
     const View out = dense({50, cols});
     EXPECT_EQ(verdicts("div_mod", {40}, {128},
-                       {third(50, cols), dense({cols}), out, 3 * cols, cols, 50 * cols}),
+                       {third(50, cols), dense({cols}), out, stride(0, 0), cols, 50 * cols}),
               "safe safe safe");
     EXPECT_EQ(verdicts("div_mod", {40}, {128},
                        {third(49, cols), dense({cols - 1}), out, 3 * cols, cols, 50 * cols}),
@@ -135,25 +197,24 @@ TEST(Judge, DivisionWithinAGridStrideLoop) {
     EXPECT_EQ(verdicts("pool_pairs", {7}, {256}, {x, dense({n / 4}), cols, cols / 2, n / 4}),
               "safe safe");
     EXPECT_EQ(verdicts("join", {7}, {256}, {x, x, dense({2 * n}), cols, 2 * n}), "safe safe safe");
-    EXPECT_EQ(verdicts("double_in_place", {7}, {256}, {third(rows, cols), 3 * cols, cols, n}),
+    EXPECT_EQ(verdicts("double_in_place", {7}, {256}, {third(rows, cols), stride(0, 0), cols, n}),
               "safe");
   }
 }
 
 TEST(Judge, AStrideThatIsAnotherTensorsOrAxiss) {
   const View row = dense({20}).expanded({9, 20});
-  EXPECT_EQ(verdicts("double_with_one_pitch", {9}, {32}, {row, dense({9, 20}), 0, 20}),
+  EXPECT_EQ(verdicts("double_with_one_pitch", {9}, {32}, {row, dense({9, 20}), stride(0, 0), 20}),
             "safe suspect");
-  EXPECT_EQ(
-      verdicts("copy_rows", {6}, {32}, {dense({2, 1, 8}).expanded({2, 3, 8}), dense({48}), 0, 8}),
-      "suspect safe");
+  EXPECT_EQ(verdicts("copy_rows", {6}, {32},
+                     {dense({2, 1, 8}).expanded({2, 3, 8}), dense({48}), stride(0, 1), 8}),
+            "suspect safe");
   EXPECT_EQ(verdicts("copy_rows", {6}, {32}, {dense({8}), dense({48}), 0, 8}), "safe safe");
 }
 
 TEST(Judge, AKernelNeedsNoStrideOfAnAxisThatItDoesNotWalk) {
-  EXPECT_EQ(
-      verdicts("copy_rows", {4}, {32}, {dense({5, 4, 8}).transposed(0, 1), dense({4, 8}), 8, 8}),
-      "safe safe");
+  const View x = dense({5, 4, 8}).transposed(0, 1);
+  EXPECT_EQ(verdicts("copy_rows", {4}, {32}, {x, dense({4, 8}), stride(0, 0), 8}), "safe safe");
 }
 
 TEST(Judge, ALoadedSlotCannotCrossFromOnePageToTheNext) {
@@ -206,7 +267,7 @@ TEST(Judge, LoadedOffsetsLeaveTheBoundsOpenButNotTheLayout) {
   const View out = dense({3, 96});
   EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {dense({50, 96}), starts, out, 96, 96}),
             "undecided safe safe");
-  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {third(50, 96), starts, out, 288, 96}),
+  EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {third(50, 96), starts, out, stride(0, 0), 96}),
             "undecided safe safe");
   EXPECT_EQ(verdicts("packed_rows", {3}, {128}, {third(50, 96), starts, out, 96, 96}),
             "suspect safe safe");

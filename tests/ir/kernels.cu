@@ -57,6 +57,11 @@ __global__ void double_with_one_pitch(const float* x, float* out, int pitch, int
   if (lane_index() < cols) out[at] = 2 * x[at];
 }
 
+__global__ void copy_columns(const float* x, float* out, int first, int end) {
+  const int at = 8 * block_index() + lane_index();
+  if (lane_index() >= first && lane_index() < end) out[at] = x[at];
+}
+
 __global__ void fixed_pitch(const float* x, float* out) {
   out[block_index() * 32 + lane_index()] = x[block_index() * 96 + lane_index()];
 }
@@ -120,6 +125,10 @@ __global__ void by_fours_if_aligned(const float* x, float* out) {
   } else {
     out[thread_index()] = x[4 * thread_index() + 3];
   }
+}
+
+__global__ void add_channels(const float* x, const float* bias, float* out) {
+  out[thread_index()] = x[thread_index()] + bias[thread_index() % 3];
 }
 
 __global__ void swap_pairs(const float* x, float* out) {

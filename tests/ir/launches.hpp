@@ -38,20 +38,54 @@ inline View third(std::int64_t rows, std::int64_t cols) {
   return dense({rows, 3 * cols}).sliced(1, 0, cols);
 }
 
-/// The arguments must outlive it, as they do within one expression.
-inline Launch launch_of(Triple grid, Triple block, std::initializer_list<Argument> arguments) {
-  for (Triple* extents : {&grid, &block}) std::replace(extents->begin() + 1, extents->end(), 0, 1);
-  return {grid, block, {arguments.begin(), arguments.size()}};
+/// An argument with its origin. A plain number is of unknown origin.
+struct Given {
+  Given(const View& tensor) : argument(tensor) {}
+  Given(Argument any) : argument(any) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Given(Number number) : argument(number) {}
+  Given(Argument any, Origin its) : argument(any), origin(std::move(its)) {}
+
+  Argument argument;
+  Origin origin{};
+};
+
+/// The stride of an axis of the tensor at a position. Its value is filled in.
+inline Given stride(std::size_t tensor, int axis) {
+  return {{}, {Origin::Kind::stride, {tensor}, axis}};
 }
+inline Given literal(std::int64_t number) { return {number, {Origin::Kind::no_stride}}; }
+
+/// A launch that holds its own arguments. Their views must outlive it.
+struct HeldLaunch : Launch {
+  HeldLaunch(Triple its_grid, Triple its_block, std::initializer_list<Given> given) {
+    for (Triple* extents : {&its_grid, &its_block})
+      std::replace(extents->begin() + 1, extents->end(), 0, 1);
+    for (const auto& [argument, origin] : given) {
+      values.push_back(origin.kind == Origin::Kind::stride
+                           ? given.begin()[origin.tensors[0]].argument.view->strides()[origin.axis]
+                           : argument);
+      their_origins.push_back(origin);
+    }
+    static_cast<Launch&>(*this) = {
+        .grid = its_grid, .block = its_block, .arguments = values, .origins = their_origins};
+  }
+  HeldLaunch(const HeldLaunch&) = delete;
+  HeldLaunch& operator=(const HeldLaunch&) = delete;
+
+  std::vector<Argument> values;
+  std::vector<Origin> their_origins;
+};
 
 inline Judgement judged(const std::string& name, Triple grid, Triple block,
-                        std::initializer_list<Argument> arguments) {
-  return judge(kernel(name), launch_of(grid, block, arguments));
+                        std::initializer_list<Given> arguments) {
+  return judge(kernel(name), HeldLaunch(grid, block, arguments));
 }
 
 /// "wrong safe safe"
 inline std::string verdicts(const std::string& name, Triple grid, Triple block,
-                            std::initializer_list<Argument> arguments) {
+                            std::initializer_list<Given> arguments) {
   std::string text;
   for (const Ruling& ruling : judged(name, grid, block, arguments).rulings) {
     text.append(text.empty() ? "" : " ").append(to_string(ruling.verdict));

@@ -17,7 +17,7 @@ Summary around(std::string_view body) {
 }
 
 Verdict on_floats(const Summary& summary, std::int64_t count) {
-  return judge(summary, launch_of({1}, {2}, {dense({count})})).verdict;
+  return judge(summary, HeldLaunch({1}, {2}, {dense({count})})).verdict;
 }
 
 TEST(Summary, ReadsInlinePtx) {

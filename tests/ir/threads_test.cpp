@@ -52,9 +52,9 @@ TEST(Clusters, ACudaLaunchMayChooseItsOwn) {
   EXPECT_TRUE(open.expressions.is_open(open.accesses.at(0).offset));
   const Summary fixed = cuda(R"("nvvm.cluster_dim"="2,3,1")");
   EXPECT_EQ(fixed.blocks_per_program, 1);
-  EXPECT_EQ(judge(fixed, launch_of({4, 6}, {1}, {dense({6}, Dtype::uint8)})).verdict,
+  EXPECT_EQ(judge(fixed, HeldLaunch({4, 6}, {1}, {dense({6}, Dtype::uint8)})).verdict,
             Verdict::safe);
-  EXPECT_EQ(judge(fixed, launch_of({4, 6}, {1}, {dense({5}, Dtype::uint8)})).verdict,
+  EXPECT_EQ(judge(fixed, HeldLaunch({4, 6}, {1}, {dense({5}, Dtype::uint8)})).verdict,
             Verdict::wrong);
 }
 

@@ -30,12 +30,20 @@ class CountingCode final : public detail::Code, public detail::Adapter {
   CountingCode() : Adapter(host(copy_floats).function) { relevant_bits = {3, 0, 0, UINT64_MAX}; }
 
   const Code* code() const override { return this; }
-  detail::Verdicts judge(std::span<const Argument>, const Extents&) const override {
+  detail::Verdicts judge(const detail::Launch&, bool) const override {
     ++judged;
     return {.worst = Verdict::safe};
   }
-  detail::LaunchContract contract_for(const detail::Call&, const Extents&) const override {
-    return {.obstacle = "nothing is wrong"};
+  std::vector<Parameter> contract_for(const detail::Launch&,
+                                      std::span<const Finding>) const override {
+    return {};
+  }
+  std::vector<detail::Decision::Integer> stale_strides(const detail::Launch&) const override {
+    return {};
+  }
+  std::optional<detail::Obstacle> obstacle_to(const detail::Launch&,
+                                              std::span<const Argument>) const override {
+    return std::nullopt;
   }
 
   bool is_new(Extents grid, std::initializer_list<Argument> arguments) const {

@@ -14,6 +14,7 @@ import torch
 import triton
 import triton.language as tl
 from strideguard import _slower
+from strideguard._sources.triton.handles import unguarded
 from strideguard._sources.triton.source import TritonSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -46,7 +47,7 @@ def questions(monkeypatch):
     def spy(name, answer):
         return lambda *args: asked.append(name) or answer(*args)
 
-    for name in ("learn", "code", "roles", "rebuilt", "scratch", "settings", "caller"):
+    for name in ("learn", "code", "origins", "roles", "rebuilt", "scratch", "settings", "caller"):
         monkeypatch.setattr(TritonSource, name, spy(name, getattr(TritonSource, name)))
     return asked
 
@@ -66,14 +67,20 @@ FAULTY = {
 }
 
 
+def guard_of(kernel, **settings):
+    """The arguments come from another function, so their origins have to be declared."""
+    pitch = {"x_pitch": sg.stride_of("x", 0)} if kernel is kernels.scale_rows else {}
+    return sg.guard(kernel, **pitch, **settings)
+
+
 @pytest.mark.parametrize("case", FAULTY)
 def test_a_refusal_advises_a_copy_only_if_the_copy_would_be_made(case):
     kernel, make = FAULTY[case]
     with pytest.raises(sg.Refusal) as caught:
-        sg.guard(kernel)[(9,)](*make())
+        guard_of(kernel)[(9,)](*make())
     is_advised = any('sg.policy("copy")' in each.fix for each in caught.value.findings)
     assert is_advised == (case == "a transposed input")
-    repairing = sg.guard(kernel, policy="copy")[(9,)]
+    repairing = guard_of(kernel, policy="copy")[(9,)]
     if is_advised:
         repairing(*make())
     else:
@@ -83,7 +90,7 @@ def test_a_refusal_advises_a_copy_only_if_the_copy_would_be_made(case):
 def test_a_guards_own_policy_is_what_the_advice_names():
     kernel, make = FAULTY["a transposed input"]
     with pytest.raises(sg.Refusal) as caught, sg.policy("copy"):
-        sg.guard(kernel, policy="refuse")[(9,)](*make())
+        guard_of(kernel, policy="refuse")[(9,)](*make())
     assert 'launch with sg.guard(policy="copy")' in caught.value.findings[0].fix
 
 
@@ -116,9 +123,9 @@ def _descriptor_memory():
 @pytest.mark.usefixtures("_descriptor_memory")
 def test_overlapping_inputs_of_a_descriptor_kernel_are_decided_once(questions):
     guarded, memory, out = sg.guard(kernels.add_described), randn(48, 16), randn(16, 16)
-    guarded[(1,)](memory[:16], memory[8:24], out)
-    questions.clear()
-    for first in (0, 4, 20):
+    for turn, first in enumerate((0, 0, 4, 20)):
+        if turn == 1:
+            questions.clear()
         guarded[(1,)](memory[first:][:16], memory[8:24], out)
         assert torch.equal(out, memory[first:][:16] + memory[8:24])
     assert questions == []
@@ -139,9 +146,10 @@ def test_each_launch_is_judged_whatever_came_before():
     guarded = sg.guard(kernels.scale_rows)
     x, row, out = randn(9, 144)[:, :48], randn(48).expand(9, 48), randn(9, 48)
     for _ in range(3):
-        guarded[(9,)](x, out, 144, 48, BLOCK=64)
+        guarded[(9,)](x, out, x.stride(0), 48, BLOCK=64)
+        assert refused(lambda: guarded[(9,)](x, out, 144, 48, BLOCK=64)) == [("x", "layout")]
         assert torch.equal(out, 2 * x)
-        guarded[lambda meta: (meta["cols"] - 39,)](row, out, 0, 48, BLOCK=64)
+        guarded[lambda meta: (meta["cols"] - 39,)](row, out, row.stride(0), 48, BLOCK=64)
         assert torch.equal(out, 2 * row)
         assert refused(lambda: guarded[(9,)](x, out, 48, 48, BLOCK=64)) == [("x", "layout")]
         assert ("out", "self_overlap") in refused(lambda: guarded[(1,)](out, row, 0, 48, BLOCK=64))
@@ -167,9 +175,9 @@ def noise(out, seed, n):
 
 def test_a_new_seed_needs_no_new_decision(questions):
     guarded, out = sg.guard(noise, policy="copy"), randn(200)[::2]
-    guarded[(1,)](out, 3, 100)
-    questions.clear()
-    for seed in range(5, 25, 2):
+    for seed in range(3, 25, 2):
+        if seed == 5:
+            questions.clear()
         guarded[(1,)](out, seed, 100)
     assert set(questions) == {"settings"}  # A new repair would ask for the line to log.
     assert sg.stats()["noise"].launches == 11
@@ -193,7 +201,7 @@ def test_the_code_that_is_judged_is_the_code_that_runs(monkeypatch):
         ((memory, None, out, 64), {"DTYPE": tl.float16}),
         ((memory, None, out, 64), {"num_warps": 2}),
     ]
-    ran = [id(guarded[(1,)](*args, **kwargs)) for args, kwargs in launches * 2]
+    ran = [id(unguarded(guarded[(1,)](*args, **kwargs))) for args, kwargs in launches * 2]
     assert ran == [compiled for _, compiled, _ in judged] * 2
     assert len(set(ran)) == len(launches)
 

@@ -11,7 +11,7 @@ import strideguard as sg
 import torch
 import triton
 import triton.language as tl
-from strideguard import _core
+from strideguard._sources.triton.code import CodeReader
 
 from kernels import (
     DEVICE,
@@ -62,7 +62,9 @@ def test_what_the_kernel_handles_is_not_copied():
         assert torch.equal(scaled(guarded, x), 2 * x)
     x, y = transposed(90, 7), transposed(90, 7)
     assert torch.equal(add_into(sg.guard(add), x, y, torch.empty_like(x)), x + y)
-    sg.guard(double_rows)[(5,)](wide := randn(5, 32)[:, :16], out := randn(5, 16), 32, 16)
+    sg.guard(double_rows)[(5,)](
+        wide := randn(5, 32)[:, :16], out := randn(5, 16), wide.stride(0), 16
+    )
     assert torch.equal(out, 2 * wide)
     assert sg.stats() == {}
 
@@ -139,7 +141,7 @@ def test_a_constexpr_stride_is_never_left_stale(rows):
 def test_no_copy_breaks_a_kernel_that_is_written_for_channels_last(shape):
     x, bias = randn(*shape).to(memory_format=torch.channels_last), randn(shape[1])
     arguments = (x, bias, out := torch.empty_like(x), x.numel(), shape[1], 128)
-    with pytest.raises(sg.Refusal, match=r"channels\s+equals\s+the\s+stride"):
+    with pytest.raises(sg.Refusal, match=r"may\s+be\s+written\s+for\s+the\s+order"):
         sg.guard(kernels.add_channels_last, policy="copy")[(32,)](*arguments)
     sg.guard(kernels.add_channels_last, waive=["x", "out"])[(32,)](*arguments)
     assert torch.equal(out, x + bias[:, None, None])
@@ -203,11 +205,108 @@ def test_a_declared_contract_wins():
     assert torch.equal(out.flatten(), x.t().flatten() + y.flatten())
 
 
-def test_ir_that_cannot_be_parsed_lets_the_launch_go_on(monkeypatch, caplog):
-    code = _core.Code
-    monkeypatch.setattr(_core, "Code", lambda ir, **rest: code(f"{ir}\nnonsense", **rest))
-    x, y = transposed(9, 7), randn(9, 7)
-    with caplog.at_level(logging.DEBUG, "strideguard"):
-        out = add_into(sg.guard(add), x, y, randn(9, 7))
-    assert torch.equal(out.flatten(), x.t().flatten() + y.flatten())
-    assert "add is undecided: its IR cannot be read" in caplog.text
+def test_unreadable_code_is_a_warning_and_takes_only_contiguous_tensors(monkeypatch, caplog):
+    read = CodeReader._read
+    monkeypatch.setattr(
+        CodeReader, "_read", lambda self, how, ir: read(self, how, f"{ir}\nnonsense")
+    )
+    guarded, x, y = sg.guard(add), transposed(9, 7), randn(9, 7)
+    with caplog.at_level(logging.WARNING, "strideguard"):
+        assert torch.equal(add_into(guarded, y, y, randn(9, 7)), 2 * y)
+        assert torch.equal(add_into(guarded, y.double(), y, randn(9, 7)), 2 * y)
+    assert caplog.text.count("The code of add cannot be read") == 1
+    with pytest.raises(sg.Refusal, match=r"layout\s+cannot\s+be\s+judged"), sg.policy("copy"):
+        add_into(guarded, x, y, randn(9, 7))
+    declared = sg.guard(add, x=sg.in_(), policy="copy")
+    assert torch.equal(add_into(declared, x, y, randn(9, 7)), x + y)
+
+
+def test_a_declaration_turns_no_other_check_off():
+    guarded, x = sg.guard(add, BLOCK=sg.scalar(), x=sg.in_()), randn(9, 7)
+    assert refused(lambda: guarded[(1,)](x, x[:8], randn(9, 7), 63, 64)) == [("y", "out_of_bounds")]
+    assert refused(lambda: guarded[(1,)](x[:8], x, randn(9, 7), 63, 64)) == [("x", "out_of_bounds")]
+
+
+@triton.jit
+def fill_two(first, second, N: tl.constexpr):
+    tl.store(first + tl.arange(0, N), 1.0)
+    tl.store(second + tl.arange(0, N), 2.0)
+
+
+def test_overlap_counts_only_between_accesses_that_happen():
+    memory = torch.zeros(32, device=DEVICE)
+    sg.guard(fill_two)[(1,)](memory, memory[8:], 8)
+    assert memory[:16].tolist() == [1] * 8 + [2] * 8
+    assert refused(lambda: sg.guard(fill_two)[(1,)](memory, memory[8:], 16)) == [
+        ("second", "aliasing")
+    ]
+    for waived in ("first", "second"):
+        sg.guard(fill_two, waive=waived)[(1,)](memory, memory[8:], 16)
+
+
+@triton.jit
+def add_up(x, total, pitch):
+    row, col = tl.program_id(0), tl.arange(0, 8)
+    tl.atomic_add(total + row * pitch + col, tl.load(x + row * 8 + col))
+
+
+def test_atomics_may_go_to_a_broadcast():
+    x, total = randn(4, 8), torch.zeros(8, device=DEVICE).expand(4, 8)
+    sg.guard(add_up)[(4,)](x, total, total.stride(0))
+    torch.testing.assert_close(total[0], x.sum(0))
+
+
+@triton.jit
+def shift(before, after, STEPS: tl.constexpr):
+    for step in range(STEPS):
+        at = step * 128 + tl.arange(0, 128)
+        tl.store(after + at, tl.load(before + at) + 1)
+        tl.debug_barrier()
+
+
+def test_an_input_is_not_copied_if_the_kernel_may_read_its_own_writes():
+    rows = torch.zeros(4, 128, device=DEVICE)
+    with pytest.raises(sg.Refusal, match=r"what\s+it\s+has\s+written"):
+        sg.guard(shift, policy="copy")[(1,)](rows[:-1], rows[1:], 3)
+
+
+@triton.jit
+def gather(x, index, out, row_stride, col_stride, picked_stride):
+    row, col = tl.program_id(0), tl.arange(0, 8)
+    picked = tl.load(index + row * 8 + col)
+    value = tl.load(x + row * row_stride + col * col_stride + picked * picked_stride)
+    tl.store(out + row * 8 + col, value)
+
+
+@pytest.mark.parametrize("policy", ["refuse", "copy"])
+def test_a_gather_may_restride_its_input(policy):
+    x, index, out = randn(6, 40), torch.randint(40, (6, 8), device=DEVICE), randn(6, 8)
+    rows = x.as_strided(index.shape, (40, 0))
+    sg.guard(gather, policy=policy)[(6,)](rows, index, out, *rows.stride(), x.stride(1))
+    assert torch.equal(out, x.gather(1, index))
+    assert sg.stats() == {}
+
+
+def test_write_back_keeps_what_others_store_meanwhile():
+    out = torch.zeros(16, 3, device=DEVICE)[:, 0]
+    hook = triton.Config({}, pre_hook=lambda _: out[8:].fill_(7))
+    kernel = triton.autotune([hook], key=[])(triton.jit(fill.fn))
+    sg.guard(kernel, policy="copy")[(1,)](out, 8, 8)
+    assert out.tolist() == [1] * 8 + [7] * 8
+
+
+def test_hooks_run_once_and_their_writes_are_kept():
+    seen = []
+
+    def hook(args):
+        seen.append(args["x"].requires_grad)
+        args["y"].add_(1)
+
+    kernel = triton.autotune([triton.Config({"BLOCK": 16}, pre_hook=hook)], key=[])(
+        triton.jit(add.fn)
+    )
+    x, y, out = randn(16, 3).requires_grad_()[:, 0], torch.zeros(32, device=DEVICE)[::2], randn(16)
+    sg.guard(kernel, policy="copy")[(1,)](x, y, out, 16)
+    assert seen == [True]
+    assert y.tolist() == [1] * 16
+    assert torch.equal(out, x + 1)

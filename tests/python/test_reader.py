@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from test_verdicts import dense, judged, pytestmark, verdicts  # noqa: F401
+from test_verdicts import dense, judged, pytestmark, strides_of, verdicts  # noqa: F401
 
 
 @triton.jit
@@ -37,7 +37,20 @@ def test_a_descriptor_is_held_to_its_tensor(dtype):
 @pytest.mark.parametrize("adds", [False, True])
 def test_a_descriptor_needs_the_pitch_of_a_slice(adds):
     x, out = dense(50, 240)[:, :80], dense(50, 80)
-    assert judged(copies_tiles, (2, 2), x, out, 50, 80, x.stride(0), ADDS=adds)[0] == "safe"
+    assert (
+        judged(
+            copies_tiles,
+            (2, 2),
+            x,
+            out,
+            50,
+            80,
+            x.stride(0),
+            ADDS=adds,
+            strides=strides_of("x", "pitch"),
+        )[0]
+        == "safe"
+    )
     assert verdicts(copies_tiles, (2, 2), x, out, 50, 80, 80, ADDS=adds) == "wrong safe"
 
 

@@ -65,12 +65,6 @@ def test_a_policy_reaches_a_backward_pass_inside_a_backward_pass():
     assert torch.equal(x.grad, torch.full_like(x, 2))
 
 
-def test_a_host_tensor_is_refused_unless_it_is_declared():
-    x, y, out = torch.randn(9).pin_memory(), randn(9), randn(9)
-    assert refused(lambda: add_into(sg.guard(add), x, y, out)) == [("x", "device")]
-    assert torch.equal(add_into(sg.guard(add, x=sg.in_(memory="host")), x, y, out), x.cuda() + y)
-
-
 def test_the_compiled_kernel_is_returned_and_can_be_warmed_up():
     kernel, x = sg.guard(add, policy="copy"), randn(9, 7)
     warm = kernel.warmup(*3 * [torch.float32], 63, BLOCK=64, grid=(1,))

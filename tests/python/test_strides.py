@@ -1,5 +1,7 @@
 """Stride and size arguments of guarded Triton launches. PyTorch is the oracle."""
 
+from types import SimpleNamespace
+
 import pytest
 import strideguard as sg
 import torch
@@ -37,7 +39,10 @@ def test_a_declared_stride_is_checked_filled_in_and_replaced():
         assert torch.equal(out, padded.sum(1))
         guarded[(5,)](-padded, out, BLOCK=16)
         assert torch.equal(out, -padded.sum(1))
-    assert refused(lambda: guarded[(5,)](padded, out, 12, 12, BLOCK=16)) == [("pitch", "layout")]
+    assert refused(lambda: guarded[(5,)](padded, out, 12, 12, BLOCK=16)) == [
+        ("pitch", "layout"),
+        ("x", "layout"),
+    ]
     assert sg.stats() == {}
     # Triton would have made this stride of 1 a constant.
     guarded[(5,)](odd, out, odd.stride(0), 12, BLOCK=16)
@@ -105,12 +110,14 @@ def double_with_one_pitch(x, out, pitch):
     tl.store(out + offsets, 2 * tl.load(x + offsets))
 
 
+@pytest.mark.llvm
 def test_a_stride_of_one_tensor_may_serve_an_undeclared_one():
     x, out = randn(5, 32).chunk(2, 1)
     rows = {"x": sg.in_(layout="rows"), "policy": "copy"}
     guarded = sg.guard(double_with_one_pitch, pitch=sg.stride_of("x", 0), **rows)
-    with pytest.raises(sg.Refusal, match=r"pitch\s+equals[\w\s]+axis\s+0\s+of\s+out"):
-        guarded[(5,)](x, out, 32)
+    guarded[(5,)](x, out, 32)
+    assert torch.equal(out, 2 * x)
+    out.zero_()
     sg.guard(double_with_one_pitch, pitch=sg.stride_of(["x", "out"], 0), **rows)[(5,)](x, out, 32)
     assert torch.equal(out, 2 * x)
 
@@ -137,6 +144,10 @@ def test_the_kernels_code_is_read_with_the_sizes_that_were_left_out():
 
 def test_an_integer_that_only_looks_like_a_stride_can_be_declared():
     x, y, out = transposed(1024, 3), randn(1024, 3), randn(1024, 3)
+    block = SimpleNamespace(size=1024).size  # Its origin is not known.
     with pytest.raises(sg.Refusal, match=r"declare\s+BLOCK\s+in\s+sg.guard"):
-        add_into(sg.guard(add, x=sg.tensor(), policy="copy"), x, y, out)
-    assert torch.equal(add_into(sg.guard(add, BLOCK=sg.scalar(), policy="copy"), x, y, out), x + y)
+        sg.guard(add, x=sg.tensor(), policy="copy")[(3,)](x, y, out, 3072, BLOCK=block)
+    sg.guard(add, x=sg.tensor(), BLOCK=sg.scalar(), policy="copy")[(3,)](
+        x, y, out, 3072, BLOCK=block
+    )
+    assert torch.equal(out, x + y)

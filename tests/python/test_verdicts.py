@@ -21,13 +21,21 @@ pytestmark = [
 ]
 
 
-def judged(kernel, grid, *args, facts=None, **kwargs):
-    """The launch's verdict, and a row for each pointer. `facts` replaces arguments by position."""
-    source = sg.guard(kernel)._source
+def judged(kernel, grid, *args, facts=None, strides=None, **kwargs):
+    """The launch's verdict, and a row for each pointer.
+
+    `facts` replaces arguments by position, and `strides` has declarations.
+    """
+    source = sg.guard(kernel, **(strides or {}))._source
     code, *_ = source.code(kernel, args, kwargs)
-    values = source.bind(args, kwargs).facts()
-    values = [(facts or {}).get(position, each) for position, each in enumerate(values)]
-    return code.judge(values, (*grid, 1, 1)[:3])
+    call = source.bind(args, kwargs)
+    values = [(facts or {}).get(position, each) for position, each in enumerate(call.facts())]
+    return code.judge(source.resolver.resolve(call), values, (*grid, 1, 1)[:3])
+
+
+def strides_of(tensor, *names):
+    """Declares that these parameters are the tensor's strides, from its first axis on."""
+    return {name: sg.stride_of(tensor, axis) for axis, name in enumerate(names)}
 
 
 def verdicts(kernel, grid, *args, **kwargs):
@@ -69,7 +77,9 @@ def test_a_kernel_that_takes_its_strides(tokens):
     out = dense(2, tokens, 4, 64)
 
     def of(x, strides):
-        return verdicts(kernels.copy_heads, (4, 8), x, out, *strides[:3], tokens, HEADS=4, DIM=64)
+        declared = strides_of("x", "batch_stride", "token_stride", "head_stride")
+        arguments = (x, out, *strides[:3], tokens, 4, 64)
+        return verdicts(kernels.copy_heads, (4, 8), *arguments, strides=declared)
 
     q, k, _ = dense(2, tokens, 3, 4, 64).unbind(2)
     heads_first = dense(2, 4, tokens, 64).transpose(1, 2)
@@ -108,7 +118,11 @@ def test_a_grid_stride_loop_with_a_masked_tail(n):
 )
 def test_division_and_remainder(x):
     arguments = (x, dense(x.numel()), *x.stride(), x.shape[1])
-    assert verdicts(kernels.gather_flat, (10,), *arguments, x.numel(), BLOCK=256) == "safe safe"
+    declared = strides_of("x", "row_stride", "col_stride")
+    assert (
+        verdicts(kernels.gather_flat, (10,), *arguments, x.numel(), 256, strides=declared)
+        == "safe safe"
+    )
     assert verdicts(kernels.gather_flat, (10,), *arguments, x.numel() + 1, BLOCK=256).endswith(
         "wrong"
     )
@@ -120,9 +134,11 @@ def test_block_pointers(x):
         compile_for(kernels.copy_blocks, (x, x, 50, 48, 48, 1), {})
     except triton.CompilationError as error:
         pytest.skip(f"this Triton has no block pointers: {error.__cause__}")
-    assert (
-        verdicts(kernels.copy_blocks, (2, 2), x, dense(50, 48), 50, 48, *x.stride()) == "safe safe"
+    arguments, declared = (
+        (x, dense(50, 48), 50, 48, *x.stride()),
+        strides_of("x", "row_stride", "col_stride"),
     )
+    assert verdicts(kernels.copy_blocks, (2, 2), *arguments, strides=declared) == "safe safe"
     assert verdicts(kernels.copy_blocks, (2, 2), x, dense(50, 48), 51, 48, *x.stride()).endswith(
         "wrong"
     )
@@ -137,7 +153,8 @@ def test_a_pipelined_matmul(m, n, k, stages):
         options = {"TILE": 64, "DEPTH": 32, "num_stages": stages}
         is_pipelined = "cp.async" in compile_for(kernels.matmul, arguments, options).asm["llir"]
         assert is_pipelined or k % 16 != 0
-        return verdicts(kernels.matmul, grid, *arguments, **options)
+        declared = strides_of("a", "a_row", "a_col") | strides_of("b", "b_row", "b_col")
+        return verdicts(kernels.matmul, grid, *arguments, strides=declared, **options)
 
     a, b = dense(m, k, dtype=torch.float16), dense(k, n, dtype=torch.float16)
     assert of(a, b, dense(m, n)) == "safe safe safe"
@@ -166,7 +183,16 @@ def test_constants_that_equal_the_strides_of_a_transpose_excuse_nothing(heads, d
 def test_two_tensors_that_share_their_strides():
     def of(k, v):
         return verdicts(
-            kernels.add_alike, (2, 3, 5), k, v, dense(2, 3, 5, 64), *k.stride()[:3], 3, 5, 64
+            kernels.add_alike,
+            (2, 3, 5),
+            k,
+            v,
+            dense(2, 3, 5, 64),
+            *k.stride()[:3],
+            3,
+            5,
+            64,
+            strides=strides_of("k", "batch_stride", "head_stride", "token_stride"),
         )
 
     _, k, v = dense(2, 5, 3, 3, 64).transpose(1, 3).unbind(2)
@@ -192,7 +218,7 @@ def test_an_offset_that_wraps():
     assert of_x(1 << 16)[2].rule == "index_overflow"
 
 
-def test_descriptors_are_undecided():
-    assert verdicts(kernels.describes, (1,), dense(16, 16), dense(16), 16) == "undecided safe"
+def test_only_a_descriptor_from_the_host_is_undecided():
+    assert verdicts(kernels.describes, (1,), dense(16, 16), dense(16), 16) == "safe safe"
     tiles = TensorDescriptor.from_tensor(dense(32, 16), [16, 16])
     assert judged(double_tiles, (2,), tiles, tiles)[0] == "undecided"

@@ -125,7 +125,7 @@ def test_overlap_is_reported_for_a_kernel_that_makes_a_descriptor(python):
         "add_described[(1,)](x[:16], x[32:], x[8:24])\n"
     )
     report = squeezed(python("-m", "strideguard", "train.py", program=program).stderr)
-    assert "2 undecided; 1 with other errors x (aliasing)" in report
+    assert "2 safe; 1 with other errors x (aliasing)" in report
 
 
 def test_launches_that_are_refused_count_as_judged(python):
@@ -136,7 +136,7 @@ def test_launches_that_are_refused_count_as_judged(python):
         "    with contextlib.suppress(sg.Refusal): kernel[(1,)](x[:60], x[4:64], 60)\n"
     )
     done = python("-m", "strideguard", "--policy=refuse", "train.py", program=program)
-    assert done.stderr.endswith("1 safe, 1 under a declared contract; 2 refused\n")
+    assert done.stderr.endswith("2 safe; 2 refused\n")
 
 
 UNTOUCHED = """\

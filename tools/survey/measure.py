@@ -28,9 +28,10 @@ def times() -> dict[str, Any]:
     def timed(source: TritonSource, kernel: Any, args: Any, kwargs: Any, grid: Any) -> None:
         code, compiled, _ = source.code(kernel, args, kwargs)
         assert code is not None, source.name
-        facts, blocks = source.bind(args, kwargs).facts(), (*grid, 1, 1)[:3]
+        call, blocks = source.bind(args, kwargs), (*grid, 1, 1)[:3]
+        contract, facts = source.resolver.resolve(call), call.facts()
         summary_ms[compiled] = 1e3 * best_of_a_few(lambda: source.code(kernel, args, kwargs))
-        shape_us[compiled] = 1e6 * best_of_a_few(lambda: code.judge(facts, blocks))
+        shape_us[compiled] = 1e6 * best_of_a_few(lambda: code.judge(contract, facts, blocks))
 
     with mock.patch.object(TritonSource, "report_on", timed):
         for make in WORKLOADS.values():

@@ -2,22 +2,26 @@
 
 # The judge: verdicts on launches, from a kernel's summary. It sees no header of LLVM's.
 strideguard_add_private_library(judge
-  src/checks/axis_overrun.cpp
   src/checks/elementwise.cpp
+  src/checks/layout.cpp
+  src/checks/narrow_index.cpp
   src/checks/out_of_view.cpp
   src/checks/races.cpp
-  src/checks/stride_mismatch.cpp
+  src/checks/rows.cpp
   src/draft_contract.cpp
   src/findings.cpp
   src/judge.cpp
-  src/launch_contract.cpp
   src/prove/affine.cpp
   src/prove/conditions.cpp
   src/prove/delinearize.cpp
+  src/prove/follow.cpp
   src/prove/inequalities.cpp
   src/prove/launch_context.cpp
   src/prove/linearize.cpp
   src/prove/path_condition.cpp
+  src/prove/shares.cpp
+  src/repair/obstacles.cpp
+  src/repair/walks.cpp
   src/summary/expression.cpp
   src/summary/parameters.cpp
   src/witness/evaluate.cpp

@@ -104,6 +104,7 @@ class Call:
         kwargs: Mapping[str, Any],
         describe: Describe,
     ) -> None:
+        self.positional, self.keywords = len(args), kwargs
         self._variadic = next((i for i, each in enumerate(formals) if each.is_variadic), None)
         if self._variadic is not None and len(args) >= self._variadic:
             args = (*args[: self._variadic], args[self._variadic :])
@@ -114,7 +115,6 @@ class Call:
                 raise TypeError(f"{kernel} got two values for {formal.name!r}")
         values = [*args, *(kwargs.get(each.name, each.default) for each in formals[len(args) :])]
         self._positional = len(args)
-        self._kwargs = kwargs
         self.nodes = [
             Node.of(formal.name, value, describe)
             for formal, value in zip(formals, values, strict=True)
@@ -131,7 +131,7 @@ class Call:
 
     def given(self) -> dict[str, Any]:
         """By name, with the keywords that are no parameters."""
-        named = {**self._kwargs, **{node.name: node.value for node in self.nodes}}
+        named = {**self.keywords, **{node.name: node.value for node in self.nodes}}
         for node in self.nodes:
             if any(leaf.value is Other.OMITTED for leaf in node.leaves()):
                 del named[node.name]
@@ -142,7 +142,7 @@ class Call:
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments, with the leaves of these names replaced."""
         values = [node.rebuilt(changes, rebuild) for node in self.nodes]
-        args, kwargs = values[: self._positional], dict(self._kwargs)
+        args, kwargs = values[: self._positional], dict(self.keywords)
         for node, value in list(zip(self.nodes, values, strict=True))[self._positional :]:
             if value is not node.value:
                 kwargs[node.name] = value

@@ -34,8 +34,8 @@ def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
         @sg.guard("rms_norm.json")
 
     Keywords declare parameters by name, and add to a contract. Two more, `policy` and
-    `max_copy_bytes`, beat those of an sg.policy() block. With nothing declared, `waive` names the
-    tensors whose verdicts are to be let through.
+    `max_copy_bytes`, beat those of an sg.policy() block. For a Triton kernel, declarations add
+    to what is inferred, and `waive` names the tensors whose findings are to be let through.
     """
     is_contract = first is None or isinstance(first, Contract | Mapping | str | os.PathLike)
     if is_contract and contract is not None:
@@ -78,10 +78,8 @@ def _make_guard(
     follow_backward_passes()
     packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
     is_triton = "triton" in packages and hasattr(kernel, "run")
-    if waived and (contract.declarations or not is_triton):
-        raise TypeError(
-            'waive is for a Triton kernel with no declarations; use policy="off" in one'
-        )
+    if waived and not is_triton:
+        raise TypeError('waive is for a Triton kernel; use policy="off" in a declaration')
     if is_triton:
         from .._sources.triton.guard import TritonGuard
         from .._sources.triton.source import TritonSource

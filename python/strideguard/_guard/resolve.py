@@ -1,9 +1,10 @@
 """From declarations by name to the validator's contract for one form of call."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from .. import _core
-from .._core import Other, Parameter, Role, View
+from .._core import Other, Parameter, Role, Trust, View
 from .._errors import InvalidArgument
 from .call import Call, Formal, Node, TensorDescriptor
 from .contract import Contract, Declared
@@ -89,6 +90,26 @@ class Resolver:
             for parameter in self._parameters(node, self._declared.get(node.name), read_only):
                 parameters.append(_typed(parameter, formal.dtype))
         return _core.Contract(self._kernel, parameters, self._list_length(call))
+
+    def trust(self, call: Call, waivers: Sequence[str]) -> list[Trust]:
+        """What the user has said of each leaf. A waiver is a glob for its name or for its tuple's."""
+
+        def of(node: Node, declared: "Declared | None") -> Iterator[Trust]:
+            names = (node.name, node.name.partition(".")[0])
+            if any(fnmatchcase(name, glob) for glob in waivers for name in names):
+                yield from (Trust.ALL for _ in node.leaves())
+            elif isinstance(node.stand_in, TensorDescriptor):
+                yield from (Trust.LAYOUT for _ in node.leaves())
+            elif node.members is not None:
+                each = declared if isinstance(declared, tuple) else [declared] * len(node.members)
+                for member, own in zip(node.members, each, strict=True):
+                    yield from of(member, own)
+            elif isinstance(declared, Declaration) and isinstance(node.stand_in, View):
+                yield Trust.LAYOUT if declared.parameter.is_tensor else Trust.ALL
+            else:
+                yield Trust.NONE
+
+        return [each for node in call.nodes for each in of(node, self._declared.get(node.name))]
 
     def _list_length(self, call: Call) -> int:
         lengths = {

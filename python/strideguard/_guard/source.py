@@ -5,6 +5,7 @@ below once for a form or a specialisation, and remembers the answer.
 """
 
 import itertools
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -31,9 +32,11 @@ _identities = itertools.count(1)
 class Source(ABC):
     """It is handed its kernel at each call and never holds it, so that it keeps none alive.
 
-    launch(kernel, run, args, kwargs, grid, block, may_copy) has the launcher decide, and returns
-    what run(*args, grid=grid, warmup=False, **kwargs) gives. With no `run` it only reports. It
-    returns NotImplemented if an argument is being traced.
+    launch(kernel, run, args, kwargs, grid, block, may_copy, call_site) has the launcher decide, and
+    returns what run(*args, grid=grid, warmup=False, **kwargs) gives. With no `run` it only reports.
+    It returns NotImplemented if an argument is being traced. The origins of the arguments are read
+    at `call_site`, which is None for the call on the stack, and True for that of the launch which
+    this one is part of.
 
     Sources with one `identity` log a finding once between them.
     """
@@ -42,6 +45,9 @@ class Source(ABC):
     describe: Describe
     defined_at: report.Line | None = None
     none_is_safe: bool  # The kernel cannot use a tensor that is None.
+    has_heuristics = False  # Functions see the tensors on their way to the kernel.
+    has_hooks = False  # Functions see them that may also write them.
+    _has_warned = False
 
     def __init__(
         self,
@@ -77,6 +83,8 @@ class Source(ABC):
             infers=infers,
             forecasts=forecasts,
             has_tuples=self.resolver.has_tuples,
+            shows_tensors=self.has_hooks or self.has_heuristics,
+            has_hooks=self.has_hooks,
         )
         self.launch: Callable[..., Any] = MethodType(signature.launch, self)
 
@@ -145,6 +153,17 @@ class Source(ABC):
             raise refusal
         finally:
             del refusal  # Or this frame and the error would hold each other, and the tensors.
+
+    def goes_on_without(self, error: object) -> bool:
+        """Whether a launch is made unchecked, now that its arguments cannot be described."""
+        chosen = self.settings()[0] or _core.default_policy()
+        if chosen == "warn" and not self._has_warned:
+            self._has_warned = True
+            reason = _core.printable(str(error))
+            logging.getLogger("strideguard").warning(
+                "%s is launched unchecked: %s", self.name, reason
+            )
+        return chosen in ("warn", "off")
 
     def settings(self) -> tuple[str | None, int | None]:
         return policy.current(self.own_settings)

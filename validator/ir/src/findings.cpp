@@ -22,7 +22,7 @@ std::string hex_text(std::uintptr_t address) {
                                   std::to_chars(digits.begin(), digits.end(), address, 16).ptr));
 }
 
-std::string_view fix_for(const Ruling& ruling, const View* view) {
+std::string_view usual_fix(const Ruling& ruling, const View* view) {
   if (!ruling.is_error()) return "declare a contract to have it checked";
   switch (ruling.rule) {
     case Rule::null:
@@ -39,6 +39,12 @@ std::string_view fix_for(const Ruling& ruling, const View* view) {
   return view->is_contiguous()
              ? "check the grid, the masks, and the sizes and strides that are passed"
              : "pass a contiguous copy, or hand the kernel this tensor's strides";
+}
+
+std::string fix_for(const Ruling& ruling, const View* view) {
+  if (ruling.advice.empty()) return std::string(usual_fix(ruling, view));
+  return ruling.is_error() ? concat(usual_fix(ruling, view), ", or ", ruling.advice)
+                           : ruling.advice;
 }
 
 }  // namespace
@@ -59,7 +65,7 @@ Finding to_finding(const Ruling& ruling, const Launch& launch, std::string name,
                   .severity = ruling.is_error() ? Severity::error : Severity::note,
                   .message = concat(ruling.verdict, ruling.line.empty() ? "" : " at ", ruling.line,
                                     ": ", ruling.reason, ".", address),
-                  .fix = std::string(fix_for(ruling, view)),
+                  .fix = fix_for(ruling, view),
                   .argument = ruling.argument,
                   .name = std::move(name),
                   .subject = to_string(argument)};

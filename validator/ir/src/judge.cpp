@@ -1,17 +1,15 @@
 #include <strideguard/detail/text.hpp>
+#include <strideguard/layout.hpp>
 
+#include "checks/checks.hpp"
 #include "limits.hpp"
-#include "prove/launch_context.hpp"
 
 // The order in which the judge works on each pointer:
-//   1. Try to prove each access (prove/).
+//   1. Try to prove the bounds of each access (prove/).
 //   2. For an access with no proof, search for a faulty thread (checks/out_of_view.cpp).
-//   3. If there is none, search for an index that outgrows its axis (checks/axis_overrun.cpp).
-//   4. Weigh all the pointer's accesses together, for wrong strides and for races.
+//   3. Weigh all the pointer's accesses together, for long rows, narrow indices and races.
+//   4. Try to prove its layout (checks/layout.cpp).
 // The worst verdict counts: a pointer with 3 proved accesses and 1 undecided one is `undecided`.
-//
-// If a tensor that is not contiguous is left in doubt and the kernel is elementwise
-// (checks/elementwise.cpp), the pointers are judged again with their dense views taken as flat.
 
 namespace strideguard::ir {
 namespace {
@@ -20,36 +18,35 @@ using detail::concat;
 
 void keep_worse(Ruling& ruling, std::optional<Ruling> other) {
   if (!other) return;
-  const bool agrees = ruling.agrees && other->agrees;
-  if (other->verdict > ruling.verdict) ruling = std::move(*other);
-  ruling.agrees = agrees;
+  if (other->verdict > ruling.verdict) {
+    ruling = std::move(*other);
+  } else if (ruling.rule == Rule::layout && ruling.advice.empty() && other->is_error()) {
+    ruling.advice = std::move(other->advice);
+  }
 }
 
-class PointerJudge {
+/// Judges all but the layout of one pointer.
+class BoundsJudge {
  public:
-  /// A judge of one pointer. With `in_any_order`, it takes a dense view for a contiguous one.
-  PointerJudge(LaunchContext& context, std::size_t pointer, bool in_any_order)
+  BoundsJudge(LaunchContext& context, std::size_t pointer)
       : context_(context), pointer_(pointer), view_(context.view(pointer)) {
     if (view_ == nullptr || view_->empty()) return;
-    is_flat_ = in_any_order || view_->is_contiguous();
-    axes_.emplace(in_any_order ? view_->as_strided({view_->count()}, {1}) : *view_);
-    knows_strides_ = is_flat_ || knows_strides(context, pointer);
-    // The terms of a flat index can happen to fit the axes of a permuted tensor one by one.
-    must_follow_masks_ = !knows_strides_ && is_permuted(*view_);
+    // The order of a dense view's axes does not matter to its bounds.
+    const bool is_flat = detail::is_dense(*view_) && view_->byte_range().begin == 0;
+    axes_.emplace(is_flat && !view_->is_contiguous() ? view_->as_strided({view_->count()}, {1})
+                                                     : *view_);
   }
 
   Ruling rule() {
     Ruling ruling{.argument = pointer_};
     const std::span<const LinearAccess> accesses = context_.accesses(pointer_);
     for (const LinearAccess& access : accesses) {
-      if (!is_proved(access)) keep_worse(ruling, look_closer(access, ruling.verdict));
+      if (!is_proved(access)) keep_worse(ruling, look_closer(access));
       if (ruling.verdict == Verdict::wrong) return ruling;
     }
     if (!axes_ || accesses.empty()) return ruling;
-    for (const auto find : {knows_strides_ ? nullptr : find_contiguous_reading,
-                            view_->is_contiguous() ? find_short_pitch : nullptr,
-                            find_borrowed_stride, find_lost_axis, find_race}) {
-      if (find != nullptr && !ruling.is_error()) keep_worse(ruling, find(context_, pointer_));
+    for (const auto find : {find_long_rows, find_narrow_index, find_race}) {
+      if (!ruling.is_error()) keep_worse(ruling, find(context_, pointer_));
     }
     return ruling;
   }
@@ -58,7 +55,9 @@ class PointerJudge {
   /// Whether the access is proved to be aligned, not to wrap, and to stay within the view's axes.
   bool is_proved(const LinearAccess& access) {
     const Space& space = context_.space();
-    const IndexSteps steps = is_flat_ || !axes_ ? IndexSteps{} : masked_steps(context_, access);
+    const IndexSteps steps = axes_ && axes_->all().size() > 1
+                                 ? masked_steps(context_, access.condition, access.offset)
+                                 : IndexSteps{};
     const auto is_inside = [&](const Inequalities& inequalities, const Affine& offset) {
       const std::int64_t misalignment = access.access.align - 1;
       const auto is_unsound = [&](const Term& term) {
@@ -74,29 +73,19 @@ class PointerJudge {
         return std::ranges::all_of(reading, is_whole) &&
                axes_->hold(space, inequalities, offset, access.access.width, reading);
       };
-      return hold(steps) || (!steps.empty() && !must_follow_masks_ && hold({}));
+      return hold(steps) || (!steps.empty() && hold({}));
     };
     return access.condition.proves(access.offset, std::cref(is_inside));
   }
 
-  /// The ruling on an access with no proof. Nothing if it cannot be worse than `so_far`.
-  std::optional<Ruling> look_closer(const LinearAccess& access, Verdict so_far) {
+  /// The ruling on an access with no proof.
+  Ruling look_closer(const LinearAccess& access) {
     if (!context_.summary.expressions.is_open(access.access.offset) &&
         fault_searches_++ < limits::searches) {
-      if (std::optional<Ruling> fault = find_fault(context_, access.access)) return fault;
+      if (std::optional<Ruling> fault = find_fault(context_, access.access)) return *fault;
     }
-    if (so_far == Verdict::suspect) return std::nullopt;
-    if (axes_ && !is_flat_ && overrun_searches_++ < limits::searches) {
-      std::optional<Ruling> overrun =
-          find_overrun(context_, access, *axes_, masked_steps(context_, access));
-      if (overrun && (must_follow_masks_ || find_overrun(context_, access, *axes_, {})))
-        return overrun;
-    }
-    const bool is_open = access.offset.is_open || !access.condition.open_limits().empty();
-    Ruling doubt = ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
-                             std::string(why_not(access)));
-    doubt.agrees = is_open && !context_.summary.expressions.is_obscure(access.access.offset);
-    return doubt;
+    return ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
+                     concat("its bounds are open, since ", why_not(access)));
   }
 
   std::string_view why_not(const LinearAccess& access) const {
@@ -107,7 +96,7 @@ class PointerJudge {
     }
     if (access.condition.may_run_away()) return "a loop may wrap around or miss its end";
     if (!access.condition.open_limits().empty())
-      return "whether it stays inside depends on a condition that cannot be followed";
+      return "they depend on a condition that cannot be followed";
     return "no thread was found outside it, but neither was a proof that there is none";
   }
 
@@ -115,46 +104,82 @@ class PointerJudge {
   std::size_t pointer_;
   const View* view_;
   std::optional<Axes> axes_;
-  bool is_flat_ = false;
-  bool knows_strides_ = false;
-  bool must_follow_masks_ = false;
   int fault_searches_ = 0;
-  int overrun_searches_ = 0;
 };
 
 Ruling undecided(std::size_t pointer, std::string reason) {
   return {.argument = pointer,
           .verdict = Verdict::undecided,
           .rule = Rule::out_of_bounds,
-          .reason = std::move(reason),
-          .agrees = false};
+          .reason = std::move(reason)};
 }
 
-std::vector<Ruling> rule_on_each(LaunchContext& context, bool in_any_order) {
-  std::vector<Ruling> rulings;
+constexpr Footprint any_footprint{.is_bounded = false, .has_stores = true, .has_atomics = true};
+
+Footprint footprint_of(const LaunchContext& context, const Ruling& ruling) {
+  if (!context.summary.parameters[ruling.argument].escape.empty()) return any_footprint;
+  Footprint footprint;
+  for (const LinearAccess& each : context.accesses(ruling.argument)) {
+    footprint.has_stores |= each.access.kind == Access::Kind::store;
+    footprint.has_atomics |= each.access.kind == Access::Kind::atomic;
+    footprint.is_bounded &= !each.offset.is_open && !each.condition.may_run_away();
+    if (!footprint.is_bounded) continue;
+    const Inequalities& known = each.condition.inequalities();
+    const ByteRange own{known.lowest(each.offset), known.highest(each.offset) + each.access.width};
+    const ByteRange& all = footprint.bytes.size() > 0 ? footprint.bytes : own;
+    footprint.bytes = {std::min(all.begin, own.begin), std::max(all.end, own.end)};
+  }
+  return footprint;
+}
+
+void rule_on_each(LaunchContext& context, Judgement& judgement) {
+  const std::vector<Ruling> layouts =
+      context.launch.wants_layouts ? judge_layouts(context) : std::vector<Ruling>{};
   for (std::size_t pointer = 0; pointer < context.summary.parameters.size(); ++pointer) {
     const Formal& formal = context.summary.parameters[pointer];
     if (formal.kind != Formal::Kind::pointer) continue;
-    if (context.launch.arguments[pointer].kind == Argument::Kind::opaque) {
-      rulings.push_back(undecided(pointer, "its shape and strides are not known"));
-      continue;
-    }
-    const bool is_walked = !context.accesses(pointer).empty();
-    Ruling& ruling =
-        rulings.emplace_back(PointerJudge(context, pointer, in_any_order && is_walked).rule());
+    const bool is_opaque = context.launch.arguments[pointer].kind == Argument::Kind::opaque;
+    Ruling& ruling = judgement.rulings.emplace_back(
+        is_opaque                     ? undecided(pointer, "its shape and strides are not known")
+        : context.launch.wants_bounds ? BoundsJudge(context, pointer).rule()
+                                      : Ruling{.argument = pointer});
     if (!formal.escape.empty())
-      keep_worse(ruling,
-                 undecided(pointer, concat("it cannot be followed, since ", formal.escape)));
+      keep_worse(ruling, undecided(pointer, concat("its bounds are open, since ", formal.escape)));
+    const auto layout = std::ranges::find(layouts, pointer, &Ruling::argument);
+    // A race that comes of misreading the layout is gone once that is repaired.
+    if (layout != layouts.end() && ruling.rule == Rule::aliasing && layout->is_error())
+      ruling = *layout;
+    if (layout != layouts.end()) keep_worse(ruling, *layout);
+    judgement.footprints.push_back(context.launch.wants_footprints ? footprint_of(context, ruling)
+                                                                   : any_footprint);
   }
-  return rulings;
+}
+
+/// The judgement on a launch whose numbers are too large to reason about.
+Judgement give_up(const Summary& summary, const Launch& launch) {
+  Judgement judgement{.verdict = Verdict::undecided, .rulings = {}};
+  for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
+    if (summary.parameters[i].kind != Formal::Kind::pointer) continue;
+    Ruling& ruling =
+        judgement.rulings.emplace_back(undecided(i, "the launch has numbers past 2^61"));
+    const View* view = launch.arguments[i].view;
+    if (view != nullptr && !view->is_contiguous() &&
+        (launch.trust.empty() || launch.trust[i] != Trust::layout)) {
+      ruling = {.argument = i,
+                .verdict = Verdict::suspect,
+                .reason = concat("its layout cannot be judged, since ", ruling.reason)};
+    }
+    judgement.footprints.push_back(any_footprint);
+  }
+  return judgement;
 }
 
 void require_fitting(const Summary& summary, const Launch& launch) {
   using Kind = Argument::Kind;
   const auto kernel = [&] { return detail::printable(summary.kernel); };
-  if (launch.arguments.size() != summary.parameters.size()) {
+  if (launch.arguments.size() != summary.parameters.size() + launch.constants) {
     throw InvalidArgument(concat(kernel(), " takes ", summary.parameters.size(), " arguments, not ",
-                                 launch.arguments.size()));
+                                 launch.arguments.size() - launch.constants));
   }
   for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
     const Formal::Kind wanted = summary.parameters[i].kind;
@@ -188,19 +213,9 @@ Judgement judge(const Summary& summary, const Launch& launch) {
                       .rulings = {}};
   try {
     LaunchContext context(summary, launch);
-    judgement.rulings = rule_on_each(context, false);
-    const auto doubts_order = [&](const Ruling& each) {
-      const View* view = context.view(each.argument);
-      return each.verdict != Verdict::safe && view != nullptr && !view->is_contiguous();
-    };
-    if (std::ranges::any_of(judgement.rulings, doubts_order) && is_order_free(context))
-      judgement.rulings = rule_on_each(context, true);
+    rule_on_each(context, judgement);
   } catch (const TooLarge&) {
-    judgement.rulings.clear();
-    for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
-      if (summary.parameters[i].kind == Formal::Kind::pointer)
-        judgement.rulings.push_back(undecided(i, "the launch has numbers past 2^61"));
-    }
+    judgement = give_up(summary, launch);
   }
   for (const Ruling& ruling : judgement.rulings)
     judgement.verdict = std::max(judgement.verdict, ruling.verdict);

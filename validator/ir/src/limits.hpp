@@ -21,5 +21,7 @@ inline constexpr int conditions = 2000;  ///< The parts of one path condition.
 inline constexpr int cases = 32;         ///< The case splits in one proof.
 inline constexpr int searches = 12;  ///< The accesses of one pointer that are searched for a fault.
 inline constexpr std::size_t race_searches = 2;  ///< Its stores that are searched for a race.
+inline constexpr std::size_t readings =
+    256;  ///< The ways of taking unknown scalars for its strides.
 
 }  // namespace strideguard::ir::limits

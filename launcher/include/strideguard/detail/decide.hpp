@@ -11,11 +11,18 @@
 #include <vector>
 
 #include <strideguard/detail/backend.hpp>
+#include <strideguard/detail/origin.hpp>
 
 // What becomes of a launch, whichever source it comes from. decide() reads metadata only, and says
 // whether to run, refuse or repair it. execute() then does so.
 
 namespace strideguard::detail {
+
+/// The origin of each argument of the calls from one place.
+struct Origins {
+  std::vector<Origin> by_position;
+  std::uint64_t serial = next_serial();
+};
 
 /// A launch as its source describes it. Backend::complete() may add to the config.
 struct Launch {
@@ -23,7 +30,10 @@ struct Launch {
   Call call;
   LaunchConfig config;
   Device device;
-  bool may_copy = true;  ///< False once it is too late for the arguments to change.
+  bool may_copy = true;              ///< False once it is too late for the arguments to change.
+  const Origins* origins = nullptr;  ///< If null, they are all unknown.
+  bool has_hooks =
+      false;  ///< Other code gets the tensors before the kernel does, and may write them.
 };
 
 /// What a kernel's code says of one of its pointers.
@@ -35,28 +45,25 @@ struct PointerVerdict {
   bool is_waived = false;
 };
 
+/// What a launch may do with one tensor. Without code to go by, that is anything.
+struct Use {
+  std::optional<ByteRange> bytes{};  ///< From the pointer, if they are known.
+  bool has_stores = true;
+  bool has_atomics = true;
+  bool is_waived = false;
+};
+
 struct Verdicts {
   Verdict worst = Verdict::undecided;
   std::vector<PointerVerdict> pointers{};
+  std::vector<Use> uses{};  ///< For each argument, if they were asked for.
 };
 
-/// A call's parameters, made so strict that the code is right for a launch that meets them.
-struct LaunchContract {
-  std::vector<Parameter> parameters{};
-  std::string obstacle{};  ///< Why there is no such contract, if there is none.
-};
-
-/// A kernel's code, for calls of one form. inferred.hpp has the judge behind it, which a program
-/// that only declares contracts does not link.
-class Code {
- public:
-  virtual ~Code() = default;
-  virtual Verdicts judge(std::span<const Argument> arguments, const Extents& grid) const = 0;
-  virtual LaunchContract contract_for(const Call& call, const Extents& grid) const = 0;
-
-  /// For each argument, the bits of its address or value that a verdict may depend on.
-  std::vector<std::uint64_t> relevant_bits;
-  std::uint64_t serial = next_serial();
+/// Why the copies that a call needs must not be made.
+struct Obstacle {
+  std::size_t position;
+  std::string reason;  ///< Empty if the call's other findings say it.
+  std::string advice;  ///< What to declare instead, if anything would help.
 };
 
 /// One staging buffer.
@@ -103,7 +110,8 @@ struct Decision {
   };
 
   bool is_refused = false;
-  std::vector<Stage> stages;  ///< Some, if the launch is repaired.
+  bool is_repaired = false;  ///< By these stages, or by new integers alone.
+  std::vector<Stage> stages;
   std::vector<Integer> integers;
 
   std::vector<Finding> findings;  ///< The errors. In a refusal they say whether a copy would help.
@@ -113,6 +121,28 @@ struct Decision {
   std::vector<Remark> remarks;
   mutable std::atomic<bool> is_logged = false;
   mutable std::atomic<bool> is_reported = false;  ///< For a source that keeps a report.
+};
+
+/// A kernel's code, for calls of one form. inferred.hpp has the judge behind it, which a program
+/// that only declares contracts does not link.
+class Code {
+ public:
+  virtual ~Code() = default;
+  virtual Verdicts judge(const Launch& launch, bool with_uses) const = 0;
+  /// The launch contract: the call's parameters, with a layout for each tensor that has to be
+  /// copied because of these findings, and with the role of each stride that a copy changes.
+  virtual std::vector<Parameter> contract_for(const Launch& launch,
+                                              std::span<const Finding> findings) const = 0;
+  /// The values that a contiguous tensor would give to strides which were taken from a tensor that
+  /// is no argument, as when a function asks for `x.stride(0)` and then passes `x.clone()`.
+  virtual std::vector<Decision::Integer> stale_strides(const Launch& launch) const = 0;
+  /// Why the launch is not proved to be right with the `repaired` arguments, if it is not.
+  virtual std::optional<Obstacle> obstacle_to(const Launch& launch,
+                                              std::span<const Argument> repaired) const = 0;
+
+  /// For each argument, the bits of its address or value that a verdict may depend on.
+  std::vector<std::uint64_t> relevant_bits;
+  std::uint64_t serial = next_serial();
 };
 
 /// True proves that the launch meets its contract, and stores its strides and sizes in `values`.

@@ -88,4 +88,4 @@ class RawKernelGuard(Guard):
         if stream is not None:
             with stream:
                 return self(grid, block, args, **options)
-        self._source.launch(self._kernel, run, tuple(args), {}, grid, block, True)
+        self._source.launch(self._kernel, run, tuple(args), {}, grid, block, True, None)

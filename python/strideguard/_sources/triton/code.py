@@ -1,18 +1,20 @@
 """The code of a Triton kernel, for the judge: its LLVM IR, and where each parameter comes from."""
 
 import copy
+import re
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from triton.runtime import driver
 
 from ... import _core, _slower
-from ..._errors import Error
-from ..._guard.call import Call, members_of
-from .specialisation import Specialisation
+from ..._core import Trust, View
+from ..._guard.call import Call, Node, TensorDescriptor, members_of
+from .compiler import Compilation, Path
+from .handles import unguarded
+
+_SCRATCH_POINTERS = 2
 
 
 def compile_for(
@@ -25,83 +27,90 @@ def compile_for(
         kernel = copy.copy(kernel)
         kernel.pre_run_hooks = []
     compiled = (kind or type(kernel)).run(kernel, *args, grid=None, warmup=True, **kwargs)
-    return compiled.result() if hasattr(type(compiled), "result") else compiled
+    return unguarded(compiled.result() if hasattr(type(compiled), "result") else compiled)
 
 
-def _labels(signature: Mapping[str, Any], named: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Each parameter of the IR, and whether it is the argument of that name as it was given."""
-    for name, kinds in signature.items():
-        if kinds == "constexpr":
-            continue
-        members = zip(members_of(name, (), named[name]), members_of(name, (), kinds), strict=True)
-        for (label, _, value), (_, _, kind) in members:
-            if kind.startswith("tensordesc"):
-                # The descriptor, its sizes and its strides.
-                yield from [(label, False)] * (1 + 2 * len(value.block_shape))
-            elif kind != "constexpr":
-                yield label, True
+def _paths(node: Node, path: Path) -> Iterator[tuple[Path, Node]]:
+    """Triton's path to each leaf. The leaves of a descriptor all have the descriptor's."""
+    if node.members is None or isinstance(node.stand_in, TensorDescriptor):
+        yield from ((path, leaf) for leaf in node.leaves())
+    else:
+        for index, member in enumerate(node.members):
+            yield from _paths(member, (*path, index))
 
 
-def _reader(compiled_for: Any, call: Call, waivers: Sequence[str]) -> "partial[_core.Code]":
-    """What makes a Code of IR that has this signature and these constants."""
-    positions = {leaf.name: index for index, leaf in enumerate(call.leaves())}
-    labels = _labels(compiled_for.signature, call.given())
-    constants = members_of("", (), tuple(compiled_for.constants.values()))
-    values = (getattr(each, "value", each) for _, _, each in constants)
-    return partial(
-        _core.Code,
-        places=[(label, positions.get(label) if is_given else None) for label, is_given in labels],
-        arguments=len(positions),
-        constants=[each for each in values if type(each) is int and abs(each) < 2**63],
-        waivers=waivers,
-    )
+class CodeReader:
+    """Reads the code for calls of one form. It holds neither the kernel nor the call's tensors."""
 
+    def __init__(self, kernel: Any, call: Call, trust: list[Trust]) -> None:
+        self._kernel, self._trust = weakref.ref(kernel), trust
+        leaves = [each for index, node in enumerate(call.nodes) for each in _paths(node, (index,))]
+        self._paths = [path for path, _ in leaves]
+        self._names = [leaf.name for _, leaf in leaves]
+        self._tensors = [i for i, (_, leaf) in enumerate(leaves) if isinstance(leaf.stand_in, View)]
 
-def _unless_it_fails(compile_now: Callable[[], _core.Code]) -> _core.Code | None:
-    with suppress(Exception):
-        return compile_now()
-    return None
+    def of_compiled(self, compiled: Any, options: Mapping[str, Any]) -> _core.Code:
+        source = compiled.src
+        compilation = Compilation(source.signature, source.constants, source.attrs, options)
+        if "llir" in compiled.asm:
+            return self._with_general(compilation, compiled.asm["llir"])
+        _slower.note("This Triton keeps no LLVM IR", "each kernel is compiled twice")
+        return self.of(compilation)
 
+    def of(self, compilation: Compilation) -> _core.Code:
+        return self._with_general(compilation, compilation.llvm_ir(self._kernel()))
 
-class Codes:
-    """Reads the code of one kernel's calls.
+    def unreadable(self, reason: str) -> _core.Code:
+        places = [(self._names[position], position) for position in self._tensors]
+        return _core.Code.unreadable(reason, places, self._trust)
 
-    General code is compiled with no assumption about any integer or address, and only to be judged.
-    It stands in for an interpreted kernel, and shows strides that were compiled in for being 1.
-    """
+    def _with_general(self, compilation: Compilation, llvm_ir: str) -> _core.Code:
+        known: dict[tuple[int, ...], _core.Code | None] = {}
 
-    def __init__(self, waivers: Sequence[str]) -> None:
-        self._waivers = waivers
-        self._general: dict[object, _core.Code] = {}
-
-    def of_compiled(self, kernel: Any, compiled: Any, call: Call) -> _core.Code:
-        if compiled.metadata.num_ctas != 1:
-            raise Error("each of its programs spans several blocks")
-        if "llir" not in compiled.asm:
-            _slower.note("This Triton keeps no LLVM IR", "each kernel is compiled twice")
-            return self.general(kernel, call)()
-        code = _reader(compiled.src, call, self._waivers)(compiled.asm["llir"])
-        named = call.given()
-        variables = tuple(named[each.name] for each in kernel.params if not each.is_constexpr)
-        members = (each for *_, each in members_of("", (), variables))
-        code.has_folded_ones = any(type(each) is int and each == 1 for each in members)
-        with suppress(Exception):  # The code that runs is enough for a verdict.
-            general = partial(_unless_it_fails, self.general(kernel, call))
-            code.general = general  # type: ignore[assignment]  # The stub leaves out None.
-        return code
-
-    def general(self, kernel: Any, call: Call) -> Callable[[], _core.Code]:
-        """A function that compiles it. That holds neither the kernel nor the call's tensors."""
-        known, owner = self._general, weakref.ref(kernel)
-        types = Specialisation(kernel, call.given())
-        read, key = (
-            _reader(types, call, self._waivers),
-            (types.key(), *(leaf.name for leaf in call.leaves())),
-        )
-
-        def compile_now() -> _core.Code:
+        def general(positions: Sequence[int]) -> _core.Code | None:
+            key = tuple(positions)
             if key not in known:
-                known[key] = read(types.llvm_ir(owner()))
+                try:
+                    other = compilation.generalised(self._paths[each] for each in key)
+                    known[key] = self._read(other, other.llvm_ir(self._kernel()))
+                except Exception:  # The kernel needs one of them as a constant.
+                    known[key] = None
             return known[key]
 
-        return compile_now
+        code = self._read(compilation, llvm_ir)
+        code.general = general  # type: ignore[assignment]  # The stub leaves out None.
+        return code
+
+    def _read(self, compilation: Compilation, llvm_ir: str) -> _core.Code:
+        blocks = compilation.options.get("num_ctas") or 1
+        return _core.Code(llvm_ir, list(self._places(compilation, llvm_ir)), self._trust, blocks)
+
+    def _places(self, compilation: Compilation, llvm_ir: str) -> Iterator[tuple[str, int | None]]:
+        """The name of each parameter of the IR, and the position of the argument that it is."""
+        given = [
+            (self._paths.index(path), kind)
+            for index, kinds in enumerate(compilation.signature.values())
+            for _, path, kind in members_of("", (index,), kinds)
+            if kind != "constexpr"
+        ]
+        ranks = [_rank_of(kind) for _, kind in given if kind.startswith("tensordesc")]
+        # A descriptor comes with its sizes and strides. Below sm_90 it is a pointer, those once
+        # more, and some flags, whose number depends on Triton's version.
+        more = _parameter_count(llvm_ir) - len(given) - 2 * sum(ranks) if ranks else 0
+        flags = (more - 2 * sum(ranks)) // len(ranks) if more else 0
+        for position, kind in given:
+            if kind.startswith("tensordesc"):
+                count = 1 + (4 if more else 2) * _rank_of(kind) + flags
+                yield from [(self._names[position], None)] * count
+            else:
+                yield self._names[position], position
+
+
+def _rank_of(descriptor: str) -> int:
+    """Of a type such as "tensordesc<fp16[16, 32]>"."""
+    return descriptor[: descriptor.index("]")].count(",") + 1
+
+
+def _parameter_count(llvm_ir: str) -> int:
+    line = next(each for each in llvm_ir.splitlines() if re.match("define .*ptx_kernel", each))
+    return line.count(" %") - _SCRATCH_POINTERS

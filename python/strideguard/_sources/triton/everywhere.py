@@ -15,6 +15,7 @@ from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 from ... import _core
 from ..._guard import policy
 from ..._guard.contract import Contract
+from . import handles
 
 _sources: dict[int, Any] = {}  # By the kernel's id(). Hashing a kernel would fix its cache key.
 _patched: list[type] = []
@@ -33,12 +34,12 @@ def _source_of(kernel: Any) -> Any:
 
 def _guard(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
     source = _source_of(kernel)
-    result = source.launch(kernel, run, args, kwargs, grid, None, True)
+    result = source.launch(kernel, run, args, kwargs, grid, None, True, None)
     if result is NotImplemented:  # It is being traced.
         from .guard import TritonGuard
 
         return TritonGuard(kernel, source)[grid](*args, **kwargs)
-    return result
+    return handles.guarded(result, source, kwargs)
 
 
 def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,6 +68,9 @@ def patch_run(kind: type[Any]) -> None:
     @functools.wraps(original)
     def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         is_guarded = getattr(_core.running_source(), "kernel_id", None) == id(kernel)
+        if warmup and grid is not None and policy.of_program:
+            compiled = original(kernel, *args, grid=grid, warmup=True, **kwargs)
+            return handles.guarded(compiled, _source_of(kernel), kwargs)
         if warmup or is_guarded or grid is None:
             return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
         launch = _guard if policy.of_program else _report_on

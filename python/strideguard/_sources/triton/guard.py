@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from triton.compiler import CompiledKernel
 
 from ..._core import Role
 from ..._guard.guard import Guard
+from ..._guard.origins.sites import CallSite
 from ..._guard.source import Args, Kwargs
-from . import values
+from . import handles, values
 from .layers import innermost
 from .source import TritonSource
 
@@ -23,12 +25,14 @@ class TritonGuard(Guard):
         function = innermost(kernel).fn
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__module__ = function.__module__
+        self._handles: dict[Any, Any] = {}  # By what the kernel returned.
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if not name.startswith("_"):  # Such as an autotuner's configs.
             old = self._source
             self._source = TritonSource(self._kernel, old.declared, old.own_settings, old.waivers)
+            self._handles.clear()
 
     def __getattr__(self, name: str) -> Any:
         if name == "src":
@@ -52,15 +56,37 @@ class TritonGuard(Guard):
             if torch.compiler.is_dynamo_compiling():
                 return self._record(grid, args, kwargs)
             kernel = self._kernel
-            result = self._source.launch(kernel, kernel.run, args, kwargs, grid, None, True)
-            return self._record(grid, args, kwargs) if result is NotImplemented else result
+            result = self._source.launch(kernel, kernel.run, args, kwargs, grid, None, True, None)
+            return self._handles.get(result) or self._finish(result, grid, args, kwargs)
 
         return launch
 
+    def _finish(self, result: Any, grid: Any, args: Args, kwargs: Kwargs) -> Any:
+        if result is NotImplemented:
+            return self._record(grid, args, kwargs)
+        return self._handle(result, kwargs)
+
+    def _handle(self, result: Any, kwargs: Kwargs) -> Any:
+        if not isinstance(result, CompiledKernel):
+            return handles.guarded(result, self._source, kwargs)
+        if result not in self._handles:
+            compiled = handles.unguarded(result)
+            self._handles[result] = handles.guarded(compiled, self._source, kwargs)
+        return self._handles[result]
+
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         if warmup:
-            return self._kernel.run(*args, grid=grid, warmup=True, **kwargs)
+            return self._handle(self._kernel.run(*args, grid=grid, warmup=True, **kwargs), kwargs)
         return self[grid](*args, **kwargs)
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        return self._handle(self._kernel.warmup(*args, grid=grid, **kwargs), kwargs)
+
+    def _launch_from(self, site: CallSite, grid: Any, args: Args, kwargs: Kwargs) -> None:
+        """For a graph that runs, whose launches have no frame of the user's on the stack."""
+        kernel = self._kernel
+        result = self._source.launch(kernel, kernel.run, args, kwargs, grid, None, True, site)
+        self._finish(result, grid, args, kwargs)
 
     def _record(self, grid: Any, args: Args, kwargs: Kwargs) -> None:
         from .torch_compile import operator

@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,14 +13,27 @@ from triton.compiler.code_generator import CodeGenerator
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-# A call from one interpreted function to another swaps the language's builtins for the
-# interpreter's, and does not always swap them back.
-_LANGUAGE = [
-    (module, {name: each for name, each in vars(module).items() if callable(each)})
-    for module in (tl, tl.core, tl.math)
-]
 _call_jit_function = CodeGenerator.call_JitFunction
 _twins: "WeakKeyDictionary[InterpretedFunction, JITFunction]" = WeakKeyDictionary()
+
+
+def _original(module: ModuleType, name: str) -> Any:
+    """What the language has under a name, when the interpreter has not swapped it for its own.
+
+    A call from one interpreted function to another swaps builtins, and does not always swap them
+    back. It wraps most of them, and the others are still to be had from a sister module.
+    """
+    for owner in (module, tl, tl.core):
+        found = getattr(owner, name, None)
+        while "member" in (getattr(found, "__kwdefaults__", None) or ()):
+            found = found.__kwdefaults__["member"]  # type: ignore[union-attr]
+        if str(getattr(found, "__module__", None)).startswith("triton.language"):
+            return found
+    return getattr(module, name)
+
+
+def _language(module: ModuleType) -> dict[str, Any]:
+    return {name: _original(module, name) for name, each in vars(module).items() if callable(each)}
 
 
 def twin(function: InterpretedFunction) -> JITFunction:
@@ -54,9 +68,10 @@ def compiling() -> Iterator[None]:
     changes = [
         (InterpretedFunction, as_compiled),
         (CodeGenerator, {"call_JitFunction": _call_twin}),
+        *((module, _language(module)) for module in (tl, tl.core, tl.math)),
     ]
     with ExitStack() as undo:
-        for owner, attributes in (*changes, *_LANGUAGE):
+        for owner, attributes in changes:
             for name, value in attributes.items():
                 if name in vars(owner):
                     undo.callback(setattr, owner, name, vars(owner)[name])

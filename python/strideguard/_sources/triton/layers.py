@@ -96,13 +96,22 @@ def forecasts(
     yield kwargs, True
 
 
+def has_hooks(kernel: Any) -> bool:
+    """Whether a hook of the user's gets the tensors of a launch."""
+    hooks = ("user_defined_pre_hook", "user_defined_post_hook", "pre_run_hooks")
+    return any(
+        any(getattr(each, name, None) for name in hooks)
+        or any(config.pre_hook for config in getattr(each, "configs", ()))
+        for each in nested(kernel)
+    )
+
+
 def may_act_first(kernel: Any) -> bool:
     """Whether a layer may touch tensors before the kernel runs, or is not one of Triton's own."""
-    hooks = ("reset_to_zero", "restore_value", "user_defined_pre_hook")
     return any(
         not isinstance(wrapper, Autotuner | Heuristics)
-        or any(getattr(wrapper, each, None) for each in hooks)
-        or any(each.pre_hook for each in getattr(wrapper, "configs", ()))
+        or any(getattr(wrapper, each, None) for each in ("reset_to_zero", "restore_value"))
+        or has_hooks(wrapper)
         for wrapper in nested(kernel)[:-1]
     )
 

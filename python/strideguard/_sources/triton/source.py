@@ -8,13 +8,15 @@ So a kernel with such layers has two sources: one on top that looks ahead, and o
 import functools
 import inspect
 import logging
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import MethodType
+from types import FrameType, MethodType
 from typing import Any
 
 import torch
-from triton.runtime.jit import JITFunction
+from triton.runtime.jit import JITFunction, KernelInterface
 
 from ... import _core, _slower
 from ..._arrays.libraries import library_named
@@ -22,13 +24,16 @@ from ..._core import Other
 from ..._errors import Finding
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
+from ..._guard.origins.heuristics import asks_for_strides
+from ..._guard.origins.resolve import Added, Lasts, origins_of
+from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver
 from ..._guard.source import Args, Kwargs, Source
 from ..._watch import report
 from . import layers, omitted, values
-from .code import Codes, compile_for
-from .specialisation import compilable
+from .code import CodeReader, compile_for
+from .compiler import Compilation, compilable
 from .writes import Writes
 
 _TOKEN = ""  # A keyword that no kernel has. Its value only tells specialisations apart.
@@ -60,7 +65,7 @@ def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: An
     if warmup or getattr(above, "kernel_id", None) != id(kernel) or above.below is None:
         return run(*args, grid=grid, warmup=warmup, **kwargs)
     # Copies made here would leave stale what the heuristics worked out from the originals.
-    return above.below.launch(kernel, run, args, kwargs, grid, None, not above.has_heuristics)
+    return above.below.launch(kernel, run, args, kwargs, grid, None, not above.has_heuristics, True)
 
 
 def _as_layers_see(kwargs: Kwargs, grid: Any) -> Kwargs:
@@ -71,6 +76,20 @@ def _compiles(kernel: Any, args: Args, kwargs: Kwargs) -> bool:
     with suppress(Exception):
         return compile_for(layers.innermost(kernel), args, kwargs) is not None
     return False
+
+
+def _added_by_wrappers(launching: FrameType | None) -> Added:
+    """The keywords of each autotuner's configs, in a library's own wrappers on the stack."""
+    added: Added = {}
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame is launching:
+            break
+        wrapper = variables_of(frame).get("self") if frame.f_code.co_name == "run" else None
+        while isinstance(wrapper, KernelInterface) and not isinstance(wrapper, JITFunction):
+            for config in getattr(wrapper, "configs", ()):
+                added |= dict.fromkeys(config.kwargs)
+            wrapper = getattr(wrapper, "fn", None)
+    return added
 
 
 class TritonSource(Source):
@@ -97,16 +116,24 @@ class TritonSource(Source):
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
         self._layers_act_first = layers.may_act_first(kernel)
         self._is_interpreted = not isinstance(inner, JITFunction)
-        self._infers = not contract.declarations and _core.can_read_ir()
+        self._infers = _core.can_read_ir()
         self._writes = Writes(unwrapped)
         self._numbers: dict[Any, int] = {}
-        self._unreadable: set[str] = set()
+        self._is_unreadable = False
+        self.has_hooks = layers.has_hooks(kernel)
         of_program = report.active.waivers_of(function.__name__) if report.active else ()
-        self._codes = Codes([*waivers, *of_program])
+        self._all_waivers = [*waivers, *of_program]
         constants = {each.name for each in formals if each.is_constant}
         self._constants_left_out = [each for each in self.left_out if each.name in constants]
         # What the layers add is worked out again from the copies, so it cannot go stale.
         added = [(*layer.configs, layer.heuristics) for layer in (above or self).layers]
+        # A heuristic that asks for a stride may be how the kernel gets it.
+        self._added: Added = {
+            name: heuristic
+            for layer in (above or self).layers
+            for name, heuristic in layer.heuristics.items()
+            if self._infers and asks_for_strides(heuristic)
+        }
         varies = self.has_heuristics or bool(self._constants_left_out)
         super().__init__(
             function.__name__,
@@ -115,7 +142,13 @@ class TritonSource(Source):
             settings,
             infers=self._infers,
             forecasts=bool(self.layers) if self._infers else varies,
-            scalars=[name for layer in added for each in layer for name in each],
+            scalars=[
+                name
+                for layer in added
+                for each in layer
+                for name in each
+                if name not in self._added
+            ],
             identity=above.identity if above else 0,
         )
         self.resolver.require_parameters(
@@ -128,10 +161,8 @@ class TritonSource(Source):
 
     def findings(self, kernel: Any, args: Args, kwargs: Kwargs) -> list[Finding]:
         """With no grid to judge by, a tensor that is not declared is to be contiguous."""
-        if not self._infers:
-            return super().findings(kernel, args, kwargs)
         call = self.bind(args, kwargs)
-        strict = Resolver(self.name, self.formals, Contract(), none_is_safe=True)
+        strict = Resolver(self.name, self.formals, self.declared, none_is_safe=True)
         return _core.check(strict.resolve(call, self.read_only(kernel, call)), call.facts())
 
     def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
@@ -152,9 +183,29 @@ class TritonSource(Source):
     def identify(self, value: Any) -> int:
         return self._numbers.setdefault(values.compiled_for(value), len(self._numbers))
 
+    def of_innermost(self, kernel: Any) -> "TritonSource":
+        """The source for launches that pass by the layers."""
+        if self.below is None and self.layers:
+            return TritonSource(kernel, self.declared, self.own_settings, self.waivers, above=self)
+        return self.below or self
+
+    def origins(
+        self,
+        site: CallSite | None,
+        frame: FrameType | None,
+        is_direct: bool,
+        args: Args,
+        kwargs: Kwargs,
+    ) -> tuple[_core.Origins, Lasts, bool]:
+        call = self.bind(args, kwargs)
+        added = self._added if is_direct else self._added | _added_by_wrappers(frame)
+        return origins_of(site, frame, self.formals, call, is_direct=is_direct, added=added)
+
     def looks_ahead(self) -> bool:
         """Whether a launch has to be decided before the layers see it."""
-        return self._layers_act_first or (self.settings()[0] or _core.default_policy()) == "copy"
+        if self._layers_act_first or self.declared.declarations:
+            return True
+        return (self.settings()[0] or _core.default_policy()) == "copy"
 
     def forecast(
         self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any, before: Kwargs | None
@@ -184,25 +235,41 @@ class TritonSource(Source):
         Last comes whether that answer lasts. A launch that fails to compile may succeed next time.
         """
         kernel, call, compiled = layers.innermost(kernel), self.bind(args, kwargs), None
+        reader = CodeReader(kernel, call, self.resolver.trust(call, self._all_waivers))
+        if not self._is_interpreted:
+            try:
+                compiled = compile_for(kernel, args, kwargs, self.compiles_as)
+            except Exception:  # The launch itself will raise it.
+                return None, 0, bool(self.layers)
         try:
             if self._is_interpreted:
-                return self._codes.general(kernel, call)(), 0, True
-            compiled = compile_for(kernel, args, kwargs, self.compiles_as)
-            code = self._codes.of_compiled(kernel, compiled, call)
-            return code, 0 if self.layers else id(compiled), True
+                return reader.of(Compilation.of_call(kernel, args, kwargs)), 0, True
+            names = {each.name for each in self.formals}
+            options = {name: each for name, each in kwargs.items() if name not in names}
+            return reader.of_compiled(compiled, options), 0 if self.layers else id(compiled), True
         except Exception as error:
             cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
-            reason = f"its IR cannot be read: {cause}"
-        if reason not in self._unreadable and not self.layers:
-            self._unreadable.add(reason)
-            logging.getLogger("strideguard").debug("%s is undecided: %s", self.name, reason)
-            if report.active is not None:
-                self.record().add_unreadable(reason)
-        return None, 0, compiled is not None or self._is_interpreted or bool(self.layers)
+        if self.layers:  # The source below will meet it too.
+            return None, 0, True
+        self._note_unreadable(cause)
+        return reader.unreadable("the kernel's code cannot be read"), 0, True
+
+    def _note_unreadable(self, cause: str) -> None:
+        if self._is_unreadable:
+            return
+        self._is_unreadable = True
+        logging.getLogger("strideguard").warning(
+            "The code of %s cannot be read, so its bounds go unchecked, and its tensors have to be "
+            "contiguous or declared. The cause: %s",
+            self.name,
+            cause,
+        )
+        if report.active is not None:
+            self.record().add_unreadable(f"its IR cannot be read: {cause}")
 
     def report_on(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any) -> None:
         try:
-            self.launch(kernel, None, args, kwargs, grid, None, True)
+            self.launch(kernel, None, args, kwargs, grid, None, True, None)
         except Exception as error:  # It is no error of the program's.
             self.record().count("undecided", False)
             self.record().add_unreadable(f"its arguments cannot be read: {error}")

@@ -15,6 +15,7 @@ from ..._core import HOST, Other, View
 from ..._guard.call import TensorDescriptor
 
 SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_RAGGED_SIZE, _RAGGED_WRAP = 2**30, 2**34
 
 
 def is_descriptor(value: Any) -> bool:
@@ -26,11 +27,40 @@ def _axes(view: View) -> list[tuple[int, int]]:
     return sorted(axis for axis in zip(view.shape, view.strides, strict=True) if axis[0] != 1)
 
 
+def _ragged_axis(descriptor: Any) -> int | None:
+    """The axis of a descriptor from triton.tools.ragged_tma. Such a descriptor has two more axes
+    than its tensor, whose strides cancel by wrapping around."""
+    shape, strides = list(descriptor.shape), descriptor.strides
+    is_ragged = len(shape) == descriptor.base.ndim + 2 and strides[0] + strides[1] == _RAGGED_WRAP
+    return shape[2:].index(_RAGGED_SIZE) if is_ragged and _RAGGED_SIZE in shape[2:] else None
+
+
+def _is_pointer(value: Any) -> bool:
+    """Triton takes any object with these two for a tensor."""
+    return hasattr(value, "data_ptr") and hasattr(value, "dtype")
+
+
+def _describe_pointer(value: Any) -> Any:
+    if not all(hasattr(value, name) for name in ("shape", "stride", "device")):
+        return Other.OPAQUE
+    device = torch.device(value.device)
+    number = HOST if device.type == "cpu" else device.index
+    return View(
+        value.data_ptr(),
+        _libraries.dtype_name(value.dtype),
+        value.shape,
+        value.stride(),
+        torch.cuda.current_device() if number is None else number,
+    )
+
+
 def _describe_descriptor(descriptor: Any) -> Any:
     base = describe(descriptor.base)
     if not isinstance(base, View):
         return base
     strides = tuple(map(int, descriptor.strides))
+    if _ragged_axis(descriptor) is not None:
+        return TensorDescriptor(base, strides[2:])
     own = base.as_strided(descriptor.shape, strides)
     is_its_transpose = _axes(own) == _axes(base) and own.shape != base.shape
     if not own.is_contiguous or base.is_contiguous or is_its_transpose:
@@ -53,7 +83,9 @@ def describe(value: Any) -> Any:
     if isinstance(value, tl.constexpr):
         inner = value.value
         return inner if isinstance(inner, int | float | str | tuple | None) else describe(inner)
-    return _describe_descriptor(value) if is_descriptor(value) else _libraries.describe(value)
+    if is_descriptor(value):
+        return _describe_descriptor(value)
+    return _describe_pointer(value) if _is_pointer(value) else _libraries.describe(value)
 
 
 def tensor_in(value: Any) -> Any:
@@ -79,6 +111,8 @@ def compiled_for(value: Any) -> Any:
             each for name, each in vars(value).items() if name not in ("base", "shape", "strides")
         )
         return type(value), repr(list(rest))
+    if _is_pointer(value):
+        return value.dtype, value.data_ptr() % 16 == 0
     if isinstance(value, JITCallable):
         return value.cache_key
     return (type(value), value) if isinstance(value, Hashable) else repr(value)
@@ -96,4 +130,6 @@ def rebuild(old: Any, new: Any) -> Any:
         descriptor.base = new.base
     if isinstance(new.strides, tuple):
         descriptor.strides = list(new.strides)
+        if (axis := _ragged_axis(old)) is not None:
+            descriptor.strides[:0] = [_RAGGED_WRAP - new.strides[axis], new.strides[axis]]
     return descriptor

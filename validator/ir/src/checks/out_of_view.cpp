@@ -1,6 +1,6 @@
 #include <strideguard/detail/text.hpp>
 
-#include "prove/launch_context.hpp"
+#include "checks/checks.hpp"
 
 // Looks for a witness: a thread whose access is outside the view's elements, misaligned, wrapped
 // around or through a null pointer. This is the only source of the verdict `wrong`.
@@ -82,17 +82,12 @@ std::optional<Ruling> find_fault(LaunchContext& context, const Access& access) {
   return ruling;
 }
 
-bool reaches_end(LaunchContext& context, std::size_t pointer) {
-  const std::int64_t end = context.view(pointer)->byte_range().end;
-  return std::ranges::any_of(context.accesses(pointer), [&](const LinearAccess& each) {
-    if (each.offset.is_open) return false;
-    const std::int64_t last = end - each.access.width;
-    if (each.condition.inequalities().highest(each.offset, last - 1) < last) return false;
-    const auto best =
-        context.search(each.access)
-            .climb([&] { return context.evaluator().value(each.access.offset); }, last);
-    return best && best->score == last;
-  });
+std::optional<std::int64_t> find_highest(LaunchContext& context, const Access& access,
+                                         const Affine& affine, std::int64_t enough) {
+  const auto best =
+      context.search(access, Search::Doubt::passes)
+          .climb([&] { return context.evaluator().value(context.space(), affine); }, enough);
+  return best ? std::optional(static_cast<std::int64_t>(best->score)) : std::nullopt;
 }
 
 }  // namespace strideguard::ir

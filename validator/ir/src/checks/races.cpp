@@ -2,8 +2,8 @@
 
 #include <strideguard/detail/text.hpp>
 
+#include "checks/checks.hpp"
 #include "limits.hpp"
-#include "prove/launch_context.hpp"
 
 // Looks for a data race in which two blocks read and rewrite one element without atomics. Races
 // within a block, and between stores alone, are not looked for.
@@ -215,10 +215,8 @@ std::optional<Ruling> find_race(LaunchContext& context, std::size_t pointer) {
        i < std::min(stores.size(), limits::race_searches) && !context.summary.may_lock; ++i) {
     if (std::optional<Ruling> race = find_collision(context, stores[i]->access)) return race;
   }
-  Ruling doubt = ruling_on(stores[0]->access, Verdict::undecided, Rule::aliasing,
-                           "it is read and rewritten, and two blocks may do so at one element");
-  doubt.agrees = true;
-  return doubt;
+  return ruling_on(stores[0]->access, Verdict::undecided, Rule::aliasing,
+                   "it is read and rewritten, and two blocks may do so at one element");
 }
 
 }  // namespace strideguard::ir

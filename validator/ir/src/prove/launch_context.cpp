@@ -1,10 +1,12 @@
 #include "prove/launch_context.hpp"
 
-#include <strideguard/layout.hpp>
+#include <cstdlib>
 
-// Builds the launch context in one arena, which is freed with it, and matches pitches to strides by
-// their values. For example, a scalar of 8 with a unit of 4 bytes is a pitch of 32 bytes, which
-// matches axis 0 of float32 [4, 6] with strides (8, 1).
+#include <strideguard/detail/text.hpp>
+
+// Builds the launch context in one arena, which is freed with it. It also finds the indices that an
+// offset is made of. For example, the mask `128 b + t < n` shows that b and t are parts of one
+// index, which b moves by 128 a step.
 
 namespace strideguard::ir {
 namespace {
@@ -31,30 +33,75 @@ LaunchContext::LaunchContext(const Summary& its_summary, const Launch& its_launc
   }
 }
 
-std::vector<Wide> pitches_of(const LaunchContext& context, std::size_t pointer, bool with_sizes) {
-  std::vector<Wide> values;
-  for (const Pitch& pitch : context.summary.pitches) {
-    const Argument& given = context.launch.arguments[pitch.scalar];
-    if (pitch.pointer != pointer || given.kind != Argument::Kind::integer) continue;
-    if (with_sizes || context.summary.parameters[pitch.scalar].only_addresses)
-      values.push_back(Wide{given.integer} * pitch.unit);
-  }
-  return values;
+Origin LaunchContext::origin(std::size_t argument) const {
+  return launch.origins.empty() ? Origin{}
+                                : confirmed(launch.origins[argument], launch.arguments, argument);
 }
 
-std::vector<int> axes_matching(const Summary& summary, const Launch& launch, const Pitch& pitch) {
-  std::vector<int> axes;
-  const View* view = launch.arguments[pitch.pointer].view;
-  const Argument& given = launch.arguments[pitch.scalar];
-  if (view == nullptr || given.kind != Argument::Kind::integer ||
-      !summary.parameters[pitch.scalar].only_addresses)
-    return axes;
-  for (int axis = 0; axis < view->rank(); ++axis) {
-    const Wide bytes = Wide{view->strides()[axis]} * view->element_size();
-    if (detail::stride_matters(*view, axis) && Wide{given.integer} * pitch.unit == bytes)
-      axes.push_back(axis);
+std::string LaunchContext::name(std::size_t argument) const {
+  if (!launch.names.empty()) return launch.names[argument];
+  const bool is_named =
+      argument < summary.parameters.size() && !summary.parameters[argument].name.empty();
+  return is_named ? summary.parameters[argument].name : detail::concat("argument ", argument + 1);
+}
+
+std::vector<bool> LaunchContext::scalars_that_move(std::size_t pointer, bool or_condition) const {
+  std::vector<Id> roots;
+  for (const LinearAccess& each : accesses(pointer)) {
+    roots.push_back(each.access.offset);
+    if (or_condition) roots.push_back(each.access.condition);
   }
-  return axes;
+  for (const Id id : summary.expressions.cone(roots)) {
+    const Node& node = summary.expressions[id];
+    if (node.op != Op::runs) continue;
+    for (const LoopTest& test : summary.loops[node.value].tests)
+      roots.insert(roots.end(), {test.first, test.step, test.limit});
+  }
+  std::vector<bool> moves(launch.arguments.size());
+  for (const Id id : summary.expressions.cone(roots)) {
+    const Node& node = summary.expressions[id];
+    if (node.op == Op::scalar) moves[node.value] = true;
+  }
+  return moves;
+}
+
+IndexSteps masked_steps(LaunchContext& context, const PathCondition& condition,
+                        const Affine& offset) {
+  IndexSteps steps;
+  const auto add_if_walked = [&](const Affine& compared) {
+    if (compared.is_constant()) return;
+    const Affine index = context.space().shrunk(compared, compared.step());
+    if (offset.multiple_of(index) == 0) return;
+    for (const Term& term : index.terms) steps.push_back({term.atom, std::abs(term.factor)});
+  };
+  for (const Id id : condition.comparisons()) {
+    const Node& node = context.summary.expressions[id];
+    if (operand_count(node.op) != 2) continue;
+    for (const Id side : std::span(node.operands).first(2))
+      add_if_walked(context.linearizer().value(side));
+  }
+  // These include the loops' tests.
+  std::ranges::for_each(condition.inequalities().affines(), add_if_walked);
+  return steps;
+}
+
+IndexSteps open_steps(const Space& space, const PathCondition& condition, const Affine& offset) {
+  IndexSteps steps;
+  for (const Term& term : offset.terms) {
+    std::int64_t step = space[term.atom].kind == Atom::Kind::open ? 1 : 0;
+    for (const Affine& limit : condition.open_limits()) {
+      const std::int64_t factor = std::abs(limit.factor_of(term.atom));
+      if (factor != 0) step = std::max(step, term.factor % factor == 0 ? factor : 1);
+    }
+    if (step != 0) steps.push_back({term.atom, step});
+  }
+  return steps;
+}
+
+Affine without(const Space& space, const Affine& affine, const IndexSteps& steps) {
+  Affine known = affine;
+  for (const Term& step : steps) known = space.without(known, step.atom);
+  return known;
 }
 
 Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string reason) {
@@ -62,8 +109,7 @@ Ruling ruling_on(const Access& access, Verdict verdict, Rule rule, std::string r
           .verdict = verdict,
           .rule = rule,
           .reason = std::move(reason),
-          .line = access.line,
-          .agrees = false};
+          .line = access.line};
 }
 
 std::string_view verb_for(const Access& access) {

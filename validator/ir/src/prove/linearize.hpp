@@ -49,15 +49,19 @@ class Linearizer {
   const Comparison& comparison(Id id);
   const Iterations& iterations(std::size_t loop);
 
+  /// A new atom that may be any multiple of `step`.
+  Affine open(std::int64_t step = 1) { return space_.times(space_.add({}), step); }
+  /// The one expression or the other, as the condition says.
+  Affine choice(Id condition, const Affine& if_true, const Affine& if_false);
+  Affine with_remainders(const Affine& affine) const;
+
  private:
   enum class Truth : std::uint8_t { not_asked, never, always, varies };
 
   // linearize.cpp
   Affine compute(Id id);
-  Affine with_remainders(const Affine& affine) const;
   Affine thread_id(std::size_t axis);
   Affine exact(Id id, bool is_signed);
-  Affine open(std::int64_t step = 1) { return space_.times(space_.add({}), step); }
   Affine bounded(Id id, Wide low, Wide high, std::int64_t step = 1,
                  Atom atom = {.kind = Atom::Kind::bounded});
   Affine product(Id id, const Affine& left, const Affine& right);
@@ -66,7 +70,6 @@ class Linearizer {
   Affine masked(const Affine& affine, std::int64_t mask, int bits);
   Affine least(const Affine& left, const Affine& right);
   std::optional<Affine> by_one_bit(Id condition, const Affine& if_true, const Affine& if_false);
-  Affine choice(Id condition, const Affine& if_true, const Affine& if_false);
 
   // conditions.cpp
   Comparison compare(const Node& node);

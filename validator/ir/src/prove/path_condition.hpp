@@ -30,6 +30,8 @@ class PathCondition {
   /// condition has too many parts.
   bool may_run_away() const { return may_run_away_; }
   const Inequalities& inequalities() const { return inequalities_; }
+  /// Whether the inequalities are the whole condition, with no `or` and nothing that is open.
+  bool is_exact() const { return choices_.empty() && open_limits_.empty() && !may_run_away_; }
   /// The comparisons as they were written, even those that every thread passes.
   std::span<const Id> comparisons() const { return comparisons_; }
   /// The affine expressions that are limited by something unknown, such as a loaded length.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <strideguard/detail/decide.hpp>
-#include <strideguard/ir/inference.hpp>
+#include <strideguard/ir/judge.hpp>
 
 namespace strideguard::detail {
 
@@ -18,33 +18,42 @@ class InferredCode final : public Code {
  public:
   /// A parameter's name, and the position of its argument, unless no argument holds it as it is.
   using Place = std::pair<std::string, std::optional<std::size_t>>;
+  using Positions = std::vector<std::size_t>;
 
-  /// `places` has one for each of the IR's parameters, and `constants` the integers that were
-  /// compiled in. A tensor is waived if a glob matches its name, or that of the tuple that it is
-  /// in. Throws ir::UnreadableIr if the places do not fit the summary.
-  InferredCode(ir::Summary summary, const std::vector<Place>& places, std::size_t arguments,
-               std::vector<std::int64_t> constants, const std::vector<std::string>& waivers);
+  /// `places` has one for each of the IR's parameters, and `trust` one for each argument of a call.
+  /// Throws ir::UnreadableIr if the places do not fit the summary.
+  InferredCode(ir::Summary summary, const std::vector<Place>& places, std::vector<ir::Trust> trust);
 
-  Verdicts judge(std::span<const Argument> arguments, const Extents& grid) const override;
-  LaunchContract contract_for(const Call& call, const Extents& grid) const override;
+  /// Stands for code that cannot be read, and so may do anything with the tensors at these places.
+  static InferredCode unreadable(const std::string& reason, const std::vector<Place>& tensors,
+                                 std::vector<ir::Trust> trust);
+
+  Verdicts judge(const Launch& launch, bool with_uses) const override;
+  std::vector<Parameter> contract_for(const Launch& launch,
+                                      std::span<const Finding> findings) const override;
+  std::vector<Decision::Integer> stale_strides(const Launch& launch) const override;
+  std::optional<Obstacle> obstacle_to(const Launch& launch,
+                                      std::span<const Argument> repaired) const override;
 
   bool has_hidden_pointers() const { return summary_.has_hidden_pointers; }
 
-  /// Whether an argument was compiled in for being 1. It may be a stride that the IR does not show.
-  bool has_folded_ones = false;
-  /// Gives the same kernel, compiled with no assumption about any integer. Either may be null.
-  std::function<std::shared_ptr<const InferredCode>()> general;
+  /// Gives the *general code*, in which the integers at these positions are parameters and are not
+  /// compiled in. The function may be empty, and gives null if that code does not compile.
+  std::function<std::shared_ptr<const InferredCode>(const Positions&)> general;
 
  private:
-  std::vector<Argument> arguments_of_ir(std::span<const Argument> given) const;
-  ir::Launch launch_of(std::span<const Argument> of_ir, const Extents& grid) const;
-  ir::LaunchContract contract_of_ir(const Call& call, const Extents& grid) const;
+  class Translation;
+  enum class Questions : std::uint8_t { bounds, layouts, both };
+
+  /// The general code that shows this launch's strides, or null if this code is all there is.
+  std::shared_ptr<const InferredCode> showing_strides(const Launch& launch,
+                                                      bool with_guesses) const;
+  Verdicts own_verdicts(const Launch& launch, Questions questions, bool with_uses) const;
 
   ir::Summary summary_;
-  std::vector<std::string> names_;
-  std::vector<std::optional<std::size_t>> positions_;
-  std::vector<std::int64_t> constants_;
-  std::vector<std::string> waived_;
+  /// For each of the judge's arguments: first the IR's parameters, and then the call's constants.
+  std::vector<Place> places_;
+  std::vector<ir::Trust> trust_;
 };
 
 }  // namespace strideguard::detail

@@ -4,9 +4,13 @@ The compiler is told only which tensors are written. The operator calls the guar
 runs, with the real tensors and under the policy of that moment, so no layout can slip past it.
 """
 
+import ast
+import functools
 import hashlib
 import itertools
 import json
+import os
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -15,10 +19,12 @@ from typing import Any, NamedTuple
 import torch
 import triton.language as tl
 
+from .... import _errors
 from ...._core import Other
 from ...._errors import Error
 from ...._guard import policy as _policy
 from ...._guard.guard import guards_by_key
+from ...._guard.origins.sites import CallSite, Part, site_at
 from ..layers import additions
 from ..omitted import forecast
 from ..values import SYMBOLS
@@ -30,9 +36,12 @@ class _Site(NamedTuple):
 
     guard: Any
     outline: Any  # From _take_apart().
+    call_site: CallSite
 
 
 _sites: dict[str, _Site] = {}
+# The folders of this package and of PyTorch.
+_MACHINERY = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (_errors, torch))
 
 
 _OPERANDS = (torch.Tensor, *NUMBERS)
@@ -80,6 +89,32 @@ def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
     return tuple(members) if kind is None else kind(*members)
 
 
+@functools.cache
+def _call_site(place: tuple[str, int] | None) -> CallSite:
+    return CallSite(Part.CALLS) if place is None else site_at(*place)
+
+
+def _launching_line() -> tuple[str, int] | None:
+    """The file and the line of the launch that is being traced.
+
+    Dynamo keeps a stack of its own for the code that it reads. Other tracers really run the code.
+    """
+    traced = torch._guards.TracingContext.extract_stack() if _is_dynamo_reading() else []
+    for frame in reversed(traced or traceback.extract_stack()):
+        place = (frame.filename, frame.lineno or 0)
+        if not place[0].startswith(_MACHINERY) and _call_site(place).part != Part.PASSES_ON:
+            return place
+    return None
+
+
+def _is_dynamo_reading() -> bool:
+    """Whether Dynamo has called this package itself, and has not gone through code of the user's."""
+    for frame in reversed(traceback.extract_stack()):
+        if not frame.filename.startswith(_MACHINERY[0]):
+            return frame.filename.startswith(os.path.join(_MACHINERY[1], "_dynamo"))
+    return False
+
+
 @torch.compiler.assume_constant_result
 def _site_name(guard_key: str, outline: Any) -> str:
     """The same in every process, since PyTorch keeps the graph of a triton_op on disk."""
@@ -88,12 +123,16 @@ def _site_name(guard_key: str, outline: Any) -> str:
         (name, getattr(each, "keys", None))
         for name, each in guard._source.declared.declarations.items()
     ]
+    call_site = _call_site(_launching_line())
     described = repr((guard.__module__, guard._source.own_settings, declared, outline))
+    # Two launches that are otherwise alike may differ in which of their numbers are strides.
+    if (launch := call_site.launch) and call_site.call is not None:
+        uses_layouts = any(each.layouts for each in (*launch.args, *launch.keywords.values()))
+        described += ast.unparse(call_site.call) if uses_layouts else ""
     digest = hashlib.sha256(described.encode()).hexdigest()[:16]
     names = (f"{guard.__name__}.{digest}.{number}" for number in itertools.count())
-    return next(
-        name for name in names if _sites.setdefault(name, _Site(guard, outline)).guard is guard
-    )
+    site = _Site(guard, outline, call_site)
+    return next(name for name in names if _sites.setdefault(name, site)[::2] == site[::2])
 
 
 def record(guard: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -123,7 +162,7 @@ def _add_to_graph(site: str, operands: list[Any]) -> None:
 
 @torch.compiler.disable  # After a graph break, Dynamo would trace what an allowed function calls.
 def _call_operator(site: str, operands: list[Any]) -> None:
-    guard, outline = _sites[site]
+    guard, outline, _ = _sites[site]
     args, kwargs, _, _ = _put_together(outline, iter(operands))
     writes = guard._tensors_written(args, dict(kwargs))
     written: list[torch.Tensor] = []
@@ -154,7 +193,7 @@ def _launch(
             f"the launch of {site.partition('.')[0]} has changed since PyTorch cached this graph. "
             "Empty that cache, or set TORCHINDUCTOR_AUTOGRAD_CACHE=0."
         )
-    guard, outline = _sites[site]
+    guard, outline, call_site = _sites[site]
     lists = {"written": iter(written), "read": iter(read), "integer": iter(integers)}
     operands = (next(lists[each]) if isinstance(each, str) else each for each in json.loads(plan))
     args, kwargs, grids, blocks = _put_together(outline, operands)
@@ -162,7 +201,7 @@ def _launch(
     with ExitStack() as stack:
         for name, limit in reversed(blocks):
             stack.enter_context(_policy.policy(name, max_copy_bytes=limit))
-        guard[grid if grids[0][0] else grids[0][1]](*args, **dict(kwargs))
+        guard._launch_from(call_site, grid if grids[0][0] else grids[0][1], args, dict(kwargs))
 
 
 _library = torch.library.Library("strideguard", "FRAGMENT")

@@ -10,24 +10,28 @@
 #include <vector>
 
 #include <strideguard/argument.hpp>
+#include <strideguard/detail/origin.hpp>
 #include <strideguard/finding.hpp>
 #include <strideguard/ir/summary.hpp>
 
 // The judge decides whether one launch of a kernel uses each tensor as its shape and strides allow.
 // A grid can have billions of threads, so the judge cannot try them all.
 //
-// Its method is static bounds checking, with a search for a counterexample where the proof fails.
-// Only a proof makes a pointer `safe`, and only a thread that is found, the witness, makes it
-// `wrong`.
+// It asks two questions of each pointer. Its *bounds* hold if every access is inside the view. Its
+// *layout* holds if each access reaches the element that it would reach if all tensors were
+// contiguous. Only a proof of both makes a pointer `safe`, and only a thread that is found outside,
+// the witness, makes it `wrong`. Bounds with neither are `undecided`, and a layout with no proof is
+// `suspect`.
 //
 // For example, a kernel reads `x[i]` for each i below 2000, and x is float32 [250, 8]:
 //   strides (8, 1)     safe      every read is within the view's 8000 bytes
 //   strides (1, 0)     wrong     the view has 1000 bytes, and a thread reads at byte 4096
-//   strides (1, 250)   suspect   every read is inside, but i runs past the 250 entries of axis 0
+//   strides (1, 250)   suspect   every read is inside, but i = 1 is x[1, 0] and not x[0, 1]
 // docs/judge.md follows this example through every step.
 
 namespace strideguard::ir {
 
+using detail::Origin;
 using Triple = std::array<std::int64_t, 3>;
 
 /// The largest grid. No GPU allows more, and the product of its sizes fits in 63 bits.
@@ -37,13 +41,28 @@ inline constexpr Triple max_blocks{(std::int64_t{1} << 31) - 1, 65535, 65535};
 /// affects a judgement.
 inline constexpr std::int64_t known_alignment = 256;
 
+/// What the user has said of a tensor.
+enum class Trust : std::uint8_t {
+  none,
+  layout,  ///< The kernel is declared to handle its layout, so only its bounds are judged.
+  all,     ///< It is waived. It is still judged, but its verdict stands in the way of no repair.
+};
+
 struct Launch {
   Triple grid{1, 1, 1};
   Triple block{1, 1, 1};
-  /// One for each parameter. An absent pointer is null, and an absent integer is not known.
+  /// One for each parameter, and then one for each of the `constants`. An absent pointer is null,
+  /// and an absent integer is not known.
   std::span<const Argument> arguments{};
-  /// Integers that the caller gave and the compiler has folded in, any of which may be a stride.
-  std::span<const std::int64_t> constants{};
+  std::size_t constants = 0;  ///< The caller's arguments that are no parameters of the IR.
+  /// Each of these is empty, or has an entry for each argument.
+  std::span<const Origin> origins{};
+  std::span<const std::string> names{};
+  std::span<const Trust> trust{};
+  /// The two questions can be put to two versions of a kernel's code.
+  bool wants_bounds = true;
+  bool wants_layouts = true;
+  bool wants_footprints = false;  ///< If not, each footprint allows anything.
 };
 
 /// A thread that makes a faulty access.
@@ -62,17 +81,23 @@ struct Ruling {
   std::string reason{};  ///< A sentence, or empty if the verdict is `safe`.
   std::string line{};    ///< The source line of the access.
   std::optional<Witness> witness{};
-  /// Nothing speaks against the strides, though a loaded value may leave the bounds open.
-  bool agrees = true;
-  /// The accesses fit these strides, and would fit a contiguous tensor as well.
-  bool is_ambiguous = false;
+  std::string advice{};  ///< What to do about it, if the rule's usual fix is not all.
 
   bool is_error() const { return verdict >= Verdict::suspect; }
 };
 
+/// What a launch may do with one pointer. An access that no thread can make does not count.
+struct Footprint {
+  ByteRange bytes{};       ///< From the pointer. It is empty if there is no access.
+  bool is_bounded = true;  ///< If not, any byte may be touched.
+  bool has_stores = false;
+  bool has_atomics = false;
+};
+
 struct Judgement {
-  Verdict verdict = Verdict::safe;  ///< The worst, and not safe if some pointer is hidden.
-  std::vector<Ruling> rulings;      ///< One for each pointer, in order.
+  Verdict verdict = Verdict::safe;      ///< The worst, and not safe if some pointer is hidden.
+  std::vector<Ruling> rulings;          ///< One for each pointer, in order.
+  std::vector<Footprint> footprints{};  ///< One for each ruling.
 };
 
 /// Judges each pointer of a launch. Throws InvalidArgument if the arguments, the grid or the block
@@ -80,7 +105,7 @@ struct Judgement {
 Judgement judge(const Summary& summary, const Launch& launch);
 
 /// The bits of a pointer's address, or of a scalar, that a judgement may depend on. Besides these
-/// it depends only on the grid, the block, the constants and each tensor's layout.
+/// it depends only on the grid, the block, the constants, the origins and each tensor's layout.
 std::uint64_t relevant_bits_of(const Formal& formal);
 
 /// Whether the views have real addresses or are metadata only, as those of a dump are. A finding

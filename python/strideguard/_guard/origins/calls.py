@@ -1,0 +1,130 @@
+"""What the result of a call or an attribute has to do with layouts."""
+
+from collections.abc import Mapping, Sequence
+
+from .values import (
+    Axes,
+    Keywords,
+    Members,
+    Starred,
+    Value,
+    about_layout,
+    axes,
+    computed,
+    made_from,
+    members,
+    mixed,
+    starred,
+    stride,
+)
+
+# Attributes and methods whose results are the same for a tensor and for its contiguous copy.
+_NO_LAYOUT = {"ndim", "dtype", "device", "is_cuda", "requires_grad", "itemsize", "nbytes"}
+_NO_LAYOUT_METHODS = {
+    *("size", "numel", "nelement", "dim", "ndimension", "element_size", "get_device"),
+    *("is_floating_point", "is_complex"),
+}
+_LAYOUT = {"strides", "flags"}
+_LAYOUT_METHODS = {
+    *("stride", "is_contiguous", "storage_offset", "data_ptr", "dim_order", "is_set_to"),
+    *("untyped_storage", "storage"),
+}
+_SAME_SHAPE_METHODS = {
+    *("contiguous", "clone", "detach", "to", "cuda", "type", "type_as", "requires_grad_"),
+    *("float", "double", "half", "bfloat16", "int", "long"),
+}
+# Functions whose results depend on their arguments' values alone.
+_PURE_MODULES = {"math", "torch", "numpy", "np", "operator"}
+_PURE_FUNCTIONS = {
+    *("min", "max", "abs", "sum", "pow", "round", "divmod", "int", "float", "bool", "str"),
+    *("range", "zip", "enumerate", "sorted", "any", "all", "cdiv", "next_power_of_2", "constexpr"),
+}
+
+
+def attribute(owner: Value, name: str) -> Value:
+    if name not in owner.parts:
+        if name == "shape":
+            found: Value = axes(owner, are_strides=False)
+        elif name in _NO_LAYOUT:
+            found = Value()
+        elif name in _LAYOUT:
+            found = about_layout([owner])
+        else:
+            like = owner if name == "data" else None
+            found = Value(**made_from([owner]), parent=(owner, name), shaped_like=like)
+        owner.parts[name] = found
+    return owner.parts[name]
+
+
+def method_result(
+    owner: Value, name: str, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    given = [*args, *keywords.values()]
+    if name in ("stride", "size") and not given:
+        return axes(owner, are_strides=name == "stride")
+    if name == "stride" and len(given) == 1:
+        return stride(owner, given[0])
+    if name in _LAYOUT_METHODS:
+        return about_layout([owner])
+    if name in _NO_LAYOUT_METHODS:
+        return Value()
+    if name in _SAME_SHAPE_METHODS:
+        return Value(**made_from([owner]), shaped_like=owner)
+    if name.startswith("new_"):
+        return _new_tensor(name, given)
+    return _view_or_mix(name, [owner, *given])
+
+
+def function_result(
+    path: Sequence[str], args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    """`path` is the function's dotted name, whose first part is no local variable."""
+    name, given = path[-1], [*args, *keywords.values()]
+    if path[0] == "torch" and name.endswith("_like") and args:
+        return Value(**made_from(args[1:]), shaped_like=args[0])
+    if path[0] == "torch" and name in ("empty", "zeros", "ones", "rand", "randn", "full"):
+        return _new_tensor(name, given)
+    if path[0] in _PURE_MODULES or name in _PURE_FUNCTIONS:
+        is_cast = name in ("int", "constexpr") and len(given) == 1
+        return given[0] if is_cast else _view_or_mix(name, given)
+    if len(path) > 1:
+        return computed(*given, is_unknown=True)
+    if name in ("len", "isinstance"):
+        return Value()
+    if name in ("tuple", "list") and len(args) == 1:
+        return members([starred(args[0])])
+    if name == "reversed" and len(args) == 1:
+        return sliced(args[0], slice(None, None, -1))
+    if name == "dict" and not args:
+        return Keywords(**made_from(given), items=dict(keywords))
+    return computed(*given, is_unknown=True)
+
+
+def sliced(sequence: Value, cut: slice) -> Value:
+    if isinstance(sequence, Members) and len(sequence.members) == 1:
+        only = sequence.members[0]
+        sequence = only.sequence if isinstance(only, Starred) else sequence
+    if isinstance(sequence, Axes):
+        slices = (*sequence.slices, cut)
+        return axes(sequence.tensor, are_strides=sequence.are_strides, slices=slices)
+    if isinstance(sequence, Members) and not has_star(sequence):
+        return members(sequence.members[cut])
+    return mixed(sequence)
+
+
+def has_star(sequence: Members) -> bool:
+    return any(isinstance(each, Starred) for each in sequence.members)
+
+
+def _new_tensor(name: str, given: Sequence[Value]) -> Value:
+    """Its values come from no argument, but for the one that it is filled with."""
+    return computed(*given) if name.endswith(("full", "tensor")) else Value()
+
+
+def _view_or_mix(name: str, given: Sequence[Value]) -> Value:
+    result = mixed(*given) if name in ("zip", "enumerate", "items", "values") else computed(*given)
+    # A view that is given a stride of 0 by hand may be meant to be read beyond its elements.
+    sequences = (each.members for each in given if isinstance(each, Members))
+    if name == "as_strided" and any(one.constant == 0 for each in sequences for one in each):
+        result.layouts |= {result}
+    return result

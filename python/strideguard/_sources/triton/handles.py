@@ -1,0 +1,64 @@
+"""The compiled kernels that a launch or a warm-up returns, whose own `[grid]` is guarded too.
+
+Libraries keep such a handle, and launch it themselves from then on. A guarded handle sends each
+launch through its kernel, since a repair may need other code than the handle's.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from triton.compiler import CompiledKernel
+
+_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg")
+
+
+class GuardedHandle(CompiledKernel):  # type: ignore[misc]
+    """It shares all its other attributes with the compiled kernel."""
+
+    __slots__ = ("_compiled", "_options", "_source")
+
+    def __init__(self, compiled: CompiledKernel, source: Any, kwargs: Mapping[str, Any]) -> None:
+        self.__dict__ = compiled.__dict__
+        self._compiled, self._source = compiled, source
+        chosen = {name: getattr(compiled.metadata, name, None) for name in _OPTIONS}
+        self._options = {
+            name: value
+            for name, value in {**chosen, **kwargs}.items()
+            if value is not None and name not in compiled.src.signature
+        }
+
+    def __del__(self) -> None:
+        """The module is for the compiled kernel to unload."""
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        self._init_handles()
+
+        def launch(*args: Any, stream: int | None = None) -> None:
+            import torch
+
+            kernel, constants = self.src.fn, self.src.constants
+            # A compiled kernel ignores its constants, so a caller may put None in their place.
+            padded = (*args, *[None] * (len(self.src.signature) - len(args)))
+            whole = tuple(
+                constants.get((i,)) if each is None else each for i, each in enumerate(padded)
+            )
+            with torch.cuda.stream(torch.cuda.ExternalStream(stream)) if stream else nullcontext():
+                self._source.launch(
+                    kernel, kernel.run, whole, self._options, grid, None, True, None
+                )
+
+        return launch
+
+
+def guarded(result: Any, source: Any, kwargs: Mapping[str, Any]) -> Any:
+    """What a launch or a warm-up gave, with a guarded handle for each compiled kernel."""
+    if type(result) is list:
+        return [guarded(each, source, kwargs) for each in result]
+    if type(result) is not CompiledKernel:
+        return result
+    return GuardedHandle(result, source.of_innermost(result.src.fn), kwargs)
+
+
+def unguarded(handle: Any) -> Any:
+    return handle._compiled if isinstance(handle, GuardedHandle) else handle

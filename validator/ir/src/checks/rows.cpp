@@ -1,0 +1,119 @@
+#include <cstdlib>
+
+#include <strideguard/detail/text.hpp>
+
+#include "checks/checks.hpp"
+#include "limits.hpp"
+
+// Looks for rows of a contiguous tensor that are longer than the distance between them. Such a walk
+// may stay inside the tensor, or its bounds may be open, so there need be no witness.
+//
+// The distance is a pitch that may be a stride, or the step of a loaded index. The terms of the
+// offset that move by less than that make up a row, and a search finds how long it is.
+//
+// For example, x is [10, 60], and a kernel reads `x[60 * row + lane]` for a loaded row and 64 lanes
+// with no mask. Each row runs 4 elements into the next, and the last one out of the tensor.
+
+namespace strideguard::ir {
+namespace {
+
+using detail::concat;
+
+class RowSearch {
+ public:
+  RowSearch(LaunchContext& context, std::size_t pointer)
+      : context_(context), view_(*context.view(pointer)) {}
+
+  /// The bytes in a row of this access, if they are found to be more than `pitch`.
+  std::optional<std::int64_t> longer_row(const LinearAccess& each, std::int64_t pitch) {
+    // A condition that cannot be followed may be the mask that ends the row.
+    if (pitch <= 0 || pitch >= view_.bytes() ||
+        context_.summary.expressions.is_obscure(each.access.condition))
+      return std::nullopt;
+    const Space& space = context_.space();
+    // A flat index that is divided into a row and a column is no row itself.
+    const Affine offset = space.in_digits(each.offset, space.atoms_in(each.offset));
+    const IndexSteps masked = masked_steps(context_, each.condition, offset);
+    const Affine known = without(space, offset, open_steps(space, each.condition, offset));
+    std::vector<Term> within;
+    std::ranges::copy_if(known.terms, std::back_inserter(within), [&](const Term& term) {
+      return std::abs(term.factor) / step_of(masked, term.atom).value_or(1) < pitch;
+    });
+    const Affine row = space.from_terms(within, 0);
+    const std::int64_t last = row.low() + pitch - each.access.width;
+    if (each.condition.inequalities().highest(row, last) <= last || --searches_ < 0)
+      return std::nullopt;
+    const auto high = find_highest(context_, each.access, row);
+    const auto low = find_highest(context_, each.access, space.times(row, -1));
+    if (!high || !low || *high + *low + each.access.width <= pitch) return std::nullopt;
+    return *high + *low + each.access.width;
+  }
+
+  /// Whether the step is that of an axis which has others within it.
+  bool is_outer_stride(std::int64_t bytes) const {
+    const std::int64_t element = view_.element_size();
+    return bytes > element && bytes % element == 0 &&
+           std::ranges::count(contiguous_strides(view_.shape()), bytes / element) > 0;
+  }
+
+  bool has_run_out() const { return searches_ < 0; }
+
+ private:
+  LaunchContext& context_;
+  const View& view_;
+  int searches_ = limits::searches;
+};
+
+/// The pitches that the kernel is given for a pointer, in bytes. An integer that is known to be no
+/// stride is left out, since it may be the step of a sliding window.
+std::vector<std::int64_t> given_pitches(const LaunchContext& context, std::size_t pointer) {
+  std::vector<std::int64_t> values;
+  for (const Pitch& pitch : context.summary.pitches) {
+    const Argument& given = context.launch.arguments[pitch.scalar];
+    if (pitch.pointer == pointer && given.kind == Argument::Kind::integer &&
+        context.summary.parameters[pitch.scalar].only_addresses &&
+        context.origin(pitch.scalar).kind != Origin::Kind::no_stride) {
+      values.push_back(narrowed(Wide{given.integer} * pitch.unit));
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+std::optional<Ruling> find_long_rows(LaunchContext& context, std::size_t pointer) {
+  const View& view = *context.view(pointer);
+  if (view.rank() < 2 || !view.is_contiguous()) return std::nullopt;
+  const std::vector<std::int64_t> given = given_pitches(context, pointer);
+  RowSearch search(context, pointer);
+  for (const LinearAccess& each : context.accesses(pointer)) {
+    const auto suspect = [&](const auto&... words) {
+      return ruling_on(each.access, Verdict::suspect, Rule::layout,
+                       concat("the kernel ", verb_for(each.access), " rows that are ", words...));
+    };
+    for (const std::int64_t pitch : each.offset.is_open ? std::span<const std::int64_t>() : given) {
+      // If neither number is one of the tensor's own, the rows may be overlapping windows.
+      const std::optional<std::int64_t> length = search.longer_row(each, pitch);
+      if (length &&
+          (search.is_outer_stride(pitch) ? *length % pitch != 0 : search.is_outer_stride(*length)))
+        return suspect("longer than the pitch of ", pitch / view.element_size(),
+                       " elements that it was given");
+    }
+    for (const Term& term : each.offset.terms) {
+      const std::int64_t step = std::abs(term.factor);
+      if (context.space()[term.atom].kind != Atom::Kind::open || !search.is_outer_stride(step))
+        continue;
+      // A kernel may well take several whole rows from the one that a loaded index picks.
+      if (const auto length = search.longer_row(each, step); length && *length % step != 0)
+        return suspect(*length / view.element_size(), " elements long, from a loaded index that ",
+                       "moves by ", step / view.element_size());
+    }
+    if (search.has_run_out()) {
+      return ruling_on(each.access, Verdict::undecided, Rule::layout,
+                       "its rows are not proved to be as short as the distance between them");
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace strideguard::ir
