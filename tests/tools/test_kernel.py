@@ -125,3 +125,34 @@ def test_the_printed_contract_is_one_to_keep(run, layouts):
     assert run(layouts(x=[24, 1]), "--contract", built, "--scalar", "pitch=24").status == 0
     assert run(layouts(x=[24, 1]), "--contract", built, "--scalar", "pitch=8").status == 1
     assert run(layouts(x=[1, 2048]), "--contract", built).status == 1
+
+
+@pytest.mark.parametrize(
+    ("pitch", "verdict"),
+    [
+        ("x.stride(0)", "safe"),
+        ("x.stride(-2)", "safe"),
+        ("24", "undecided"),
+        ("scalar(24)", "suspect"),
+    ],
+)
+def test_arguments_may_state_their_origins(run, layouts, pitch, verdict):
+    launch = ["--grid", "2048", "--block", "8", "--args", f"x,out,{pitch},x.size(1)", "--json"]
+    result = run(layouts(x=[24, 1]), "--kernel", f"{IR}:copy_rows", *launch)
+    assert json.loads(result.text)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("pitch", "complaint"),
+    [
+        ("y.stride(0)", "names no tensor of --args"),
+        ("x.stride(2)", "names no axis of a tensor of rank 2"),
+        ("x.stride(first)", "must name an axis by its number"),
+        ("scalar(many)", "must be an integer"),
+    ],
+)
+def test_an_origin_that_does_not_exist_is_an_error(run, layouts, pitch, complaint):
+    launch = ["--grid", "2048", "--block", "8", "--args", f"x,out,{pitch},8"]
+    result = run(layouts(x=[24, 1]), "--kernel", f"{IR}:copy_rows", *launch)
+    assert result.status == 2
+    assert complaint in " ".join((result.text + result.errors).split())

@@ -76,12 +76,34 @@ bool is_null(std::string_view word) {
   return word == "null" || word == "None" || word == "nullptr";
 }
 
+/// A value of --args that states its origin: `x.stride(0)`, `x.size(0)` or `scalar(8)`.
+struct Stated {
+  std::string tensor;  ///< Empty for `scalar`.
+  bool is_stride = false;
+  std::string inside;  ///< The axis, or the number.
+};
+
+std::optional<Stated> stated_in(std::string_view word) {
+  const std::size_t open = word.rfind('(');
+  if (open == std::string_view::npos || !word.ends_with(')')) return std::nullopt;
+  const std::string inside(word.substr(open + 1, word.size() - open - 2));
+  const std::string_view head = word.substr(0, open);
+  if (head == "scalar") return Stated{"", false, inside};
+  for (const std::string_view method : {".stride", ".size"}) {
+    if (head.size() > method.size() && head.ends_with(method))
+      return Stated{std::string(head.substr(0, head.size() - method.size())), method == ".stride",
+                    inside};
+  }
+  return std::nullopt;
+}
+
 /// The IR's own, or else those of --args, made distinct.
 std::vector<std::string> names_of(const ir::Summary& summary, std::span<const std::string> words) {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
-    const bool is_name =
-        !words.empty() && !parse_number(words[i]) && !is_null(words[i]) && words[i] != "?";
+    const bool is_name = !words.empty() && !parse_number(words[i]) && !is_null(words[i]) &&
+                         words[i] != "?" &&
+                         (summary.parameters[i].kind == Kind::pointer || !stated_in(words[i]));
     std::string name = is_name ? words[i] : summary.parameters[i].name;
     if (name.empty()) name = concat("arg", i);
     while (std::ranges::count(names, name) > 0) name += '_';
@@ -98,7 +120,14 @@ Argument scalar_of(const ir::Formal& formal, const std::string& word, std::size_
         concat("--args: value ", position + 1, ", ", excerpt(word), ", ", words...));
   };
   if (formal.kind == Kind::aggregate) throw wrong("stands for a struct; write ?");
-  const std::optional<Argument> number = parse_number(word);
+  const std::optional<Stated> stated = stated_in(word);
+  const std::optional<Argument> number = parse_number(stated ? stated->inside : word);
+  if (stated && !stated->tensor.empty()) {
+    if (formal.kind != Kind::integer) throw wrong("must be ", to_string(formal.kind));
+    if (!number || number->kind != Argument::Kind::integer)
+      throw wrong("must name an axis by its number");
+    return *number;  // The value is filled in from each dump.
+  }
   if (!number || (formal.kind == Kind::integer && number->kind == Argument::Kind::real))
     throw wrong("must be ", to_string(formal.kind));
   if (formal.kind == Kind::integer && formal.bits < 64) {
@@ -123,6 +152,7 @@ KernelCheck::KernelCheck(const KernelOptions& options) : summary_(read_kernel(*o
   if (!options.grid) throw InvalidArgument("--kernel needs --grid");
   if (!options.block && !summary_.threads) throw InvalidArgument("--kernel needs --block");
   launch_.grid = extents_of("--grid", *options.grid);
+  launch_.grid[0] = std::min(launch_.grid[0], ir::max_blocks[0] + 1) * summary_.blocks_per_program;
   launch_.block =
       options.block ? extents_of("--block", *options.block) : ir::Triple{*summary_.threads, 1, 1};
   words_ = arguments_of(summary_, options.arguments.value_or(""));
@@ -141,6 +171,33 @@ std::size_t KernelCheck::tensor_count() const {
     if (names_tensor(i)) names.insert(words_[i]);
   }
   return names.size();
+}
+
+std::vector<ir::Origin> KernelCheck::fill_in_stated(std::span<Argument> arguments) const {
+  std::vector<ir::Origin> origins(words_.size());
+  for (std::size_t i = 0; i < words_.size(); ++i) {
+    const std::optional<Stated> stated = stated_in(words_[i]);
+    if (!stated || summary_.parameters[i].kind == Kind::pointer) continue;
+    origins[i].kind = ir::Origin::Kind::no_stride;
+    if (stated->tensor.empty()) continue;
+    const auto wrong = [&](const auto&... words) {
+      return InvalidArgument(
+          concat("--args: value ", i + 1, ", ", excerpt(words_[i]), ", ", words...));
+    };
+    const auto owner =
+        static_cast<std::size_t>(std::ranges::find(words_, stated->tensor) - words_.begin());
+    if (owner == words_.size() || arguments[owner].view == nullptr)
+      throw wrong("names no tensor of --args");
+    const View& view = *arguments[owner].view;
+    const std::int64_t given = arguments[i].integer;
+    if (given < -view.rank() || given >= view.rank())
+      throw wrong("names no axis of a tensor of rank ", view.rank());
+    const int axis = detail::require_axis(static_cast<int>(given), view);
+    const std::int64_t value = (stated->is_stride ? view.strides() : view.shape())[axis];
+    arguments[i] = scalar_of(summary_.parameters[i], concat(value), i);
+    if (stated->is_stride) origins[i] = {ir::Origin::Kind::stride, {owner}, axis};
+  }
+  return origins;
 }
 
 void KernelCheck::judge(std::span<AuditedFile* const> files) {
@@ -169,12 +226,15 @@ void KernelCheck::judge(std::span<AuditedFile* const> files) {
   for (std::size_t i = 0; i < words_.size(); ++i) {
     if (given[i] != nullptr) arguments[i] = tensors[i] = views[i].emplace(space.place(*given[i]));
   }
+  const std::vector<std::string> names = names_of(summary_, words_);
+  const std::vector<ir::Origin> origins = fill_in_stated(arguments);
   ir::Launch launch = launch_;
   launch.arguments = arguments;
+  launch.origins = origins;
+  launch.names = names;
   const ir::Judgement judgement = ir::judge(summary_, launch);
 
   FileReport& last = files.back()->report;
-  const std::vector<std::string> names = names_of(summary_, words_);
   const auto report = [&](Finding finding) {
     const Candidates::Candidate* tensor = given[*finding.argument];
     tensor != nullptr ? add_finding(*tensor->report, std::move(finding))

@@ -37,6 +37,8 @@ class KernelCheck {
 
  private:
   bool names_tensor(std::size_t position) const;
+  /// Puts in the strides and sizes that --args names, and returns the origin of each argument.
+  std::vector<ir::Origin> fill_in_stated(std::span<Argument> arguments) const;
 
   ir::Summary summary_;
   ir::Launch launch_;
