@@ -1,7 +1,5 @@
 #include "caller.hpp"
 
-#include <frameobject.h>
-
 namespace strideguard::python {
 namespace {
 
@@ -50,10 +48,11 @@ std::shared_ptr<const KnownSite> site_of(nb::handle frame) {
 
 }  // namespace
 
-Caller find_caller() {
+Caller find_caller(nb::handle innermost) {
   constexpr int max_frames = 32;
   bool is_direct = true;
-  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  nb::object frame =
+      nb::borrow(innermost.is_none() ? reinterpret_cast<PyObject*>(PyEval_GetFrame()) : innermost);
   for (int depth = 0; frame.is_valid() && depth < max_frames; ++depth) {
     const std::shared_ptr<const KnownSite> known = site_of(frame);
     if (known->part == Part::launches || (known->part == Part::calls && is_direct))

@@ -5,6 +5,8 @@
 #include <strideguard/detail/key.hpp>
 
 #include "binding.hpp"
+// This needs Python.h, which the header above includes.
+#include <frameobject.h>
 
 // Finds the call in the user's source that a launch comes from, since the origins of its arguments
 // are read there. Python describes each call site once (_guard/origins/sites.py). After that, a
@@ -19,8 +21,9 @@ struct Caller {
   bool is_direct = true;     ///< No wrapper that may add arguments stands between.
 };
 
-/// The innermost call that is not part of the machinery of a launch.
-Caller find_caller();
+/// The innermost call that is not part of the machinery of a launch. The search starts at the frame
+/// `innermost`, or at the running one if that is None.
+Caller find_caller(nb::handle innermost);
 
 /// Adds to a key the place at which each of the next few callers is. Their code is appended to
 /// `codes`, if that is given, so that it can be kept alive for as long as the key is.

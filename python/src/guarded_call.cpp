@@ -1,3 +1,4 @@
+
 #include <algorithm>
 #include <utility>
 
@@ -138,6 +139,10 @@ class GuardedCall final : public SourceBackend {
   /// Calls the kernel, with the strides and sizes that have been stored.
   nb::object start() const {
     const auto [args, kwargs] = changed_call();
+    return start(args, kwargs);
+  }
+
+  nb::object start(const nb::tuple& args, const nb::dict& kwargs) const {
     nb::object result = call_run(
         site_, args, kwargs, site_.signature.forecasts ? site_.grid : grid_, arguments_.memory());
     const std::uintptr_t judged = known_ ? known_->compiled : 0;
@@ -161,7 +166,13 @@ class GuardedCall final : public SourceBackend {
     if (!is_judged_below || (decision_ && (decision_->is_refused || decision_->is_repaired)))
       report();
     if (site_.run.is_none()) return result_;
-    if (!decision_ || (decision_->findings.empty() && decision_->integers.empty())) return start();
+    const auto is_given = [&](const detail::Decision::Integer& each) {
+      const Argument& given = launch_->call.arguments[each.position];
+      return given.kind == Argument::Kind::integer && given.integer == each.value;
+    };
+    if (!decision_) return start();
+    if (decision_->findings.empty() && std::ranges::all_of(decision_->integers, is_given))
+      return start(args_, kwargs_);
     if (!detail::execute(*launch_, *decision_, {slots_, slots_})) {
       decide_under(*form_->contract, may_copy);
       detail::execute(*launch_, *decision_, {slots_, slots_});
@@ -331,28 +342,18 @@ class GuardedCall final : public SourceBackend {
   mutable nb::object result_ = nb::none();
 };
 
-nb::object launch_from(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
-                       bool may_copy) {
+nb::object describe_and_launch(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
+                               bool may_copy);
+
+nb::object launch_described(GuardedCall& call, const Site& site, const nb::tuple& args,
+                            const nb::dict& kwargs, bool may_copy) {
   const Signature& signature = site.signature;
-  std::optional<GuardedCall> described;
-  const auto goes_on_without = [&](nb::handle error) {
-    return !site.run.is_none() && nb::cast<bool>(site.source.attr("goes_on_without")(error));
-  };
-  try {
-    described.emplace(site, args, kwargs, kwargs);
-  } catch (const InvalidArgument& error) {
-    if (!goes_on_without(nb::str(error.what()))) throw;
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception) || !goes_on_without(error.value())) throw;
-  }
-  if (!described) return call_run(site, args, kwargs, site.grid, std::pmr::get_default_resource());
-  GuardedCall& call = *described;
   if (call.is_traced()) return nb::not_implemented();
   // The code cannot be found until the call is whole.
   if (signature.infers && call.has_gaps()) {
     const auto whole = call.filled_in();
     if (!whole) return call.launch(may_copy);
-    return launch_from(site, whole->first, whole->second, may_copy);
+    return describe_and_launch(site, whole->first, whole->second, may_copy);
   }
   if (!signature.infers && call.is_valid()) {
     call.report();
@@ -366,16 +367,39 @@ nb::object launch_from(const Site& site, const nb::tuple& args, const nb::dict& 
   return GuardedCall(site, args, kwargs, site.forecast(args, kwargs, nb::none())).launch(may_copy);
 }
 
-/// `call_site` is None for the call that is on the stack, or True for that of the running launch.
+/// If the arguments cannot be described, the policy says whether the launch goes on unchecked.
+nb::object describe_and_launch(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
+                               bool may_copy) {
+  bool is_described = false;
+  const auto goes_on_without = [&](nb::handle error) {
+    return !is_described && !site.run.is_none() &&
+           nb::cast<bool>(site.source.attr("goes_on_without")(error));
+  };
+  try {
+    GuardedCall call(site, args, kwargs, kwargs);
+    is_described = true;
+    return launch_described(call, site, args, kwargs, may_copy);
+  } catch (const InvalidArgument& error) {
+    if (!goes_on_without(nb::str(error.what()))) throw;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception) || !goes_on_without(error.value())) throw;
+  }
+  return call_run(site, args, kwargs, site.grid, std::pmr::get_default_resource());
+}
+
+/// `call_site` is as Source.launch describes it.
+Caller caller_for(nb::handle call_site) {
+  if (call_site.is_none() || PyFrame_Check(call_site.ptr())) return find_caller(call_site);
+  return call_site.ptr() == Py_True ? *running_caller : caller_at(call_site);
+}
+
 nb::object launch_call(Signature& signature, nb::handle source, nb::handle kernel, nb::handle run,
                        const nb::tuple& args, nb::dict kwargs, nb::handle grid, nb::handle block,
                        bool may_copy, nb::handle call_site) try {
   if (signature.has_tuples) kwargs = nb::cast<nb::dict>(source.attr("with_room")(args, kwargs));
-  const Caller caller = !signature.infers            ? Caller{}
-                        : call_site.is_none()        ? find_caller()
-                        : call_site.ptr() == Py_True ? *running_caller
-                                                     : caller_at(call_site);
-  return launch_from({signature, source, kernel, run, grid, block, caller}, args, kwargs, may_copy);
+  const Caller caller = signature.infers ? caller_for(call_site) : Caller{};
+  return describe_and_launch({signature, source, kernel, run, grid, block, caller}, args, kwargs,
+                             may_copy);
 } catch (const Refusal& refusal) {
   return source.attr("refuse")(refusal.what(), to_python(refusal.findings()));
 }
@@ -391,7 +415,14 @@ void bind_guarded_call(nb::module_& module) {
            arg("variadic").none(), arg("describe"), arg("is_torch"), arg("infers"),
            arg("forecasts"), arg("has_tuples"), arg("shows_tensors"), arg("has_hooks"))
       .def("launch", launch_call, arg(), arg(), arg().none(), arg(), arg(), arg().none(),
-           arg().none(), arg(), arg().none());
+           arg().none(), arg(), arg().none())
+      // The usual launch. nanobind is quicker with up to 8 arguments that have no annotations.
+      .def("launch_from",
+           [](Signature& self, nb::handle source, nb::handle kernel, nb::handle run,
+              const nb::tuple& args, nb::dict kwargs, nb::handle grid, nb::handle frame) {
+             return launch_call(self, source, kernel, run, args, std::move(kwargs), grid,
+                                nb::none(), true, frame);
+           });
   module.def("running_source",
              [] { return nb::borrow(running_source ? running_source : Py_None); });
   module.def("start_reporting", [] { is_reporting = true; });

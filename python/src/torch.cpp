@@ -21,12 +21,15 @@ struct TensorObject {
   const void* tensor;
 };
 
+/// at::toDLPackNonOwning. Only later versions of PyTorch look at its last parameter.
+using Describe = void (*)(const void* tensor, DLTensor* out, bool read_only);
 using ReadBit = bool (*)(const void* tensor);
 using ReadInteger = std::int32_t (*)(const void* tensor, std::int64_t* out);  ///< 0 if it did.
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
   const DLPackExchangeAPI* api = nullptr;
+  Describe describe = nullptr;  ///< What `api` calls, if it is found. That saves 60 ns a tensor.
   ReadBit is_neg = nullptr;
   ReadBit is_conj = nullptr;
   ReadInteger storage_offset = nullptr;
@@ -52,6 +55,9 @@ void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
       look_up(library, "_ZN2at6native7is_conjERKNS_6TensorE", found.is_conj) &&
       look_up(library, "aoti_torch_get_storage_offset", found.storage_offset) &&
       look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
+    const std::string describe = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor";
+    if (!look_up(library, describe.c_str(), found.describe))
+      look_up(library, (describe + 'b').c_str(), found.describe);
     torch = found;
   }
 }
@@ -66,6 +72,20 @@ const void* at_tensor(nb::handle object) {
   return static_cast<const void*>(&inner);
 }
 
+/// False if DLPack cannot describe the tensor. PyTorch's error holds a C++ stack trace, so it is
+/// dropped, and the caller's slower way names the cause.
+bool describe(nb::handle tensor, const void* inner, DLTensor& described) try {
+  if (torch->describe != nullptr) {
+    torch->describe(inner, &described, false);
+    return true;
+  }
+  if (torch->api->dltensor_from_py_object_no_sync(tensor.ptr(), &described) == 0) return true;
+  PyErr_Clear();
+  return false;
+} catch (const std::exception&) {
+  return false;
+}
+
 }  // namespace
 
 bool is_plain_torch_tensor(nb::handle object) {
@@ -76,12 +96,9 @@ bool is_plain_torch_tensor(nb::handle object) {
 std::optional<TorchTensor> read_tensor(nb::handle tensor) {
   if (!torch) return std::nullopt;
   TorchTensor read;
-  if (torch->api->dltensor_from_py_object_no_sync(tensor.ptr(), &read.described) != 0) {
-    PyErr_Clear();  // It holds a C++ stack trace. The caller's slower way names the cause.
-    return std::nullopt;
-  }
   const void* const inner = at_tensor(tensor);
-  if (inner == nullptr || torch->storage_offset(inner, &read.storage_offset) != 0 ||
+  if (inner == nullptr || !describe(tensor, inner, read.described) ||
+      torch->storage_offset(inner, &read.storage_offset) != 0 ||
       torch->storage_bytes(inner, &read.storage_bytes) != 0) {
     return std::nullopt;
   }

@@ -35,8 +35,8 @@ class Source(ABC):
     launch(kernel, run, args, kwargs, grid, block, may_copy, call_site) has the launcher decide, and
     returns what run(*args, grid=grid, warmup=False, **kwargs) gives. With no `run` it only reports.
     It returns NotImplemented if an argument is being traced. The origins of the arguments are read
-    at `call_site`, which is None for the call on the stack, and True for that of the launch which
-    this one is part of.
+    at `call_site`. That is a CallSite, or a frame or None to have the stack searched from there or
+    from its top, or True for the site of the launch that this one is part of.
 
     Sources with one `identity` log a finding once between them.
     """
@@ -87,6 +87,8 @@ class Source(ABC):
             has_hooks=self.has_hooks,
         )
         self.launch: Callable[..., Any] = MethodType(signature.launch, self)
+        # The same for a launch that may be repaired, and has no block: (..., grid, frame).
+        self.launch_from: Callable[..., Any] = MethodType(signature.launch_from, self)
 
     def findings(self, kernel: Any, args: Args, kwargs: Kwargs) -> list[Finding]:
         return _core.check(self.roles(kernel, args, kwargs), self.bind(args, kwargs).facts())

@@ -1,5 +1,6 @@
 """What sg.guard makes of a Triton kernel."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,8 @@ class TritonGuard(Guard):
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__module__ = function.__module__
         self._handles: dict[Any, Any] = {}  # By what the kernel returned.
+        # What a launch needs, as one attribute, since __getattr__ makes each of them slow to reach.
+        self._parts = (source.launch_from, kernel, self._handles)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -33,6 +36,7 @@ class TritonGuard(Guard):
             old = self._source
             self._source = TritonSource(self._kernel, old.declared, old.own_settings, old.waivers)
             self._handles.clear()
+            self._parts = (self._source.launch_from, self._kernel, self._handles)
 
     def __getattr__(self, name: str) -> Any:
         if name == "src":
@@ -55,9 +59,9 @@ class TritonGuard(Guard):
             # then trace the checks and Triton's launcher.
             if torch.compiler.is_dynamo_compiling():
                 return self._record(grid, args, kwargs)
-            kernel = self._kernel
-            result = self._source.launch(kernel, kernel.run, args, kwargs, grid, None, True, None)
-            return self._handles.get(result) or self._finish(result, grid, args, kwargs)
+            start, kernel, known = self._parts
+            result = start(kernel, kernel.run, args, kwargs, grid, sys._getframe(1))
+            return known.get(result) or self._finish(result, grid, args, kwargs)
 
         return launch
 
@@ -82,7 +86,7 @@ class TritonGuard(Guard):
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self._handle(self._kernel.warmup(*args, grid=grid, **kwargs), kwargs)
 
-    def _launch_from(self, site: CallSite, grid: Any, args: Args, kwargs: Kwargs) -> None:
+    def _launch_at(self, site: CallSite, grid: Any, args: Args, kwargs: Kwargs) -> None:
         """For a graph that runs, whose launches have no frame of the user's on the stack."""
         kernel = self._kernel
         result = self._source.launch(kernel, kernel.run, args, kwargs, grid, None, True, site)

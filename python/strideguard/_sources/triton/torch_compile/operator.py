@@ -201,7 +201,7 @@ def _launch(
     with ExitStack() as stack:
         for name, limit in reversed(blocks):
             stack.enter_context(_policy.policy(name, max_copy_bytes=limit))
-        guard._launch_from(call_site, grid if grids[0][0] else grids[0][1], args, dict(kwargs))
+        guard._launch_at(call_site, grid if grids[0][0] else grids[0][1], args, dict(kwargs))
 
 
 _library = torch.library.Library("strideguard", "FRAGMENT")
