@@ -35,6 +35,14 @@ bool equals_unusual_stride(std::span<const Argument> arguments, std::int64_t num
   });
 }
 
+bool is_derived_from_strided(const Origin& origin, std::span<const Argument> arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const View* view = arguments[i].view;
+    if (view != nullptr && !view->is_contiguous() && origin.depends_on_layout_of(i)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 /// A launch in the judge's terms, which has the arguments in the order of the IR's parameters.
@@ -135,9 +143,10 @@ std::shared_ptr<const InferredCode> InferredCode::showing_strides(const Launch& 
     // A view with a stride of 0 may have its real stride passed apart.
     const bool may_be_stride = with_guesses && origin.kind != Origin::Kind::no_stride &&
                                (is_unusual || (value == 1 && equals_unusual_stride(arguments, 0)));
+    const bool is_derived = is_derived_from_strided(origin, arguments);
     if (is_needed) strides.push_back(position);
-    if (is_needed || (may_be_stride && value == 1)) with_ones.push_back(position);
-    if (is_needed || may_be_stride) with_all.push_back(position);
+    if (is_needed || ((may_be_stride || is_derived) && value == 1)) with_ones.push_back(position);
+    if (is_needed || may_be_stride || is_derived) with_all.push_back(position);
   }
   // A constant that only equals a stride, such as the size of a block, may have to stay one.
   for (const Positions& positions : {with_all, with_ones, strides}) {

@@ -70,6 +70,7 @@ void bind_code(nb::module_& module) {
       .value("NO_STRIDE", Origin::Kind::no_stride)
       .value("STRIDE", Origin::Kind::stride)
       .value("FOREIGN_STRIDE", Origin::Kind::foreign_stride)
+      .value("SOME_STRIDE", Origin::Kind::some_stride)
       .value("LAYOUT", Origin::Kind::layout);
   nb::class_<detail::Origins>(module, "Origins").def("__init__", construct_origins);
   nb::class_<InferredCode>(module, "Code")

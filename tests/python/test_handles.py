@@ -160,10 +160,23 @@ def fill(out, unused):
     tl.store(out + tl.arange(0, 8), 1.0)
 
 
+class Misshapen:
+    """A tensor in all but its shape."""
+
+    shape = (-1,)
+
+    def __init__(self, tensor):
+        self._tensor = tensor
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._tensor, name)
+
+
 @pytest.mark.parametrize("policy", ["warn", "off"])
 def test_an_argument_that_cannot_be_described_stops_only_a_strict_policy(policy, caplog):
-    out, odd = randn(8), Pointer(randn(8))
-    odd.shape = (-1,)
+    out, odd = randn(8), Misshapen(randn(8))
     with pytest.raises(sg.InvalidArgument):
         sg.guard(fill)[(1,)](out, odd)
     with caplog.at_level(logging.WARNING, "strideguard"):
@@ -193,3 +206,15 @@ def test_the_interpreter_is_judged_by_the_vectors_that_a_gpu_would_load():
     x, out = randn(516), randn(512)
     sg.guard(copy_aligned)[(1,)](x[4:], out)
     assert refused(lambda: sg.guard(copy_aligned)[(1,)](x[1:], out)) == [("x", "alignment")]
+
+
+@compiled_only
+def test_a_handle_keeps_the_types_that_it_was_compiled_for():
+    x, y, out = randn(9, 7), randn(9, 7), randn(9, 7)
+    launch = sg.guard(add)[(1,)](y, y, out, 63, BLOCK=64)[(1, 1, 1)]
+    assert refused(lambda: launch(x.data_ptr(), y, out[:8], 63, 64)) == [("out", "out_of_bounds")]
+    if x.is_cuda:  # The stand-in's interpreter goes by the tensors' own types.
+        launch(x.view(torch.int32), y, out, 63, 64)
+        assert torch.equal(out, x + y)
+        launch(x.data_ptr(), x, out, 63, 64)
+        assert torch.equal(out, 2 * x)

@@ -310,3 +310,60 @@ def test_hooks_run_once_and_their_writes_are_kept():
     assert seen == [True]
     assert y.tolist() == [1] * 16
     assert torch.equal(out, x + 1)
+
+
+@triton.jit
+def copy_flat(x, out, n):
+    at = tl.arange(0, 128)
+    tl.store(out + at, tl.load(x + at, at < n), at < n)
+
+
+@triton.jit
+def read_shared_heads(keys, out, GROUP: tl.constexpr):
+    head, at = tl.program_id(0), tl.arange(0, 8)
+    tl.store(out + head * 8 + at, tl.load(keys + head // GROUP * 8 + at))
+
+
+def test_a_kernel_that_may_be_written_for_shared_memory_gets_no_copy():
+    keys, signal = randn(3, 1, 8).expand(3, 2, 8), randn(12)
+    with pytest.raises(sg.Refusal, match=r"one\s+of\s+its\s+strides"):
+        sg.guard(read_shared_heads, policy="copy")[(6,)](keys, randn(6, 8), 2)
+    with pytest.raises(sg.Refusal, match=r"share\s+memory"):
+        sg.guard(copy_flat, policy="copy")[(1,)](signal.unfold(0, 4, 2), randn(12), 12)
+
+
+def test_a_flat_copy_that_may_be_meant_to_transpose_gets_no_copy():
+    guarded, x = sg.guard(copy_flat, policy="copy"), transposed(9, 7)
+    with pytest.raises(sg.Refusal, match=r"written\s+for\s+the\s+order"):
+        guarded[(1,)](x, randn(7, 9), 63)
+    guarded[(1,)](x, out := randn(9, 7), 63)
+    assert torch.equal(out, x)
+
+
+@triton.jit
+def read_with_step(x, out, STEP: tl.constexpr):
+    at = tl.arange(0, 2)
+    tl.store(out + at, tl.load(x + at * STEP))
+
+
+def test_a_built_in_step_is_held_to_the_stride_of_the_same_axis():
+    # 4 is the stride of axis 0 here, and would be that of axis 1 in a copy.
+    x = randn(3, 2, 4).transpose(0, 1)
+    with pytest.raises(sg.Refusal, match=r"by\s+4,\s+which\s+is\s+one\s+of\s+its\s+strides"):
+        sg.guard(read_with_step, policy="copy")[(1,)](x, randn(2), 4)
+
+
+@triton.jit
+def write_slots(cache, slots, rows, page_stride, slot_stride, PAGE: tl.constexpr):
+    token, at = tl.program_id(0), tl.arange(0, 8)
+    slot = tl.load(slots + token)
+    to = cache + slot // PAGE * page_stride + slot % PAGE * slot_stride
+    tl.store(to + at, tl.load(rows + token * 8 + at))
+
+
+@pytest.mark.parametrize("page", [4, 6])
+def test_a_loaded_slot_is_split_into_a_page_and_a_row(page):
+    cache, rows = randn(5, 2, page, 8)[:, 1], randn(3, 8)
+    slots = torch.tensor([9, 2, 17], device=DEVICE)
+    sg.guard(write_slots)[(3,)](cache, slots, rows, *cache.stride()[:2], page)
+    assert torch.equal(cache[slots // page, slots % page], rows)

@@ -3,6 +3,7 @@
 import functools
 import gc
 import weakref
+from collections import namedtuple
 from types import SimpleNamespace
 
 import pytest
@@ -267,3 +268,93 @@ def test_origins_are_read_in_a_compiled_function(backend):
     assert refused(lambda: compiled(with_literal)(x)) == [("x", "layout")]
     with sg.policy("copy"):
         assert torch.equal(compiled(with_stride)(odd), odd)
+
+
+Strides = namedtuple("Strides", "row col")
+
+
+def by_size(kernel, x, out):
+    kernel[(len(x),)](x, out, max(x.stride()), min(x.stride()), *x.shape)
+
+
+def by_sorting(kernel, x, out):
+    small, large = sorted(x.stride())
+    kernel[(len(x),)](x, out, large, small, *x.shape)
+
+
+def in_a_named_tuple(kernel, x, out):
+    strides = Strides(*x.stride())
+    kernel[(len(x),)](x, out, strides.row, strides.col, *x.shape)
+
+
+def by_map(kernel, x, out):
+    kernel[(len(x),)](x, out, *map(int, x.stride()), len(x), x.shape[1])
+
+
+def beside_the_sizes(kernel, x, out):
+    sizes, strides = [], []
+    for size, step in zip(x.shape, x.stride(), strict=True):
+        sizes.append(size)
+        strides.append(step)
+    kernel[(len(x),)](x, out, strides[0], strides[1], sizes[0], sizes[1])
+
+
+@pytest.mark.parametrize(
+    "launch", [by_size, by_sorting, in_a_named_tuple, by_map, beside_the_sizes]
+)
+def test_a_number_that_is_picked_from_the_strides_may_be_one(launch):
+    launch(sg.guard(copy), x := randn(8, 24)[:, :8], out := randn(8, 8))
+    assert torch.equal(out, x)
+
+
+@pytest.mark.parametrize("launch", [by_size, by_sorting])
+@pytest.mark.parametrize("policy", ["refuse", "copy"])
+def test_strides_that_are_picked_by_size_prove_nothing(launch, policy):
+    # The first walks a square backwards. The second reads row 0 down, where it should go across.
+    for x in (transposed(8, 8), randn(8).expand(8, 8)):
+        call = functools.partial(launch, sg.guard(copy, policy=policy), x, randn(8, 8))
+        assert refused(call) == [("x", "layout")]
+
+
+@triton.jit
+def copy_from(x, out, start, FROM: tl.constexpr):
+    at = tl.arange(0, 4)
+    tl.store(out + at, tl.load(x + start + FROM + at))
+
+
+def test_an_offset_that_is_derived_from_a_stride_proves_nothing():
+    guarded, out = sg.guard(copy_from), randn(4)
+    # A contiguous x would be read from column 2, and this one from column 4.
+    x = randn(6, 16)[:, :8]
+    assert refused(lambda: guarded[(1,)](x, out, x.stride(0) // 4, 0)) == [("x", "layout")]
+    assert refused(lambda: guarded[(1,)](x, out, 0, x.stride(0) // 4)) == [("x", "layout")]
+    y = x.contiguous()
+    guarded[(1,)](y, out, y.stride(0) // 4, 0)
+    assert torch.equal(out, x[0, 2:6])
+
+
+def before_a_reshape(kernel, x, out):
+    _, row_stride, col_stride = x.stride()
+    x = x.reshape(-1, x.shape[-1])
+    kernel[(len(x),)](x, out, row_stride, col_stride, *x.shape)
+
+
+def test_strides_from_before_a_reshape_are_flagged():
+    guarded, out = sg.guard(copy), randn(8, 4)
+    before_a_reshape(guarded, x := randn(2, 4, 4), out)
+    assert torch.equal(out, x.flatten(0, 1))
+    held = randn(2, 4, 4).mT
+    for call in (
+        lambda: before_a_reshape(guarded, held, out),
+        lambda: before_a_reshape(guarded, randn(2, 4, 4).mT, out),
+        lambda: before_a_reshape(guarded, randn(2, 1, 4).expand(2, 4, 4), out),
+    ):
+        assert refused(call) == [("x", "layout")]
+
+
+def test_a_refusal_names_every_literal_that_may_be_a_stride():
+    x, out = randn(6, 48)[:, :16:2], randn(6, 8)
+    with pytest.raises(sg.Refusal) as caught:
+        sg.guard(copy)[(6,)](x, out, 48, 2, 6, 8)
+    advice = 'row_stride with stride_of("x", 0) and col_stride with stride_of("x", 1)'
+    assert advice in caught.value.findings[0].fix

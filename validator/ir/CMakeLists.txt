@@ -4,6 +4,7 @@
 strideguard_add_private_library(judge
   src/checks/elementwise.cpp
   src/checks/layout.cpp
+  src/checks/layout_text.cpp
   src/checks/narrow_index.cpp
   src/checks/out_of_view.cpp
   src/checks/races.cpp

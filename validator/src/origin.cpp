@@ -8,7 +8,7 @@
 namespace strideguard::detail {
 
 bool Origin::depends_on_layout_of(std::size_t position) const {
-  return kind == Kind::layout && (tensors.empty() || std::ranges::count(tensors, position) > 0);
+  return is_derived() && (tensors.empty() || std::ranges::count(tensors, position) > 0);
 }
 
 Origin confirmed(Origin origin, std::span<const Argument> arguments, std::size_t position) {

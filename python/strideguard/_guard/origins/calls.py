@@ -8,6 +8,7 @@ from .values import (
     Members,
     Starred,
     Value,
+    Zipped,
     about_layout,
     axes,
     computed,
@@ -39,6 +40,8 @@ _PURE_FUNCTIONS = {
     *("min", "max", "abs", "sum", "pow", "round", "divmod", "int", "float", "bool", "str"),
     *("range", "zip", "enumerate", "sorted", "any", "all", "cdiv", "next_power_of_2", "constexpr"),
 }
+# Those that only pick from what they are given.
+_PICKERS = {"min", "max", "sorted", "zip", "enumerate", "items", "values", "get"}
 
 
 def attribute(owner: Value, name: str) -> Value:
@@ -84,11 +87,14 @@ def function_result(
         return Value(**made_from(args[1:]), shaped_like=args[0])
     if path[0] == "torch" and name in ("empty", "zeros", "ones", "rand", "randn", "full"):
         return _new_tensor(name, given)
+    if list(path) in (["zip"], ["enumerate"]) and not any(isinstance(a, Starred) for a in args):
+        parts = args if name == "zip" else [Value(), *args[:1]]
+        return Zipped(**made_from(given), sequences=list(parts))
     if path[0] in _PURE_MODULES or name in _PURE_FUNCTIONS:
         is_cast = name in ("int", "constexpr") and len(given) == 1
         return given[0] if is_cast else _view_or_mix(name, given)
     if len(path) > 1:
-        return computed(*given, is_unknown=True)
+        return mixed(*given, is_unknown=True)
     if name in ("len", "isinstance"):
         return Value()
     if name in ("tuple", "list") and len(args) == 1:
@@ -97,7 +103,7 @@ def function_result(
         return sliced(args[0], slice(None, None, -1))
     if name == "dict" and not args:
         return Keywords(**made_from(given), items=dict(keywords))
-    return computed(*given, is_unknown=True)
+    return mixed(*given, is_unknown=True)
 
 
 def sliced(sequence: Value, cut: slice) -> Value:
@@ -122,7 +128,7 @@ def _new_tensor(name: str, given: Sequence[Value]) -> Value:
 
 
 def _view_or_mix(name: str, given: Sequence[Value]) -> Value:
-    result = mixed(*given) if name in ("zip", "enumerate", "items", "values") else computed(*given)
+    result = mixed(*given) if name in _PICKERS else computed(*given)
     # A view that is given a stride of 0 by hand may be meant to be read beyond its elements.
     sequences = (each.members for each in given if isinstance(each, Members))
     if name == "as_strided" and any(one.constant == 0 for each in sequences for one in each):

@@ -12,6 +12,7 @@ from .values import (
     Members,
     Stride,
     Value,
+    any_member,
     computed,
     either,
     made_from,
@@ -139,7 +140,7 @@ class Evaluator:
     ) -> Value:
         outside, inputs = dict(self.variables), []
         for loop in node.generators:
-            self.assign(loop.target, mixed(self.evaluate(loop.iter)))
+            self.assign(loop.target, any_member(self.evaluate(loop.iter)))
             inputs += map(self.evaluate, loop.ifs)
         result = mixed(*inputs, *self._children(node))
         self.variables = outside
@@ -189,7 +190,7 @@ class Evaluator:
         if path is not None:
             return calls.function_result(path, args, keywords)
         if not isinstance(function, ast.Attribute):
-            return computed(*given, is_unknown=True)
+            return mixed(*given, is_unknown=True)
         name = function.attr
         if isinstance(owner, Members) and name in ("append", "extend") and len(args) == 1:
             more = args[0] if name == "append" else starred(args[0])

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .expressions import Evaluator, combined
-from .values import Value, about_layout, either, mixed
+from .values import Value, about_layout, any_member, either, mixed
 
 Scope: TypeAlias = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 Variables: TypeAlias = dict[str, Value]
@@ -33,6 +33,7 @@ class Launch:
     # The names by which values can be had from the frame, and from those of its callers, by depth.
     variables: dict[int, Variables]
     chosen_by: frozenset[Value]  # The tensors whose layouts decide whether the call is made.
+    parameters: frozenset[Value] = frozenset()  # The values that the function was given.
 
 
 def scope_of(node: ast.AST) -> Scope | None:
@@ -83,6 +84,7 @@ class _Flow(Evaluator):
                 each.arg: given.get(each.arg) or Value(is_unknown=True, is_from_caller=True)
                 for each in parameters
             }
+        self._parameters = frozenset(self.variables.values())
         self._run(scope.body if isinstance(scope.body, list) else [ast.Expr(scope.body)])
 
     def _free_value(self, name: str) -> Value:
@@ -98,7 +100,8 @@ class _Flow(Evaluator):
 
     def on_call(self, node: ast.Call, args: list[Value], keywords: dict[str, Value]) -> None:
         if node is self._target:
-            self.launch = Launch(args, keywords, {0: self._free | self.variables}, self._chosen_by)
+            variables = {0: self._free | self.variables}
+            self.launch = Launch(args, keywords, variables, self._chosen_by, self._parameters)
 
     def _run(self, statements: list[ast.stmt]) -> ast.stmt | None:
         """Returns the statement at which every path through these ends, if there is one."""
@@ -166,7 +169,7 @@ class _Flow(Evaluator):
             entry, self._left_loop = dict(self.variables), []
             header = self.evaluate(node.test if isinstance(node, ast.While) else node.iter)
             if not isinstance(node, ast.While):
-                self.assign(node.target, mixed(header))
+                self.assign(node.target, any_member(header))
             self._run(node.body)
             has_grown = False
             for exit_ in (self.variables, *self._left_loop):

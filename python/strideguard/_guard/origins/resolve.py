@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from types import FrameType
@@ -84,6 +85,10 @@ def _unknown_rest() -> Starred:
     return Starred(is_unknown=True, sequence=_UNKNOWN)
 
 
+def _address_of(tensor: Any) -> object:
+    return tensor.data_ptr() if hasattr(tensor, "data_ptr") else object()
+
+
 class _Resolver:
     def __init__(self, launch: Launch, frames: list[FrameType]) -> None:
         self._launch, self._frames = launch, frames
@@ -95,6 +100,7 @@ class _Resolver:
         }
         self._nodes: dict[Value, Node] = {}  # The arguments, by what the source knows of them.
         self._leaves: list[tuple[Node, Value]] = []
+        self._lacks_a_tensor = False  # A caller may still hold one whose stride is passed.
         self.lasts = Lasts.ALWAYS
 
     def resolve(
@@ -112,7 +118,7 @@ class _Resolver:
 
     def needs_callers(self) -> bool:
         """Whether an integer, or a tensor of them, is worked out from a parameter."""
-        return any(
+        return self._lacks_a_tensor or any(
             value.is_from_caller
             and (isinstance(node.stand_in, int) or "int" in getattr(node.stand_in, "dtype", ""))
             for node, value in self._leaves
@@ -248,16 +254,16 @@ class _Resolver:
             return self._origin_of_number(value, node.stand_in)
         if value in self._launch.chosen_by | value.layouts:
             return Origin(OriginKind.LAYOUT, (position,))
-        return self._vague_origin(value)
+        return self._vague_origin(computed(value))
 
     def _vague_origin(self, value: Value) -> Origin:
-        if not value.is_computed:
-            is_doubtful = value.is_unknown or value.layouts
-            return Origin(OriginKind.UNKNOWN if is_doubtful else OriginKind.NO_STRIDE)
+        if not value.layouts:
+            return Origin(OriginKind.UNKNOWN if value.is_unknown else OriginKind.NO_STRIDE)
         # A tensor that is no argument may be another view of any that is.
         owners = [self._positions(each) for each in value.layouts]
         tensors = sorted({one for each in owners for one in each}) if all(owners) else ()
-        return Origin(OriginKind.LAYOUT, tuple(tensors))
+        kind = OriginKind.LAYOUT if value.is_computed else OriginKind.SOME_STRIDE
+        return Origin(kind, tuple(tensors))
 
     def _origin_of_number(self, value: Value, number: object) -> Origin:
         value = self._settled(value)
@@ -272,7 +278,8 @@ class _Resolver:
             origins = {self._origin_of_number(each, number) for each in possible}
             if len(origins) == 1:
                 return origins.pop()
-            if not any(each.kind == OriginKind.LAYOUT for each in origins):
+            kinds = {each.kind for each in origins}
+            if OriginKind.NO_STRIDE in kinds and OriginKind.LAYOUT not in kinds:
                 return Origin(OriginKind.UNKNOWN)
         return self._vague_origin(value)
 
@@ -292,7 +299,10 @@ class _Resolver:
         self.lasts = min(self.lasts, Lasts.WHILE_CONTIGUOUS if owners else Lasts.ONCE)
         tensor = self._object(value.tensor, Lasts.ONCE)
         if not hasattr(tensor, "stride") or not hasattr(tensor, "shape"):
-            return Origin(OriginKind.UNKNOWN)
+            if value.tensor not in self._launch.parameters:
+                return Origin(OriginKind.UNKNOWN)
+            self._lacks_a_tensor = True
+            return self._origin_out_of_sight(value, axis, number)
         shape, strides = tuple(tensor.shape), tuple(tensor.stride())
         if axis is None and value.scale == 1 and strides.count(number) == 1:
             axis = strides.index(number)
@@ -302,6 +312,23 @@ class _Resolver:
         if scale <= 0 or scale * strides[axis] != number:
             return self._vague_origin(computed(value))
         return self._origin_by_shape(tensor, owners, Origin(kind, (), axis, scale), number)
+
+    def _origin_out_of_sight(self, value: Stride, axis: int | None, number: int) -> Origin:
+        """The origin of a stride of a parameter that is gone, as after `x = x.reshape(...)`.
+
+        A contiguous tensor has no stride of 0, and its strides fall from axis to axis. If these do
+        not, then a contiguous one would have had others, though it is not known which.
+        """
+        places = {
+            self._number(each.axis): node.stand_in
+            for node, each in self._leaves
+            if isinstance(each, Stride) and each.tensor is value.tensor and each.scale == 1
+        }
+        known = sorted((at < 0, at, each) for at, each in places.items() if at is not None)
+        rises = any(a[0] == b[0] and a[2] < b[2] for a, b in itertools.pairwise(known))
+        if axis is None or value.scale != 1 or not (rises or number == 0):
+            return Origin(OriginKind.UNKNOWN)
+        return Origin(OriginKind.FOREIGN_STRIDE, (), axis, if_contiguous=number + 1)
 
     def _origin_by_shape(
         self, tensor: Any, owners: tuple[int, ...], known: Origin, number: int
@@ -319,6 +346,13 @@ class _Resolver:
             if isinstance(node.stand_in, View) and node.stand_in.shape == shape
         ]
         contiguous = _core.contiguous_strides(shape)[known.axis] * known.scale
-        if shape[known.axis] == 1 or contiguous == number:
+        # It may be a view, such as `w.t()`, that only tells how to walk a contiguous argument.
+        is_view = any(
+            isinstance(node.stand_in, View)
+            and node.stand_in.strides == tuple(_core.contiguous_strides(node.stand_in.shape))
+            and _address_of(node.value) == _address_of(tensor)
+            for node, _ in self._leaves
+        )
+        if shape[known.axis] == 1 or contiguous == number or (is_view and not views):
             return known._replace(if_contiguous=number)
         return known._replace(tensors=(min(views)[1],) if views else (), if_contiguous=contiguous)

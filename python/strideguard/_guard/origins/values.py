@@ -108,6 +108,20 @@ def starred(sequence: Value) -> Starred:
 
 
 @dataclass(eq=False, kw_only=True)
+class Zipped(Value):
+    """`zip(*sequences)`"""
+
+    sequences: list[Value]
+
+
+def any_member(sequence: Value) -> Value:
+    """What a loop over it gives. The sizes in `zip(x.shape, x.stride())` stay apart from the strides."""
+    if isinstance(sequence, Zipped):
+        return members(map(any_member, sequence.sequences))
+    return mixed(sequence)
+
+
+@dataclass(eq=False, kw_only=True)
 class Keywords(Value):
     """A dict with these keys, and perhaps with others that are not known."""
 

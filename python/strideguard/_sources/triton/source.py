@@ -185,9 +185,7 @@ class TritonSource(Source):
 
     def of_innermost(self, kernel: Any) -> "TritonSource":
         """The source for launches that pass by the layers."""
-        if self.below is None and self.layers:
-            return TritonSource(kernel, self.declared, self.own_settings, self.waivers, above=self)
-        return self.below or self
+        return TritonSource(kernel, self.declared, self.own_settings, self.waivers, above=self)
 
     def origins(
         self,

@@ -18,11 +18,17 @@ namespace strideguard::detail {
 struct Origin {
   enum class Kind : std::uint8_t {
     unknown,
-    no_stride,  ///< It does not depend on any tensor's layout, as a literal or a size does not.
-    stride,     ///< `scale` times the stride of an axis of tensors[0].
-    foreign_stride,  ///< The same, of a tensor that is no argument. `tensors`, if any, have its
-                     ///< shape.
-    layout,  ///< Worked out in another way from the layouts of `tensors`, or of any if none.
+    /// It does not depend on any tensor's layout, as a literal or a size does not.
+    no_stride,
+    /// `scale` times the stride of an axis of tensors[0].
+    stride,
+    /// The same, of a tensor that is no argument. `tensors`, if any, have its shape.
+    foreign_stride,
+    /// Picked from the strides of `tensors`, or of any if none, as `max(x.stride())` is. Its axis
+    /// is not known.
+    some_stride,
+    /// Worked out in another way from the layouts of `tensors`, or of any if none.
+    layout,
   };
 
   Kind kind = Kind::unknown;
@@ -33,7 +39,9 @@ struct Origin {
   std::int64_t if_contiguous = 0;
 
   bool is_stride() const { return kind == Kind::stride || kind == Kind::foreign_stride; }
-  /// Whether it is worked out from the layout of the tensor at a position, and is no plain stride.
+  /// Whether it comes from a layout in a way that does not tell its value for another layout.
+  bool is_derived() const { return kind == Kind::some_stride || kind == Kind::layout; }
+  /// Whether it is derived, and may be so from the layout of the tensor at a position.
   bool depends_on_layout_of(std::size_t position) const;
 };
 

@@ -2,8 +2,8 @@
 #include <strideguard/layout.hpp>
 
 #include "checks/checks.hpp"
+#include "checks/layout_text.hpp"
 #include "limits.hpp"
-#include "prove/follow.hpp"
 
 // Judges the layout of each tensor. The origins say which scalars would be different in the
 // contiguous launch, and prove/follow.hpp proves that the accesses follow the strides. A tensor
@@ -15,6 +15,9 @@
 //   safe        for pitch = x.stride(0)
 //   undecided   for a pitch of 288 that the launching function was handed
 //   suspect     for a literal 288
+//
+// A scalar that is derived from a layout, such as `x.stride(0) // 2`, has a value in the contiguous
+// launch that nobody knows. No proof holds for the accesses that it moves.
 
 namespace strideguard::ir {
 namespace {
@@ -82,11 +85,6 @@ class LayoutJudge {
       if (!is_own && has_it(axis))
         return narrowed(Wide{contiguous_strides(view.shape())[axis]} * origin.scale);
     }
-    // A contiguous tensor may be another view of the one that the stride was taken from.
-    for (int axis = 0; origin.tensors.empty() && view.is_contiguous() && axis < view.rank();
-         ++axis) {
-      if (has_it(axis)) return arguments_[scalar].integer;
-    }
     return contiguous_value(origin, arguments_, scalar);
   }
 
@@ -94,7 +92,8 @@ class LayoutJudge {
     const Origin& origin = origins_[scalar];
     return summary_.parameters[scalar].only_addresses &&
            arguments_[scalar].kind == Argument::Kind::integer &&
-           (origin.kind == Origin::Kind::unknown || origin.kind == Origin::Kind::foreign_stride);
+           (origin.kind == Origin::Kind::unknown || origin.kind == Origin::Kind::foreign_stride ||
+            origin.kind == Origin::Kind::some_stride);
   }
 
   /// A gather or a scatter in ATen's style is given a stride of 0 for one axis, and walks that axis
@@ -151,6 +150,33 @@ class LayoutJudge {
     return std::nullopt;
   }
 
+  /// An integer that is derived from the layout of a tensor that is not contiguous, and that may
+  /// move this one's accesses. With `is_plain`, it is known to be so, and it is no flag or size.
+  std::optional<std::size_t> find_derived(std::size_t pointer, bool is_plain) const {
+    const View& view = *context_.view(pointer);
+    const auto is_strided = [&](std::size_t each) {
+      return context_.view(each) != nullptr && !context_.view(each)->is_contiguous();
+    };
+    std::vector<bool> moves;
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const Origin& origin = origins_[i];
+      if (!origin.is_derived() || arguments_[i].kind != Argument::Kind::integer) continue;
+      const bool is_known = std::ranges::any_of(origin.tensors, is_strided);
+      const bool is_picked = origin.kind == Origin::Kind::some_stride;
+      if (!is_known && (!origin.tensors.empty() || view.is_contiguous())) continue;
+      if (is_picked && view.is_contiguous() &&
+          std::ranges::count(view.strides(), arguments_[i].integer) > 0)
+        continue;
+      if (moves.empty()) moves = context_.scalars_that_move(pointer);
+      const bool is_folded = i >= summary_.parameters.size();
+      const bool is_offset = !is_folded && moves[i] && summary_.parameters[i].only_addresses;
+      if (is_plain ? is_offset && (is_known || is_picked)
+                   : !view.is_contiguous() && (is_folded || moves[i]))
+        return i;
+    }
+    return std::nullopt;
+  }
+
   /// The origins that a pitch would have if it were the stride of an axis which it equals.
   std::vector<Origin> readings_of(const Pitch& pitch) const {
     const View& view = *context_.view(pitch.pointer);
@@ -183,14 +209,16 @@ class LayoutJudge {
     std::size_t choices = 1;
     for (const Pitch& pitch : summary_.pitches) {
       const Origin& origin = origins_[pitch.scalar];
-      if (pitch.pointer != pointer || !may_be_stride(pitch.scalar) || !origin.tensors.empty())
-        continue;
+      const bool has_owner = origin.is_stride() && !origin.tensors.empty();
+      if (pitch.pointer != pointer || !may_be_stride(pitch.scalar) || has_owner) continue;
       std::vector<Origin> readings = readings_of(pitch);
       readings.push_back(origin);
       choices = std::min(choices * readings.size(), limits::readings);
       candidates.emplace_back(pitch.scalar, std::move(readings));
     }
-    if (choices == 1 || !find_mismatch(pointer)) return;
+    const auto is_proved = [&] { return !find_derived(pointer, true) && !find_mismatch(pointer); };
+    if (choices == 1 || is_proved()) return;
+    std::ranges::sort(candidates, {}, [](const auto& candidate) { return candidate.first; });
     for (std::size_t choice = 0; choice < choices; ++choice) {
       std::size_t digits = choice;
       for (const auto& [scalar, readings] : candidates) {
@@ -201,11 +229,17 @@ class LayoutJudge {
         const std::size_t scalar = candidate.first;
         return contiguous_value(origins_[scalar], arguments_, scalar) < arguments_[scalar].integer;
       };
-      if (find_mismatch(pointer) ||
+      // Strides in another order may be swapped, or sorted by size, and then prove nothing.
+      std::vector<int> axes;
+      for (const auto& [scalar, readings] : candidates) {
+        if (origins_[scalar].kind == Origin::Kind::stride) axes.push_back(origins_[scalar].axis);
+      }
+      if (!std::ranges::is_sorted(axes) || !is_proved() ||
           (std::ranges::any_of(candidates, may_be_step) && stops_short(pointer)))
         continue;
       for (const auto& [scalar, readings] : candidates) {
-        if (origins_[scalar].kind == Origin::Kind::stride && changes(scalar))
+        if (origins_[scalar].kind == Origin::Kind::stride &&
+            (changes(scalar) || readings.back().is_derived()))
           guessed_.push_back(scalar);
       }
       return;
@@ -261,7 +295,7 @@ class LayoutJudge {
     };
     if (const std::string why = why_not_judged(pointer); !why.empty()) {
       return ruling(Verdict::suspect, concat("its layout cannot be judged, since ", why),
-                    std::string(vouch));
+                    std::string(advice_to_vouch));
     }
     if (const auto found = find_mismatch(pointer)) {
       if (follows_a_flag(pointer)) {
@@ -271,9 +305,19 @@ class LayoutJudge {
             "declare its layout");
       }
       Ruling suspect =
-          ruling(Verdict::suspect, reason_for(*found->first, found->second), advice_for(pointer));
+          ruling(Verdict::suspect, reason_for(context_, origins_, *found->first, found->second),
+                 advice_for(context_, origins_, pointer));
       suspect.line = found->first->line;
       return suspect;
+    }
+    for (const bool is_plain : {true, false}) {
+      const std::optional<std::size_t> derived = find_derived(pointer, is_plain);
+      if (!derived) continue;
+      const std::string name = context_.name(*derived);
+      return ruling(is_plain ? Verdict::suspect : Verdict::undecided,
+                    concat(is_plain ? "its layout cannot be judged" : "its layout is open",
+                           ", since it rests on ", name, ", which is worked out from a layout"),
+                    concat("declare ", name, " with stride_of() if it is a stride"));
     }
     if (guessed_.empty() || context_.view(pointer)->is_contiguous()) return std::nullopt;
     const std::vector<bool> moves = context_.scalars_that_move(pointer);
@@ -285,62 +329,6 @@ class LayoutJudge {
                          ", whose origin is not known, is a stride"),
                   concat("declare ", context_.name(*guess), " as a stride"));
   }
-
-  std::string reason_for(const Access& access, const Mismatch& mismatch) const {
-    const View& view = *context_.view(access.pointer);
-    const std::string against =
-        concat("the kernel ", verb_for(access), " it against its strides: ");
-    const int axis = mismatch.run.axis;
-    switch (mismatch.kind) {
-      case Mismatch::Kind::not_linear:
-        return "its layout cannot be judged, since a stride does more than scale an index";
-      case Mismatch::Kind::wrong_stride: {
-        const Origin& origin = origins_[mismatch.stride];
-        return concat(against, "it moves by ", context_.name(mismatch.stride),
-                      ", which is a stride of ",
-                      origin.kind == Origin::Kind::stride ? context_.name(origin.tensors[0])
-                                                          : "another tensor",
-                      " that suits none of this one's axes");
-      }
-      case Mismatch::Kind::not_given:
-        return concat(against, "it moves along axis ", axis, " as in a contiguous tensor, with no ",
-                      "argument for that axis's stride of ", view.strides()[axis]);
-      case Mismatch::Kind::open_index:
-        return concat("its layout cannot be judged, since an index that is not known may run on ",
-                      "from axis ", axis, " into another");
-      default:
-        return concat(against, axis < 0
-                                   ? "it takes neighbouring elements to be adjacent in memory"
-                                   : concat("an index on axis ", axis, " goes past that axis"));
-    }
-  }
-
-  /// If a number that is not known to be a stride equals one, declaring it may be all that is
-  /// needed.
-  std::string advice_for(std::size_t pointer) const {
-    const View& view = *context_.view(pointer);
-    if (view.is_contiguous()) return "";
-    const Dims contiguous = contiguous_strides(view.shape());
-    const std::vector<bool> moves = context_.scalars_that_move(pointer);
-    for (std::size_t i = 0; i < arguments_.size(); ++i) {
-      // A constant of 0 or 1 is more often a flag.
-      const bool may_scale = i < summary_.parameters.size()
-                                 ? moves[i] && summary_.parameters[i].only_addresses
-                                 : arguments_[i].integer > 1;
-      if (arguments_[i].kind != Argument::Kind::integer || origins_[i].is_stride() || !may_scale)
-        continue;
-      for (int axis = 0; axis < view.rank(); ++axis) {
-        const std::int64_t stride = view.strides()[axis];
-        if (view.shape()[axis] > 1 && stride != contiguous[axis] && stride == arguments_[i].integer)
-          return concat("declare ", context_.name(i), " with stride_of(\"", context_.name(pointer),
-                        "\", ", axis, ") if it is that stride");
-      }
-    }
-    return std::string(vouch);
-  }
-
-  static constexpr std::string_view vouch =
-      "declare its layout or waive it if the kernel is written for it";
 
   LaunchContext& context_;
   const Summary& summary_;

@@ -83,7 +83,12 @@ bool leaves_room(const Space& space, const LinearAccess& each, const Affine& ind
   const auto fits = [&](const Term& step) {
     return std::abs(index.factor_of(step.atom)) / step.factor <= last;
   };
-  if (open.empty() || !std::ranges::all_of(open, fits)) return false;
+  // `slot % 16` is slot - 16 * (slot / 16), whose second step only takes the first back.
+  const auto fits_or_takes_back = [&](const Term& step) {
+    return fits(step) || index.factor_of(step.atom) < 0;
+  };
+  if (std::ranges::none_of(open, fits) || !std::ranges::all_of(open, fits_or_takes_back))
+    return false;
   const Affine known = without(space, index, open);
   const std::int64_t start = index.is_open ? each.condition.inequalities().lowest(known) : 0;
   return stays_within(each, known.plus(-start), last) ||

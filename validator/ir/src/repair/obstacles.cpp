@@ -76,8 +76,7 @@ class RepairJudge {
     for (std::size_t i = 0; i < launch_.arguments.size(); ++i) {
       const View* view = repaired_.view(i);
       const Origin origin = given_.origin(i);
-      if (origin.kind == Origin::Kind::layout && origin.tensors.empty() &&
-          (view == nullptr || is_table(i)))
+      if (origin.is_derived() && origin.tensors.empty() && (view == nullptr || is_table(i)))
         return because(name(i), " may be worked out from its layout too");
       if (view == nullptr || !is_parameter(i) || !given_.scalars_that_move(i)[stride]) continue;
       if (view->shape() != given_.view(alike)->shape() || !view->is_contiguous())
@@ -241,6 +240,10 @@ class RepairJudge {
       RepairObstacle obstacle = because("the kernel moves through ", name(tensor), " by ", *stride,
                                         ", which is one of its strides but is not passed as one");
       if (!walks_all_of(repaired_, tensor)) return obstacle;
+    }
+    if (may_be_written_for_overlap(given_, repaired_, tensor)) {
+      return because("elements of ", name(tensor), " share memory, and the kernel walks only part ",
+                     "of a copy, so it may be written for that memory");
     }
     if (bypasses_a_stride(repaired_, tensor)) {
       return because("in a copy of ", name(tensor), " the kernel would run from one row into the ",

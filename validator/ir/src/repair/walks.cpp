@@ -5,6 +5,7 @@
 #include <set>
 
 #include <strideguard/layout.hpp>
+#include <strideguard/overlap.hpp>
 
 #include "checks/checks.hpp"
 #include "prove/follow.hpp"
@@ -116,17 +117,15 @@ bool keeps_to_other_axes(LaunchContext& context, const Rests& rests, const View&
   });
 }
 
-/// Whether a tensor of the same shape, whose axes lie in another order, is walked at the same
-/// offsets. The kernel cannot be written for both orders.
-bool shares_walk_with_other_order(LaunchContext& context, std::size_t pointer) {
+/// Whether the kernel walks a tensor that `is_chosen` at the same positions as this one.
+template <class Predicate>
+bool shares_walk(LaunchContext& context, std::size_t pointer, const Predicate& is_chosen) {
   const View& view = *context.view(pointer);
   const Space& space = context.space();
   const Affine& first = context.accesses(pointer).front().offset;
   for (std::size_t other = 0; other < context.summary.parameters.size(); ++other) {
     const View* twin = context.view(other);
-    if (twin == nullptr || twin->shape() != view.shape() || first.is_constant() ||
-        memory_order(*twin) == memory_order(view))
-      continue;
+    if (twin == nullptr || first.is_constant() || !is_chosen(*twin)) continue;
     const Affine mine = space.times(first, twin->element_size());
     const auto is_same = [&](const LinearAccess& each) {
       return space.times(each.offset, view.element_size()) == mine;
@@ -244,14 +243,27 @@ bool adds_loaded_offset(LaunchContext& repaired, std::size_t pointer) {
 std::optional<std::int64_t> built_in_stride(LaunchContext& given, std::size_t pointer) {
   const View& view = *given.view(pointer);
   const Dims contiguous = contiguous_strides(view.shape());
-  std::set<std::int64_t> numbers = own_steps(given, pointer);
-  std::erase_if(numbers,
-                [&](std::int64_t step) { return std::ranges::count(contiguous, step) > 0; });
+  const std::set<std::int64_t> steps = own_steps(given, pointer);
   for (int axis = 0; axis < view.rank(); ++axis) {
     const std::int64_t stride = std::abs(view.strides()[axis]);
-    if (view.shape()[axis] > 1 && stride > 1 && numbers.contains(stride)) return stride;
+    if (view.shape()[axis] > 1 && stride > 1 && stride != contiguous[axis] &&
+        steps.contains(stride))
+      return stride;
   }
   return std::nullopt;
+}
+
+bool may_be_written_for_overlap(LaunchContext& given, LaunchContext& repaired,
+                                std::size_t pointer) {
+  const View& view = *given.view(pointer);
+  const auto stays_in_memory = [&](const LinearAccess& each) {
+    const std::int64_t last = view.byte_range().end - each.access.width;
+    return !each.offset.is_open && find_highest(given, each.access, each.offset, last + 1) <= last;
+  };
+  const bool has_no_stride = std::ranges::count(rests_of(given, pointer).is_given, true) == 0;
+  return self_overlap(view) != Overlap::no && has_no_stride && !given.accesses(pointer).empty() &&
+         std::ranges::all_of(given.accesses(pointer), stays_in_memory) &&
+         !walks_all_of(repaired, pointer);
 }
 
 bool may_be_written_for_order(LaunchContext& given, LaunchContext& repaired, std::size_t pointer) {
@@ -284,7 +296,20 @@ bool may_be_written_for_order(LaunchContext& given, LaunchContext& repaired, std
       !keeps_to_other_axes(given, rests, view.as_strided(shape, strides), is_given))
     return false;
 
-  if (shares_walk_with_other_order(given, pointer) || is_elementwise(repaired)) return false;
+  // A flat copy into a tensor whose shape is this one's in memory order is a free transpose.
+  const auto has_shape_in_memory = [&](const View& twin) {
+    Dims sizes;
+    std::ranges::copy_if(twin.shape(), std::back_inserter(sizes),
+                         [](auto size) { return size > 1; });
+    return twin.shape() != view.shape() && sizes == shape;
+  };
+  if (shares_walk(given, pointer, has_shape_in_memory)) return true;
+
+  // A kernel that walks two orders alike cannot be written for both.
+  const auto has_other_order = [&](const View& twin) {
+    return twin.shape() == view.shape() && memory_order(twin) != order;
+  };
+  if (shares_walk(given, pointer, has_other_order) || is_elementwise(repaired)) return false;
 
   // A kernel that is written for an order has to know where the axes of that order end.
   std::set<std::int64_t> numbers = numbers_known_to(given, pointer);

@@ -30,6 +30,10 @@ bool adds_loaded_offset(LaunchContext& repaired, std::size_t pointer);
 /// passed as one.
 std::optional<std::int64_t> built_in_stride(LaunchContext& given, std::size_t pointer);
 
+/// Whether elements of the tensor share memory, as after expand() or unfold(), and the kernel may
+/// be written to walk that memory once.
+bool may_be_written_for_overlap(LaunchContext& given, LaunchContext& repaired, std::size_t pointer);
+
 /// Whether the tensor's axes lie in memory in another order than their own, and the kernel may be
 /// written for that order.
 bool may_be_written_for_order(LaunchContext& given, LaunchContext& repaired, std::size_t pointer);
