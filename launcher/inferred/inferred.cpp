@@ -144,9 +144,11 @@ std::shared_ptr<const InferredCode> InferredCode::showing_strides(const Launch& 
     const bool may_be_stride = with_guesses && origin.kind != Origin::Kind::no_stride &&
                                (is_unusual || (value == 1 && equals_unusual_stride(arguments, 0)));
     const bool is_derived = is_derived_from_strided(origin, arguments);
+    const bool is_odd = is_odd_unit_stride(origin, arguments);
     if (is_needed) strides.push_back(position);
-    if (is_needed || ((may_be_stride || is_derived) && value == 1)) with_ones.push_back(position);
-    if (is_needed || may_be_stride || is_derived) with_all.push_back(position);
+    if (is_needed || ((may_be_stride || is_derived || is_odd) && value == 1))
+      with_ones.push_back(position);
+    if (is_needed || may_be_stride || is_derived || is_odd) with_all.push_back(position);
   }
   // A constant that only equals a stride, such as the size of a block, may have to stay one.
   for (const Positions& positions : {with_all, with_ones, strides}) {
@@ -244,7 +246,13 @@ std::vector<Parameter> InferredCode::contract_for(const Launch& launch,
     const auto own = static_cast<std::size_t>(std::ranges::find(places_, position, &Place::second) -
                                               places_.begin());
     if (own >= summary_.parameters.size()) continue;
-    parameters[position].align = summary_.parameters[own].align;
+    const ir::Formal& formal = summary_.parameters[own];
+    parameters[position].align = formal.align;
+    // The source's roles may come from code that a constant has since left out.
+    if (parameters[position].inferred && !formal.is_written) {
+      parameters[position].role = Role::in;
+      parameters[position].shared = false;
+    }
   }
   for (std::size_t position = 0; position < call.size(); ++position) {
     Parameter& parameter = parameters[position];

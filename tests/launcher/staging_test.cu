@@ -233,6 +233,7 @@ class OnlyChanges final : public detail::Adapter {
     const auto planned = detail::decide(described, values.by_argument);
     ASSERT_TRUE(planned && !planned->is_refused);
     detail::Decision decision;
+    decision.is_repaired = planned->is_repaired;
     decision.stages = planned->stages;
     decision.integers = planned->integers;
     decision.circumstances = planned->circumstances;

@@ -89,6 +89,13 @@ def unless_none(kernel, x, out):
     kernel[(len(x),)](x, out, pitch, x.shape[1])
 
 
+def of_one_of_two(kernel, x, out, spare=None):
+    pitch = x.stride(0)
+    if is_split := unknown(spare is not None):
+        pitch = spare.stride(1)
+    kernel[(len(x),)](spare if is_split else x, out, pitch, x.shape[1])
+
+
 def of_an_attribute(kernel, x, out):
     layer = SimpleNamespace(weight=x)
     kernel[(len(x),)](layer.weight, out, layer.weight.stride(0), x.shape[1])
@@ -138,7 +145,7 @@ def before_a_copy(kernel, x, out):
 FOLLOWED = [
     *(inline, by_keyword, unpacked, starred, in_a_list, in_a_dict, renamed, by_a_variable_axis),
     *(unless_none, of_an_attribute, in_a_loop, in_a_closure, by_run, through_a_helper),
-    through_a_method,
+    *(through_a_method, of_one_of_two),
 ]
 
 
@@ -358,3 +365,13 @@ def test_a_refusal_names_every_literal_that_may_be_a_stride():
         sg.guard(copy)[(6,)](x, out, 48, 2, 6, 8)
     advice = 'row_stride with stride_of("x", 0) and col_stride with stride_of("x", 1)'
     assert advice in caught.value.findings[0].fix
+
+
+@pytest.mark.parametrize("stride", [0, 1, 2])
+def test_the_stride_of_an_axis_of_size_one_is_no_pitch(stride):
+    guarded, out = sg.guard(copy_rows), randn(6, 4)
+    x = randn(24).as_strided((6, 1, 4), (4, stride, 1))
+    assert x.is_contiguous()
+    assert refused(lambda: guarded[(6,)](x, out, x.stride(1), 4)) == [("x", "layout")]
+    guarded[(1,)](x, out, x.stride(1), 4)
+    assert torch.equal(out[0], x[0, 0])

@@ -9,6 +9,7 @@ strideguard_add_private_library(judge
   src/checks/out_of_view.cpp
   src/checks/races.cpp
   src/checks/rows.cpp
+  src/checks/unit_axis.cpp
   src/draft_contract.cpp
   src/findings.cpp
   src/judge.cpp

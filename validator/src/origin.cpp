@@ -44,4 +44,12 @@ std::int64_t contiguous_value(const Origin& origin, std::span<const Argument> ar
   return stays ? given : contiguous_strides(view.shape())[axis] * origin.scale;
 }
 
+bool is_odd_unit_stride(const Origin& origin, std::span<const Argument> arguments) {
+  if (origin.kind != Origin::Kind::stride) return false;
+  const View& view = *arguments[origin.tensors[0]].view;
+  const int axis = require_axis(origin.axis, view);
+  return view.is_contiguous() && view.shape()[axis] == 1 &&
+         view.strides()[axis] != contiguous_strides(view.shape())[axis];
+}
+
 }  // namespace strideguard::detail

@@ -150,6 +150,8 @@ void rule_on_each(LaunchContext& context, Judgement& judgement) {
     if (layout != layouts.end() && ruling.rule == Rule::aliasing && layout->is_error())
       ruling = *layout;
     if (layout != layouts.end()) keep_worse(ruling, *layout);
+    if (context.launch.wants_layouts && context.trust(pointer) != Trust::layout)
+      keep_worse(ruling, find_walk_on_unit_axis(context, pointer));
     judgement.footprints.push_back(context.launch.wants_footprints ? footprint_of(context, ruling)
                                                                    : any_footprint);
   }

@@ -270,11 +270,8 @@ class _Resolver:
         if isinstance(value, Stride) and type(number) is int:
             return self._origin_of_stride(value, number)
         if isinstance(value, Choice) and value.layouts and not value.chosen_by:
-            # A literal that the number is not, was not chosen.
             self.lasts = min(self.lasts, Lasts.WHILE_CONTIGUOUS)
-            possible = [
-                each for each in (value.first, value.second) if each.constant in (VARIES, number)
-            ]
+            possible = [each for each in (value.first, value.second) if self._may_be(each, number)]
             origins = {self._origin_of_number(each, number) for each in possible}
             if len(origins) == 1:
                 return origins.pop()
@@ -282,6 +279,18 @@ class _Resolver:
             if OriginKind.NO_STRIDE in kinds and OriginKind.LAYOUT not in kinds:
                 return Origin(OriginKind.UNKNOWN)
         return self._vague_origin(value)
+
+    def _may_be(self, value: Value, number: object) -> bool:
+        """False if this launch shows that the number is not this value, so that it was not chosen."""
+        if isinstance(value, Choice):
+            return self._may_be(value.first, number) or self._may_be(value.second, number)
+        if not isinstance(value, Stride):
+            return value.constant in (VARIES, number)
+        tensor, axis = self._object(value.tensor, Lasts.ONCE), self._number(value.axis)
+        if not hasattr(tensor, "stride") or axis is None or value.scale is None:
+            return tensor is not None
+        strides = tuple(tensor.stride())
+        return -len(strides) <= axis < len(strides) and strides[axis] * value.scale == number
 
     def _origin_of_stride(self, value: Stride, number: int) -> Origin:
         owners = self._positions(value.tensor)

@@ -54,4 +54,8 @@ Origin confirmed(Origin origin, std::span<const Argument> arguments, std::size_t
 std::int64_t contiguous_value(const Origin& origin, std::span<const Argument> arguments,
                               std::size_t position);
 
+/// Whether it is the stride of an axis of size 1 in a contiguous tensor, and is not the stride that
+/// a new tensor of that shape has. The origin must be confirmed.
+bool is_odd_unit_stride(const Origin& origin, std::span<const Argument> arguments);
+
 }  // namespace strideguard::detail

@@ -25,6 +25,12 @@ std::optional<Ruling> find_long_rows(LaunchContext& context, std::size_t pointer
 /// `suspect`, if a loaded index is scaled in 32 bits, and the tensor is too large for that.
 std::optional<Ruling> find_narrow_index(LaunchContext& context, std::size_t pointer);
 
+// unit_axis.cpp
+
+/// `suspect`, if a thread moves through a contiguous tensor by the stride of an axis of size 1, and
+/// that is not the usual one.
+std::optional<Ruling> find_walk_on_unit_axis(LaunchContext& context, std::size_t pointer);
+
 // layout.cpp
 
 /// A ruling for each pointer whose layout is not proved.

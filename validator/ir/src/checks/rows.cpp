@@ -65,14 +65,17 @@ class RowSearch {
 };
 
 /// The pitches that the kernel is given for a pointer, in bytes. An integer that is known to be no
-/// stride is left out, since it may be the step of a sliding window.
+/// stride is left out, since it may be the step of a sliding window. An odd stride of an axis of
+/// size 1 is for unit_axis.cpp.
 std::vector<std::int64_t> given_pitches(const LaunchContext& context, std::size_t pointer) {
   std::vector<std::int64_t> values;
   for (const Pitch& pitch : context.summary.pitches) {
     const Argument& given = context.launch.arguments[pitch.scalar];
+    const Origin origin = context.origin(pitch.scalar);
     if (pitch.pointer == pointer && given.kind == Argument::Kind::integer &&
         context.summary.parameters[pitch.scalar].only_addresses &&
-        context.origin(pitch.scalar).kind != Origin::Kind::no_stride) {
+        origin.kind != Origin::Kind::no_stride &&
+        !is_odd_unit_stride(origin, context.launch.arguments)) {
       values.push_back(narrowed(Wide{given.integer} * pitch.unit));
     }
   }
