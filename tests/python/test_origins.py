@@ -237,9 +237,13 @@ def test_a_stride_of_the_whole_serves_a_part():
 @pytest.mark.parametrize("policy", ["refuse", "copy"])
 def test_a_launch_that_a_layout_chose_is_not_copied(policy):
     x, out, guarded = transposed(6, 8), randn(6, 8), sg.guard(copy_rows, policy=policy)
-    with pytest.raises(sg.Refusal, match=r"chose\s+this\s+launch"):
+
+    def launch():
         if x.stride(0) == 1:
             guarded[(6,)](x, out, 8, 8)
+
+    with pytest.raises(sg.Refusal, match=r"chose\s+this\s+launch"):
+        launch()
 
 
 def test_reading_a_frame_keeps_no_tensor_alive():

@@ -11,7 +11,6 @@ import triton.language as tl
 from kernels import (
     DEVICE,
     add,
-    add_into,
     double_rows,
     randn,
     refused,

@@ -92,7 +92,7 @@ class Resolver:
         return _core.Contract(self._kernel, parameters, self._list_length(call))
 
     def trust(self, call: Call, waivers: Sequence[str]) -> list[Trust]:
-        """What the user has said of each leaf. A waiver is a glob for its name or for its tuple's."""
+        """What the user has said of each leaf. A waiver is a glob for its name or its tuple's."""
 
         def of(node: Node, declared: "Declared | None") -> Iterator[Trust]:
             names = (node.name, node.name.partition(".")[0])

@@ -138,7 +138,8 @@ class Evaluator:
     def _comprehension(
         self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
     ) -> Value:
-        outside, inputs = dict(self.variables), []
+        outside = dict(self.variables)
+        inputs: list[Value] = []
         for loop in node.generators:
             self.assign(loop.target, any_member(self.evaluate(loop.iter)))
             inputs += map(self.evaluate, loop.ifs)

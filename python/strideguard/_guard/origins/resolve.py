@@ -160,8 +160,8 @@ class _Resolver:
             self._match(member, parts[index] if len(parts) == len(node.members) else _UNKNOWN)
 
     def _spread(self, values: Sequence[Value], count: int | None) -> list[Value]:
-        """The values with each `*sequence` replaced by its members. If their number is not known, it
-        is worked out from `count`. Failing that, the values from there on are left out."""
+        """The values with each `*sequence` replaced by its members. If their number is not known,
+        it is worked out from `count`. Failing that, the values from there on are left out."""
         groups = [
             self._members(each.sequence) if isinstance(each, Starred) else [each] for each in values
         ]
@@ -281,7 +281,7 @@ class _Resolver:
         return self._vague_origin(value)
 
     def _may_be(self, value: Value, number: object) -> bool:
-        """False if this launch shows that the number is not this value, so that it was not chosen."""
+        """False if this launch shows that the number is not this value."""
         if isinstance(value, Choice):
             return self._may_be(value.first, number) or self._may_be(value.second, number)
         if not isinstance(value, Stride):

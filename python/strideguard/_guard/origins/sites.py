@@ -51,7 +51,7 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
 
 
 def _only_passes_on(call: ast.Call) -> bool:
-    """Whether it is `f(*args, **kwargs)`, and all that a function with just those parameters does."""
+    """Whether it is `f(*args, **kwargs)`, in a function that has just those parameters."""
     function = scope_of(call)
     if not isinstance(function, ast.FunctionDef | ast.Lambda):
         return False

@@ -115,7 +115,7 @@ class Zipped(Value):
 
 
 def any_member(sequence: Value) -> Value:
-    """What a loop over it gives. The sizes in `zip(x.shape, x.stride())` stay apart from the strides."""
+    """What a loop over it gives. In `zip(x.shape, x.stride())`, sizes and strides stay apart."""
     if isinstance(sequence, Zipped):
         return members(map(any_member, sequence.sequences))
     return mixed(sequence)

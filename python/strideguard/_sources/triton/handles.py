@@ -39,7 +39,7 @@ class GuardedHandle(CompiledKernel):  # type: ignore[misc]
     __slots__ = ("_compiled", "_options", "_source", "_typed")
 
     def __init__(self, compiled: CompiledKernel, source: Any, kwargs: Mapping[str, Any]) -> None:
-        self.__dict__ = compiled.__dict__
+        self.__dict__ = compiled.__dict__  # type: ignore[misc]  # The base class has one.
         self._compiled, self._source = compiled, source
         self._typed: tuple[Any, Any] | None = None  # A kernel and its source.
         chosen = {name: getattr(compiled.metadata, name, None) for name in _OPTIONS}

@@ -108,7 +108,7 @@ def _launching_line() -> tuple[str, int] | None:
 
 
 def _is_dynamo_reading() -> bool:
-    """Whether Dynamo has called this package itself, and has not gone through code of the user's."""
+    """Whether Dynamo has called this package itself, and not through code of the user's."""
     for frame in reversed(traceback.extract_stack()):
         if not frame.filename.startswith(_MACHINERY[0]):
             return frame.filename.startswith(os.path.join(_MACHINERY[1], "_dynamo"))
