@@ -3,17 +3,47 @@ if(NOT STRIDEGUARD_HAS_LLVM OR NOT STRIDEGUARD_CLANG)
   return()
 endif()
 
-# It leaves the IR of every kernel in kernels.ll.
-strideguard_infer_contract(ir_test_kernels SOURCE kernels.cu KERNEL copy_rows OUTPUT kernels.json
-  OPTIONS -nocudainc -nocudalib)
+# Compiles this folder's kernels.cu to LLVM IR for a test. Further arguments are for clang.
+function(strideguard_compile_ir target output)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu)
+  add_custom_command(OUTPUT ${output} DEPENDS ${source} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cuda_prelude.hpp
+    COMMAND ${STRIDEGUARD_CLANG} -x cuda -std=c++20 --cuda-device-only --cuda-gpu-arch=sm_90 -nocudainc
+            -nocudalib -Wno-unknown-cuda-version -O2 ${ARGN} -S -emit-llvm -o ${output} ${source})
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
+endfunction()
+
+# Compiles a file with nvcc, for a test to read. Further arguments are for nvcc.
+function(strideguard_compile_cuda target source output)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  add_custom_command(OUTPUT ${output} DEPENDS ${source}
+    COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 ${ARGN} -o ${output} ${source})
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${output} PROPERTIES HEADER_FILE_ONLY ON)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
+endfunction()
+
+set(architectures 80 90 120)
 set(kernels_ir ${CMAKE_CURRENT_BINARY_DIR}/kernels.ll)
 
 strideguard_add_test(ir_test
   SOURCES inference_test.cpp judge_test.cpp repair_test.cpp summary_test.cpp
-    descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp threads_test.cpp
+    descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp ptx_test.cpp threads_test.cpp
   LIBRARIES strideguard::ir strideguard::formats)
-add_dependencies(ir_test ir_test_kernels)
+strideguard_compile_ir(ir_test kernels.ll -fno-unroll-loops -fno-discard-value-names -gline-tables-only)
 target_compile_definitions(ir_test PRIVATE STRIDEGUARD_KERNELS_IR="${kernels_ir}")
+
+# The same tests of verdicts and repairs, on what nvcc makes of the same kernels.
+if(STRIDEGUARD_HAS_CUDA)
+  foreach(architecture IN LISTS architectures)
+    set(ptx kernels.${architecture}.ptx)
+    strideguard_compile_cuda(ir_test kernels.cu ${ptx} -ptx -lineinfo -rdc=true -arch=sm_${architecture})
+    add_test(NAME Ptx.Verdicts/${architecture} COMMAND ir_test --gtest_filter=Judge.*:Repair.*)
+    set_tests_properties(Ptx.Verdicts/${architecture} PROPERTIES
+      ENVIRONMENT KERNELS_PTX=${CMAKE_CURRENT_BINARY_DIR}/${ptx})
+  endforeach()
+  add_test(NAME StrideAudit.Binaries COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/tests/tools/test_binaries.py)
+  set_tests_properties(StrideAudit.Binaries PROPERTIES
+    ENVIRONMENT "STRIDE_AUDIT=$<TARGET_FILE:stride-audit>;NVCC=${CMAKE_CUDA_COMPILER}")
+endif()
 
 add_test(NAME StrideAudit.Kernel COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/tests/tools/test_kernel.py)
 set_tests_properties(StrideAudit.Kernel PROPERTIES

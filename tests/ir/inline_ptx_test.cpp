@@ -137,7 +137,7 @@ TEST(InlinePtx, APointerThatGoesOutOfSightEscapes) {
            "{ .reg .b64 a; mov.b64 a, $0; again: st.b8 [a], 0; add.u64 a, a, 1; @q bra again; }",
            "{ .reg .b64 a; mov.b64 a, $0; @q ld.shared.b64 a, [s]; st.b8 [a], 0; }",
            "mov.b64 kept_for_later, $0;",
-           R"(.loc 1 2 3\0Ast.b8 [$0], 0;)",
+           R"(.file 1 x\0Ast.b8 [$0], 0;)",
        }) {
     SCOPED_TRACE(ptx);
     const Summary summary = with_ptx(ptx);

@@ -181,11 +181,30 @@ __global__ void hands_on(const float* x, float* out) {
   out[thread_index()] = 0;
 }
 
-struct Pair {
-  const float* x;
-  float* out;
+/// As PyTorch's packed accessors are.
+struct Accessor {
+  float* data;
+  int sizes[2];
+  int strides[2];
 };
-__global__ void takes_struct(Pair pair) { pair.out[thread_index()] = pair.x[thread_index()]; }
+__global__ void takes_accessors(Accessor x, Accessor out) {
+  if (lane_index() >= out.sizes[1]) return;
+  out.data[block_index() * out.strides[0] + lane_index()] =
+      x.data[block_index() * x.strides[0] + lane_index() * x.strides[1]];
+}
+
+struct Table {
+  float* members[4];
+};
+__global__ void from_table(Table table, int which) { table.members[which][thread_index()] = 0; }
+
+__global__ void store_tiles(float* out, int cols) {
+  float* tile = out + 128 * (blockIdx.x * cols + blockIdx.y);
+  for (int row = 8 * lane_index(); row < 8 * lane_index() + 8; ++row) {
+    float4* part = reinterpret_cast<float4*>(tile + row * cols) + 2 * threadIdx.y;
+    part[0] = part[1] = {static_cast<float>(row), 0, 0, 0};
+  }
+}
 
 // NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
 

@@ -18,10 +18,21 @@ inline const std::string& kernels_ir() {
   return text;
 }
 
+/// The path of nvcc's PTX, if the tests are to run on that.
+inline const char* kernels_ptx() { return std::getenv("KERNELS_PTX"); }
+
+/// From clang's IR, or from that PTX with the IR's names.
 inline const Summary& kernel(const std::string& name) {
   static std::map<std::string, Summary> known;
-  if (!known.contains(name)) known.emplace(name, summarize(kernels_ir(), name));
-  return known.at(name);
+  if (known.contains(name)) return known.at(name);
+  Summary& summary = known[name] = summarize(kernels_ir(), name);
+  if (const char* path = kernels_ptx()) {
+    const Summary named = std::exchange(
+        summary, summarize_ptx((std::ostringstream() << std::ifstream(path).rdbuf()).str(), name));
+    for (std::size_t i = 0; i < named.arity(); ++i)
+      summary.parameters.at(i).name = named.parameters[i].name;
+  }
+  return summary;
 }
 
 inline View dense(const Dims& shape, Dtype dtype = Dtype::float32) {
@@ -84,13 +95,16 @@ inline Judgement judged(const std::string& name, Triple grid, Triple block,
 }
 
 /// "wrong safe safe"
+inline std::string text_of(const Judgement& judgement) {
+  std::string text;
+  for (const Ruling& ruling : judgement.rulings)
+    text.append(text.empty() ? "" : " ").append(to_string(ruling.verdict));
+  return text;
+}
+
 inline std::string verdicts(const std::string& name, Triple grid, Triple block,
                             std::initializer_list<Given> arguments) {
-  std::string text;
-  for (const Ruling& ruling : judged(name, grid, block, arguments).rulings) {
-    text.append(text.empty() ? "" : " ").append(to_string(ruling.verdict));
-  }
-  return text;
+  return text_of(judged(name, grid, block, arguments));
 }
 
 }  // namespace strideguard::ir

@@ -1,5 +1,3 @@
-# Neither library is installed, so that nothing but the tools and the Python package needs LLVM.
-
 # The judge: verdicts on launches, from a kernel's summary. It sees no header of LLVM's.
 strideguard_add_private_library(judge
   src/checks/elementwise.cpp
@@ -28,11 +26,17 @@ strideguard_add_private_library(judge
   src/summary/parameters.cpp
   src/witness/evaluate.cpp
   src/witness/search.cpp)
-target_include_directories(strideguard_judge PUBLIC include PRIVATE src)
+target_include_directories(strideguard_judge PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(strideguard_judge PUBLIC strideguard::validator)
 
-# The reader: summaries from IR.
-strideguard_add_private_library(ir src/read/ptx/opcodes.cpp src/read/ptx/syntax.cpp)
+# The reader: summaries from IR and from PTX.
+strideguard_add_private_library(ir
+  src/read/binary/find.cpp
+  src/read/binary/index.cpp
+  src/read/ptx/module.cpp
+  src/read/ptx/opcodes.cpp
+  src/read/ptx/syntax.cpp)
+target_link_libraries(strideguard_ir PRIVATE zstd lz4)
 target_include_directories(strideguard_ir PRIVATE src)
 target_link_libraries(strideguard_ir PUBLIC strideguard::judge)
 
@@ -44,16 +48,25 @@ endif()
 target_sources(strideguard_ir PRIVATE
   src/read/llvm/accesses.cpp
   src/read/llvm/branches.cpp
+  src/read/llvm/canonical.cpp
   src/read/llvm/clusters.cpp
   src/read/llvm/dependences.cpp
   src/read/llvm/descriptors.cpp
+  src/read/llvm/divisions.cpp
   src/read/llvm/exchanges.cpp
+  src/read/llvm/fields.cpp
   src/read/llvm/inline_ptx.cpp
   src/read/llvm/linearity.cpp
   src/read/llvm/loops.cpp
   src/read/llvm/memory.cpp
   src/read/llvm/moves.cpp
+  src/read/llvm/names.cpp
+  src/read/llvm/pointers.cpp
   src/read/llvm/ptx_accesses.cpp
+  src/read/llvm/ptx_arithmetic.cpp
+  src/read/llvm/ptx_frame.cpp
+  src/read/llvm/ptx_instructions.cpp
+  src/read/llvm/ptx_kernel.cpp
   src/read/llvm/ptx_operands.cpp
   src/read/llvm/ptx_registers.cpp
   src/read/llvm/routes.cpp
@@ -70,5 +83,5 @@ target_sources(strideguard_ir PRIVATE
 target_compile_options(strideguard_ir PRIVATE -fno-sanitize=address)
 target_include_directories(strideguard_ir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # Statically, since Triton brings another LLVM into the process. Little of it is reached.
-target_link_libraries(strideguard_ir PRIVATE LLVMAnalysis LLVMAsmParser LLVMCore LLVMDemangle)
+target_link_libraries(strideguard_ir PRIVATE LLVMAnalysis LLVMAsmParser LLVMCore LLVMDemangle LLVMTransformUtils)
 target_link_options(strideguard_ir INTERFACE LINKER:--gc-sections LINKER:--as-needed)

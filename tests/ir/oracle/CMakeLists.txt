@@ -1,5 +1,5 @@
 # It uses nothing from the project, so that it cannot share a mistake with the judge.
-add_library(ir_walker STATIC program.cpp ptx.cpp scalar.cpp walk.cpp)
+add_library(ir_walker STATIC program.cpp ptx.cpp ptx_walk.cpp scalar.cpp walk.cpp)
 strideguard_set_defaults(ir_walker)
 target_include_directories(ir_walker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ir_walker PRIVATE LLVM)
@@ -15,12 +15,14 @@ strideguard_add_test(ir_oracle_test
   LIBRARIES strideguard::ir ir_walker)
 target_compile_definitions(ir_oracle_test PRIVATE STRIDEGUARD_ORACLE_IR_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 
-function(strideguard_compile_oracle_kernels output)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu)
-  add_custom_command(OUTPUT ${output} DEPENDS ${source} ${CMAKE_CURRENT_SOURCE_DIR}/../cuda_prelude.hpp
-    COMMAND ${STRIDEGUARD_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_90 -nocudainc -nocudalib
-            -Wno-unknown-cuda-version -O2 ${ARGN} -S -emit-llvm -o ${output} ${source})
-  target_sources(ir_oracle_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
-endfunction()
-strideguard_compile_oracle_kernels(unrolled.ll)
-strideguard_compile_oracle_kernels(rolled.ll -fno-unroll-loops)
+strideguard_compile_ir(ir_oracle_test unrolled.ll)
+strideguard_compile_ir(ir_oracle_test rolled.ll -fno-unroll-loops)
+
+if(NOT STRIDEGUARD_HAS_CUDA)
+  strideguard_skip_test(NvccOracle "no CUDA Toolkit")
+  return()
+endif()
+target_sources(ir_oracle_test PRIVATE nvcc_test.cpp)
+foreach(architecture IN LISTS architectures)
+  strideguard_compile_cuda(ir_oracle_test kernels.cu kernels.${architecture}.ptx -ptx -arch=sm_${architecture})
+endforeach()

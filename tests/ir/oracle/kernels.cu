@@ -217,7 +217,7 @@ KERNEL convolve(const float* in, const float* weights, float* out, int n, int ra
 
 KERNEL mirror(const float* in, float* out, int n, int centre) {
   const int i = global_x();
-  if (i < n) out[i] = in[__builtin_abs(i - centre)];
+  if (i < n) out[i] = in[i < centre ? centre - i : i - centre];
 }
 
 KERNEL butterfly(const float* in, float* out, int n, int distance) {

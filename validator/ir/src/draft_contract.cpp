@@ -4,52 +4,111 @@
 #include "summary/parameters.hpp"
 
 // Drafts a contract from a summary alone, for a kernel that will be launched without the judge.
-// This is specification inference by pattern matching: loads and stores give each tensor's role,
-// and the scalars that multiply its indices suggest its layout.
+// Loads and stores give each tensor's role, and the scalars that multiply its indices its layout.
+// A draft claims only what every launch needs that the judge calls safe and that walks the whole
+// tensor. The code does not show which axis a stride is of, so the caller may state that.
 //
-//   x[i]               is contiguous
-//   x[row * p + col]   has the layout `rows`, and p is the stride of axis -2
-//   x[i * p + j * q]   is strided with 2 axes, p is the stride of axis 0, and q that of axis 1
-//
-// With no launch to compare them with, the axes are a guess that a person must check.
+//   x[i]                                        is contiguous, or `same_order` if it is elementwise
+//   x[row * p + col]                            has a last stride of 1
+//   the same, where p is stated as stride(0)    is dense from axis 1
+//   x[i * p + j * q]                            is strided
 
 namespace strideguard::ir {
 namespace {
 
-/// Guesses a tensor's layout, and marks the scalars that are its strides. They are taken to come in
-/// the order of their axes, as x.stride() gives them.
-void guess_layout(const Summary& summary, std::size_t pointer, std::vector<Parameter>& parameters) {
-  std::vector<std::size_t> strides;
-  bool has_size_for_pitch = false;
+/// An offset as `index * step + constant`.
+struct Scaling {
+  Id index;
+  std::int64_t step = 1;
+};
+
+Scaling scaling_of(const Expressions& expressions, Id offset) {
+  Scaling scaling{offset};
+  while (true) {
+    const Node& node = expressions[scaling.index];
+    const auto number =
+        operand_count(node.op) == 2 ? expressions.constant_in(node.operands[1]) : std::nullopt;
+    constexpr std::int64_t widest = 32;
+    if (!number || *number < 0 || scaling.step > widest) return scaling;
+    if (node.op == Op::multiply && *number <= widest) {
+      scaling.step *= *number;
+    } else if (node.op == Op::shift_left && *number <= widest) {
+      scaling.step <<= *number;
+    } else {
+      return scaling;
+    }
+    scaling.index = node.operands[0];
+  }
+}
+
+/// Whether each stored value depends only on loads at the same index, and no index has a pitch.
+bool may_be_elementwise(const Summary& summary) {
+  const auto stays = [&](const Dependence& each) {
+    const Scaling stored = scaling_of(summary.expressions, summary.accesses[each.store].offset);
+    const Access& load = summary.accesses[each.load];
+    const bool is_one_number = summary.expressions.constant_in(load.offset) == 0;
+    constexpr std::int64_t lane = 4;
+    return is_one_number ||
+           (stored.index == scaling_of(summary.expressions, load.offset).index &&
+            (load.width <= 2 * lane || each.stored_byte / lane == each.loaded_byte / lane));
+  };
+  return summary.dependences && summary.pitches.empty() &&
+         std::ranges::all_of(*summary.dependences, stays);
+}
+
+/// Whether every offset is one signed 32-bit index of single elements.
+bool has_narrow_index(const Summary& summary, std::size_t pointer) {
+  return std::ranges::all_of(summary.accesses, [&](const Access& access) {
+    const auto [index, step] = scaling_of(summary.expressions, access.offset);
+    const Node& node = summary.expressions[index];
+    const bool is_narrow =
+        node.op == Op::sign_extend && summary.expressions[node.operands[0]].bits == 32;
+    return access.pointer != pointer || (is_narrow && step == access.width && step <= 4);
+  });
+}
+
+/// The layout for these axes, whose strides the kernel is given. It moves along the rest by itself.
+Layout layout_given(std::vector<int> axes) {
+  std::ranges::sort(axes);
+  if (axes == std::vector{-2}) return {Layout::Kind::rows};
+  const bool are_leading = axes.front() == 0 && axes.back() + 1 == std::ssize(axes);
+  return are_leading ? Layout{Layout::Kind::dense_from, axes.back() + 1}
+                     : Layout{Layout::Kind::unit_stride};
+}
+
+/// Sets a tensor's layout, and the roles of the scalars that may be its strides.
+void draft_layout(const Summary& summary, std::size_t pointer, std::span<const Origin> origins,
+                  std::vector<Parameter>& parameters) {
+  Parameter& tensor = parameters[pointer];
+  std::vector<int> axes;
+  bool has_unknown_stride = false;
+  bool moves_by_itself = summary.parameters[pointer].has_plain_index;
   for (const Pitch& pitch : summary.pitches) {
     if (pitch.pointer != pointer) continue;
-    const bool is_stride = pitch.counts_elements && summary.parameters[pitch.scalar].only_addresses;
-    if (is_stride) strides.push_back(pitch.scalar);
-    has_size_for_pitch |= !is_stride;
+    const Origin& origin = origins[pitch.scalar];
+    if (!summary.parameters[pitch.scalar].only_addresses ||
+        origin.kind == Origin::Kind::no_stride) {
+      moves_by_itself = true;
+    } else if (origin.kind != Origin::Kind::stride || pitch.scalar >= parameters.size()) {
+      has_unknown_stride = true;
+      if (pitch.scalar < parameters.size()) parameters[pitch.scalar].role = Role::undeclared;
+    } else {
+      Parameter& stride = parameters[pitch.scalar];
+      stride.role = Role::stride;
+      stride.axis = axes.emplace_back(origin.axis);
+      stride.of.push_back(tensor.name);
+    }
   }
-  Parameter& tensor = parameters[pointer];
-  tensor.layout = {};
-  if (strides.empty()) return;
-
-  const int count = static_cast<int>(strides.size());
-  const bool has_unit_axis = summary.parameters[pointer].has_plain_index;
-  int axis = 0;
-  if (has_size_for_pitch) {
-    tensor.layout = {Layout::Kind::dense_from, count};
-  } else if (has_unit_axis && count == 1) {
-    tensor.layout.kind = Layout::Kind::rows;
-    axis = -2;
+  if (axes.empty() && !has_unknown_stride) {
+    tensor.layout = {may_be_elementwise(summary) ? Layout::Kind::same_order
+                                                 : Layout::Kind::contiguous};
+  } else if (!moves_by_itself) {
+    tensor.layout = {Layout::Kind::strided};
+  } else if (!has_unknown_stride) {
+    tensor.layout = layout_given(axes);
   } else {
-    // The kernel has no stride for any further axis, so the shape fixes the rank.
-    tensor.layout.kind = has_unit_axis ? Layout::Kind::unit_stride : Layout::Kind::strided;
-    tensor.shape.emplace(count + (has_unit_axis ? 1 : 0), ">= 0");
-  }
-  for (const std::size_t scalar : strides) {
-    Parameter& stride = parameters[scalar];
-    if (stride.role != Role::stride)
-      stride = {.name = stride.name, .role = Role::stride, .axis = axis};
-    if (stride.axis == axis) stride.of.push_back(tensor.name);
-    if (stride.axis != axis++) tensor.layout = {};
+    tensor.layout = {summary.parameters[pointer].has_plain_index ? Layout::Kind::unit_stride
+                                                                 : Layout::Kind::strided};
   }
 }
 
@@ -82,23 +141,33 @@ Contract infer_roles(const Summary& summary, std::span<const std::string> names)
   return {summary.kernel, std::move(parameters)};
 }
 
-Contract infer_contract(const Summary& summary, std::span<const std::string> names) {
+Contract infer_contract(const Summary& summary, std::span<const std::string> names,
+                        std::span<const Origin> origins) {
   std::vector<Parameter> parameters = plain_parameters(summary, names);
+  parameters.resize(summary.arity());
   for (std::size_t pointer = 0; pointer < parameters.size(); ++pointer) {
     const Formal& formal = summary.parameters[pointer];
+    if (formal.kind == Formal::Kind::aggregate) parameters[pointer].role = Role::undeclared;
     if (formal.kind != Formal::Kind::pointer) continue;
     Parameter& tensor = parameters[pointer];
     const bool is_used = formal.is_read || formal.is_written;
     tensor.optional = !is_used || formal.matters;  // A pointer that is tested may be null.
     if (!is_used) continue;
-    guess_layout(summary, pointer, parameters);
-    tensor.align = formal.align;
+    draft_layout(summary, pointer, origins, parameters);
+    // A kernel that tests a pointer may make its widest accesses only if that is aligned.
+    if (!formal.matters) tensor.align = formal.align;
     // An alignment of 16 bytes is taken for a vector access, so each row must start on a vector.
     if (constexpr std::int64_t vector = 16;
-        formal.align >= vector && tensor.layout.kind == Layout::Kind::rows) {
-      tensor.layout.pitch_align = formal.align;
+        tensor.align >= vector && tensor.layout.kind == Layout::Kind::rows)
+      tensor.layout.pitch_align = tensor.align;
+    if (formal.escape.empty() && has_narrow_index(summary, pointer)) tensor.index_bits = 32;
+  }
+  // The judge allows work in place, which a contract file has to declare.
+  for (Parameter& written : parameters) {
+    for (const Parameter& other : parameters) {
+      if (written.is_written() && other.is_tensor() && &other != &written)
+        written.may_alias.push_back(other.name);
     }
-    if (formal.has_narrow_offsets) tensor.index_bits = 32;
   }
   return {summary.kernel, std::move(parameters)};
 }

@@ -15,6 +15,10 @@ namespace strideguard::ir::limits {
 inline constexpr int brackets = 200;  ///< Brackets open at once, which LLVM parses recursively.
 inline constexpr int depth = 300;     ///< The depth of an expression, which is walked recursively.
 
+inline constexpr std::size_t kernel_bytes = std::size_t{8} << 20;  ///< The PTX of one kernel.
+inline constexpr std::size_t parameters = 4096;  ///< Its parameters, and also its structs' fields.
+inline constexpr std::size_t parameter_bytes = 32768;  ///< One struct, which CUDA limits too.
+
 inline constexpr int proof_steps = 48;   ///< The steps of the search for one bound.
 inline constexpr int proof_depth = 6;    ///< The inequalities that one bound may combine.
 inline constexpr int conditions = 2000;  ///< The parts of one path condition.

@@ -33,7 +33,8 @@ class RowSearch {
     const Space& space = context_.space();
     // A flat index that is divided into a row and a column is no row itself.
     const Affine offset = space.in_digits(each.offset, space.atoms_in(each.offset));
-    const IndexSteps masked = masked_steps(context_, each.condition, offset);
+    IndexSteps masked = masked_steps(context_, each.condition, offset);
+    add_block_strides(offset, masked);
     const Affine known = without(space, offset, open_steps(space, each.condition, offset));
     std::vector<Term> within;
     std::ranges::copy_if(known.terms, std::back_inserter(within), [&](const Term& term) {
@@ -59,6 +60,27 @@ class RowSearch {
   bool has_run_out() const { return searches_ < 0; }
 
  private:
+  /// Adds the loops that go on along the threads' own index, a block at a time. Once such a loop is
+  /// unrolled, it counts its trips beforehand, and no condition compares that index.
+  void add_block_strides(const Affine& offset, IndexSteps& steps) const {
+    const Space& space = context_.space();
+    const Expressions& expressions = context_.summary.expressions;
+    const std::int64_t threads = context_.launch.block[0];
+    for (const Term& term : offset.terms) {
+      const Atom& atom = space[term.atom];
+      const std::int64_t loop = atom.number - static_cast<std::int64_t>(first_counter);
+      if (atom.kind != Atom::Kind::variable || loop < 0) continue;
+      for (const LoopTest& test : context_.summary.loops[loop].tests) {
+        for (const Id id : expressions.cone({test.first, test.limit})) {
+          if (expressions[id].op != Op::thread || expressions[id].value != 0) continue;
+          const Affine index =
+              space.sum(context_.linearizer().value(id), space.affine_of(term.atom), threads);
+          if (offset.multiple_of(index) != 0) steps.push_back({term.atom, threads});
+        }
+      }
+    }
+  }
+
   LaunchContext& context_;
   const View& view_;
   int searches_ = limits::searches;

@@ -42,6 +42,10 @@ std::string LaunchContext::name(std::size_t argument) const {
   if (!launch.names.empty()) return launch.names[argument];
   const bool is_named =
       argument < summary.parameters.size() && !summary.parameters[argument].name.empty();
+  if (argument < summary.parameters.size() && summary.parameters[argument].field) {
+    const auto [position, offset] = *summary.parameters[argument].field;
+    return detail::concat("byte ", offset, " of ", name(position));
+  }
   return is_named ? summary.parameters[argument].name : detail::concat("argument ", argument + 1);
 }
 

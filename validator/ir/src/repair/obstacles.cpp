@@ -86,11 +86,6 @@ class RepairJudge {
   }
 
   Found against_copy(std::size_t tensor) {
-    if (summary_.loads_pointers) {
-      return RepairObstacle{
-          tensor, concat("the kernel also uses a pointer that it loads, which may ", "point into ",
-                         name(tensor), " and not into a copy")};
-    }
     const bool is_inferred = is_parameter(tensor) && given_.trust(tensor) != Trust::layout;
     const View& view = *given_.view(tensor);
     const bool is_relaid =
@@ -99,9 +94,33 @@ class RepairJudge {
     if (Found found = is_relaid ? left_behind(tensor) : std::nullopt) return found;
     if (Found found = is_relaid ? lent_stride(tensor) : std::nullopt) return found;
     if (Found found = is_inferred ? unseen_access(tensor) : std::nullopt) return found;
+    if (Found found = unseen_argument(tensor)) return found;
     if (!is_inferred || !is_relaid) return std::nullopt;
     if (Found found = other_layout(tensor)) return found;
     return doubtful_argument(tensor);
+  }
+
+  /// A pointer or a number that the kernel has, and that is not known.
+  Found unseen_argument(std::size_t tensor) const {
+    const auto may_point = [&](const std::string& what) {
+      return RepairObstacle{tensor, concat("the kernel also uses ", what, ", which may point into ",
+                                           name(tensor), " and not into a copy")};
+    };
+    if (summary_.loads_pointers) return may_point("a pointer that it loads");
+    bool has_struct = false;
+    for (std::size_t i = 0; i < summary_.parameters.size(); ++i) {
+      has_struct |= summary_.parameters[i].field.has_value();
+      if (launch_.arguments[i].kind == Argument::Kind::opaque && !given_.accesses(i).empty())
+        return may_point(name(i));
+    }
+    const auto is_obscure = [&](const LinearAccess& each) {
+      return summary_.expressions.is_obscure(each.access.offset);
+    };
+    if (!has_struct || !is_parameter(tensor) || given_.trust(tensor) == Trust::layout ||
+        std::ranges::none_of(given_.accesses(tensor), is_obscure))
+      return std::nullopt;
+    return RepairObstacle{tensor, concat("an offset into ", name(tensor),
+                                         " cannot be followed, and may use a stride in a struct")};
   }
 
   /// Whether an argument is a tensor of integers that the kernel reads.

@@ -119,15 +119,8 @@ void describe_pointer(Summary& summary, std::size_t pointer) {
                         (access.kind == Access::Kind::store && expressions.is_open(access.offset));
     formal.align = std::max(formal.align, access.align);
   }
-  for (const Id id : expressions.cone(offsets)) {
-    const Node& node = expressions[id];
-    formal.is_gathered |= node.op == Op::loaded;
-    if (node.op != Op::sign_extend && node.op != Op::zero_extend) continue;
-    const Node& narrow = expressions[node.operands[0]];
-    formal.has_narrow_offsets |=
-        narrow.bits == 32 &&
-        (narrow.op == Op::add || narrow.op == Op::multiply || narrow.op == Op::shift_left);
-  }
+  for (const Id id : expressions.cone(offsets))
+    formal.is_gathered |= expressions[id].op == Op::loaded;
 }
 
 }  // namespace

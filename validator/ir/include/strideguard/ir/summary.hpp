@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,23 +26,31 @@
 
 namespace strideguard::ir {
 
-/// One parameter of the IR.
+/// A place in a kernel's arguments: a parameter, and a byte of it.
+struct Field {
+  std::size_t position = 0;
+  std::int64_t offset = 0;
+
+  friend auto operator<=>(const Field&, const Field&) = default;
+};
+
+/// One parameter of the kernel, or one field that it reads from a struct.
 struct Formal {
   enum class Kind : std::uint8_t { pointer, integer, real, aggregate };
 
   std::string name;  ///< Empty if the IR has none.
   Kind kind = Kind::aggregate;
-  int bits = 0;
+  int bits = 0;  ///< For a struct that is read by its fields, all of it.
+  std::optional<Field> field{};
 
   // Pointers.
   bool is_read = false;
   bool is_written = false;
-  bool is_shared = false;           ///< Written atomically, or at a loaded or unknown offset.
-  bool is_gathered = false;         ///< Some offset uses a loaded value.
-  bool has_plain_index = false;     ///< Some index is multiplied by no parameter.
-  bool has_narrow_offsets = false;  ///< Some offset is computed in 32 bits.
-  std::int64_t align = 1;           ///< The largest alignment that an access needs.
-  std::string escape{};             ///< Where it goes that cannot be followed, if anywhere.
+  bool is_shared = false;        ///< Written atomically, or at a loaded or unknown offset.
+  bool is_gathered = false;      ///< Some offset uses a loaded value.
+  bool has_plain_index = false;  ///< Some index is multiplied by no parameter.
+  std::int64_t align = 1;        ///< The largest alignment that an access needs.
+  std::string escape{};          ///< Where it goes that cannot be followed, if anywhere.
 
   // Integers.
   bool only_addresses = false;  ///< It reaches no comparison or stored value.
@@ -99,7 +109,8 @@ struct Pitch {
 
 struct Summary {
   std::string kernel;
-  std::vector<Formal> parameters;       ///< Without Triton's trailing scratch pointers.
+  /// The kernel's own, without Triton's trailing scratch pointers, and then the fields in order.
+  std::vector<Formal> parameters;
   std::optional<std::int64_t> threads;  ///< The size of a block, if the IR fixes it.
   Expressions expressions;
   std::vector<Loop> loops;
@@ -116,15 +127,21 @@ struct Summary {
   bool loads_pointers = false;
   /// The blocks that are launched for each of Triton's programs, as one cluster along x.
   std::int64_t blocks_per_program = 1;
+
+  /// The number of the kernel's own parameters.
+  std::size_t arity() const {
+    return std::ranges::count_if(parameters, [](const Formal& each) { return !each.field; });
+  }
 };
 
-/// IR that cannot be parsed or is too large, or a build without LLVM.
+/// IR, PTX or a binary that cannot be parsed or is too large, or a build without LLVM.
 class UnreadableIr : public Error {
  public:
   using Error::Error;
 };
 
 inline constexpr std::size_t max_text_bytes = std::size_t{32} << 20;
+inline constexpr std::size_t max_ptx_bytes = std::size_t{256} << 20;
 
 /// Whether this build has LLVM.
 bool can_read_ir();
@@ -134,5 +151,16 @@ bool can_read_ir();
 /// exactly one. `blocks_per_program` is Triton's `num_ctas`, for IR that does not state it.
 Summary summarize(std::string_view ir, std::string_view kernel = {},
                   std::int64_t blocks_per_program = 1);
+
+/// Whether a text is PTX, which starts with its version, and not LLVM IR.
+bool is_ptx(std::string_view text);
+
+/// The same from a module of PTX, which has no type for pointers. `pointers` are the places that
+/// are known to hold one. Others are found from the symbol, and from how the kernel uses them.
+Summary summarize_ptx(std::string_view ptx, std::string_view kernel = {},
+                      std::span<const Field> pointers = {});
+
+/// The index of the symbol that a name stands for. Throws InvalidArgument unless there is just one.
+std::size_t choose_kernel(std::span<const std::string> symbols, std::string_view name);
 
 }  // namespace strideguard::ir

@@ -26,6 +26,12 @@ using llvm::dyn_cast;
 
 /// The innermost line in the kernel's own file.
 std::string line_of(const llvm::Instruction& instruction) {
+  if (const llvm::MDNode* line = instruction.getMetadata(ptx_line)) {
+    const auto* text = line->getNumOperands() == 1
+                           ? llvm::dyn_cast_or_null<llvm::MDString>(line->getOperand(0))
+                           : nullptr;
+    return text != nullptr ? text->getString().str() : "";
+  }
   const llvm::DILocation* place = instruction.getDebugLoc().get();
   const llvm::DISubprogram* kernel = instruction.getFunction()->getSubprogram();
   if (place == nullptr || kernel == nullptr) return "";
@@ -37,7 +43,11 @@ std::string line_of(const llvm::Instruction& instruction) {
 }
 
 std::string escape_text(const llvm::Instruction& user) {
-  const std::string line = line_of(user);
+  // In PTX the cast is the reader's own, and what comes after it has the line.
+  const bool is_cast =
+      llvm::isa<llvm::PtrToIntInst>(user) && !user.getDebugLoc() && !user.use_empty();
+  const std::string line =
+      line_of(is_cast ? *llvm::cast<llvm::Instruction>(user.user_back()) : user);
   const std::string at = line.empty() ? "" : concat(" at ", line);
   if (llvm::isa<llvm::PtrToIntInst>(user)) return concat("it is made an integer", at);
   if (const auto* store = dyn_cast<llvm::StoreInst>(&user)) {
@@ -46,6 +56,8 @@ std::string escape_text(const llvm::Instruction& user) {
     return concat("it is stored", at, is_local ? " in a local variable, which -O2 may remove" : "");
   }
   const auto* call = dyn_cast<llvm::CallBase>(&user);
+  if (call != nullptr && call->getCalledOperand()->getName().starts_with("ptx."))
+    return concat("it goes into an instruction that is not understood", at);
   if (call != nullptr && call->getCalledFunction() != nullptr) {
     return concat("it is handed to ", detail::excerpt(call->getCalledFunction()->getName()), at);
   }

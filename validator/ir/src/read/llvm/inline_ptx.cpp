@@ -32,6 +32,13 @@ bool mentions_special_register(const PtxOperand& operand) {
          std::ranges::any_of(operand.parts, mentions_special_register);
 }
 
+bool declares_too_many(const PtxStatement& statement) {
+  constexpr std::int64_t max_registers = 1024;
+  return statement.kind == PtxStatement::Kind::declaration &&
+         std::ranges::any_of(statement.operands,
+                             [](const PtxOperand& each) { return each.number > max_registers; });
+}
+
 struct Jumps {
   bool may_loop = false;   ///< Some branch may go elsewhere than forwards within the text.
   bool may_leave = false;  ///< Some branch goes to a label that is not in the text.
@@ -66,7 +73,7 @@ class Lifter {
     if (!text) return give_up();
     const auto [entry, is_new] = parsed.try_emplace(*text);
     if (is_new) entry->second = parse_ptx(*text);
-    if (!entry->second) return give_up();
+    if (!entry->second || std::ranges::any_of(*entry->second, declares_too_many)) return give_up();
     const Statements& statements = *entry->second;
 
     const Jumps jumps = jumps_of(statements);
@@ -115,6 +122,12 @@ class Lifter {
     for (const auto& [label, threads] : jumped_) include(skips_, threads);
   }
 
+  void declare(const PtxOperand& registers) {
+    if (registers.number == 0) registers_.declare(registers.name);
+    for (std::int64_t i = 0; i < registers.number; ++i)
+      registers_.declare(registers.name + std::to_string(i));
+  }
+
   void run(const PtxStatement& statement) {
     switch (statement.kind) {
       case PtxStatement::Kind::scope_begin:
@@ -122,7 +135,9 @@ class Lifter {
       case PtxStatement::Kind::scope_end:
         return registers_.end_scope();
       case PtxStatement::Kind::declaration:
-        for (const PtxOperand& each : statement.operands) registers_.declare(each.name);
+        for (const PtxOperand& each : statement.operands) declare(each);
+        return;
+      case PtxStatement::Kind::place:
         return;
       case PtxStatement::Kind::label:
         jumped_.erase(statement.opcode[0]);

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <llvm/ADT/StringMap.h>
-#include <llvm/IR/IRBuilder.h>
 
+#include "read/llvm/ptx_arithmetic.hpp"
 #include "read/llvm/touches.hpp"
-#include "read/ptx/syntax.hpp"
 
 // The registers of one piece of inline PTX, as values of LLVM's. An address or a predicate may be
 // worked out inside the text, where no analysis of the IR can see it.
@@ -18,23 +17,18 @@
 
 namespace strideguard::ir {
 
-class PtxRegisters {
+class PtxRegisters final : public PtxArithmetic {
  public:
   PtxRegisters(llvm::CallBase& call, std::vector<Sink>& sinks)
-      : call_(call), sinks_(sinks), builder_(&call) {}
-
-  llvm::IRBuilder<>& builder() { return builder_; }
+      : PtxArithmetic(call.getContext()), call_(call), sinks_(sinks) {
+    builder().SetInsertPoint(&call);
+  }
 
   /// The value of a register, of whatever type.
   llvm::Value* held(llvm::StringRef name) const { return values_.lookup(name); }
-  /// The value of an operand, if it is an integer of this width or else a pointer of 64 bits.
-  llvm::Value* read(const PtxOperand& operand, unsigned bits);
+  llvm::Value* read(const PtxOperand& operand, unsigned bits) override;
   /// Sets a register in the threads for which `guard` holds, or in all if it is null.
   void write(llvm::StringRef name, llvm::Value* value, llvm::Value* guard = nullptr);
-  /// The result of an instruction of integer arithmetic. Null for any other instruction.
-  llvm::Value* compute(const PtxStatement& instruction);
-  /// A new value about which nothing is known.
-  llvm::Value* unknown(unsigned bits);
 
   void sink(llvm::Value* value);
   /// Records each register that an operand mentions as a Sink.
@@ -53,16 +47,9 @@ class PtxRegisters {
   };
 
   bool is_declared(llvm::StringRef name) const;
-  llvm::Value* special(llvm::StringRef name);
-  llvm::Value* sum(llvm::Value* left, llvm::Value* right);
-  llvm::Value* integer(const PtxOperand& operand, unsigned bits);
-  llvm::Value* product(const PtxStatement& instruction, unsigned bits, bool is_signed);
-  llvm::Value* comparison(const PtxStatement& instruction, unsigned bits, bool is_signed);
-  llvm::Value* binary(const PtxStatement& instruction, unsigned bits, bool is_signed);
 
   llvm::CallBase& call_;
   std::vector<Sink>& sinks_;
-  llvm::IRBuilder<> builder_;
   llvm::StringMap<llvm::Value*> values_;  ///< A register that was never set has no entry.
   std::vector<std::vector<Declared>> scopes_;
 };

@@ -1,5 +1,4 @@
 #include <llvm/AsmParser/LLParser.h>
-#include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -9,14 +8,21 @@
 
 #include <strideguard/detail/text.hpp>
 
+#include "limits.hpp"
 #include "read/llvm/accesses.hpp"
+#include "read/llvm/canonical.hpp"
+#include "read/llvm/divisions.hpp"
+#include "read/llvm/fields.hpp"
+#include "read/llvm/names.hpp"
+#include "read/llvm/pointers.hpp"
+#include "read/llvm/ptx_kernel.hpp"
 #include "read/llvm/text.hpp"
 #include "read/llvm/translator.hpp"
 #include "summary/parameters.hpp"
 
-// The way from IR as text to a summary. It parses and verifies the module, finds the kernel by its
-// symbol or its demangled name, and then runs the analyses of accesses.hpp and
-// summary/parameters.hpp. It has no analysis of its own.
+// The way from IR or PTX to a summary. It parses or lifts the kernel, gives each field of a struct
+// a parameter, and then runs the analyses of accesses.hpp and summary/parameters.hpp. It has no
+// analysis of its own.
 //
 // For example, Triton's IR for `add(x, y, out, n, BLOCK)` has 6 parameters: BLOCK is folded in, and
 // 2 scratch pointers are appended. The summary keeps the first 4, and takes the block's 128 threads
@@ -44,47 +50,16 @@ void parse(const std::string& text, llvm::Module& module) {
     throw UnreadableIr(printable(complaint.substr(0, complaint.find('\n'))));
 }
 
-/// A function's name in the source: "ns::scale<float>" for "void ns::scale<float>(float*, int)".
-std::string source_name(const llvm::Function& function) {
-  std::string symbol = function.getName().str();
-  llvm::ItaniumPartialDemangler demangler;
-  if (demangler.partialDemangle(symbol.c_str()) || !demangler.isFunction()) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> name(demangler.getFunctionName(nullptr, nullptr),
-                                                    std::free);
-  return name.get();
-}
-
-bool is_called(const llvm::Function& function, std::string_view name) {
-  const std::string full = source_name(function);
-  const std::string bare = full.substr(0, full.find('<'));
-  return function.getName() == llvm::StringRef(name) || full == name || bare == name ||
-         bare.ends_with(concat("::", name));
-}
-
 llvm::Function& find_kernel(llvm::Module& module, std::string_view name) {
+  std::vector<std::string> symbols;
   std::vector<llvm::Function*> kernels;
   for (llvm::Function& function : module) {
-    if (!function.isDeclaration() && function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
-      kernels.push_back(&function);
+    if (function.isDeclaration() || function.getCallingConv() != llvm::CallingConv::PTX_Kernel)
+      continue;
+    symbols.push_back(function.getName().str());
+    kernels.push_back(&function);
   }
-  if (kernels.empty()) throw InvalidArgument("it defines no kernel for NVIDIA GPUs");
-  std::vector<llvm::Function*> chosen = kernels;
-  std::erase_if(
-      chosen, [&](const llvm::Function* each) { return !name.empty() && !is_called(*each, name); });
-  if (chosen.size() == 1) return *chosen[0];
-
-  std::vector<std::string> names;
-  for (const llvm::Function* each : chosen.empty() ? kernels : chosen) {
-    const auto is_namesake = [&](const llvm::Function* other) {
-      return source_name(*other) == source_name(*each);
-    };
-    names.push_back(std::ranges::count_if(chosen, is_namesake) > 1 ? each->getName().str()
-                                                                   : source_name(*each));
-    if (constexpr std::size_t max_listed = 20; names.size() == max_listed) break;
-  }
-  throw InvalidArgument(concat(chosen.empty() ? concat("it has no kernel ", detail::excerpt(name))
-                                              : "it has several kernels",
-                               "; name ", printable(detail::list_text(names, " or "))));
+  return *kernels[choose_kernel(symbols, name)];
 }
 
 Formal formal_of(const llvm::Argument& parameter) {
@@ -92,7 +67,13 @@ Formal formal_of(const llvm::Argument& parameter) {
   Formal formal{.name = parameter.getName().str(), .bits = bits_of(type)};
   if (type.isPointerTy() && !parameter.hasByValAttr()) formal.kind = Formal::Kind::pointer;
   if (type.isIntegerTy() && formal.bits > 0) formal.kind = Formal::Kind::integer;
-  if (type.isFloatingPointTy()) formal.kind = Formal::Kind::real;
+  if (type.isFloatingPointTy())
+    formal = {formal.name, Formal::Kind::real, static_cast<int>(type.getScalarSizeInBits())};
+  if (parameter.hasByValAttr()) {
+    const std::uint64_t bytes =
+        parameter.getPassPointeeByValueCopySize(parameter.getParent()->getDataLayout());
+    formal.bits = static_cast<int>(8 * std::min<std::uint64_t>(bytes, limits::parameter_bytes));
+  }
   return formal;
 }
 
@@ -106,6 +87,40 @@ std::size_t scratch_pointers(const llvm::Function& kernel) {
              : 0;
 }
 
+/// The kernel's last parameters are these fields.
+Summary summary_of(llvm::Function& function, std::span<const Field> fields,
+                   std::int64_t blocks_per_program) {
+  Summary summary;
+  summary.kernel = source_name(function.getName());
+  const std::optional<Triple> cluster = cluster_shape(function, blocks_per_program);
+  // CUDA's grids count blocks, whatever their clusters are.
+  summary.blocks_per_program = cluster && is_triton(function) ? (*cluster)[0] : blocks_per_program;
+  for (const llvm::Argument& parameter : function.args())
+    summary.parameters.push_back(formal_of(parameter));
+  for (std::size_t i = 0; i < fields.size(); ++i)
+    summary.parameters[function.arg_size() - fields.size() + i].field = fields[i];
+  summary.parameters.resize(summary.parameters.size() - scratch_pointers(function));
+  llvm::StringRef block = function.getFnAttribute("nvvm.reqntid").getValueAsString();
+  block.consume_back(",1,1");
+  if (std::int64_t threads = 0; !block.getAsInteger(10, threads)) summary.threads = threads;
+  read_accesses(function, summary);
+  describe_parameters(summary);
+  return summary;
+}
+
+/// For each parameter of a lifted kernel, whether it is known to be a pointer.
+std::vector<bool> known_pointers(const PtxKernel& kernel, std::span<const Field> fields,
+                                 std::span<const Field> pointers) {
+  const std::vector<PtxParameter> parameters = parameters_of(kernel);
+  std::vector<bool> is_pointer = pointers_in_signature(kernel.symbol);
+  if (is_pointer.size() != parameters.size()) is_pointer.assign(parameters.size(), false);
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    is_pointer[i] =
+        is_pointer[i] || parameters[i].is_pointer || llvm::is_contained(pointers, Field{i, 0});
+  for (const Field& field : fields) is_pointer.push_back(llvm::is_contained(pointers, field));
+  return is_pointer;
+}
+
 }  // namespace
 
 bool can_read_ir() { return true; }
@@ -117,22 +132,25 @@ Summary summarize(std::string_view ir, std::string_view kernel, std::int64_t blo
   llvm::Module module("kernel", context);
   parse(parsable_text(ir), module);
   llvm::Function& function = find_kernel(module, kernel);
+  std::vector<Field> fields;
+  llvm::Function& split = is_triton(function) ? function : split_structs(function, fields);
+  return summary_of(split, fields, blocks_per_program);
+}
 
-  Summary summary;
-  summary.kernel = source_name(function);
-  const std::optional<Triple> cluster = cluster_shape(function, blocks_per_program);
-  // CUDA's grids count blocks, whatever their clusters are.
-  summary.blocks_per_program = cluster && is_triton(function) ? (*cluster)[0] : blocks_per_program;
-  for (const llvm::Argument& parameter : function.args())
-    summary.parameters.push_back(formal_of(parameter));
-  summary.parameters.resize(summary.parameters.size() - scratch_pointers(function));
-  if (std::int64_t threads = 0;
-      !function.getFnAttribute("nvvm.reqntid").getValueAsString().getAsInteger(10, threads)) {
-    summary.threads = threads;
-  }
-  read_accesses(function, summary);
-  describe_parameters(summary);
-  return summary;
+Summary summarize_ptx(std::string_view ptx, std::string_view kernel,
+                      std::span<const Field> pointers) {
+  const PtxModule source = index_ptx(ptx);
+  std::vector<std::string> symbols;
+  for (const PtxKernel& each : source.kernels) symbols.emplace_back(each.symbol);
+  const PtxKernel& chosen = source.kernels[choose_kernel(symbols, kernel)];
+  llvm::LLVMContext context;
+  llvm::Module module("kernel", context);
+  std::vector<Field> fields;
+  llvm::Function& split = split_structs(lift_kernel(source, chosen, module), fields);
+  restore_divisions(split);
+  llvm::Function& typed = recover_pointers(split, known_pointers(chosen, fields, pointers));
+  canonicalize(typed);
+  return summary_of(typed, fields, 1);
 }
 
 }  // namespace strideguard::ir

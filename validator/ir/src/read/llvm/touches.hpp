@@ -19,6 +19,9 @@
 
 namespace strideguard::ir {
 
+/// The kind of metadata in which an instruction that was lifted from PTX has its source line.
+inline constexpr llvm::StringLiteral ptx_line = "ptx.line";
+
 /// A value of LLVM's, or null. It follows the value if the reader replaces that with another.
 using Handle = llvm::WeakTrackingVH;
 

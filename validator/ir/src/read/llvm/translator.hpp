@@ -52,6 +52,7 @@ class Translator {
   Id from_address(const llvm::GetElementPtrInst& address, unsigned lane);
   Id from_comparison(const llvm::ICmpInst& comparison, unsigned lane);
   Id from_intrinsic(const llvm::IntrinsicInst& call, unsigned lane);
+  Id from_bits(const llvm::Instruction& cast, unsigned lane);
   Id from_vector(const llvm::Instruction& instruction, unsigned lane);
   Id reduced(Op op, const llvm::Value& vector, Block seen_from);
   Id opaque(const llvm::Value& source);

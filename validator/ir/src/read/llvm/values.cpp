@@ -179,6 +179,8 @@ Id Translator::from_instruction(const Instruction& instruction, unsigned lane) {
     case Instruction::InsertElement:
     case Instruction::ShuffleVector:
       return from_vector(instruction, lane);
+    case Instruction::BitCast:
+      return from_bits(instruction, lane);
     case Instruction::ExtractValue:
       return from_election(llvm::cast<llvm::ExtractValueInst>(instruction));
     default:
@@ -197,6 +199,30 @@ Id Translator::reduced(Op op, const llvm::Value& vector, Block seen_from) {
   for (unsigned lane = 1; lane < lanes_of(vector); ++lane)
     result = built_.binary(op, result, value(&vector, seen_from, lane));
   return result;
+}
+
+/// A cast between an integer and its parts, as PTX packs and unpacks registers.
+Id Translator::from_bits(const Instruction& cast, unsigned lane) {
+  const llvm::Value& source = *cast.getOperand(0);
+  const int from = bits_of(*source.getType());
+  const int to = bits_of(*cast.getType());
+  if (std::min(from, to) < 8 || (lanes_of(source) == 0) == (lanes_of(cast) == 0))
+    return opaque(cast);
+  if (from > to) {
+    const Id whole = value(&source, cast.getParent());
+    const Id part = lane == 0 ? whole
+                              : built_.binary(Op::shift_right, whole,
+                                              built_.constant(from, std::int64_t{to} * lane));
+    return built_.resized(Op::zero_extend, part, to);
+  }
+  Id whole = built_.constant(to, 0);
+  for (unsigned each = 0; each < lanes_of(source); ++each) {
+    const Id part = built_.resized(Op::zero_extend, value(&source, cast.getParent(), each), to);
+    whole = built_.binary(
+        Op::add, whole,
+        built_.binary(Op::multiply, part, built_.constant(to, std::int64_t{1} << (from * each))));
+  }
+  return whole;
 }
 
 Id Translator::from_vector(const Instruction& instruction, unsigned lane) {

@@ -110,4 +110,21 @@ bool is_collective(const PtxStatement& instruction) {
                               "elect", "activemask", "bar", "barrier"});
 }
 
+bool is_arithmetic(const PtxStatement& instruction) {
+  return is_any(
+      instruction,
+      {"fma",   "mul",  "add",  "sub",   "mov",   "cvt",      "setp",  "selp",  "mad",  "div",
+       "rem",   "abs",  "neg",  "min",   "max",   "rcp",      "sqrt",  "rsqrt", "sin",  "cos",
+       "lg2",   "ex2",  "tanh", "set",   "slct",  "copysign", "testp", "and",   "or",   "xor",
+       "not",   "cnot", "lop3", "shl",   "shr",   "shf",      "prmt",  "popc",  "clz",  "brev",
+       "bfind", "bfe",  "bfi",  "mul24", "mad24", "sad",      "dp4a",  "dp2a",  "szext"});
+}
+
+bool has_results(const PtxStatement& instruction) {
+  const bool waits =
+      is_any(instruction, {"bar", "barrier", "nanosleep"}) && !instruction.has("red");
+  return !waits && !instruction.operands.empty() &&
+         instruction.operands[0].kind != PtxOperand::Kind::address;
+}
+
 }  // namespace strideguard::ir

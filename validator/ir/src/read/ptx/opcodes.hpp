@@ -36,4 +36,10 @@ bool is_hint(const PtxStatement& instruction);
 /// Whether the instruction exchanges registers with other threads.
 bool is_collective(const PtxStatement& instruction);
 
+/// Whether the instruction's results depend on its operands alone.
+bool is_arithmetic(const PtxStatement& instruction);
+
+/// Whether the instruction writes the registers of its first operand.
+bool has_results(const PtxStatement& instruction);
+
 }  // namespace strideguard::ir

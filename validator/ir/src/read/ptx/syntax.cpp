@@ -1,6 +1,7 @@
 #include "read/ptx/syntax.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <span>
@@ -38,42 +39,6 @@ std::size_t ptx_token_size(std::string_view text) {
     size += is_qualified ? 2 : 1;
   }
   return size;
-}
-
-std::vector<std::string_view> tokens_of(std::string_view text) {
-  std::vector<std::string_view> tokens;
-  const auto skip_past = [&](std::string_view end) {
-    const std::size_t at = text.find(end, 2);
-    text.remove_prefix(at == std::string_view::npos ? text.size() : at + end.size());
-  };
-  while (!text.empty()) {
-    if (text.starts_with("//")) {
-      skip_past("\n");
-    } else if (text.starts_with("/*")) {
-      skip_past("*/");
-    } else if (std::isspace(static_cast<unsigned char>(text[0])) != 0) {
-      text.remove_prefix(1);
-    } else {
-      tokens.push_back(text.substr(0, ptx_token_size(text)));
-      text.remove_prefix(tokens.back().size());
-    }
-  }
-  return tokens;
-}
-
-/// The value of an integer literal, which is spelt as in C.
-std::optional<std::uint64_t> literal_in(std::string_view word) {
-  if (word.ends_with('U')) word.remove_suffix(1);
-  int base = word.starts_with('0') ? 8 : 10;
-  if (word.size() > 2 && word[0] == '0' && !is_digit(word[1])) {
-    const char letter = static_cast<char>(word[1] | 0x20);
-    if (letter != 'x' && letter != 'b') return std::nullopt;
-    base = letter == 'x' ? 16 : 2;
-    word.remove_prefix(2);
-  }
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number, base);
-  return error == std::errc{} && end == word.end() ? std::optional(number) : std::nullopt;
 }
 
 /// The value of a sum of products of literals, such as `+ 2 * 8 - 4`.
@@ -160,21 +125,42 @@ PtxOperand operand_of(Tokens tokens) {
   return address;
 }
 
-/// The registers of a declaration, in which `r<3>` stands for r0, r1 and r2.
-std::optional<PtxStatement> declaration_of(Tokens tokens) {
-  constexpr std::uint64_t max_registers = 1024;
-  PtxStatement declaration{PtxStatement::Kind::declaration};
+/// Adds the registers that a declaration lists.
+std::optional<PtxStatement> with_registers(PtxStatement declaration, Tokens tokens) {
+  declaration.kind = PtxStatement::Kind::declaration;
   for (const Tokens run : between_commas(tokens)) {
-    if (run.size() == 1) {
-      declaration.operands.push_back(named(run[0]));
-      continue;
-    }
     const auto count = run.size() == 4 && run[1] == "<" ? literal_in(run[2]) : std::nullopt;
-    if (!count || *count > max_registers) return std::nullopt;
-    for (std::uint64_t i = 0; i < *count; ++i)
-      declaration.operands.push_back(named(std::string(run[0]) + std::to_string(i)));
+    if (run.size() != 1 && (!count || *count > INT32_MAX)) return std::nullopt;
+    declaration.operands.push_back(named(run[0]));
+    declaration.operands.back().number = static_cast<std::int64_t>(count.value_or(0));
   }
   return declaration;
+}
+
+/// Takes `.loc 1 7 29, function_name f, inlined_at 1 17 3` off the tokens. It has no semicolon.
+std::optional<PtxStatement> take_place(Tokens& tokens) {
+  const auto take_numbers = [&]() -> std::optional<PtxPlace> {
+    std::array<std::int64_t, 3> numbers{};
+    for (std::int64_t& number : numbers) {
+      const auto literal = tokens.empty() ? std::nullopt : literal_in(tokens[0]);
+      if (!literal || *literal > INT32_MAX) return std::nullopt;
+      number = static_cast<std::int64_t>(*literal);
+      tokens = tokens.subspan(1);
+    }
+    return PtxPlace{numbers[0], numbers[1], numbers[2]};
+  };
+  tokens = tokens.subspan(1);
+  const std::optional<PtxPlace> place = take_numbers();
+  if (!place) return std::nullopt;
+  PtxStatement statement{.kind = PtxStatement::Kind::place, .place = *place};
+  if (tokens.empty() || tokens[0] != ",") return statement;
+  constexpr std::size_t max_tokens_before = 7;
+  const Tokens start = tokens.first(std::min(tokens.size(), max_tokens_before));
+  const auto keyword = std::ranges::find(start, "inlined_at");
+  if (keyword == start.end()) return std::nullopt;
+  tokens = tokens.subspan(keyword - start.begin() + 1);
+  statement.inlined_at = take_numbers();
+  return statement.inlined_at ? std::optional(statement) : std::nullopt;
 }
 
 /// The statement that these tokens make, without its semicolon.
@@ -197,17 +183,56 @@ std::optional<PtxStatement> statement_of(Tokens tokens) {
     tokens = tokens.subspan(1);
   } while (!tokens.empty() && tokens[0][0] == '.');
   if (statement.opcode.empty()) return std::nullopt;
-  if (is_directive) {
-    if (statement.is("reg")) return declaration_of(tokens);
+  if (is_directive && !statement.is("branchtargets")) {
+    if (statement.is("reg")) return with_registers(std::move(statement), tokens);
     // Some other directives end with their line, and would swallow the next statement.
-    const bool is_inert = statement.is("pragma") || statement.is("shared") || statement.is("local");
-    return is_inert ? declaration_of({}) : std::nullopt;
+    const auto is = [&](std::string_view name) { return statement.is(name); };
+    const bool is_inert =
+        std::ranges::any_of(std::array{"pragma", "shared", "local", "param", "const", "global",
+                                       "callprototype", "calltargets"},
+                            is);
+    return is_inert ? with_registers({}, {}) : std::nullopt;
   }
   for (const Tokens run : between_commas(tokens)) statement.operands.push_back(operand_of(run));
   return statement;
 }
 
 }  // namespace
+
+std::vector<std::string_view> ptx_tokens(std::string_view text) {
+  std::vector<std::string_view> tokens;
+  const auto skip_past = [&](std::string_view end) {
+    const std::size_t at = text.find(end, 2);
+    text.remove_prefix(at == std::string_view::npos ? text.size() : at + end.size());
+  };
+  while (!text.empty()) {
+    if (text.starts_with("//")) {
+      skip_past("\n");
+    } else if (text.starts_with("/*")) {
+      skip_past("*/");
+    } else if (std::isspace(static_cast<unsigned char>(text[0])) != 0) {
+      text.remove_prefix(1);
+    } else {
+      tokens.push_back(text.substr(0, ptx_token_size(text)));
+      text.remove_prefix(tokens.back().size());
+    }
+  }
+  return tokens;
+}
+
+std::optional<std::uint64_t> literal_in(std::string_view word) {
+  if (word.ends_with('U')) word.remove_suffix(1);
+  int base = word.starts_with('0') ? 8 : 10;
+  if (word.size() > 2 && word[0] == '0' && !is_digit(word[1])) {
+    const char letter = static_cast<char>(word[1] | 0x20);
+    if (std::string_view("xbfd").find(letter) == std::string_view::npos) return std::nullopt;
+    base = letter == 'b' ? 2 : 16;
+    word.remove_prefix(2);
+  }
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number, base);
+  return error == std::errc{} && end == word.end() ? std::optional(number) : std::nullopt;
+}
 
 bool PtxStatement::has(std::string_view part) const { return std::ranges::count(opcode, part) > 0; }
 
@@ -222,11 +247,16 @@ bool PtxStatement::is(std::string_view start) const {
 
 std::optional<std::vector<PtxStatement>> parse_ptx(std::string_view text) {
   using Kind = PtxStatement::Kind;
-  const std::vector<std::string_view> all = tokens_of(text);
+  const std::vector<std::string_view> all = ptx_tokens(text);
   std::vector<PtxStatement> statements;
   for (Tokens rest = all; !rest.empty();) {
     std::size_t size = 1;
-    if (rest[0] == "{" || rest[0] == "}") {
+    if (rest[0] == ".loc") {
+      std::optional<PtxStatement> place = take_place(rest);
+      if (!place) return std::nullopt;
+      statements.push_back(std::move(*place));
+      size = 0;
+    } else if (rest[0] == "{" || rest[0] == "}") {
       statements.push_back({rest[0] == "{" ? Kind::scope_begin : Kind::scope_end});
     } else if (rest.size() > 1 && rest[1] == ":") {
       statements.push_back({.kind = Kind::label, .opcode = {std::string(rest[0])}});

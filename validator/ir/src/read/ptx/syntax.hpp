@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -29,19 +30,37 @@ struct PtxOperand {
   std::vector<PtxOperand> parts{};
 };
 
+/// A place in the source, as `.loc` gives it.
+struct PtxPlace {
+  std::int64_t file = 0;
+  std::int64_t line = 0;
+  std::int64_t column = 0;
+
+  friend auto operator<=>(const PtxPlace&, const PtxPlace&) = default;
+};
+
 struct PtxStatement {
-  enum class Kind : std::uint8_t { instruction, label, declaration, scope_begin, scope_end };
+  enum class Kind : std::uint8_t { instruction, label, declaration, place, scope_begin, scope_end };
 
   Kind kind = Kind::instruction;
   std::optional<PtxOperand> predicate{};
-  std::vector<std::string> opcode{};   ///< The parts between its dots. A label has its name here.
-  std::vector<PtxOperand> operands{};  ///< A declaration has the names of its registers here.
+  std::vector<std::string> opcode{};  ///< The parts between its dots. A label has its name here.
+  /// A declaration has its registers here. For `r<3>`, which is r0, r1 and r2, the number is 3.
+  std::vector<PtxOperand> operands{};
+  PtxPlace place{};
+  std::optional<PtxPlace> inlined_at{};
 
   /// Whether one part of the opcode is this word.
   bool has(std::string_view part) const;
   /// Whether the opcode starts with these whole parts, such as "cp.async".
   bool is(std::string_view start) const;
 };
+
+/// The words, strings and other characters of a text, without its comments.
+std::vector<std::string_view> ptx_tokens(std::string_view text);
+
+/// The value of a literal, which is spelt as in C. For a float such as 0f3F800000, its bits.
+std::optional<std::uint64_t> literal_in(std::string_view word);
 
 /// The statements of a text. Nothing if it cannot be told where each of them ends.
 std::optional<std::vector<PtxStatement>> parse_ptx(std::string_view text);

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What a kernel's symbol says once it is demangled. For example, `_Z5scaleIfEvPT_i` is
+// `void scale<float>(float*, int)`, which a user may call "scale" or "scale<float>".
+
+namespace strideguard::ir {
+
+/// A function's name in the source: "ns::scale<float>" for "void ns::scale<float>(float*, int)".
+std::string source_name(std::string_view symbol);
+
+/// For each parameter, whether its type is a pointer. Empty if the symbol does not say.
+std::vector<bool> pointers_in_signature(std::string_view symbol);
+
+}  // namespace strideguard::ir
