@@ -26,6 +26,7 @@ constexpr auto argument_keys = std::to_array<std::pair<std::string_view, int>>({
     {"optional", all},
     {"dtype", all},
     {"shape", tensors},
+    {"same_shape", tensors},
     {"broadcast", tensors},
     {"layout", tensors},
     {"axis", tensors | strides_and_sizes},
@@ -38,6 +39,7 @@ constexpr auto argument_keys = std::to_array<std::pair<std::string_view, int>>({
     {"shared", tensors},
     {"convert", tensors},
     {"of", strides_and_sizes},
+    {"count", strides_and_sizes},
     {"scale", strides_and_sizes},
 });
 
@@ -134,6 +136,7 @@ class ArgumentReader {
       parameter_.peer_memory = parameter_.peer_memory || place == "peer";
       parameter_.host_memory = parameter_.host_memory || place == "host";
     }
+    parameter_.same_shape = names("same_shape");
     parameter_.may_alias = names("may_alias");
     parameter_.broadcast = flag("broadcast");
     parameter_.overwrites = flag("overwrites");
@@ -144,8 +147,11 @@ class ArgumentReader {
   void read_derived() {
     parameter_.of = names("of");
     if (parameter_.of.empty()) entry_.wrong("of", "is missing");
-    if (!axis()) entry_.wrong("axis", "is missing");
-    parameter_.axis = *axis();
+    parameter_.is_count = flag("count");
+    if (parameter_.is_count && parameter_.role != Role::size)
+      entry_.wrong("count", "applies only to a size");
+    if (!axis() && !parameter_.is_count) entry_.wrong("axis", "is missing");
+    parameter_.axis = axis().value_or(Parameter::every_axis);
     parameter_.scale = entry_.count("scale").value_or(1);
     if (entry_.find("dtype") == nullptr) return;
     parameter_.value_type = std::exchange(parameter_.dtypes, {}).only();
@@ -287,13 +293,15 @@ void require_size(std::string_view json) {
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
-  const Bytes bytes = open_file(path, [max_bytes](std::string_view so_far) {
-    if (so_far.size() > max_bytes)
-      fail("it is larger than ", bytes_text(static_cast<std::int64_t>(max_bytes)));
+Bytes read_file(const std::filesystem::path& path, std::size_t max_text_bytes,
+                bool (*is_text)(std::string_view)) {
+  return open_file(path, [=](std::string_view so_far) {
+    if (so_far.size() > max_text_bytes && is_text(so_far))
+      fail("it is larger than ", bytes_text(static_cast<std::int64_t>(max_text_bytes)));
   });
-  return to_utf8(bytes.view);
 }
+
+std::string as_text(const Bytes& bytes) { return to_utf8(bytes.view); }
 
 Parameter parse_parameter(std::string_view json, std::string place) {
   return ArgumentReader(parse_json(json), std::move(place), {}).read();

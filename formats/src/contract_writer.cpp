@@ -27,8 +27,7 @@ Json dtype_json(const Parameter& parameter) {
 }
 
 Json parameter_json(const Parameter& parameter) {
-  const auto role =
-      static_cast<std::size_t>(parameter.role == Role::undeclared ? Role::scalar : parameter.role);
+  const auto role = static_cast<std::size_t>(parameter.role);
   Json json{{"name", parameter.name}, {"role", detail::role_names[role]}};
   const auto add_if = [&](bool is_wanted, const char* key, const Json& value) {
     if (is_wanted) json[key] = value;
@@ -39,10 +38,12 @@ Json parameter_json(const Parameter& parameter) {
     Json& shape = json["shape"] = Json::array();
     for (const Extent& extent : *parameter.shape) shape.push_back(extent.text);
   }
+  add_if(!parameter.same_shape.empty(), "same_shape", one_or_list(parameter.same_shape));
   add_if(parameter.is_tensor(), "layout", to_string(parameter.layout.kind));
   add_if(parameter.layout.uses_axis(), "axis", parameter.layout.axis);
   add_if(parameter.is_derived(), "of", one_or_list(parameter.of));
-  add_if(parameter.is_derived(), "axis", parameter.axis);
+  add_if(parameter.is_count, "count", true);
+  add_if(parameter.is_derived() && parameter.axis != Parameter::every_axis, "axis", parameter.axis);
   add_if(parameter.scale != 1, "scale", parameter.scale);
   add_if(parameter.align != 1, "align", parameter.align);
   add_if(parameter.layout.pitch_align != 1, "pitch_align", parameter.layout.pitch_align);

@@ -65,6 +65,8 @@ Dump read_torch_folder(const std::shared_ptr<const Container>& container,
 
 /// Beside data.pkl where that cannot hold views as they were, since PyTorch would not load them.
 inline constexpr std::string_view true_views_record = "strideguard-views.pkl";
+/// The record in which a dump of a refused launch has that launch, as an object of strings.
+inline constexpr std::string_view launch_record = "strideguard-launch.json";
 
 inline bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });

@@ -1,4 +1,5 @@
 #include "input/container.hpp"
+#include "json.hpp"
 #include "pickle/walk.hpp"
 #include "readers.hpp"
 
@@ -57,6 +58,12 @@ Dump read_torch_folder(const std::shared_ptr<const Container>& container,
   // A frozen TorchScript module keeps its weights here.
   dump.torchscript = read("constants.pkl", "constants/", "constants");
   if (dump.torchscript) dump.pickled.reset();
+  if (const std::optional<std::size_t> found = container->find(concat(folder, launch_record))) {
+    const Json launch = parse_json(container->read_start(*found, limits::contract_bytes).view);
+    for (const auto& [key, value] : launch.items()) {
+      if (value.is_string()) dump.launch[key] = value;
+    }
+  }
   return dump;
 }
 

@@ -38,6 +38,7 @@ class RandomCall {
     if (random_.one_in(4)) tensor.layout.pitch_align = random_.pick({2, 16});
     if (random_.one_in(4)) tensor.align = 16;
     if (random_.one_in(4)) tensor.may_alias = {"t0"};
+    if (!parameters.empty() && random_.one_in(8)) tensor.same_shape = {"t0"};
     tensor.index_bits = random_.pick({32, 64});
     tensor.optional = random_.one_in(4);
     tensor.host_memory = random_.one_in(2);
@@ -59,7 +60,7 @@ class RandomCall {
     if (random_.one_in(4)) {
       const auto place = extents.begin() + random_.between(0, std::ssize(extents));
       extents.insert(place == extents.end() || random_.one_in(2) ? place : extents.erase(place),
-                     "...");
+                     random_.pick({"...", "...", "some...", "_..."}));
     }
     return extents;
   }
@@ -94,6 +95,8 @@ class RandomCall {
     for (std::int64_t i = random_.between(1, 2); i > 0; --i) {
       derived.of.push_back(detail::concat("t", random_.between(0, tensors - 1)));
     }
+    derived.is_count = derived.role == Role::size && random_.one_in(3);
+    if (derived.is_count && random_.one_in(2)) derived.axis = Parameter::every_axis;
     if (random_.one_in(4)) derived.name = "n1";
     parameters.push_back(derived);
     arguments.push_back(random_.one_in(5) ? Argument(random_.pick({1, 4})) : Argument());

@@ -63,6 +63,62 @@ TEST(Shape, AFindingSaysWhereEachNameGotItsSize) {
       HasSubstr("shape [n + 1], where n is 4 in lengths, and axis 0 has size 4"));
 }
 
+TEST(Shape, TensorsShareAnEllipsis) {
+  const std::vector<Parameter> contract{in("x").shape("...", "n"), in("y").shape("...", "n")};
+  EXPECT_THAT(hold(contract, {paper({2, 8, 9}), paper({2, 8, 9})}), IsEmpty());
+  EXPECT_THAT(hold(contract, {paper({9}), paper({9})}), IsEmpty());
+  EXPECT_THAT(hold(contract, {paper({2, 4, 9}), paper({8, 9})}), ElementsAre("shape y"));
+  EXPECT_THAT(errors(contract, {paper({8, 9}), paper({4, 9})}).at(0).message,
+              HasSubstr("where ... is [8] in x"));
+}
+
+TEST(Shape, AnEllipsisMayBeNamedOrUnbound) {
+  const std::vector<Parameter> named{in("q").shape("batch...", 2), in("k").shape(3, "batch..."),
+                                     in("w").shape("...")};
+  EXPECT_THAT(hold(named, {paper({4, 5, 2}), paper({3, 4, 5}), paper({7})}), IsEmpty());
+  EXPECT_THAT(hold(named, {paper({4, 5, 2}), paper({3, 5, 4}), paper({7})}),
+              ElementsAre("shape k"));
+  EXPECT_THAT(hold({in("x").shape("_...", "n"), in("y").shape("_...", "n")},
+                   {paper({8, 9}), paper({2, 3, 9})}),
+              IsEmpty());
+  EXPECT_THROW(Contract("k", {in("x").shape("n + 1...")}), InvalidArgument);
+}
+
+TEST(Shape, ATensorMayHaveTheShapeOfAnother) {
+  const std::vector<Parameter> contract{in("x").optional(), in("y").same_shape("x")};
+  EXPECT_THAT(hold(contract, {paper({8, 9}), paper({8, 9})}), IsEmpty());
+  EXPECT_THAT(hold(contract, {paper({8, 9}), paper({72})}), ElementsAre("shape y"));
+  EXPECT_THAT(hold(contract, {{}, paper({72})}), IsEmpty());
+  EXPECT_THROW(Contract("k", {in("x"), in("y").same_shape("z")}), InvalidArgument);
+}
+
+TEST(Shape, ACountIsOfElementsOrOfLeadingAxes) {
+  const View x = paper({2, 3, 5});
+  for (const auto& [count, right] : {std::pair<Parameter, int>(count_of("x"), 30),
+                                     {count_of("x", -1), 6},
+                                     {count_of("x", 1), 2},
+                                     {count_of("x", 0), 1}}) {
+    EXPECT_THAT(hold({in("x"), count}, {x, right}), IsEmpty());
+    EXPECT_THAT(hold({in("x"), count}, {x, right + 1}), ::testing::SizeIs(1));
+  }
+  EXPECT_THAT(hold({in("x"), in("y"), count_of({"x", "y"})}, {x, paper({30}), {}}), IsEmpty());
+  EXPECT_THAT(hold({in("x"), in("y"), count_of({"x", "y"})}, {x, paper({29}), {}}),
+              ElementsAre("shape y"));
+  EXPECT_THAT(hold({in("x"), count_of("x", 4)}, {x, {}}), ElementsAre("shape x"));
+}
+
+TEST(Shape, ANameThatIsUsedOnceGetsAWarning) {
+  const auto warnings = [](const std::vector<Parameter>& parameters) {
+    return Contract("k", parameters).warnings();
+  };
+  EXPECT_THAT(warnings({in("x").shape("cols"), in("y").shape("cols"), in("w").shape("colz")}),
+              ElementsAre(HasSubstr(
+                  R"("colz" is used only once, so it checks nothing; did you mean "cols"?)")));
+  EXPECT_THAT(warnings({in("x").shape("batch...", "_rows", "n"), scalar("n")}),
+              ElementsAre(HasSubstr("batch...")));
+  EXPECT_THAT(warnings({in("x").shape("...", "n", "n"), scalar("seed")}), IsEmpty());
+}
+
 TEST(Shape, ASizeParameterLendsItsName) {
   Parameter count = size_of("x", 0);
   count.name = "count";

@@ -102,8 +102,20 @@ class Resolver {
     parameter.open_shape = ellipses == 1;
     parameter.listed_axes = static_cast<int>(std::ssize(*parameter.shape) - ellipses);
     for (Extent& extent : *parameter.shape) {
-      if (!extent.is_ellipsis()) declare_extent(extent);
+      if (!extent.is_ellipsis()) {
+        declare_extent(extent);
+        continue;
+      }
+      parameter.before_ellipsis = static_cast<int>(&extent - parameter.shape->data());
+      declare_ellipsis(extent.text, parameter);
     }
+  }
+
+  void declare_ellipsis(const std::string& text, Parameter& parameter) {
+    const std::string name = text.substr(0, text.size() - 3);
+    if (!name.empty() && SizeExpression::parse(name).steps.front().name != name)
+      throw malformed("only a name can stand before \"...\", and not ", excerpt(name));
+    parameter.ellipsis_slot = name == "_" ? -1 : slot_of(text, ellipsis_slots_);
   }
 
   void declare_extent(Extent& extent) {
@@ -131,6 +143,7 @@ class Resolver {
 
     parameter.sources = positions_of("promote", parameter.promote, "argument", operands_);
     parameter.aliases = positions_of("may_alias", parameter.may_alias, "tensor", tensors_);
+    parameter.shape_sources = positions_of("same_shape", parameter.same_shape, "tensor", tensors_);
     if (parameter.dtype_slot >= 0 && !given_dtypes_.contains(parameter.dtype_variable)) {
       throw malformed("no tensor has the dtype ", excerpt(parameter.dtype_variable),
                       suggestion(parameter.dtype_variable, given_dtypes_));
@@ -149,10 +162,13 @@ class Resolver {
     if (parameter.of.empty()) throw malformed("\"of\" names no tensor");
     if (parameter.scale < 1) throw malformed("scale must be positive, not ", parameter.scale);
     parameter.sources = positions_of("of", parameter.of, "tensor", tensors_);
-    if (parameter.name.empty()) {
-      parameter.name = concat(parameter.role == Role::size ? "size_of(" : "stride_of(",
-                              parameter.of.front(), ", ", parameter.axis, ")");
-    }
+    if (!parameter.name.empty()) return;
+    parameter.name =
+        concat(parameter.is_count             ? "count_of("
+               : parameter.role == Role::size ? "size_of("
+                                              : "stride_of(",
+               parameter.of.front(),
+               parameter.axis == Parameter::every_axis ? "" : concat(", ", parameter.axis), ")");
   }
 
   static bool names_a_size(const Parameter& parameter) {
@@ -166,6 +182,7 @@ class Resolver {
   Names operands_;
   Names tensors_;
   Names size_slots_;
+  Names ellipsis_slots_;
   Names dtype_slots_;
   std::set<std::string> given_sizes_;
   std::set<std::string> given_dtypes_;
@@ -181,5 +198,29 @@ Contract::Contract(Resolved, std::string kernel, std::vector<Parameter> paramete
       parameters_(std::move(parameters)),
       fast_check_(parameters_),
       has_lists_(std::ranges::any_of(parameters_, &Parameter::list)) {}
+
+std::vector<std::string> Contract::warnings() const {
+  std::map<std::string, int> uses;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.slot >= 0) ++uses[parameter.name];
+    for (const Extent& extent : parameter.shape.value_or(std::vector<Extent>{})) {
+      if (extent.is_ellipsis() && extent.text != "...") ++uses[extent.text];
+      for (const SizeExpression::Step& step : extent.expression.steps) ++uses[step.name];
+    }
+  }
+  uses.erase("");
+  std::vector<std::string> sentences;
+  for (const auto& [name, count] : uses) {
+    if (count > 1 || name.starts_with('_')) continue;
+    std::vector<std::string_view> others(std::views::keys(uses).begin(),
+                                         std::views::keys(uses).end());
+    std::erase(others, name);
+    sentences.push_back(detail::printable(
+        concat("contract of ", kernel_, ": the name ", excerpt(name),
+               " is used only once, so it checks nothing", detail::did_you_mean(name, others),
+               " If that is meant, write ", excerpt("_" + name), ".")));
+  }
+  return sentences;
+}
 
 }  // namespace strideguard

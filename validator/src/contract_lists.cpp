@@ -42,6 +42,7 @@ class Expansion {
       first_.push_back(next);
       next += copies_of(parameter);
       for_each_size_slot(parameter, [&](int slot) { sizes_.note(slot, parameter.list); });
+      ellipses_.note(parameter.ellipsis_slot, parameter.list);
       dtypes_.note(parameter.dtype_slot, parameter.list);
     }
   }
@@ -54,6 +55,8 @@ class Expansion {
         member.list = false;
         if (parameter.list) member.name = detail::concat(parameter.name, ".", index);
         for_each_size_slot(member, [&](int& slot) { slot = sizes_.at(slot, index); });
+        member.ellipsis_slot = ellipses_.at(parameter.ellipsis_slot, index);
+        member.shape_sources = moved(parameter.shape_sources, parameter.list, index);
         member.dtype_slot = dtypes_.at(parameter.dtype_slot, index);
         member.sources = moved(parameter.sources, parameter.list, index);
         member.aliases = moved(parameter.aliases, parameter.list, index);
@@ -85,6 +88,7 @@ class Expansion {
   std::size_t length_;
   std::vector<std::size_t> first_;
   Slots sizes_;
+  Slots ellipses_;
   Slots dtypes_;
 };
 

@@ -32,6 +32,18 @@ std::int64_t free_stride(const Call& call, const Parameter& parameter) {
 Derived need_of(const Call& call, const Parameter& parameter, std::size_t source) {
   using Status = Derived::Status;
   const View& view = *call.tensor(source);
+  if (parameter.is_count) {
+    const std::optional<std::int64_t> count =
+        count_before(broadcast_shape(call, source), parameter.axis);
+    const bool has_axis =
+        parameter.axis == Parameter::every_axis || std::abs(parameter.axis) <= view.rank();
+    return {count      ? Status::binding
+            : has_axis ? Status::overflow
+                       : Status::no_such_axis,
+            count.value_or(0),
+            source,
+            {}};
+  }
   const std::optional<int> axis = find_axis(parameter.axis, view.rank());
   if (!axis) return {Status::no_such_axis, 0, source, {}};
 
@@ -74,7 +86,7 @@ Derived derive(const Call& call, std::size_t position) {
   for (const std::size_t source : parameter.sources) {
     if (call.tensor(source) == nullptr) continue;
     Derived need = need_of(call, parameter, source);
-    if (need.status == Status::no_such_axis) return need;
+    if (need.status == Status::no_such_axis || need.status == Status::overflow) return need;
     if (need.status == Status::free) continue;
     if (__builtin_mul_overflow(need.value, parameter.scale, &need.value)) {
       return {Status::overflow, 0, source, {}};
@@ -103,14 +115,18 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
   }
   const bool is_size = parameter.role == Role::size;
   const std::string_view noun = is_size ? "size" : "stride";
+  const std::string of_axis =
+      parameter.axis == Parameter::every_axis
+          ? "all axes"
+          : concat(parameter.is_count ? "the axes before axis " : "axis ", parameter.axis);
   const Rule rule = is_size ? Rule::shape : Rule::layout;
 
   if (derived.status == Derived::Status::no_such_axis) {
-    findings.push_back(call.about(
-        derived.source, {.rule = Rule::shape,
-                         .message = concat("the kernel takes the ", noun, " of axis ",
-                                           parameter.axis, ", and there is no such axis."),
-                         .fix = "pass a tensor of higher rank"}));
+    findings.push_back(
+        call.about(derived.source, {.rule = Rule::shape,
+                                    .message = concat("the kernel takes the ", noun, " of ",
+                                                      of_axis, ", and there is no such axis."),
+                                    .fix = "pass a tensor of higher rank"}));
     return;
   }
   if (derived.status == Derived::Status::overflow) {
@@ -128,15 +144,15 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
     findings.push_back(call.about(
         source,
         {.rule = rule,
-         .message = concat("the kernel takes one ", noun, " for axis ", parameter.axis,
-                           " of this and of ", call.name(derived.source), ", and theirs differ."),
+         .message = concat("the kernel takes one ", noun, " for ", of_axis, " of this and of ",
+                           call.name(derived.source), ", and theirs differ."),
          .fix = concat("pass tensors that agree on that ", noun),
          .repairable = !is_size}));
   }
   if (derived.contradicts(given)) {
     findings.push_back(call.about(
         position, {.rule = rule,
-                   .message = concat("the ", noun, " of axis ", parameter.axis, " of ",
+                   .message = concat("the ", noun, " of ", of_axis, " of ",
                                      call.name(derived.source), " makes it ", derived.value, "."),
                    .fix = "leave strides and sizes out of the call, and they are filled in"}));
   } else if (!derived.fits(parameter)) {

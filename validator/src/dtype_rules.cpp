@@ -67,6 +67,13 @@ std::string operands_text(const Call& call, const Parameter& parameter) {
   if (!is_listed(parameter, given)) {
     finding.message = concat("the kernel needs ", parameter.dtypes,
                              ", and would misread the bits of ", given, ".");
+    if (!info(given).is_integral() && !accepted.empty() &&
+        std::ranges::all_of(dtype_table, [&](const DtypeInfo& row) {
+          return row.is_integral() || !accepted.contains(row.dtype);
+        }))
+      finding.fix = concat(
+          "declare its dtype as ", given,
+          " if the kernel takes its bits as integers, since a conversion would round its values");
   } else if (source && call.tensor(*source)->dtype() != given) {
     finding.message = concat("the kernel needs the dtype of ", call.name(*source), ", which is ",
                              call.tensor(*source)->dtype(), ".");

@@ -86,6 +86,7 @@ void add_derived(FastCheck& fast_check, Parameters parameters, std::uint32_t pos
       .position = position,
       .bytes = static_cast<std::uint8_t>(info(parameter.value_type.value_or(Dtype::int64)).size),
       .is_size = parameter.role == Role::size,
+      .is_count = parameter.is_count,
       .may_broadcast = false,
       .last = false};
   for (const std::size_t source : parameter.sources) {
@@ -143,7 +144,7 @@ void tie_to_sources(FastCheck& fast_check, Parameters parameters, const Paramete
                     FastCheck::Axis named) {
   for (const std::size_t source : size.sources) {
     const Parameter& tensor = parameters[source];
-    if (!tensor.shape || !find_axis(size.axis, tensor.listed_axes))
+    if (size.is_count || !tensor.shape || !find_axis(size.axis, tensor.listed_axes))
       fast_check.covers_shapes = false;
     const FastCheck::Axis own{static_cast<std::uint32_t>(source), size.axis};
     fast_check.equal_sizes.push_back({named, own, 0, TieKind::axis});
@@ -195,6 +196,21 @@ void tie_sizes(FastCheck& fast_check, Parameters parameters) {
   }
 }
 
+void tie_axes(FastCheck& fast_check, Parameters parameters) {
+  std::map<int, FastCheck::Axes> first_with_ellipsis;
+  for (const FastCheck::Tensor& tensor : fast_check.tensors) {
+    const Parameter& parameter = parameters[tensor.position];
+    for (const std::size_t source : parameter.shape_sources)
+      fast_check.equal_axes.push_back(
+          {{static_cast<std::uint32_t>(source), 0, 0}, {tensor.position, 0, 0}});
+    if (parameter.ellipsis_slot < 0) continue;
+    const FastCheck::Axes axes{tensor.position, parameter.before_ellipsis,
+                               parameter.listed_axes - parameter.before_ellipsis};
+    const auto [first, added] = first_with_ellipsis.try_emplace(parameter.ellipsis_slot, axes);
+    if (!added) fast_check.equal_axes.emplace_back(first->second, axes);
+  }
+}
+
 void pair_tensors(FastCheck& fast_check, Parameters parameters) {
   const std::size_t count = fast_check.tensors.size();
   fast_check.covers_aliasing = count <= FastCheck::max_paired_tensors;
@@ -224,6 +240,7 @@ FastCheck::FastCheck(std::span<const Parameter> parameters, std::pmr::memory_res
       derived(memory),
       equal_dtypes(memory),
       equal_shapes(memory),
+      equal_axes(memory),
       equal_sizes(memory),
       disjoint(memory) {
   tensors.reserve(parameters.size());
@@ -240,6 +257,7 @@ FastCheck::FastCheck(std::span<const Parameter> parameters, std::pmr::memory_res
   }
   tie_dtypes(*this, parameters);
   tie_sizes(*this, parameters);
+  tie_axes(*this, parameters);
   pair_tensors(*this, parameters);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -49,6 +50,23 @@ inline std::int64_t size_at(FastCheck::Axis at, const Argument* arguments) {
   return view.shape()[at.axis < 0 ? at.axis + view.rank() : at.axis];
 }
 
+inline std::span<const std::int64_t> sizes_at(FastCheck::Axes at, const Argument* arguments) {
+  const Dims& shape = arguments[at.position].view->shape();
+  return {shape.begin() + at.before, shape.end() - at.after};
+}
+
+/// The product of the sizes before an axis. Nothing if there is no such axis, or if it overflows.
+inline std::optional<std::int64_t> count_before(const Dims& shape, int axis) {
+  const auto rank = static_cast<int>(shape.size());
+  const int end = axis == Parameter::every_axis ? rank : axis < 0 ? axis + rank : axis;
+  if (end < 0 || end > rank) return std::nullopt;
+  std::int64_t count = 1;
+  for (const std::int64_t size : std::span(shape.begin(), end)) {
+    if (__builtin_mul_overflow(count, size, &count)) return std::nullopt;
+  }
+  return count;
+}
+
 inline bool dtypes_are_tied(const FastCheck& fast_check, const Argument* arguments) {
   if (!fast_check.covers_dtypes) return false;
   for (const auto [a, b] : fast_check.equal_dtypes) {
@@ -64,6 +82,9 @@ inline bool sizes_are_tied(const FastCheck& fast_check, const Argument* argument
     for (const std::int64_t size : arguments[b].view->shape()) {
       if (unlikely(size != *needed++)) return false;
     }
+  }
+  for (const auto& [a, b] : fast_check.equal_axes) {
+    if (unlikely(!std::ranges::equal(sizes_at(a, arguments), sizes_at(b, arguments)))) return false;
   }
   for (const FastCheck::SizeTie& tie : fast_check.equal_sizes) {
     std::int64_t needed = tie.number;
@@ -84,6 +105,11 @@ inline bool find_plain_value(const FastCheck::Derived& test, const View* view,
                              std::int64_t& value) {
   if (unlikely(view == nullptr) || unlikely((view->traits().bits & Traits::irregular) != 0))
     return false;
+  if (unlikely(test.is_count)) {
+    const std::optional<std::int64_t> count = count_before(view->shape(), test.source.axis);
+    value = count.value_or(0);
+    return count && !test.may_broadcast;
+  }
   const std::size_t rank = view->shape().size();
   const std::size_t axis = test.source.axis + (test.source.axis < 0 ? rank : 0);
   if (unlikely(axis >= rank)) return false;

@@ -1,5 +1,6 @@
 #include <strideguard/detail/text.hpp>
 
+#include "fast_tests.hpp"
 #include "rules.hpp"
 #include "sizes.hpp"
 
@@ -36,6 +37,27 @@ void for_each_listed_axis(const Call& call, std::size_t position, const Visit& v
   }
 }
 
+/// The sizes that a tensor's shared ellipsis stands for, if it has one.
+std::optional<std::span<const std::int64_t>> ellipsis_of(const Call& call, std::size_t position) {
+  const Parameter& parameter = call.parameters[position];
+  const View* view = parameter.ellipsis_slot >= 0 ? call.tensor(position) : nullptr;
+  if (view == nullptr || !has_listed_rank(*view, parameter)) return std::nullopt;
+  return std::span(view->shape().begin() + parameter.before_ellipsis,
+                   view->rank() - parameter.listed_axes);
+}
+
+/// The tensor that gives this one's ellipsis its sizes: the first that has it and is not broadcast.
+std::optional<std::size_t> ellipsis_source(const Call& call, std::size_t position) {
+  if (!ellipsis_of(call, position)) return std::nullopt;
+  for (std::size_t other = 0; other < call.size(); ++other) {
+    const Parameter& its = call.parameters[other];
+    if (its.ellipsis_slot == call.parameters[position].ellipsis_slot && !its.broadcast &&
+        ellipsis_of(call, other))
+      return other;
+  }
+  return std::nullopt;
+}
+
 /// The value of a scalar or size that a shape names.
 std::optional<std::int64_t> named_size(const Call& call, std::size_t position) {
   const Parameter& parameter = call.parameters[position];
@@ -47,7 +69,10 @@ std::optional<std::int64_t> named_size(const Call& call, std::size_t position) {
   }
   for (const std::size_t source : parameter.sources) {
     const View* view = call.tensor(source);
-    const std::optional<int> axis = view ? find_axis(parameter.axis, view->rank()) : std::nullopt;
+    if (view != nullptr && parameter.is_count && !call.parameters[source].broadcast)
+      return count_before(view->shape(), parameter.axis);
+    const std::optional<int> axis =
+        view && !parameter.is_count ? find_axis(parameter.axis, view->rank()) : std::nullopt;
     if (!axis || (call.parameters[source].broadcast && view->shape()[*axis] == 1)) continue;
     return view->shape()[*axis];
   }
@@ -107,13 +132,45 @@ class ShapeRule {
     }
     for_each_listed_axis(call_, position, [this](const ListedAxis& listed) {
       const std::optional<std::int64_t> size = broadcast_size(listed, sizes_);
-      if (size > 1) check_broadcast(listed, *size);
+      if (size > 1) check_broadcast(listed.position, listed.axis, *size);
       const bool is_open = listed.may_broadcast && !listed.expression.is_known(sizes_);
       if (!size && !is_open && !matches(listed)) report_size(listed);
     });
+    if (const auto source = ellipsis_source(call_, position)) check_ellipsis(position, *source);
+    for (const std::size_t source : parameter.shape_sources) check_same_shape(position, source);
   }
 
  private:
+  void check_ellipsis(std::size_t position, std::size_t source) {
+    const Parameter& parameter = call_.parameters[position];
+    const std::span<const std::int64_t> own = *ellipsis_of(call_, position);
+    const std::span<const std::int64_t> needed = *ellipsis_of(call_, source);
+    const auto matches = [&](std::int64_t size, std::int64_t other) {
+      return size == other || (parameter.broadcast && size == 1);
+    };
+    if (!std::ranges::equal(own, needed, matches)) {
+      Dims sizes;
+      std::ranges::copy(needed, std::back_inserter(sizes));
+      return report_tensor(
+          position, concat(", where ", (*parameter.shape)[parameter.before_ellipsis].text, " is ",
+                           shape_text(sizes), " in ", call_.name(source)));
+    }
+    for (int i = 0; i < std::ssize(own); ++i) {
+      if (needed[i] > own[i]) check_broadcast(position, parameter.before_ellipsis + i, needed[i]);
+    }
+  }
+
+  void check_same_shape(std::size_t position, std::size_t source) {
+    const View* view = call_.tensor(position);
+    const View* other = call_.tensor(source);
+    if (view == nullptr || other == nullptr || view->shape() == other->shape()) return;
+    findings_.push_back(call_.about(
+        position, {.rule = Rule::shape,
+                   .message = concat("the kernel needs the shape of ", call_.name(source),
+                                     ", which is ", shape_text(other->shape()), "."),
+                   .fix = "pass a tensor of that shape"}));
+  }
+
   bool matches(const ListedAxis& listed) const {
     const SizeExpression& expression = listed.expression;
     if (!expression.is_known(sizes_)) {
@@ -137,19 +194,19 @@ class ShapeRule {
     return first == listed.size;
   }
 
-  void check_broadcast(const ListedAxis& listed, std::int64_t size) {
-    if (call_.tensor(listed.position)->empty()) return;
+  void check_broadcast(std::size_t position, int axis, std::int64_t size) {
+    if (call_.tensor(position)->empty()) return;
     const auto report = [&](Finding finding) {
       finding.message =
-          concat("axis ", listed.axis, " is broadcast from size 1 to ", size, finding.message);
-      findings_.push_back(call_.about(listed.position, std::move(finding)));
+          concat("axis ", axis, " is broadcast from size 1 to ", size, finding.message);
+      findings_.push_back(call_.about(position, std::move(finding)));
     };
-    if (call_.parameters[listed.position].is_written()) {
+    if (call_.parameters[position].is_written()) {
       return report({.rule = Rule::self_overlap,
                      .message = ", so the kernel would write each element that many times.",
                      .fix = "pass a tensor of the full shape"});
     }
-    if (takes_zero_stride(call_, listed.position, listed.axis)) return;
+    if (takes_zero_stride(call_, position, axis)) return;
     report({.rule = Rule::layout,
             .message = ", and the kernel takes no stride for it that could be 0.",
             .fix = "pass an expanded copy",
@@ -211,6 +268,15 @@ Dims broadcast_shape(const Call& call, std::size_t position) {
   for_each_listed_axis(call, position, [&](const ListedAxis& listed) {
     shape[listed.axis] = broadcast_size(listed, sizes).value_or(listed.size);
   });
+  const std::optional<std::size_t> source = ellipsis_source(call, position);
+  if (!source || ellipsis_of(call, *source)->size() != ellipsis_of(call, position)->size())
+    return shape;
+  int axis = call.parameters[position].before_ellipsis;
+  const std::span<const std::int64_t> needed = *ellipsis_of(call, *source);
+  for (const std::int64_t size : needed) {
+    if (shape[axis] == 1) shape[axis] = size;
+    ++axis;
+  }
   return shape;
 }
 

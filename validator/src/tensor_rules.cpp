@@ -144,7 +144,8 @@ class TensorRules {
 void check_tensor(const Call& call, std::size_t position, Device device, Findings& findings) {
   if (call.tensor(position) != nullptr) {
     TensorRules(call, position, findings).check(device);
-  } else if (!call.parameters[position].optional) {
+  } else if (!call.parameters[position].optional && !call.parameters[position].inferred) {
+    // A signature cannot say `optional`, so there the caller's null pointer is taken at its word.
     findings.push_back(call.about(position, {.rule = Rule::null,
                                              .message = "the kernel needs a tensor here.",
                                              .fix = "pass one, or declare it optional"}));

@@ -18,14 +18,18 @@ Contract read_contract(const std::filesystem::path& path);
 namespace detail {
 
 /// In the order of the enum.
-inline constexpr auto role_names =
-    std::to_array<std::string_view>({"in", "out", "inout", "scalar", "stride", "size"});
+inline constexpr auto role_names = std::to_array<std::string_view>(
+    {"in", "out", "inout", "scalar", "stride", "size", "undeclared"});
 
-/// As JSON, with a line for each parameter. One that is undeclared is written as a scalar.
+/// As JSON, with a line for each parameter.
 std::string contract_text(const Contract& contract);
 
-/// A file of text in UTF-8 or UTF-16, as UTF-8. Throws FormatError, at once if it is too long.
-std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
+/// A file's bytes. Throws FormatError, at once if `is_text` holds of them and they are too many.
+Bytes read_file(const std::filesystem::path& path, std::size_t max_text_bytes,
+                bool (*is_text)(std::string_view));
+
+/// Text in UTF-8 or UTF-16, as UTF-8.
+std::string as_text(const Bytes& bytes);
 
 /// One entry of "args" on its own, which messages call `place`. Its references are not followed.
 Parameter parse_parameter(std::string_view json, std::string place);

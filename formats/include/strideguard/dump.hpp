@@ -97,6 +97,8 @@ struct Dump {
   /// Its objects refer to one another so much that each is listed along one path only.
   bool has_more_paths = false;
   std::map<std::string, std::string> metadata{};  ///< Of a safetensors file.
+  std::map<std::string, std::string>
+      launch{};                       ///< Of a refused launch: see RefusedLaunch::options.
   std::vector<std::string> shards{};  ///< If it was read through an index: the files, beside that.
   std::shared_ptr<const detail::PickledForm> pickled{};  ///< What surrounds the tensors.
 };

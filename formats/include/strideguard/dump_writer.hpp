@@ -27,6 +27,7 @@ struct ViewDumpOptions {
   Fetch fetch{};  ///< Needed for views that are not on the host.
   /// If their memory comes to more than this, the views are written without values.
   std::int64_t max_bytes = INT64_MAX;
+  std::map<std::string, std::string> launch{};  ///< What Dump::launch is to have.
 };
 
 /// Writes views as torch.save would a dict of them, with their strides, their sharing and their

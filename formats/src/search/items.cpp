@@ -18,7 +18,7 @@ using TorchFolders = std::map<std::string_view, std::size_t>;
 bool is_torch_record(std::string_view name) {
   constexpr auto files = std::to_array<std::string_view>(
       {pickle_name, "constants.pkl", "traced_inputs.pkl", "bytecode.pkl", true_views_record,
-       "version", "byteorder", ".format_version", ".storage_alignment"});
+       launch_record, "version", "byteorder", ".format_version", ".storage_alignment"});
   constexpr auto folders = std::to_array<std::string_view>(
       {"constants/", "traced_inputs/", "bytecode/", "code/", "extra/", ".data/"});
   return std::ranges::count(files, name) > 0 ||

@@ -7,6 +7,7 @@
 
 #include <strideguard/dump_writer.hpp>
 
+#include "json.hpp"
 #include "values/elements.hpp"
 #include "values/numbers.hpp"
 #include "write/losses.hpp"
@@ -151,6 +152,7 @@ class ViewWriter {
     const bool differ = loadable != true_views;
     archive_.add_pickle("data.pkl", std::move(loadable));
     if (differ) archive_.add_pickle(true_views_record, std::move(true_views));
+    if (!options_.launch.empty()) archive_.add_pickle(launch_record, json_text(options_.launch));
     archive_.write(path);
     return losses_.sentences();
   }

@@ -39,6 +39,9 @@ struct Argument {
 
   Kind kind = Kind::absent;
   bool beyond_int64 = false;  ///< `integer` holds the bits of a uint64 of 2^63 or more.
+  /// For an integer from stride(): the position of its tensor, or else -1, and the axis.
+  std::int16_t stride_of = -1;
+  std::int16_t axis = 0;
   const View* view = nullptr;
   std::int64_t integer = 0;  ///< For Kind::real, the bits of real().
 };

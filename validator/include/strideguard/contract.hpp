@@ -24,6 +24,9 @@ class Contract {
   std::span<const Parameter> parameters() const { return parameters_; }
   const detail::FastCheck& fast_check() const { return fast_check_; }
 
+  /// A sentence for each name in its shapes that is used only once, and so may be misspelt.
+  std::vector<std::string> warnings() const;
+
   bool has_lists() const { return has_lists_; }
   /// The contract with each list "x" replaced by members "x.0", "x.1" and so on. Members go with
   /// those of the same index in other lists; so do names and dtype variables that only lists use.

@@ -53,6 +53,9 @@ class TensorDeclaration : public detail::Declaration<TensorDeclaration> {
   TensorDeclaration& shape(Extents... extents) {
     return set(parameter_.shape, std::vector<Extent>{Extent(std::move(extents))...});
   }
+  TensorDeclaration& same_shape(std::string tensor) {
+    return set(parameter_.same_shape, std::vector{std::move(tensor)});
+  }
   TensorDeclaration& broadcast() { return set(parameter_.broadcast, true); }
 
   TensorDeclaration& column_major() { return layout(Layout::Kind::column_major); }
@@ -96,8 +99,8 @@ class ScalarDeclaration : public detail::Declaration<ScalarDeclaration> {
 /// A stride or size, which the launcher fills in.
 class DerivedDeclaration {
  public:
-  DerivedDeclaration(Role role, std::vector<std::string> of, int axis)
-      : parameter_{.role = role, .of = std::move(of), .axis = axis} {}
+  DerivedDeclaration(Role role, std::vector<std::string> of, int axis, bool is_count = false)
+      : parameter_{.role = role, .of = std::move(of), .axis = axis, .is_count = is_count} {}
   operator Parameter() const { return parameter_; }
 
   DerivedDeclaration& scale(std::int64_t factor) {
@@ -136,6 +139,16 @@ inline DerivedDeclaration size_of(std::string tensor, int axis) {
 }
 inline DerivedDeclaration size_of(std::initializer_list<std::string> tensors, int axis) {
   return {Role::size, tensors, axis};
+}
+
+/// The number of a tensor's elements, or with an axis, the product of the sizes before that axis.
+/// So count_of("x", -1) is the number of its rows.
+inline DerivedDeclaration count_of(std::string tensor, int axis = Parameter::every_axis) {
+  return {Role::size, {std::move(tensor)}, axis, true};
+}
+inline DerivedDeclaration count_of(std::initializer_list<std::string> tensors,
+                                   int axis = Parameter::every_axis) {
+  return {Role::size, tensors, axis, true};
 }
 
 }  // namespace strideguard

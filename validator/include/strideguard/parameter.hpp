@@ -27,14 +27,15 @@ enum class Role : std::uint8_t {
 };
 
 /// One entry of a declared shape: a number, a name that arguments share, an expression such as
-/// "n + 1" or ">= n", or "..." for any axes.
+/// "n + 1" or ">= n", or an ellipsis for any number of axes. Tensors share the axes of "..." and of
+/// a named one such as "batch...", and not those of "_...".
 struct Extent {
   template <std::integral Integer>
   Extent(Integer size) : text(std::to_string(size)) {}
   Extent(std::string written) : text(std::move(written)) {}
   Extent(const char* written) : text(written) {}
 
-  bool is_ellipsis() const { return text == std::string_view("..."); }
+  bool is_ellipsis() const { return text.ends_with("..."); }
 
   std::string text;
   detail::SizeExpression expression;  ///< Set by Contract.
@@ -54,7 +55,8 @@ struct Parameter {
 
   // Tensors.
   std::optional<std::vector<Extent>> shape{};
-  bool broadcast = false;  ///< An axis of size 1 matches any entry of the shape.
+  std::vector<std::string> same_shape{};  ///< The tensors whose shape it has.
+  bool broadcast = false;                 ///< An axis of size 1 matches any entry of the shape.
   Layout layout{};
   std::int64_t align = 1;    ///< Bytes that divide the address, besides the element's size.
   int index_bits = 64;       ///< Of the signed offsets that the kernel computes.
@@ -70,18 +72,24 @@ struct Parameter {
   // Strides and sizes.
   std::vector<std::string> of{};
   int axis = 0;
+  /// A size that is the product of the sizes before `axis`, which may be `every_axis`.
+  bool is_count = false;
+  static constexpr int every_axis = INT32_MAX;
   std::int64_t scale = 1;  ///< Multiplies the value: the element's size gives a stride in bytes.
 
   /// The C++ type of a parameter that is a number, which its value must fit.
   std::optional<Dtype> value_type{};
 
   // Set by Contract.
-  std::vector<std::size_t> sources{};  ///< The positions of `of`, or of `promote`.
-  std::vector<std::size_t> aliases{};  ///< The positions of `may_alias`.
-  int listed_axes = 0;                 ///< The entries of the shape, without "...".
-  bool open_shape = false;             ///< The shape holds "...".
-  int slot = -1;                       ///< Of a scalar or size that a shape names.
-  int dtype_slot = -1;                 ///< Of the dtype variable.
+  std::vector<std::size_t> sources{};        ///< The positions of `of`, or of `promote`.
+  std::vector<std::size_t> aliases{};        ///< The positions of `may_alias`.
+  std::vector<std::size_t> shape_sources{};  ///< The positions of `same_shape`.
+  int listed_axes = 0;                       ///< The entries of the shape, without "...".
+  bool open_shape = false;                   ///< The shape holds "...".
+  int before_ellipsis = 0;                   ///< The entries before that.
+  int ellipsis_slot = -1;                    ///< Of that, unless it is not shared.
+  int slot = -1;                             ///< Of a scalar or size that a shape names.
+  int dtype_slot = -1;                       ///< Of the dtype variable.
 
   bool is_tensor() const { return role == Role::in || is_written(); }
   bool is_written() const { return role == Role::out || role == Role::inout; }

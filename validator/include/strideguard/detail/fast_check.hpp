@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory_resource>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <strideguard/parameter.hpp>
@@ -49,6 +50,7 @@ struct FastCheck {
     std::uint32_t position;
     std::uint8_t bytes;
     bool is_size;
+    bool is_count;
     bool may_broadcast;
     bool last;  ///< Of those at this position.
   };
@@ -60,6 +62,13 @@ struct FastCheck {
 
   struct Disjoint : Pair {
     bool may_be_identical;
+  };
+
+  /// Some neighbouring axes of the tensor at a position: all but the first and the last few.
+  struct Axes {
+    std::uint32_t position;
+    std::int32_t before;
+    std::int32_t after;
   };
 
   /// An axis, and what it must equal.
@@ -91,9 +100,10 @@ struct FastCheck {
   std::pmr::vector<Derived> derived;
   std::pmr::vector<Pair> equal_dtypes;
   std::pmr::vector<Pair> equal_shapes;
+  std::pmr::vector<std::pair<Axes, Axes>> equal_axes;
   std::pmr::vector<SizeTie> equal_sizes;
   std::pmr::vector<Disjoint> disjoint;
-  // Whether those last four say all that the contract does.
+  // Whether those last five say all that the contract does.
   bool covers_dtypes = true;
   bool covers_shapes = true;
   bool covers_aliasing = true;
