@@ -13,17 +13,20 @@ namespace {
 
 namespace fs = std::filesystem;
 using detail::concat;
+using Options = std::map<std::string, std::string>;
 
 std::vector<std::string> write_values(const fs::path& path, std::span<const View> views,
-                                      Stream stream, std::int64_t max_bytes) {
+                                      Stream stream, std::int64_t max_bytes,
+                                      const Options& launch = {}) {
   const auto fetch = [stream](Device device, void* to, const void* from, std::int64_t bytes) {
     detail::fetch(device, to, from, bytes, stream);
   };
-  return write_views(path, views, {fetch, max_bytes});
+  return write_views(path, views, {fetch, max_bytes, launch});
 }
 
-std::vector<std::string> write_layouts(const fs::path& path, std::span<const View> views) {
-  return write_views(path, views, {.max_bytes = 0});
+std::vector<std::string> write_layouts(const fs::path& path, std::span<const View> views,
+                                       const Options& launch = {}) {
+  return write_views(path, views, {.max_bytes = 0, .launch = launch});
 }
 
 /// "ops_add_float-4021-0.pt", which does not exist yet.
@@ -54,7 +57,8 @@ std::string save(const RefusedLaunch& launch, const fs::path& folder, std::int64
     try {
       if (launch.device != Device::host()) synchronize(launch.stream);
       std::string remark = concat("its tensors are in ", path.string());
-      for (const std::string& loss : write_values(path, launch.tensors, launch.stream, max_bytes)) {
+      for (const std::string& loss :
+           write_values(path, launch.tensors, launch.stream, max_bytes, launch.options)) {
         remark += concat(remark.ends_with('.') ? " " : ". ", loss);
       }
       return remark;
@@ -62,7 +66,7 @@ std::string save(const RefusedLaunch& launch, const fs::path& folder, std::int64
       why_not = error.what();
     }
   }
-  write_layouts(path, launch.tensors);
+  write_layouts(path, launch.tensors, launch.options);
   return concat("its tensors are in ", path.string(), ", without values: ", why_not);
 }
 

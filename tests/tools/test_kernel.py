@@ -84,7 +84,7 @@ def test_null_and_unknown_arguments(run, layouts):
 
     assert verdict("optional_bias", "null,out") == ("safe", 0)
     assert verdict("optional_bias", "y, null") == ("wrong", 1)
-    assert verdict("takes_struct", "?") == ("undecided", 0)
+    assert verdict("takes_accessors", "?,?") == ("undecided", 0)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -119,9 +119,11 @@ def test_wrong_usage_names_its_cause(run, layouts, options, words):
     assert words in result.errors
 
 
-def test_the_printed_contract_is_one_to_keep(run, layouts):
-    built = Path(IR).with_suffix(".json")  # By strideguard_infer_contract().
-    assert run("--kernel", f"{IR}:copy_rows", "--print-contract").text == built.read_text()
+def test_the_printed_contract_is_one_to_keep(run, layouts, tmp_path):
+    command = ["--kernel", f"{IR}:copy_rows", "--print-contract"]
+    assert "pitch may be or hold a stride" in run(*command).errors
+    built = tmp_path / "contract.json"
+    built.write_text(run(*command, "--args", "x,out,x.stride(-2),cols").text)
     assert run(layouts(x=[24, 1]), "--contract", built, "--scalar", "pitch=24").status == 0
     assert run(layouts(x=[24, 1]), "--contract", built, "--scalar", "pitch=8").status == 1
     assert run(layouts(x=[1, 2048]), "--contract", built).status == 1
@@ -156,3 +158,29 @@ def test_an_origin_that_does_not_exist_is_an_error(run, layouts, pitch, complain
     result = run(layouts(x=[24, 1]), "--kernel", f"{IR}:copy_rows", *launch)
     assert result.status == 2
     assert complaint in " ".join((result.text + result.errors).split())
+
+
+@pytest.mark.parametrize(
+    ("strides", "verdict"), [("16:x.stride(0),20:x.stride(1)", "safe"), ("16:8,20:1", "suspect")]
+)
+def test_a_struct_is_given_by_offsets(run, layouts, strides, verdict):
+    arguments = f"{{0:x,{strides}}},{{0:out,12:8,16:8}}"
+    launch = ["--grid", "2048", "--block", "32", "--args", arguments, "--json"]
+    result = run(layouts(x=[1, 2048]), "--kernel", f"{IR}:takes_accessors", *launch)
+    assert json.loads(result.text)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("first", "complaint"),
+    [
+        ("y", "stands for a struct"),
+        ("{0:y,24:1}", "byte 24 of a struct of 24 bytes"),
+        ("{0:y,0:y}", "byte 0 twice"),
+        ("{y}", "by its offset in bytes"),
+        ("{0:y,16:0.5}", "must be an integer"),
+    ],
+)
+def test_a_struct_that_does_not_fit_is_an_error(run, layouts, first, complaint):
+    result = run(layouts(), "--kernel", f"{IR}:takes_accessors", *FLAT, "--args", f"{first},?")
+    assert result.status == 2
+    assert complaint in " ".join(result.errors.split())

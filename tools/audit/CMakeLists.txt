@@ -6,6 +6,8 @@ add_library(strideguard_audit STATIC
   flat_read.cpp
   flat_read_text.cpp
   kernel.cpp
+  kernel_arguments.cpp
+  kernel_file.cpp
   launch.cpp
   no_contract.cpp
   selection.cpp

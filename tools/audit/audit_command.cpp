@@ -9,6 +9,7 @@
 #include "fix.hpp"
 #include "flat_read.hpp"
 #include "kernel.hpp"
+#include "kernel_file.hpp"
 #include "launch.hpp"
 #include "output.hpp"
 #include "selection.hpp"
@@ -66,7 +67,7 @@ class Audit {
  public:
   explicit Audit(const Options& options)
       : options_(options), selection_(options.names, options.explained), output_(options.as_json) {
-    if (options.kernel.path) kernel_.emplace(options.kernel);
+    if (!options.kernel.is_partial()) kernel_.emplace(options.kernel);
     if (!options.contract) return;
     if (const auto failure =
             failure_of([&] { contract_.emplace(read_contract(*options.contract)); })) {
@@ -90,7 +91,7 @@ class Audit {
     }
     print_files();
     for (const std::string& complaint : complaints) output_.complain(complaint);
-    return output_.finish(kernel_ ? kernel_->worst_verdict() : "");
+    return output_.finish(worst_ ? to_string(*worst_) : "");
   }
 
  private:
@@ -131,7 +132,8 @@ class Audit {
 
   /// Each dump is one launch, but those of one bare tensor, such as .npy, make one together.
   void judge(AuditedFile& file) {
-    if (!contract_ && !kernel_) return hold_to_contiguous(file);
+    if (!contract_ && !kernel_) return judge_as_recorded(file);
+    if (contract_) std::ranges::copy(contract_->warnings(), std::back_inserter(file.report.notes));
     // If one tensor is all that the kernel takes, each is a launch of its own.
     const bool takes_one =
         kernel_ ? kernel_->tensor_count() == 1
@@ -144,10 +146,38 @@ class Audit {
     if (!options_.fix) file.dump = {};
   }
 
+  /// A dump of a refused launch tells what the options do not. With no code for it, or for any
+  /// other dump, the tensors are to be contiguous.
+  void judge_as_recorded(AuditedFile& file) {
+    const KernelOptions whole = options_.kernel.completed_by(file.dump);
+    if (!whole.path) return hold_to_contiguous(file);
+    const bool is_asked = options_.kernel.path.has_value();
+    const std::optional<std::string> failure = failure_of([&] {
+      // The path comes from the dump, so it must be no pipe and no device.
+      if (std::error_code ignored;
+          !is_asked && !std::filesystem::is_regular_file(kernel_path(*whole.path), ignored))
+        throw InvalidArgument(concat("there is no file ",
+                                     detail::printable(kernel_path(*whole.path)),
+                                     "; name it with --kernel"));
+      count(KernelCheck(whole).judge(std::array{&file}));
+    });
+    if (is_asked) {
+      file.report.error = failure;
+    } else if (failure) {
+      file.report.notes.push_back(concat("Its launch is not judged: ", *failure));
+      hold_to_contiguous(file);
+    } else {
+      file.report.notes.push_back(concat("Its launch is judged by the kernel that is now in ",
+                                         detail::printable(kernel_path(*whole.path)), "."));
+    }
+  }
+
+  void count(Verdict verdict) { worst_ = std::max(worst_.value_or(verdict), verdict); }
+
   void judge_launch(std::span<AuditedFile* const> launch) {
     FileReport& last = launch.back()->report;
     last.error = failure_of([&] {
-      if (kernel_) return kernel_->judge(launch);
+      if (kernel_) return count(kernel_->judge(launch));
       last.findings = hold_to_contract(launch, *contract_, scalars_);
     });
   }
@@ -159,6 +189,7 @@ class Audit {
   const Options& options_;
   std::optional<Contract> contract_;
   std::optional<KernelCheck> kernel_;
+  std::optional<Verdict> worst_;
   Scalars scalars_;
   Selection selection_;
   Output output_;
@@ -181,20 +212,21 @@ int audit_command(std::span<char*> arguments) {
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false)
       ->needs(contract);
-  CLI::Option* kernel = app.add_option("--kernel", options.kernel.path,
-                                       "Judge a launch of this kernel, from its LLVM IR")
-                            ->type_name("K.ll[:NAME]")
-                            ->excludes(contract);
+  CLI::Option* kernel =
+      app.add_option("--kernel", options.kernel.path,
+                     "Judge a launch of this kernel, from its LLVM IR, its PTX or a binary")
+          ->type_name("CODE[:NAME]")
+          ->excludes(contract);
   app.add_option("--grid", options.kernel.grid, "Its grid")->type_name("X[,Y,Z]")->needs(kernel);
-  app.add_option("--block", options.kernel.block, "Its block, unless the IR fixes that")
+  app.add_option("--block", options.kernel.block, "Its block, unless the code fixes that")
       ->type_name("X[,Y,Z]")
       ->needs(kernel);
   app.add_option("--args", options.kernel.arguments,
-                 "Its arguments in order: tensors' names, numbers, null, or ? if unknown")
+                 "Its arguments in order: tensors' names, numbers, {OFFSET:VALUE,...}, null, or ?")
       ->type_name("A,B,...")
       ->needs(kernel);
   app.add_flag("--print-contract", options.prints_contract,
-               "Print the contract that the IR implies, and read no dump")
+               "Print the contract that the code implies, and read no dump")
       ->needs(kernel);
   app.add_option("--name", options.names, "Only the tensors that match; may be repeated")
       ->type_name("GLOB")
@@ -216,7 +248,14 @@ int audit_command(std::span<char*> arguments) {
   app.footer(footer);
   if (const std::optional<int> status = parse(app, arguments)) return *status;
   if (options.prints_contract) {
-    std::cout << inferred_contract(options.kernel);
+    const Contract draft = inferred_contract(options.kernel);
+    std::cout << detail::contract_text(draft);
+    for (const Parameter& each : draft.parameters()) {
+      if (each.role != Role::undeclared) continue;
+      std::cerr << "stride-audit: " << detail::printable(each.name)
+                << " may be or hold a stride, which this contract does not check. State a stride "
+                   "in --args, as in x.stride(0).\n";
+    }
     return once_written(clean);
   }
   if (options.paths.empty()) throw InvalidArgument("FILE is required; try --help");

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include <strideguard/ir/judge.hpp>
+#include <strideguard/contract.hpp>
 
 #include "audit.hpp"
+#include "kernel_arguments.hpp"
 
-// Judging dumped tensors against a kernel's LLVM IR.
+// Judging dumped tensors against a kernel's code.
 
 namespace strideguard::audit {
 
@@ -19,10 +20,15 @@ struct KernelOptions {
   std::optional<std::string> grid;
   std::optional<std::string> block;
   std::optional<std::string> arguments;
+
+  /// Whether a dump has to tell the launch.
+  bool is_partial() const { return !path || !grid; }
+  /// With what a dump of a refused launch has recorded, in place of what was not typed.
+  KernelOptions completed_by(const Dump& dump) const;
 };
 
-/// As JSON. Throws Error.
-std::string inferred_contract(const KernelOptions& options);
+/// Throws Error.
+Contract inferred_contract(const KernelOptions& options);
 
 class KernelCheck {
  public:
@@ -30,21 +36,14 @@ class KernelCheck {
   explicit KernelCheck(const KernelOptions& options);
 
   std::size_t tensor_count() const;
-  /// Adds verdicts and findings to the reports of one launch's files. Throws Error.
-  void judge(std::span<AuditedFile* const> files);
-  /// Empty if no launch was judged.
-  std::string_view worst_verdict() const { return worst_ ? to_string(*worst_) : ""; }
+  /// Adds verdicts and findings to the reports of one launch's files, and returns the worst. Throws
+  /// Error.
+  Verdict judge(std::span<AuditedFile* const> files);
 
  private:
-  bool names_tensor(std::size_t position) const;
-  /// Puts in the strides and sizes that --args names, and returns the origin of each argument.
-  std::vector<ir::Origin> fill_in_stated(std::span<Argument> arguments) const;
-
   ir::Summary summary_;
   ir::Launch launch_;
-  std::vector<std::string> words_;
-  std::vector<Argument> scalars_;  ///< For each parameter; absent for a tensor.
-  std::optional<Verdict> worst_;
+  std::vector<Word> words_;  ///< For each of the summary's parameters.
 };
 
 }  // namespace strideguard::audit
