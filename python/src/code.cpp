@@ -3,6 +3,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include <strideguard/detail/inferred.hpp>
+#include <strideguard/detail/text.hpp>
 
 #include "arguments.hpp"
 
@@ -18,6 +19,24 @@ void construct_code(InferredCode* self, const std::string& text, const Places& p
                     const std::vector<ir::Trust>& trust, std::int64_t blocks_per_program) {
   const nb::gil_scoped_release others_may_run;
   new (self) InferredCode(ir::summarize(text, {}, blocks_per_program), places, trust);
+}
+
+/// The same from PTX. A field of a struct has no place, and so is not known.
+InferredCode code_of_ptx(const std::string& ptx, const std::string& kernel, Places places,
+                         const std::vector<std::size_t>& pointers,
+                         const std::vector<ir::Trust>& trust) {
+  const nb::gil_scoped_release others_may_run;
+  std::vector<ir::Field> fields;
+  fields.reserve(pointers.size());
+  for (const std::size_t position : pointers) fields.push_back({position, 0});
+  ir::Summary summary = ir::summarize_ptx(ptx, kernel, fields);
+  if (places.size() == summary.arity()) {
+    for (const ir::Formal& formal : std::span(summary.parameters).subspan(places.size()))
+      places.emplace_back(detail::concat("byte ", formal.field->offset, " of ",
+                                         places[formal.field->position].first),
+                          std::nullopt);
+  }
+  return {std::move(summary), places, trust};
 }
 
 /// The worst verdict, and a row for each pointer.
@@ -77,6 +96,8 @@ void bind_code(nb::module_& module) {
       .def("__init__", construct_code, arg("llvm_ir"), arg("places"), arg("trust"),
            arg("blocks_per_program"))
       .def_static("unreadable", &InferredCode::unreadable)
+      .def_static("of_ptx", code_of_ptx)
+      .def_prop_ro("read_only", &InferredCode::read_only)
       .def_rw("general", &InferredCode::general)
       .def("judge", judge_values, arg(), arg(), arg(), arg("origins").none() = nb::none())
       .def_ro("serial", &InferredCode::serial)

@@ -25,6 +25,7 @@ Names shape_names(const Parameter& parameter) {
 Names named_tensors(const Parameter& parameter) {
   Names names = parameter.of;
   names.insert(names.end(), parameter.may_alias.begin(), parameter.may_alias.end());
+  names.insert(names.end(), parameter.same_shape.begin(), parameter.same_shape.end());
   return names;
 }
 
@@ -105,6 +106,7 @@ void bind_contracts(nb::module_& module) {
   nb::class_<Contract>(module, "Contract")
       .def("__init__", construct_contract)
       .def_prop_ro("kernel", &Contract::kernel)
+      .def("warnings", &Contract::warnings)
       .def_prop_ro(
           "parameters",
           [](const Contract& self) {

@@ -13,6 +13,7 @@ from ._errors import CudaError, Error, Finding, InvalidArgument, Refusal
 from ._guard.contract import Contract, read_contract
 from ._guard.declare import (
     Declaration,
+    count_of,
     in_,
     inout,
     out,
@@ -44,6 +45,7 @@ __all__ = [
     "check",
     "cmake_prefix",
     "contiguous",
+    "count_of",
     "distributed",
     "dot",
     "guard",

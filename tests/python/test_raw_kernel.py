@@ -106,6 +106,37 @@ def test_repair_replaces_or_fills_in_strides_and_writes_back(cupy):
 
 
 @pytest.mark.gpu
+@pytest.mark.llvm
+def test_a_raw_kernel_is_judged_from_its_ptx(cupy):
+    kernel, out = sg.guard(cupy.RawKernel(SOURCE, "scale")), cupy.zeros((5, 9), "f4")
+
+    def launch(x, rows=5):
+        kernel((rows,), (32,), (x, out, 2.0, 9, x.strides[0] // x.itemsize))
+
+    fused, transposed = cupy.random.rand(5, 27, dtype="f4"), cupy.random.rand(9, 5, dtype="f4").T
+    launch(fused[:, 9:18])
+    assert (out == 2 * fused[:, 9:18]).all()
+    assert refused(lambda: launch(cupy.zeros((6, 9), "f4"), 6)) == [("out", "out_of_bounds")]
+    assert refused(lambda: launch(transposed)) == [("x", "layout")]
+    with sg.policy("copy"):
+        launch(transposed)
+    assert (out == 2 * transposed).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.llvm
+def test_an_instance_of_a_template_with_cupys_headers(cupy):
+    source = """#include <cupy/complex.cuh>
+    template <class T> __global__ void fill(T* out, int n) { if (threadIdx.x < n) out[threadIdx.x] = 1; }
+    """
+    module = cupy.RawModule(code=source, name_expressions=["fill<float>"])
+    kernel, out = sg.guard(module.get_function("fill<float>")), cupy.zeros(9, "f4")
+    kernel((1,), (32,), (out, 9))
+    assert out.sum() == 9
+    assert refused(lambda: kernel((1,), (32,), (out, 10))) == [("out", "out_of_bounds")]
+
+
+@pytest.mark.gpu
 def test_a_repair_is_captured_on_the_given_stream(cupy):
     kernel, stream = scale(cupy, policy="copy"), cupy.cuda.Stream(non_blocking=True)
     x, out = cupy.ones((5, 1), "f4"), cupy.zeros((5, 9), "f4")

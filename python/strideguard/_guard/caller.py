@@ -3,7 +3,7 @@
 import sys
 import traceback
 
-_MACHINERY = {"strideguard", "torch", "triton", "cupy", "contextlib", "runpy"}
+_MACHINERY = {"strideguard", "torch", "triton", "cupy", "numba", "contextlib", "runpy"}
 
 
 def callers_line() -> tuple[str, int]:

@@ -14,7 +14,7 @@ Names: TypeAlias = str | Sequence[str]
 
 @dataclass(frozen=True)
 class Declaration:
-    """From in_(), out(), inout(), tensor(), scalar(), stride_of() or size_of()."""
+    """From in_(), out(), inout(), tensor(), scalar(), stride_of(), size_of() or count_of()."""
 
     parameter: _core.Parameter
     keys: Mapping[str, Any] | None = None  # As they were written in Python, if they were.
@@ -76,6 +76,11 @@ def stride_of(of: Names, axis: int | None = None, **keys: Any) -> Declaration:
 def size_of(of: Names, axis: int | None = None, **keys: Any) -> Declaration:
     """The size of an axis of a tensor, or of several that share it. With no axis, x.shape."""
     return _derived("size", of, axis, keys)
+
+
+def count_of(of: Names, axis: int | None = None, **keys: Any) -> Declaration:
+    """The number of a tensor's elements, or the product of its sizes before an axis."""
+    return _declare("count_of", "size", {"of": of, "axis": axis, "count": True, **keys})
 
 
 def _derived(role: str, of: Names, axis: int | None, keys: Mapping[str, Any]) -> Declaration:

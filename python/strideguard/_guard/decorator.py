@@ -27,15 +27,15 @@ def guard(
     kernel: Kernel, contract: ContractLike | None = None, /, **keywords: Keyword
 ) -> Kernel: ...
 def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
-    """Checks each launch of a Triton kernel or a CuPy RawKernel, and refuses or repairs it.
+    """Checks each launch of a kernel of Triton, CuPy or Numba, and refuses or repairs it.
 
-        @sg.guard                         # what a Triton kernel needs is read from its IR
+        @sg.guard                         # what the kernel needs is read from its code
         @sg.guard(x=sg.in_(layout="rows"), pitch=sg.stride_of("x", -2), policy="copy")
         @sg.guard("rms_norm.json")
 
     Keywords declare parameters by name, and add to a contract. Two more, `policy` and
-    `max_copy_bytes`, beat those of an sg.policy() block. For a Triton kernel, declarations add
-    to what is inferred, and `waive` names the tensors whose findings are to be let through.
+    `max_copy_bytes`, beat those of an sg.policy() block. Declarations add to what is inferred,
+    and `waive` names the tensors whose findings are to be let through.
     """
     is_contract = first is None or isinstance(first, Contract | Mapping | str | os.PathLike)
     if is_contract and contract is not None:
@@ -77,10 +77,7 @@ def _make_guard(
         raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
     follow_backward_passes()
     packages = {base.__module__.partition(".")[0] for base in type(kernel).__mro__}
-    is_triton = "triton" in packages and hasattr(kernel, "run")
-    if waived and not is_triton:
-        raise TypeError('waive is for a Triton kernel; use policy="off" in a declaration')
-    if is_triton:
+    if "triton" in packages and hasattr(kernel, "run"):
         from .._sources.triton.guard import TritonGuard
         from .._sources.triton.source import TritonSource
 
@@ -88,9 +85,17 @@ def _make_guard(
     if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
         from .._sources.cupy.guard import RawKernelGuard, RawKernelSource
 
-        return RawKernelGuard(kernel, RawKernelSource(kernel, contract, settings))
+        return RawKernelGuard(kernel, RawKernelSource(kernel, contract, settings), waived)
+    if "numba" in packages and hasattr(kernel, "forall"):
+        from .._sources.numba.guard import NumbaGuard
+
+        if contract.declarations:
+            raise TypeError(
+                "Numba compiles for each array's layout, so there is nothing to declare"
+            )
+        return NumbaGuard(kernel, settings, waived)
     raise TypeError(
-        f"sg.guard takes a Triton kernel or a CuPy RawKernel, not {type(kernel).__name__}. "
+        f"sg.guard takes a kernel of Triton, CuPy or Numba, not {type(kernel).__name__}. "
         "It goes above @triton.jit, @triton.autotune and @triton.heuristics."
     )
 

@@ -4,6 +4,7 @@ A source describes launches and runs them. It decides nothing. The native side a
 below once for a form or a specialisation, and remembers the answer.
 """
 
+import functools
 import itertools
 import logging
 import os
@@ -27,6 +28,20 @@ Args: TypeAlias = tuple[Any, ...]
 Kwargs: TypeAlias = dict[str, Any]
 
 _identities = itertools.count(1)
+
+
+@functools.lru_cache(1024)
+def _warn_once(message: str) -> None:
+    logging.getLogger("strideguard").warning("%s", message)
+
+
+def warn_of_unreadable(kernel: str, consequence: str, error: Exception) -> str:
+    """Logs that a kernel's code cannot be read, and returns the cause."""
+    cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
+    logging.getLogger("strideguard").warning(
+        "The code of %s cannot be read, so %s. The cause: %s", kernel, consequence, cause
+    )
+    return cause
 
 
 class Source(ABC):
@@ -108,6 +123,13 @@ class Source(ABC):
             return if_written
         return self.resolver.resolve(call, self.read_only(kernel, call))
 
+    def code_of_ptx(self, ptx: str, symbol: str, call: Call, waivers: Sequence[str]) -> _core.Code:
+        """For a kernel that has one parameter for each leaf of the call."""
+        leaves = list(call.leaves())
+        places = [(leaf.name, position) for position, leaf in enumerate(leaves)]
+        pointers = [i for i, leaf in enumerate(leaves) if isinstance(leaf.stand_in, _core.View)]
+        return _core.Code.of_ptx(ptx, symbol, places, pointers, self.resolver.trust(call, waivers))
+
     # What each source has to say of its own kernels.
 
     @abstractmethod
@@ -130,11 +152,10 @@ class Source(ABC):
 
     def learn(self, args: Args, kwargs: Kwargs) -> tuple[_core.Contract, tuple[str, ...], Any]:
         call = self.bind(args, kwargs)
-        return (
-            self.resolver.resolve(call),
-            tuple(leaf.name for leaf in call.leaves()),
-            self.device(),
-        )
+        contract = self.resolver.resolve(call)
+        for warning in contract.warnings():
+            _warn_once(warning)
+        return contract, tuple(leaf.name for leaf in call.leaves()), self.device()
 
     def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
         return self.contract_with_roles(kernel, self.bind(args, kwargs))

@@ -25,7 +25,6 @@ _NO_LAYOUT_METHODS = {
     *("size", "numel", "nelement", "dim", "ndimension", "element_size", "get_device"),
     *("is_floating_point", "is_complex"),
 }
-_LAYOUT = {"strides", "flags"}
 _LAYOUT_METHODS = {
     *("stride", "is_contiguous", "storage_offset", "data_ptr", "dim_order", "is_set_to"),
     *("untyped_storage", "storage"),
@@ -35,7 +34,7 @@ _SAME_SHAPE_METHODS = {
     *("float", "double", "half", "bfloat16", "int", "long"),
 }
 # Functions whose results depend on their arguments' values alone.
-_PURE_MODULES = {"math", "torch", "numpy", "np", "operator"}
+_PURE_MODULES = {"math", "torch", "numpy", "np", "cupy", "cp", "operator"}
 _PURE_FUNCTIONS = {
     *("min", "max", "abs", "sum", "pow", "round", "divmod", "int", "float", "bool", "str"),
     *("range", "zip", "enumerate", "sorted", "any", "all", "cdiv", "next_power_of_2", "constexpr"),
@@ -50,7 +49,9 @@ def attribute(owner: Value, name: str) -> Value:
             found: Value = axes(owner, are_strides=False)
         elif name in _NO_LAYOUT:
             found = Value()
-        elif name in _LAYOUT:
+        elif name == "strides":
+            found = axes(owner, are_strides=True, in_bytes=True)
+        elif name == "flags":
             found = about_layout([owner])
         else:
             like = owner if name == "data" else None
@@ -91,7 +92,7 @@ def function_result(
         parts = args if name == "zip" else [Value(), *args[:1]]
         return Zipped(**made_from(given), sequences=list(parts))
     if path[0] in _PURE_MODULES or name in _PURE_FUNCTIONS:
-        is_cast = name in ("int", "constexpr") and len(given) == 1
+        is_cast = name in ("int", "int32", "int64", "constexpr") and len(given) == 1
         return given[0] if is_cast else _view_or_mix(name, given)
     if len(path) > 1:
         return mixed(*given, is_unknown=True)
@@ -112,7 +113,12 @@ def sliced(sequence: Value, cut: slice) -> Value:
         sequence = only.sequence if isinstance(only, Starred) else sequence
     if isinstance(sequence, Axes):
         slices = (*sequence.slices, cut)
-        return axes(sequence.tensor, are_strides=sequence.are_strides, slices=slices)
+        return axes(
+            sequence.tensor,
+            are_strides=sequence.are_strides,
+            slices=slices,
+            in_bytes=sequence.in_bytes,
+        )
     if isinstance(sequence, Members) and not has_star(sequence):
         return members(sequence.members[cut])
     return mixed(sequence)

@@ -215,7 +215,7 @@ def item_of(owner: Value, index: Value) -> Value:
     if isinstance(owner, Members) and isinstance(key, int) and not calls.has_star(owner):
         return owner.members[key] if -len(owner.members) <= key < len(owner.members) else Value()
     if isinstance(owner, Axes) and not owner.slices:
-        return stride(owner.tensor, index)
+        return owner.at(index)
     item = Item(**made_from([owner, index]), sequence=owner, index=index)
     return item if key is VARIES else owner.parts.setdefault(("item", key), item)
 
@@ -226,9 +226,14 @@ def combined(left: Value, operator: ast.operator, right: Value) -> Value:
         isinstance(each, Members | Axes) for each in (left, right)
     ):
         return members([starred(left), starred(right)])
+    if isinstance(left, Stride) and left.unit is not None:
+        is_whole = isinstance(operator, ast.FloorDiv) and left.unit.constant == 1
+        if is_whole and not right.layouts:
+            return stride(left.tensor, left.axis, unit=right)
+        return computed(left, right)
     for one, factor in ((left, right), (right, left)):
         is_plain = not factor.layouts and not factor.is_unknown
-        if isinstance(operator, ast.Mult) and isinstance(one, Stride) and is_plain:
+        if isinstance(operator, ast.Mult) and isinstance(one, Stride) and not one.unit and is_plain:
             is_fixed = isinstance(factor.constant, int) and one.scale is not None
             return stride(one.tensor, one.axis, one.scale * factor.constant if is_fixed else None)
     return computed(left, right)

@@ -27,7 +27,6 @@ from .values import (
     Value,
     computed,
     mixed,
-    stride,
 )
 
 # The parameters that layers add: the heuristic for each, or None if it is from a config.
@@ -68,15 +67,19 @@ def origins_of(
     *,
     is_direct: bool,
     added: Added,
+    pick: Callable[[Launch], Launch] = lambda launch: launch,
 ) -> tuple[_core.Origins, Lasts, bool]:
-    """The origins, for how long they hold, and whether they depend on the frame's callers."""
+    """The origins, for how long they hold, and whether they depend on the frame's callers.
+
+    `pick` takes the kernel's own arguments from those of the call in the source.
+    """
     launch = (site and site.launch) or Launch([_unknown_rest()], {}, {}, frozenset())
-    resolver = _Resolver(launch, [frame] if frame else [])
+    resolver = _Resolver(pick(launch), [frame] if frame else [])
     origins = resolver.resolve(formals, call, is_direct, added)
     needs_callers = frame is not None and resolver.needs_callers()
     if frame is not None and needs_callers:
         frames = frames_from(frame)
-        resolver = _Resolver(launch_with_callers(frames) or launch, frames)
+        resolver = _Resolver(pick(launch_with_callers(frames) or launch), frames)
         origins = resolver.resolve(formals, call, is_direct, added)
     return _interned(origins), resolver.lasts, needs_callers
 
@@ -198,10 +201,7 @@ class _Resolver:
         chosen = functools.reduce(
             lambda so_far, cut: so_far[cut], sequence.slices, range(len(shape))
         )
-        return [
-            stride(sequence.tensor, Value(constant=axis)) if sequence.are_strides else Value()
-            for axis in chosen
-        ]
+        return [sequence.at(Value(constant=axis)) for axis in chosen]
 
     def _object(self, value: Value, lasts: Lasts) -> Any:
         """What a value really is, or VARIES if it is out of reach. If it has to be taken from the
@@ -302,6 +302,8 @@ class _Resolver:
         )
         kind = OriginKind.STRIDE if owners else OriginKind.FOREIGN_STRIDE
         axis = self._number(value.axis)
+        if value.unit is not None:
+            return self._origin_in_bytes(value, owners, axis)
         if axis is not None and (value.scale or 0) > 0 and (owners or alike):
             return Origin(kind, owners or alike, axis, value.scale or 1)
 
@@ -321,6 +323,18 @@ class _Resolver:
         if scale <= 0 or scale * strides[axis] != number:
             return self._vague_origin(computed(value))
         return self._origin_by_shape(tensor, owners, Origin(kind, (), axis, scale), number)
+
+    def _origin_in_bytes(self, value: Stride, owners: tuple[int, ...], axis: int | None) -> Origin:
+        """The origin of `x.strides[axis] // unit`."""
+        assert value.unit is not None
+        if not owners or axis is None:
+            return self._vague_origin(value)
+        itemsize = self._leaves[owners[0]][0].stand_in.itemsize
+        # Any other unit is taken for the element's size. The judge holds the value to that.
+        unit = value.unit.constant if type(value.unit.constant) is int else itemsize
+        if unit <= 0 or itemsize % unit != 0:
+            return self._vague_origin(computed(value))
+        return Origin(OriginKind.STRIDE, owners, axis, itemsize // unit)
 
     def _origin_out_of_sight(self, value: Stride, axis: int | None, number: int) -> Origin:
         """The origin of a stride of a parameter that is gone, as after `x = x.reshape(...)`.

@@ -64,10 +64,11 @@ class Stride(Value):
     tensor: Value
     axis: Value
     scale: int | None = 1
+    unit: Value | None = None  # If there is one, it is `tensor.strides[axis] // unit`, from bytes.
 
 
-def stride(tensor: Value, axis: Value, scale: int | None = 1) -> Stride:
-    return Stride(layouts=frozenset({tensor}), tensor=tensor, axis=axis, scale=scale)
+def stride(tensor: Value, axis: Value, scale: int | None = 1, unit: Value | None = None) -> Stride:
+    return Stride(layouts=frozenset({tensor}), tensor=tensor, axis=axis, scale=scale, unit=unit)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -77,11 +78,20 @@ class Axes(Value):
     tensor: Value
     are_strides: bool
     slices: tuple[slice, ...] = ()
+    in_bytes: bool = False  # It is `tensor.strides`, as NumPy and CuPy have it.
+
+    def at(self, axis: Value) -> Value:
+        unit = Value(constant=1) if self.in_bytes else None
+        return stride(self.tensor, axis, unit=unit) if self.are_strides else Value()
 
 
-def axes(tensor: Value, *, are_strides: bool, slices: tuple[slice, ...] = ()) -> Axes:
+def axes(
+    tensor: Value, *, are_strides: bool, slices: tuple[slice, ...] = (), in_bytes: bool = False
+) -> Axes:
     layouts = frozenset({tensor} if are_strides else ())
-    return Axes(layouts=layouts, tensor=tensor, are_strides=are_strides, slices=slices)
+    return Axes(
+        layouts=layouts, tensor=tensor, are_strides=are_strides, slices=slices, in_bytes=in_bytes
+    )
 
 
 @dataclass(eq=False, kw_only=True)

@@ -1,19 +1,27 @@
 """The guard of a CuPy RawKernel."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from ... import _core
 from ..._arrays.libraries import describe, library_named
 from ..._core import Other
 from ..._errors import InvalidArgument
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.guard import Guard
+from ..._guard.origins.flow import Launch
+from ..._guard.origins.resolve import Lasts, origins_of
+from ..._guard.origins.sites import CallSite
+from ..._guard.origins.values import Value, starred
 from ..._guard.policy import Settings
-from ..._guard.source import Source
+from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
 from .c_signature import CParameter, read_signature
+from .ptx import compile_to_ptx
 
 
 def _describe(value: Any) -> Any:
@@ -27,7 +35,10 @@ class RawKernelSource(Source):
     describe = staticmethod(_describe)
     none_is_safe = False
 
-    def __init__(self, kernel: Any, contract: Contract, settings: Settings) -> None:
+    def __init__(
+        self, kernel: Any, contract: Contract, settings: Settings, *, infers: bool = False
+    ) -> None:
+        self.declared = contract
         signature = read_signature(kernel.code or "", kernel.name)
         if signature is None and not contract.declarations:
             raise InvalidArgument(
@@ -37,7 +48,7 @@ class RawKernelSource(Source):
         self._parameters = signature or [CParameter(name) for name in contract.declarations]
         self.library = library_named("cupy")
         formals = [Formal(each.name, dtype=each.dtype) for each in self._parameters]
-        super().__init__(kernel.name, formals, contract, settings)
+        super().__init__(kernel.name, formals, contract, settings, infers=infers)
 
     def typed(self, given: tuple[Any, ...], filled_in: dict[str, Any]) -> tuple[Any, ...]:
         """CuPy hands over the bits of a scalar unconverted: a Python float as a double."""
@@ -77,8 +88,74 @@ class RawKernelSource(Source):
         return current
 
 
+def _members_of_args(launch: Launch) -> Launch:
+    """The kernel's arguments in `kernel(grid, block, args)`."""
+    given = launch.keywords.get("args") or (*launch.args[2:], Value(is_unknown=True))[0]
+    return dataclasses.replace(launch, args=[starred(given)], keywords={})
+
+
+class JudgedRawKernelSource(RawKernelSource):
+    """The kernel's PTX says what layouts it needs, as Triton's IR does."""
+
+    def __init__(
+        self, kernel: Any, plain: RawKernelSource, waivers: Sequence[str], architecture: str
+    ) -> None:
+        """Raises an error if there is no PTX, or if it cannot be read."""
+        super().__init__(kernel, plain.declared, plain.own_settings, infers=True)
+        self._ptx, self._symbol = compile_to_ptx(kernel, architecture)
+        self._waivers = waivers
+        self._codes: dict[Any, _core.Code] = {}
+        self.code(kernel, (0,) * len(self.formals), {})
+
+    def code(self, kernel: Any, args: Args, kwargs: Kwargs) -> tuple[_core.Code, int, bool]:
+        call = self.bind(args, kwargs)
+        form = tuple(isinstance(leaf.stand_in, _core.View) for leaf in call.leaves())
+        if form not in self._codes:
+            self._codes[form] = self.code_of_ptx(self._ptx, self._symbol, call, self._waivers)
+        return self._codes[form], 0, True
+
+    def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
+        proved = (name for each in self._codes.values() for name in each.read_only)
+        return super().read_only(kernel, call).union(proved)
+
+    def origins(
+        self,
+        site: CallSite | None,
+        frame: FrameType | None,
+        is_direct: bool,
+        args: Args,
+        kwargs: Kwargs,
+    ) -> tuple[_core.Origins, Lasts, bool]:
+        call = self.bind(args, kwargs)
+        return origins_of(
+            site, frame, self.formals, call, is_direct=is_direct, added={}, pick=_members_of_args
+        )
+
+
 class RawKernelGuard(Guard):
+    """sg.check() goes by the signature. A launch goes by the code, which needs a GPU to be found."""
+
     _source: RawKernelSource
+
+    def __init__(self, kernel: Any, source: RawKernelSource, waivers: Sequence[str]) -> None:
+        super().__init__(kernel, source)
+        self._waivers = waivers
+        self._launching: RawKernelSource | None = None
+
+    def _source_of_launches(self) -> RawKernelSource:
+        import cupy
+
+        if self._launching is None:
+            self._kernel.compile()  # An error in the source is CuPy's to report.
+            try:
+                architecture = cupy.cuda.Device().compute_capability
+                self._launching = JudgedRawKernelSource(
+                    self._kernel, self._source, self._waivers, architecture
+                )
+            except Exception as error:
+                warn_of_unreadable(self._source.name, "its signature is its contract", error)
+                self._launching = self._source
+        return self._launching
 
     def __call__(self, grid: Any, block: Any, args: Sequence[Any], **options: Any) -> None:
         def run(*given: Any, grid: Any, warmup: bool, **filled_in: Any) -> None:
@@ -88,4 +165,6 @@ class RawKernelGuard(Guard):
         if stream is not None:
             with stream:
                 return self(grid, block, args, **options)
-        self._source.launch(self._kernel, run, tuple(args), {}, grid, block, True, None)
+        self._source_of_launches().launch(
+            self._kernel, run, tuple(args), {}, grid, block, True, None
+        )

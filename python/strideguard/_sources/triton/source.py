@@ -7,7 +7,6 @@ So a kernel with such layers has two sources: one on top that looks ahead, and o
 
 import functools
 import inspect
-import logging
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -29,7 +28,7 @@ from ..._guard.origins.resolve import Added, Lasts, origins_of
 from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver
-from ..._guard.source import Args, Kwargs, Source
+from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
 from ..._watch import report
 from . import layers, omitted, values
 from .code import CodeReader, compile_for
@@ -246,22 +245,17 @@ class TritonSource(Source):
             options = {name: each for name, each in kwargs.items() if name not in names}
             return reader.of_compiled(compiled, options), 0 if self.layers else id(compiled), True
         except Exception as error:
-            cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
-        if self.layers:  # The source below will meet it too.
-            return None, 0, True
-        self._note_unreadable(cause)
+            if self.layers:  # The source below will meet it too.
+                return None, 0, True
+            self._note_unreadable(error)
         return reader.unreadable("the kernel's code cannot be read"), 0, True
 
-    def _note_unreadable(self, cause: str) -> None:
+    def _note_unreadable(self, error: Exception) -> None:
         if self._is_unreadable:
             return
         self._is_unreadable = True
-        logging.getLogger("strideguard").warning(
-            "The code of %s cannot be read, so its bounds go unchecked, and its tensors have to be "
-            "contiguous or declared. The cause: %s",
-            self.name,
-            cause,
-        )
+        consequence = "its bounds go unchecked, and its tensors have to be contiguous or declared"
+        cause = warn_of_unreadable(self.name, consequence, error)
         if report.active is not None:
             self.record().add_unreadable(f"its IR cannot be read: {cause}")
 
