@@ -10,3 +10,8 @@ if(STRIDEGUARD_HAS_CUDA)
   target_include_directories(strideguard-bench PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src)
   target_link_libraries(strideguard-bench PRIVATE CUDA::cublas)
 endif()
+
+if(STRIDEGUARD_HAS_CUDA AND TARGET strideguard::inference)
+  strideguard_add_executable(strideguard-bench-inference SOURCES inference.cu LIBRARIES strideguard::inference)
+  strideguard_keep_ptx(strideguard-bench-inference)
+endif()

@@ -1,13 +1,10 @@
 // What the checks add to a valid launch of three tensors, and what a repair costs the host.
 
-#include <alloca.h>
-
 #include <cstdio>
-#include <random>
 
 #include <strideguard/strideguard.hpp>
 
-#include "timing.hpp"
+#include "launch_timing.hpp"
 
 namespace strideguard::bench {
 namespace {
@@ -115,23 +112,11 @@ __global__ void empty_add(const float*, const float*, float*, std::int64_t, int,
 void time_beside_raw_launch() {
   const Launches launches(empty_add);
   float* const data = launches.data();
-  // Short bursts, so that the queue never fills and the host never waits for the GPU.
-  const auto burst = [](auto work) -> Trial {
-    return [work, random = std::minstd_rand()]() mutable {
-      // The driver's speed depends on where in a page its stack lies, by as much as we add. So each
-      // burst runs at another depth.
-      static_cast<volatile char*>(alloca(1 + random() % 4096))[0] = 0;
-      synchronize();
-      return seconds_per_call(100, work);
-    };
-  };
   const Trial raw =
       burst([&] { empty_add<<<64, 256>>>(data, data, data, columns, columns, 0.5F); });
   const auto print_over_raw = [&](const char* work, const char* target, const Trial& trial,
                                   int rounds) {
-    std::vector<std::vector<double>> seconds = take_turns(rounds, {raw, trial});
-    for (std::size_t i = 0; i < seconds[0].size(); ++i) seconds[1][i] -= seconds[0][i];
-    const Timing added = summarise(seconds[1]);
+    const Timing added = time_over(raw, trial, rounds);
     print_row(work, added);
     if (target != nullptr) record("launch", target, "ours", added);
   };
