@@ -18,4 +18,7 @@ install(FILES
 if(STRIDEGUARD_TOOLS)
   install(EXPORT strideguard-formats-targets NAMESPACE strideguard:: DESTINATION ${package_dir})
 endif()
+if(STRIDEGUARD_HAS_LLVM AND NOT SKBUILD)
+  install(EXPORT strideguard-inference-targets NAMESPACE strideguard:: DESTINATION ${package_dir})
+endif()
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

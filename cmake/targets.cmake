@@ -35,12 +35,15 @@ function(strideguard_add_library name)
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 
-# strideguard::<name>, a library that only this project links.
+# strideguard::<name>, a part of strideguard::inference. It is installed without its headers.
 function(strideguard_add_private_library name)
   add_library(strideguard_${name} STATIC ${ARGN})
   add_library(strideguard::${name} ALIAS strideguard_${name})
   strideguard_set_defaults(strideguard_${name})
-  set_target_properties(strideguard_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(strideguard_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  if(STRIDEGUARD_HAS_LLVM AND NOT SKBUILD)
+    install(TARGETS strideguard_${name} EXPORT strideguard-inference-targets)
+  endif()
 endfunction()
 
 function(strideguard_add_executable target)
@@ -54,5 +57,13 @@ endfunction()
 function(strideguard_cuda_or_cxx)
   if(NOT STRIDEGUARD_HAS_CUDA)
     set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
+  endif()
+endfunction()
+
+# Keeps the PTX of a program's kernels, which the architecture "native" would leave out.
+function(strideguard_keep_ptx target)
+  if(CMAKE_CUDA_ARCHITECTURES STREQUAL native)
+    string(REPLACE -real "" architectures "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+    set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
   endif()
 endfunction()

@@ -21,6 +21,7 @@ function(strideguard_skip_test name reason)
 endfunction()
 
 find_package(nlohmann_json REQUIRED)
+find_program(STRIDEGUARD_CLANG NAMES clang++-22 clang++ DOC "The clang that compiles CUDA C++ to IR")
 find_library(MPFR_LIBRARY mpfr REQUIRED)
 
 strideguard_add_test(validator_test
@@ -104,6 +105,7 @@ strideguard_add_test(launcher_test
     launcher/decide_test.cpp
     launcher/module_test.cpp
     launcher/obstacles_test.cpp
+    launcher/signature_test.cpp
   LIBRARIES strideguard::launcher nlohmann_json::nlohmann_json)
 target_include_directories(launcher_test PRIVATE ${PROJECT_SOURCE_DIR}/launcher/src)
 
@@ -152,7 +154,9 @@ foreach(message IN ITEMS
     "would be truncated"
     "this parameter is not a tensor"
     "must be an integer"
-    "need a Kernel")
+    "need a Kernel"
+    "the argument for parameter 3"
+    "NameEachFieldAfterTheBlock")
   math(EXPR misuse_number "${misuse_number} + 1")
   add_test(NAME Misuse.FailsToCompile/${misuse_number}
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DMISUSE=${misuse_number}
@@ -160,7 +164,7 @@ foreach(message IN ITEMS
             ${CMAKE_CURRENT_SOURCE_DIR}/launcher/misuse.cpp
     COMMAND_EXPAND_LISTS)
   set_tests_properties(Misuse.FailsToCompile/${misuse_number} PROPERTIES
-    PASS_REGULAR_EXPRESSION "error: static assertion failed[^\n]*${message}")
+    PASS_REGULAR_EXPRESSION "error: (static assertion failed|[^\n]*deleted)[^\n]*${message}")
 endforeach()
 
 add_test(NAME Demo.ShowsWhatItClaims COMMAND strideguard-demo)
@@ -199,6 +203,7 @@ if(STRIDEGUARD_TOOLS)
     ENVIRONMENT "STRIDE_AUDIT=$<TARGET_FILE:stride-audit>;WRITE_VIEWS=$<TARGET_FILE:write_views>")
 
   add_subdirectory(ir)
+  add_subdirectory(inference)
   if(STRIDEGUARD_PYTHON)
     add_subdirectory(python)
   endif()
@@ -208,7 +213,12 @@ if(STRIDEGUARD_TOOLS)
   strideguard_set_defaults(fuzz_targets)
   target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/formats/src)
   target_link_libraries(fuzz_targets PUBLIC strideguard_audit)
+  add_library(fuzz_code_target OBJECT fuzz/kernel_code.cpp)
+  strideguard_set_defaults(fuzz_code_target)
+  target_link_libraries(fuzz_code_target PUBLIC strideguard::ir)
   if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(fuzz_code)
+    target_link_libraries(fuzz_code PRIVATE fuzz_code_target -fsanitize=fuzzer)
     add_executable(fuzz)
     target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
   endif()

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/inferred.hpp>
+#include <strideguard/detail/text.hpp>
 #include <strideguard/ir/repair.hpp>
 
 // A compiler folds constants into the code, and Triton also folds in any integer that is 1. The
@@ -18,6 +20,8 @@ Origin origin_at(const Launch& launch, std::size_t position) {
     return {Origin::Kind::stride, parameter.sources, parameter.axis, parameter.scale};
   if (parameter.role == Role::scalar || parameter.role == Role::size)
     return {Origin::Kind::no_stride};
+  if (const Argument& given = launch.call.arguments[position]; given.stride_of >= 0)
+    return {Origin::Kind::stride, {static_cast<std::size_t>(given.stride_of)}, given.axis};
   return launch.origins != nullptr ? launch.origins->by_position.at(position) : Origin{};
 }
 
@@ -52,17 +56,28 @@ class InferredCode::Translation {
     std::vector<std::size_t> number_at(launch.call.size());
     for (const auto& [name, position] : code.places_) {
       if (position) number_at[*position] = names_.size();
-      names_.push_back(name.empty() ? launch.call.name(*position) : name);
+      names_.push_back(name.empty() && position ? launch.call.name(*position) : name);
       origins_.push_back(position ? origin_at(launch, *position) : Origin{});
       trust_.push_back(position ? code.trust_[*position] : ir::Trust::none);
     }
     for (Origin& origin : origins_) {
       for (std::size_t& tensor : origin.tensors) tensor = number_at[tensor];
     }
-    arguments_ = translate(launch.call.arguments);
+    // A stride or size that the call leaves out is filled in.
+    std::vector<Argument> given(launch.call.arguments.begin(), launch.call.arguments.end());
+    for (std::size_t position = 0; position < given.size(); ++position) {
+      if (given[position].kind != Argument::Kind::absent ||
+          !launch.call.parameters[position].is_derived())
+        continue;
+      if (const Derived derived = derive(launch.call, position); derived.has_value())
+        given[position] = derived.value;
+    }
+    arguments_ = translate(given);
     const Extents& grid = launch.config.grid;
+    const Extents& block = launch.config.block;
+    const std::optional<std::int64_t>& threads = code.summary_.threads;
     judged = {.grid = {grid.x * code.summary_.blocks_per_program, grid.y, grid.z},
-              .block = {*code.summary_.threads, 1, 1},
+              .block = threads ? ir::Triple{*threads, 1, 1} : ir::Triple{block.x, block.y, block.z},
               .arguments = arguments_,
               .constants = arguments_.size() - code.summary_.parameters.size(),
               .origins = origins_,
@@ -72,14 +87,20 @@ class InferredCode::Translation {
   Translation(const Translation&) = delete;
   Translation& operator=(const Translation&) = delete;
 
-  /// An address that is passed as an integer is opaque.
+  /// An address that is passed as an integer is opaque, and so is a float that the code takes as
+  /// bits.
   std::vector<Argument> translate(std::span<const Argument> given) const {
     std::vector<Argument> arguments;
     for (const auto& [name, position] : code_.places_) {
       const std::span<const ir::Formal> formals = code_.summary_.parameters;
-      const bool is_pointer = arguments.size() < formals.size() &&
-                              formals[arguments.size()].kind == ir::Formal::Kind::pointer;
-      const bool is_known = position && (!is_pointer || given[*position].view != nullptr);
+      const auto wants = [&](ir::Formal::Kind kind) {
+        return arguments.size() < formals.size() && formals[arguments.size()].kind == kind;
+      };
+      const Argument::Kind kind = position ? given[*position].kind : Argument::Kind::opaque;
+      const bool is_known =
+          wants(ir::Formal::Kind::pointer)
+              ? kind == Argument::Kind::tensor || kind == Argument::Kind::absent
+              : position && !(wants(ir::Formal::Kind::integer) && kind == Argument::Kind::real);
       arguments.push_back(is_known ? given[*position] : Argument(Argument::Kind::opaque));
     }
     return arguments;
@@ -98,7 +119,7 @@ class InferredCode::Translation {
 InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places,
                            std::vector<ir::Trust> trust)
     : summary_(std::move(summary)), places_(places), trust_(std::move(trust)) {
-  if (places.size() != summary_.parameters.size() || !summary_.threads) {
+  if (places.size() != summary_.parameters.size()) {
     throw ir::UnreadableIr("its parameters cannot be matched with the kernel's");
   }
   relevant_bits.resize(trust_.size());
@@ -184,7 +205,8 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
       use.has_atomics = footprint.has_atomics;
     }
     if (ruling.verdict == Verdict::safe) continue;
-    pointer.finding = ir::to_finding(ruling, translation.judged, name, ir::Addresses::real);
+    pointer.finding = ir::to_finding(
+        ruling, translation.judged, translation.judged.names[ruling.argument], ir::Addresses::real);
     pointer.finding->argument = position;
   }
   return verdicts;
@@ -236,6 +258,11 @@ std::vector<Parameter> InferredCode::contract_for(const Launch& launch,
       ir::tensors_to_copy(code.summary_, Translation(code, launch).judged, std::move(is_faulty));
 
   std::vector<Parameter> parameters(call.parameters.begin(), call.parameters.end());
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    // A signature has no names, and a stride names its tensor.
+    if (parameters[position].name.empty())
+      parameters[position].name = concat("argument ", position);
+  }
   std::vector<bool> may_move(call.size());
   for (std::size_t i = 0; i < is_copied.size(); ++i) {
     if (!is_copied[i]) continue;
@@ -247,7 +274,7 @@ std::vector<Parameter> InferredCode::contract_for(const Launch& launch,
                                               places_.begin());
     if (own >= summary_.parameters.size()) continue;
     const ir::Formal& formal = summary_.parameters[own];
-    parameters[position].align = formal.align;
+    parameters[position].align = std::max(parameters[position].align, formal.align);
     // The source's roles may come from code that a constant has since left out.
     if (parameters[position].inferred && !formal.is_written) {
       parameters[position].role = Role::in;
@@ -263,7 +290,7 @@ std::vector<Parameter> InferredCode::contract_for(const Launch& launch,
       parameter.of = {parameters[origin.tensors[0]].name};
       parameter.axis = origin.axis;
       parameter.scale = origin.scale;
-      parameter.value_type = Dtype::int64;
+      parameter.value_type = parameter.value_type.value_or(Dtype::int64);
     } else if (origin.kind != Origin::Kind::unknown || !repairs_a_declared_layout) {
       parameter.role = Role::scalar;  // It is for obstacle_to() to say whether it goes stale.
     }
@@ -294,6 +321,36 @@ std::optional<Obstacle> InferredCode::obstacle_to(const Launch& launch,
   if (!found) return std::nullopt;
   return Obstacle{code.places_[found->argument].second.value_or(launch.call.size()),
                   std::move(found->reason), std::move(found->advice)};
+}
+
+std::vector<std::string> InferredCode::read_only() const {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < summary_.parameters.size(); ++i) {
+    const ir::Formal& formal = summary_.parameters[i];
+    if (formal.kind == ir::Formal::Kind::pointer && !formal.is_written)
+      names.push_back(places_[i].first);
+  }
+  return names;
+}
+
+std::string InferredCode::arguments_text(std::span<const std::string> words) const {
+  const auto word_at = [&](std::size_t i) {
+    return places_[i].second ? words[*places_[i].second] : "?";
+  };
+  std::string text;
+  for (std::size_t position = 0; position < summary_.arity(); ++position) {
+    std::string fields;
+    std::int64_t last = -1;
+    for (std::size_t i = summary_.parameters.size(); i-- > summary_.arity();) {
+      // Of two fields at one offset, the wider comes last, and has the other in it.
+      const ir::Field& field = *summary_.parameters[i].field;
+      if (field.position == position && std::exchange(last, field.offset) != field.offset)
+        fields = concat(field.offset, ":", word_at(i), fields.empty() ? "" : ",", fields);
+    }
+    text += concat(position > 0 ? "," : "",
+                   fields.empty() ? word_at(position) : concat("{", fields, "}"));
+  }
+  return text;
 }
 
 }  // namespace strideguard::detail

@@ -153,6 +153,18 @@ std::vector<Finding> launch_errors(const Launch& launch, void* const* values) {
   return findings;
 }
 
+std::vector<Finding> findings_of(const Launch& launch) {
+  Decision decision;
+  decision.findings = launch_errors(launch, nullptr);
+  if (config_errors(launch).empty())
+    add_verdicts(*launch.function.backend->code(), launch, decision);
+  for (const PointerVerdict& pointer : decision.verdicts.pointers) {
+    if (pointer.verdict == Verdict::undecided) decision.findings.push_back(*pointer.finding);
+  }
+  add_notes(launch.call, decision.findings);
+  return std::move(decision.findings);
+}
+
 bool takes_fast_path(const Launch& launch, void** values) {
   return takes_fast_path(launch.call, launch.config, {values, values}, launch.device,
                          launch.function.backend->limits(launch.function, launch.device));

@@ -72,7 +72,9 @@ void add_overlaps(Key& key, const Call& call) {
 void add_launch(Key& key, const Launch& launch, const Code* code) {
   const Call& call = launch.call;
   const Extents grid = code != nullptr ? launch.config.grid : Extents{};
-  key.add(reinterpret_cast<std::uintptr_t>(launch.function.address),
+  const Extents block = code != nullptr ? launch.config.block : Extents{};
+  key.add(block.x | block.y << 20 | block.z << 40,
+          reinterpret_cast<std::uintptr_t>(launch.function.address),
           reinterpret_cast<std::uintptr_t>(launch.function.name.data()), call.fast_check->serial,
           code != nullptr ? code->serial : 0,
           launch.origins != nullptr ? launch.origins->serial : 0, launch.device.kind,
@@ -88,7 +90,10 @@ void add_launch(Key& key, const Launch& launch, const Code* code) {
     const bool matters =
         code == nullptr || relevant != 0 || call.parameters[position].is_derived() ||
         (argument.kind == Argument::Kind::integer && resembles_a_stride(call, argument.integer));
-    key.add(static_cast<int>(argument.kind) << 2 | int{argument.beyond_int64} << 1 | int{matters},
+    const std::int64_t origin =
+        (argument.stride_of + 1) * (std::int64_t{1} << 32) + std::int64_t{argument.axis} * 256;
+    key.add(origin | static_cast<int>(argument.kind) << 2 | int{argument.beyond_int64} << 1 |
+                int{matters},
             matters ? argument.integer : 0);
   }
   add_overlaps(key, call);

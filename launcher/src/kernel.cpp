@@ -3,16 +3,16 @@
 #include <strideguard/detail/text.hpp>
 #include <strideguard/kernel.hpp>
 
+#include "messages.hpp"
+
 namespace strideguard::detail {
 namespace {
 
 /// Pointers to integers and to vectors often carry the bits of other types, but a `float*` is read
 /// as floats.
 bool is_read_as_floats(const Parameter& typed) {
-  return std::ranges::any_of(dtype_table, [&typed](const DtypeInfo& row) {
-    return row.kind == DtypeKind::floating && typed.dtypes.contains(row.dtype) &&
-           typed.align == row.size;
-  });
+  const std::optional<Dtype> only = typed.dtypes.only();
+  return only && info(*only).kind == DtypeKind::floating && typed.align == info(*only).size;
 }
 
 InvalidArgument contradiction(const std::string& kernel, const Parameter& parameter,
@@ -57,7 +57,10 @@ Contract make_contract(const std::string& kernel, std::vector<Parameter> declare
     }
     if (position < count && parameter.is_tensor()) complete_tensor(kernel, parameter, typed);
   }
-  return {kernel, std::move(declared)};
+  Contract contract(kernel, std::move(declared));
+  for (const std::string& warning : contract.warnings())
+    log_once({nullptr, warning, "contract", {}, Rule::shape, {}}, [&] { return warning; });
+  return contract;
 }
 
 Contract make_contract(const Contract& declared, std::span<const Parameter> signature) {

@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <cstring>
 
 #include <strideguard/detail/decide.hpp>
+#include <strideguard/detail/text.hpp>
 
 #include "fast_path.hpp"
+#include "inference.hpp"
 #include "messages.hpp"
 #include "staging.hpp"
 
@@ -13,6 +16,8 @@ namespace strideguard::detail {
 void Backend::launch(const Function& function, const Call& call, const LaunchConfig& config,
                      Values values) const {
   const Device where = device();
+  if (has_inference() && strideguard_judge_launch(function, call, config, values, where, nullptr))
+    return;
   if (takes_fast_path(call, config, values, where, limits(function, where))) [[likely]] {
     return run(function, where, config, values.by_parameter);
   }
@@ -50,11 +55,31 @@ bool execute(const Launch& launch, const Decision& decision, Values values) {
   return true;
 }
 
-std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config) {
-  std::vector<Finding> findings =
-      launch_errors({function, call, config, function.backend->device()}, nullptr);
+std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config,
+                           Values values) {
+  const Device device = function.backend->device();
+  std::vector<Finding> findings;
+  if (has_inference() &&
+      strideguard_judge_launch(function, call, config, values, device, &findings))
+    return findings;
+  findings = launch_errors({function, call, config, device}, nullptr);
   add_notes(call, findings);
   return findings;
+}
+
+void note_unchecked(const Function& function, const Call& call, const LaunchConfig& config) {
+  const auto opaque = std::ranges::find(call.arguments, Argument::Kind::opaque, &Argument::kind);
+  // Inference says itself what it cannot see.
+  if (opaque == call.arguments.end() ||
+      (has_inference() && function.backend->code_serial(function, function.backend->device()) != 0))
+    return;
+  const std::size_t position = opaque - call.arguments.begin();
+  log_once({function.address, {}, "not checked", position, Rule::layout, {}}, [&] {
+    return printable(concat(headline(function, config, "launch not fully checked"), ". Its ",
+                            call.name(position),
+                            " is a struct or a bare pointer, so no tensor in it is checked. Launch "
+                            "it through sg::packed()."));
+  });
 }
 
 }  // namespace strideguard::detail

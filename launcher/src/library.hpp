@@ -24,6 +24,7 @@ struct LibraryKernel {
 struct Image {
   std::string bytes;
   std::map<std::string, std::string, std::less<>> symbols{};  ///< Of CompileOptions::instances.
+  std::string ptx{};                                          ///< What NVRTC made the bytes from.
 };
 
 class Library {

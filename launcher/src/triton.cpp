@@ -30,6 +30,11 @@ class TritonBackend final : public Adapter {
 
   const LaunchLimits& limits(const Function&, Device) const override { return limits_; }
 
+  /// The judge takes a grid to count blocks.
+  std::uint64_t code_serial(const Function& function, Device device) const override {
+    return metadata_.num_ctas == 1 ? Adapter::code_serial(function, device) : 0;
+  }
+
   void run(const Function& function, Device device, const LaunchConfig& given,
            void** values) const override {
     const LaunchConfig config = completed(given);

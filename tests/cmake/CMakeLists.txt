@@ -54,10 +54,14 @@ if(STRIDEGUARD_TOOLS)
   set_tests_properties(Package.HasTheFormatsComponent PROPERTIES FIXTURES_REQUIRED installed)
 endif()
 
-if(STRIDEGUARD_HAS_LLVM AND STRIDEGUARD_CLANG)
+if(STRIDEGUARD_HAS_LLVM AND STRIDEGUARD_HAS_CUDA)
   add_project_test(Package.InfersAContract ${CMAKE_CURRENT_SOURCE_DIR}/inferred_contract inferred_contract
     -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}" --test-command launch_by_contract)
-  set_tests_properties(Package.InfersAContract PROPERTIES FIXTURES_REQUIRED installed)
+  add_project_test(Package.HasTheInferenceComponent ${PROJECT_SOURCE_DIR}/examples/engine engine
+    -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
+  set_tests_properties(Package.InfersAContract Package.HasTheInferenceComponent PROPERTIES FIXTURES_REQUIRED installed)
+  add_test(NAME Package.JudgesTheEngine/gpu COMMAND ${CMAKE_CURRENT_BINARY_DIR}/engine/engine)
+  set_tests_properties(Package.JudgesTheEngine/gpu PROPERTIES FIXTURES_REQUIRED engine SKIP_RETURN_CODE 77)
 endif()
 
 # The same program twice: built here, and by a parent project that asks for every unsafe optimisation.

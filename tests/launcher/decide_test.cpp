@@ -45,6 +45,7 @@ class CountingCode final : public detail::Code, public detail::Adapter {
                                               std::span<const Argument>) const override {
     return std::nullopt;
   }
+  std::string arguments_text(std::span<const std::string>) const override { return {}; }
 
   bool is_new(Extents grid, std::initializer_list<Argument> arguments) const {
     const detail::Function self = function();

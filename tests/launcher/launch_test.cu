@@ -95,7 +95,8 @@ TEST_P(Launch, AnArgumentsPolicyBeatsTheLaunchs) {
 TEST_P(Launch, TheSignatureIsTheContract) {
   const View floats = memory[1].view_as(Dtype::float32, {32}, {1}, 0);
   const View constant(static_cast<const int*>(dense(0).data()), {32}, device());
-  EXPECT_THAT(summary(check(target<Add>(), {}, nullptr, floats, constant, 1L << 31)),
+  EXPECT_THAT(summary(check(target<Add>(), {}, View(static_cast<int*>(nullptr), {32}, device()),
+                            floats, constant, 1L << 31)),
               ElementsAre("null argument 0", "dtype argument 1", "read_only argument 2",
                           "scalar_range argument 3"));
   EXPECT_THAT(check(target<Add>(), {}, constant, dense(1), dense(2), 32), IsEmpty());

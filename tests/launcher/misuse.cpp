@@ -19,6 +19,10 @@ void use([[maybe_unused]] const sg::View& x) {
   sg::Kernel("scale", scale, sg::inout("x"), sg::scalar("n"), sg::stride_of("x", 0))[{}](x, 1);
 #elif MISUSE == 6
   sg::launch(scale, {}, x, sg::fill_in, 2.0F);
+#elif MISUSE == 7
+  sg::launch(scale, {}, x, 1, "2");
+#elif MISUSE == 8
+  sg::launch(scale, {1, 32, 1024}, x, 1, 2.0F);
 #else
   sg::launch(scale, {}, x, 1, 2.0F);
 #endif

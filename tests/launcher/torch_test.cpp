@@ -26,6 +26,11 @@ TEST(Torch, AViewHasTheTensorsGeometryAndStorage) {
   EXPECT_EQ(current_stream(base), nullptr);
 }
 
+TEST(Torch, APointerToItsFloat8HasThatDtype) {
+  EXPECT_EQ(dtype_of<c10::Float8_e4m3fn>, Dtype::float8_e4m3fn);
+  EXPECT_EQ(dtype_of<c10::Float8_e5m2>, Dtype::float8_e5m2);
+}
+
 TEST(Torch, AStorageThatHasShrunkIsSeen) {
   const at::Tensor tensor = allocate({6, 8});
   tensor.storage().set_nbytes(100);

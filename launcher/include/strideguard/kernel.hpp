@@ -79,8 +79,8 @@ class Kernel<Target<Ps...>, Declarations...> {
     /// The findings of that launch, whatever the policy. Nothing is launched or refused.
     template <class... As>
     [[nodiscard]] std::vector<Finding> check(const As&... arguments) const {
-      const auto findings = [this](const detail::Call& call, detail::Values) {
-        return detail::check(kernel_.function(), call, config_);
+      const auto findings = [this](const detail::Call& call, detail::Values values) {
+        return detail::check(kernel_.function(), call, config_, values);
       };
       return kernel_.with_call(findings, std::index_sequence_for<Ps...>{}, arguments...);
     }
@@ -150,8 +150,9 @@ class Kernel<Target<Ps...>, Declarations...> {
       detail::ListFrame<std::tuple<Ps...>, takes<Ps>(I)...> frame(argument_for<I>(arguments...)...);
       return use_frame(*detail::contract_of_length(contract_, frame.length()), frame);
     } else {
-      detail::Frame<std::tuple<Ps...>, (takes<Ps>(I) == Takes::tensor)...> frame(
-          argument_for<I>(arguments...)...);
+      detail::Frame<std::tuple<Ps...>, (detail::views_held_by<As> + ... + 0),
+                    (takes<Ps>(I) == Takes::tensor)...>
+      frame(argument_for<I>(arguments...)...);
       return use_frame(contract_, frame);
     }
   }

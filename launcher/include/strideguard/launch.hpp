@@ -21,7 +21,8 @@ struct Undeclared {
     static_assert(sizeof...(As) == sizeof...(Ps), "pass one argument for each parameter");
     static_assert(!(is_span<Ps> || ...) && !(std::is_same_v<As, FillIn> || ...),
                   "lists, and strides that are filled in, need a Kernel");
-    return Frame<std::tuple<Ps...>, is_tensor_pointer<Ps>...>(arguments...);
+    return Frame<std::tuple<Ps...>, (views_held_by<As> + ... + 0), is_tensor_pointer<Ps>...>(
+        arguments...);
   }
 
   static Call call(std::span<const Argument> arguments) {
@@ -37,8 +38,10 @@ struct Undeclared {
 template <class... Ps, class... As>
 void launch(const Target<Ps...>& target, const LaunchConfig& config, const As&... arguments) {
   auto frame = detail::Undeclared<Ps...>::frame(arguments...);
-  detail::launch(target.function, detail::Undeclared<Ps...>::call(frame.arguments()), config,
-                 frame.values());
+  const detail::Call call = detail::Undeclared<Ps...>::call(frame.arguments());
+  if constexpr (((!detail::is_tensor_pointer<Ps> && detail::could_hold_a_stride<Ps>()) || ...))
+    detail::note_unchecked(target.function, call, config);
+  detail::launch(target.function, call, config, frame.values());
 }
 
 template <class... Ps, class... As>
@@ -50,8 +53,9 @@ void launch(void (*kernel)(Ps...), const LaunchConfig& config, const As&... argu
 template <class... Ps, class... As>
 [[nodiscard]] std::vector<Finding> check(const Target<Ps...>& target, const LaunchConfig& config,
                                          const As&... arguments) {
-  const auto frame = detail::Undeclared<Ps...>::frame(arguments...);
-  return detail::check(target.function, detail::Undeclared<Ps...>::call(frame.arguments()), config);
+  auto frame = detail::Undeclared<Ps...>::frame(arguments...);
+  return detail::check(target.function, detail::Undeclared<Ps...>::call(frame.arguments()), config,
+                       frame.values());
 }
 
 template <class... Ps, class... As>

@@ -50,9 +50,22 @@ struct SourceLine {
   int line;
 };
 
+namespace detail {
+
+/// Takes no value. `<<<>>>` has shared memory in third place, so a third value without a name must
+/// not become a cluster.
+struct NameEachFieldAfterTheBlock {
+  constexpr NameEachFieldAfterTheBlock() = default;
+  template <class Value>
+  NameEachFieldAfterTheBlock(const Value&) = delete;
+};
+
+}  // namespace detail
+
 struct LaunchConfig {
   Extents grid{};  ///< An empty grid is checked, and then launches nothing.
   Extents block{};
+  [[no_unique_address]] detail::NameEachFieldAfterTheBlock by_name_from_here{};
   std::optional<Extents> cluster{};  ///< In blocks.
   AnyInteger shared_bytes = 0;       ///< Above 48 KiB, the launcher opts the kernel in.
   Stream stream = nullptr;

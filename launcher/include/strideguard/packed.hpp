@@ -15,7 +15,7 @@ template <class Pack, class Signature, class... Inner>
 class Packer;
 
 template <class Pack, class Packed, class... Ps, class... Inner>
-class Packer<Pack, std::function<Packed(Ps...)>, Inner...> final : public Adapter {
+class Packer<Pack, std::function<Packed(Ps...)>, Inner...> final : public Adapter, public Packing {
  public:
   using Outer = Target<std::remove_cvref_t<Ps>...>;
 
@@ -24,16 +24,28 @@ class Packer<Pack, std::function<Packed(Ps...)>, Inner...> final : public Adapte
 
   void run(const Function& function, Device device, const LaunchConfig& config,
            void** values) const override {
+    with_packed(values, [&](void** packed) { Adapter::run(function, device, config, packed); });
+  }
+
+  const Packing* packing() const override { return this; }
+  const Function& kernel() const override { return kernel_.function; }
+  std::size_t arity() const override { return sizeof...(Inner); }
+  void pack(void** values, const std::function<void(void**)>& use) const override {
+    with_packed(values, use);
+  }
+
+ private:
+  template <class Use>
+  void with_packed(void** values, const Use& use) const {
     std::tuple<Inner...> real = pack_values(values, std::index_sequence_for<Ps...>{});
     auto addresses = std::apply(
         [](Inner&... each) {
           return std::array<void*, sizeof...(Inner)>{static_cast<void*>(&each)...};
         },
         real);
-    Adapter::run(function, device, config, addresses.data());
+    use(addresses.data());
   }
 
- private:
   template <std::size_t... I>
   Packed pack_values([[maybe_unused]] void** values, std::index_sequence<I...>) const {
     return pack_(*static_cast<std::remove_cvref_t<Ps>*>(values[I])...);

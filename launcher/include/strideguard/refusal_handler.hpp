@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,9 @@ struct RefusedLaunch {
   Device device;
   Stream stream;
   bool is_captured;  ///< The stream is being captured into a graph, and must not be waited for.
+  /// What `stride-audit` needs to judge it again, by the names of its options: "grid", "block" and
+  /// "args", and for a GPU's kernel, its "symbol" and the "file" that it is in.
+  std::map<std::string, std::string> options{};
 };
 
 /// What it returns, if anything, is added to the first line of the refusal.

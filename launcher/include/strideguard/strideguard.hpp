@@ -11,6 +11,7 @@
 #include <strideguard/launch.hpp>
 #include <strideguard/log.hpp>
 #include <strideguard/module.hpp>
+#include <strideguard/origins.hpp>
 #include <strideguard/overlap.hpp>
 #include <strideguard/packed.hpp>
 #include <strideguard/precision.hpp>

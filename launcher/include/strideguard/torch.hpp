@@ -20,9 +20,25 @@
 #define STRIDEGUARD_TORCH_CUDA
 #endif
 
+// Declared here, since an older PyTorch lacks some of their headers.
+// NOLINTBEGIN(readability-identifier-naming)
+namespace c10 {
+struct Float8_e4m3fn;
+struct Float8_e4m3fnuz;
+struct Float8_e5m2;
+struct Float8_e5m2fnuz;
+struct Float8_e8m0fnu;
+}  // namespace c10
+// NOLINTEND(readability-identifier-naming)
+
 namespace strideguard {
 
 // clang-format off
+template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e4m3fn> = Dtype::float8_e4m3fn;
+template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e4m3fnuz> = Dtype::float8_e4m3fnuz;
+template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e5m2> = Dtype::float8_e5m2;
+template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e5m2fnuz> = Dtype::float8_e5m2fnuz;
+template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e8m0fnu> = Dtype::float8_e8m0fnu;
 template <> inline constexpr std::optional<Dtype> dtype_of<c10::Half> = Dtype::float16;
 template <> inline constexpr std::optional<Dtype> dtype_of<c10::BFloat16> = Dtype::bfloat16;
 template <> inline constexpr std::optional<Dtype> dtype_of<c10::complex<c10::Half>> = Dtype::complex32;

@@ -5,6 +5,7 @@
 
 #include "cuda/functions.hpp"
 #include "fast_path.hpp"
+#include "inference.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -62,6 +63,8 @@ class CudaBackend final : public Backend {
   [[gnu::flatten]] void launch(const Function& function, const Call& call,
                                const LaunchConfig& config, Values values) const override {
     const Device gpu = current_gpu();
+    if (has_inference() && strideguard_judge_launch(function, call, config, values, gpu, nullptr))
+      return;
     const GpuFunction& known = gpu_function(function.address, gpu.index);
     if (takes_fast_path(call, config, values, gpu, known.limits)) [[likely]] {
       return start(known, config, values.by_parameter);
@@ -82,6 +85,14 @@ class CudaBackend final : public Backend {
 
   std::string name_of(const Function& function) const override {
     return gpu_function(function.address, device().index).name;
+  }
+
+  std::uint64_t code_serial(const Function& function, Device device) const override {
+    return gpu_function(function.address, device.index).serial;
+  }
+
+  CodeSource code_source(const Function& function, Device) const override {
+    return code_source_of(function.address);
   }
 
   bool is_capturing(Stream stream) const override { return detail::is_capturing(stream); }

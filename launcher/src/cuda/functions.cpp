@@ -1,5 +1,8 @@
 #include "cuda/functions.hpp"
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include <deque>
 #include <map>
 #include <mutex>
@@ -18,6 +21,7 @@ struct Registry {
   std::deque<GpuFunction> entries;
   std::set<std::string> names;
   std::map<std::pair<const void*, int>, const GpuFunction*> current;
+  std::map<const void*, std::shared_ptr<const std::string>> images;
 };
 
 Registry& registry() {
@@ -73,9 +77,37 @@ const GpuFunction& look_up_function(const void* address, int gpu) {
   return *found->second;
 }
 
+void remember_image(const void* address, std::shared_ptr<const std::string> image) {
+  Registry& all = registry();
+  const std::scoped_lock lock(all.mutex);
+  all.images[address] = std::move(image);
+}
+
+CodeSource code_source_of(const void* address) {
+  cudaFuncAttributes attributes{};
+  const char* symbol = nullptr;
+  check_cuda(cudaFuncGetAttributes(&attributes, address), doing);
+  check_cuda(cudaFuncGetName(&symbol, address), doing);
+  CodeSource source{symbol, attributes.ptxVersion};
+  Registry& all = registry();
+  const std::scoped_lock lock(all.mutex);
+  if (const auto loaded = all.images.find(address); loaded != all.images.end()) {
+    source.image = loaded->second;
+    return source;
+  }
+  // The address is that of the kernel's stub on the host. The program's own name is empty.
+  Dl_info symbol_info{};
+  void* object = nullptr;
+  if (dladdr1(address, &symbol_info, &object, RTLD_DL_LINKMAP) == 0) return source;
+  const std::string_view name = static_cast<const link_map*>(object)->l_name;
+  source.file = name.empty() ? "/proc/self/exe" : name;
+  return source;
+}
+
 void forget_function(const void* address) noexcept {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);
+  all.images.erase(address);
   auto entry = all.current.lower_bound({address, 0});
   while (entry != all.current.end() && entry->first.first == address) {
     cache_slot(address, entry->first.second).store(nullptr);

@@ -16,6 +16,7 @@ struct GpuFunction {
   int gpu = 0;
   LaunchLimits limits{};
   const char* name = nullptr;
+  std::uint64_t serial = next_serial();
   /// What it can be launched with so far. Beyond these, it needs an opt-in.
   mutable std::atomic<std::int64_t> allowed_shared_bytes = 0;
   mutable std::atomic<std::int64_t> allowed_cluster_blocks = 8;
@@ -38,6 +39,11 @@ inline const GpuFunction& gpu_function(const void* address, int gpu) {
   const bool hit = known != nullptr && known->address == address && known->gpu == gpu;
   return hit ? *known : look_up_function(address, gpu);
 }
+
+/// For a function that is loaded at run time, from this PTX or fatbin.
+void remember_image(const void* address, std::shared_ptr<const std::string> image);
+
+CodeSource code_source_of(const void* address);
 
 /// Before a function is unloaded, since another may then get its address.
 void forget_function(const void* address) noexcept;

@@ -6,6 +6,7 @@
 #include <strideguard/detail/cuda_driver.hpp>
 
 #include "cuda/functions.hpp"
+#include "inference.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -66,6 +67,11 @@ void load_into(Library& library) {
   cudaFuncAttributes attributes{};
   check_cuda(cudaFuncGetAttributes(&attributes, kernels->front()), loading);
   for (cudaKernel_t kernel : *kernels) library.kernels.push_back(describe(kernel));
+  const Image& image = library.image;
+  const auto code = std::make_shared<const std::string>(!has_inference()    ? ""
+                                                        : image.ptx.empty() ? image.bytes
+                                                                            : image.ptx);
+  for (cudaKernel_t kernel : *kernels) remember_image(kernel, code);
 }
 
 }  // namespace

@@ -96,7 +96,8 @@ Image compile(std::string_view source, const CompileOptions& options) {
 
   // A virtual architecture gives no cubin.
   Image image{fetch(program, NVRTC(nvrtcGetCUBINSize), NVRTC(nvrtcGetCUBIN))};
-  if (image.bytes.empty()) image.bytes = fetch(program, NVRTC(nvrtcGetPTXSize), NVRTC(nvrtcGetPTX));
+  image.ptx = fetch(program, NVRTC(nvrtcGetPTXSize), NVRTC(nvrtcGetPTX)).c_str();
+  if (image.bytes.empty()) image.bytes = image.ptx;
   for (const std::string& instance : options.instances) {
     const char* symbol = nullptr;
     check_nvrtc(NVRTC(nvrtcGetLoweredName)(program, instance.c_str(), &symbol));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,6 +58,30 @@ inline constexpr Wording cpp_wording;
 struct Values {
   void** by_argument;   ///< Strides, sizes and the pointers of copies are stored here.
   void** by_parameter;  ///< What the function is handed.
+  /// The tensors that pointers inside the values may be of, up to a null one. It may be null
+  /// itself.
+  const View* const* held = nullptr;
+};
+
+/// Where the code of a function is.
+struct CodeSource {
+  std::string symbol;
+  int architecture = 0;  ///< The virtual one that it was compiled for, such as 90.
+  /// PTX or a fatbin, for a function that was loaded at run time.
+  std::shared_ptr<const std::string> image{};
+  std::string file{};  ///< Or else the program or library that it is part of.
+};
+
+/// What packed() makes of a kernel's arguments before the kernel gets them.
+class Packing {
+ public:
+  virtual const Function& kernel() const = 0;
+  virtual std::size_t arity() const = 0;  ///< Of the kernel.
+  /// Calls `use` with the addresses of the kernel's own values.
+  virtual void pack(void** values, const std::function<void(void**)>& use) const = 0;
+
+ protected:
+  ~Packing() = default;
 };
 
 /// A source of kernels: where they run, and how. It decides nothing.
@@ -83,6 +109,11 @@ class Backend {
     copy_changes_on(device, destination, source, baseline, stream);
   }
   virtual const Wording& wording() const { return cpp_wording; }
+
+  /// A number that stands for the function's code and is never used again, or 0 if it is no GPU's.
+  virtual std::uint64_t code_serial(const Function&, Device) const { return 0; }
+  virtual CodeSource code_source(const Function&, Device) const { return {}; }
+  virtual const Packing* packing() const { return nullptr; }
 
   // The rest serve a source in another language, whose tensors are more than pointers.
 
@@ -118,6 +149,12 @@ class Adapter : public Backend {
     inner_.backend->run(inner_, device, config, values);
   }
   std::string name_of(const Function&) const override { return inner_.backend->name_of(inner_); }
+  std::uint64_t code_serial(const Function&, Device device) const override {
+    return inner_.backend->code_serial(inner_, device);
+  }
+  CodeSource code_source(const Function&, Device device) const override {
+    return inner_.backend->code_source(inner_, device);
+  }
   bool is_capturing(Stream stream) const override { return inner_.backend->is_capturing(stream); }
   void copy(Device device, const View& destination, const View& source,
             Stream stream) const override {
@@ -142,6 +179,10 @@ inline void launch(const Function& function, const Call& call, const LaunchConfi
   function.backend->launch(function, call, config, values);
 }
 
-std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config);
+std::vector<Finding> check(const Function& function, const Call& call, const LaunchConfig& config,
+                           Values values);
+
+/// Logs once that an argument is a struct or a bare pointer, unless the launch is judged.
+void note_unchecked(const Function& function, const Call& call, const LaunchConfig& config);
 
 }  // namespace strideguard::detail

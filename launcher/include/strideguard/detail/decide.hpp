@@ -140,6 +140,10 @@ class Code {
   virtual std::optional<Obstacle> obstacle_to(const Launch& launch,
                                               std::span<const Argument> repaired) const = 0;
 
+  /// The kernel's arguments as `stride-audit --args` takes them, given a word for each of the
+  /// call's.
+  virtual std::string arguments_text(std::span<const std::string> words) const = 0;
+
   /// For each argument, the bits of its address or value that a verdict may depend on.
   std::vector<std::uint64_t> relevant_bits;
   std::uint64_t serial = next_serial();
@@ -155,6 +159,9 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values);
 /// Throws the Refusal, or else stages, runs and writes back. Returns false if the backend did not
 /// accept the copies.
 bool execute(const Launch& launch, const Decision& decision, Values values);
+
+/// All that is found in a launch that has code, with the notes, whatever the policy.
+std::vector<Finding> findings_of(const Launch& launch);
 
 /// The ways in which a launch breaks its contract or the limits of its device. Given `values`, it
 /// stores the strides and sizes there.

@@ -47,15 +47,15 @@ class ListFrame<std::tuple<Ps...>, Kinds...> {
 
   template <std::size_t... I, class... As>
   explicit ListFrame(std::index_sequence<I...>, const As&... given)
-      : values_{start<Ps, Kinds>(given)...},
+      : values_{start<Ps, Kinds, I>(given)...},
         by_parameter_{static_cast<void*>(&std::get<I>(values_))...} {
-    (add<Kinds>(std::get<I>(values_), std::get<I>(members_), given), ...);
+    (add<Kinds, I>(std::get<I>(values_), std::get<I>(members_), given), ...);
   }
 
-  template <class P, Takes Kind, class A>
+  template <class P, Takes Kind, std::size_t Position, class A>
   P start(const A& given) {
     if constexpr (!is_list(Kind)) {
-      return initial_value<P, Kind == Takes::tensor>(given);
+      return initial_value<P, Kind == Takes::tensor, Position>(given);
     } else {
       if constexpr (!std::is_same_v<A, FillIn>) {
         static_assert(std::ranges::contiguous_range<A>,
@@ -66,7 +66,7 @@ class ListFrame<std::tuple<Ps...>, Kinds...> {
     }
   }
 
-  template <Takes Kind, class P, class A>
+  template <Takes Kind, std::size_t Position, class P, class A>
   void add(P& value, std::vector<Member<P>>& members, const A& given) {
     constexpr bool is_tensor = Kind == Takes::tensor || Kind == Takes::tensor_list;
     if constexpr (!is_list(Kind)) {
@@ -76,7 +76,7 @@ class ListFrame<std::tuple<Ps...>, Kinds...> {
       members.resize(length());
       value = members;
       for (std::size_t i = 0; i < members.size(); ++i) {
-        members[i] = initial_value<Member<P>, is_tensor>(member(given, i));
+        members[i] = initial_value<Member<P>, is_tensor, Position>(member(given, i));
         arguments_.push_back(describe<Member<P>, is_tensor>(member(given, i), members[i]));
         by_argument_.push_back(static_cast<void*>(&members[i]));
       }

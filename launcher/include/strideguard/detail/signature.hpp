@@ -52,6 +52,18 @@ using Member = typename MemberOf<P>::Type;
 template <class P>
 inline constexpr bool is_span = !std::is_same_v<Member<P>, P>;
 
+/// The dtypes of a tensor for a pointer to this one. C++ has no floats of 8 or 16 bits of its own,
+/// so kernels take those as unsigned integers.
+inline DtypeSet dtypes_behind(Dtype dtype) {
+  DtypeSet dtypes = dtype;
+  for (const DtypeInfo& row : dtype_table) {
+    if ((dtype == Dtype::uint8 || dtype == Dtype::uint16) && row.kind == DtypeKind::floating &&
+        row.size == info(dtype).size)
+      dtypes.insert(row.dtype);
+  }
+  return dtypes;
+}
+
 /// What a parameter's type alone says.
 template <class P>
 Parameter parameter_of_type() {
@@ -61,7 +73,7 @@ Parameter parameter_of_type() {
     parameter.inferred = true;
     if constexpr (Element<Pointee<P>>) {
       constexpr Dtype dtype = *dtype_of<Pointee<P>>;
-      parameter.dtypes = dtype;
+      parameter.dtypes = dtypes_behind(dtype);
     }
   } else if constexpr (is_integer<P> || is_real<P>) {
     parameter.value_type = dtype_of<P>;

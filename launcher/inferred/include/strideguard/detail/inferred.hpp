@@ -35,6 +35,10 @@ class InferredCode final : public Code {
   std::optional<Obstacle> obstacle_to(const Launch& launch,
                                       std::span<const Argument> repaired) const override;
 
+  std::string arguments_text(std::span<const std::string> words) const override;
+
+  /// The names of the pointers that no launch can write through.
+  std::vector<std::string> read_only() const;
   bool has_hidden_pointers() const { return summary_.has_hidden_pointers; }
 
   /// Gives the *general code*, in which the integers at these positions are parameters and are not
