@@ -49,3 +49,5 @@ def test_bounds_and_overlap_are_judged(double):
 def test_there_is_nothing_to_declare(double):
     with pytest.raises(TypeError, match="nothing to declare"):
         sg.guard(double, x=sg.in_())
+    with pytest.raises(TypeError, match="no contract"):
+        sg.check(sg.guard(double))

@@ -106,7 +106,7 @@ def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Fi
     Nothing is launched or refused. Scalars, strides and sizes may be left out.
     """
     if isinstance(contract, Guard):
-        return contract._source.findings(contract._kernel, args, kwargs)
+        return contract._findings(args, kwargs)
     contract = as_contract(contract)
     kernel, names = _core.printable(contract.kernel), list(contract.declarations)
     for name in kwargs.keys() - names:

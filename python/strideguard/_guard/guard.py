@@ -4,7 +4,8 @@ import itertools
 from typing import Any
 from weakref import WeakValueDictionary
 
-from .source import Source
+from .._errors import Finding
+from .source import Args, Kwargs, Source
 
 # Dynamo can take a string for a constant, and not a guard.
 guards_by_key: "WeakValueDictionary[str, Guard]" = WeakValueDictionary()
@@ -18,6 +19,9 @@ class Guard:
         self._kernel, self._source = kernel, source
         self._key = str(next(_keys))
         guards_by_key[self._key] = self
+
+    def _findings(self, args: Args, kwargs: Kwargs) -> list[Finding]:
+        return self._source.findings(self._kernel, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_kernel"), name)

@@ -6,9 +6,10 @@ from typing import Any
 
 from numba import cuda
 
+from ..._errors import Finding
 from ..._guard.guard import Guard
 from ..._guard.policy import Settings
-from ..._guard.source import Args, warn_of_unreadable
+from ..._guard.source import Args, Kwargs, warn_of_unreadable
 from .source import NumbaSource, laid_flat
 
 
@@ -26,6 +27,9 @@ class NumbaGuard(Guard):
 
     def __repr__(self) -> str:
         return f"<guarded kernel {self._kernel.py_func.__name__}>"
+
+    def _findings(self, args: Args, kwargs: Kwargs) -> list[Finding]:
+        raise TypeError("a Numba kernel has no contract for sg.check; only its launches are judged")
 
     def __getitem__(self, config: tuple[Any, ...]) -> Callable[..., None]:
         configured = self._kernel[config]
