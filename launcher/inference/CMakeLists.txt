@@ -1,5 +1,5 @@
 # strideguard::inference: a program that links it has each launch judged from its kernel's PTX.
-strideguard_add_private_library(inference judged_launch.cpp kernel_code.cpp raw_call.cpp)
+strideguard_add_private_library(inference judged_launch.cpp kernel_code.cpp passed_launches.cpp raw_call.cpp)
 target_include_directories(strideguard_inference PRIVATE ../src)
 target_link_libraries(strideguard_inference
   PUBLIC strideguard::launcher PRIVATE strideguard::inferred strideguard::ir)

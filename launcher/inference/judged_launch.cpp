@@ -4,6 +4,7 @@
 #include "inference.hpp"
 #include "kernel_code.hpp"
 #include "messages.hpp"
+#include "passed_launches.hpp"
 #include "raw_call.hpp"
 
 // A C++ launch as a source that has code. This file decides nothing: it describes the launch under
@@ -75,6 +76,8 @@ struct Request {
   const LaunchConfig& config;
   Device device;
   std::vector<Finding>* findings;  ///< If it is only to be checked.
+  std::function<void(const Decision&)>
+      on_pass{};  ///< Called before a launch with no findings runs.
 };
 
 class WithCode final : public Adapter {
@@ -96,9 +99,12 @@ void judge(const Request& request, const JudgedContract& contract,
                 request.device};
   if (request.findings != nullptr) {
     std::ranges::move(findings_of(launch), std::back_inserter(*request.findings));
-  } else {
-    execute(launch, *decide(launch, values.by_argument), values);
+    return;
   }
+  const std::shared_ptr<const Decision> decision = decide(launch, values.by_argument);
+  if (decision->findings.empty() && !request.config.grid.empty() && request.on_pass)
+    request.on_pass(*decision);
+  execute(launch, *decision, values);
 }
 
 void judge_raw(const Request& request, const Form& form, const Call& own, Values values,
@@ -178,17 +184,18 @@ void judge_packed(const Request& request, const Form& form, const Call& call, Va
   }
 }
 
-}  // namespace
-
-bool strideguard_judge_launch(const Function& function, const Call& call,
-                              const LaunchConfig& config, Values values, Device device,
-                              std::vector<Finding>* findings) {
+[[gnu::noinline]] bool judge_anew(const Function& function, const Call& call,
+                                  const LaunchConfig& config, Values values, Device device,
+                                  std::vector<Finding>* findings) {
   const std::uint64_t serial = function.backend->code_serial(function, device);
   if (serial == 0) return false;
   const std::shared_ptr<const Form> form = form_of(serial, function, call, config, device);
   if (form->summary == nullptr) return false;
-  const Request request{function, config, device, findings};
-  if (form->plain != nullptr && values.held == nullptr) [[likely]] {
+  const auto remember = [&](const Decision& decision) {
+    remember_passed(function, call, config, values, device, *form->summary, form->raw, decision);
+  };
+  const Request request{function, config, device, findings, std::ref(remember)};
+  if (form->plain != nullptr && values.held == nullptr) {
     judge(request, *form->plain, call.arguments, values);
   } else if (form->outer_check) {
     judge_packed(request, *form, call, values);
@@ -198,6 +205,17 @@ bool strideguard_judge_launch(const Function& function, const Call& call,
       held.push_back({*each});
     judge_raw(request, *form, call, values, held);
   }
+  return true;
+}
+
+}  // namespace
+
+bool strideguard_judge_launch(const Function& function, const Call& call,
+                              const LaunchConfig& config, Values values, Device device,
+                              std::vector<Finding>* findings) {
+  if (findings != nullptr || !has_passed(function, call, config, values, device))
+    return judge_anew(function, call, config, values, device, findings);
+  function.backend->run(function, device, config, values.by_parameter);
   return true;
 }
 

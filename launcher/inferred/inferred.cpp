@@ -13,6 +13,10 @@
 namespace strideguard::detail {
 namespace {
 
+/// A field of a struct has no name that a declaration could use.
+constexpr std::string_view advice_for_a_field =
+    "build the struct with sg::packed() and declare the tensor's layout and strides";
+
 /// The origin of an argument. A declaration beats what the source has found.
 Origin origin_at(const Launch& launch, std::size_t position) {
   const Parameter& parameter = launch.call.parameters[position];
@@ -82,7 +86,8 @@ class InferredCode::Translation {
               .constants = arguments_.size() - code.summary_.parameters.size(),
               .origins = origins_,
               .names = names_,
-              .trust = trust_};
+              .trust = trust_,
+              .is_from_cpp = &launch.function.backend->wording() == &cpp_wording};
   }
   Translation(const Translation&) = delete;
   Translation& operator=(const Translation&) = delete;
@@ -190,7 +195,9 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
   for (const ir::Trust each : trust_)
     verdicts.uses.push_back({.is_waived = each == ir::Trust::all});
   for (std::size_t i = 0; i < judgement.rulings.size(); ++i) {
-    const ir::Ruling& ruling = judgement.rulings[i];
+    ir::Ruling ruling = judgement.rulings[i];
+    if (summary_.parameters[ruling.argument].field && !ruling.advice.empty())
+      ruling.advice = advice_for_a_field;
     const auto& [name, position] = places_[ruling.argument];
     PointerVerdict& pointer = verdicts.pointers.emplace_back(PointerVerdict{
         .name = name,
@@ -319,6 +326,9 @@ std::optional<Obstacle> InferredCode::obstacle_to(const Launch& launch,
   auto found =
       ir::find_repair_obstacle(code.summary_, translation.judged, translation.translate(repaired));
   if (!found) return std::nullopt;
+  const std::span<const ir::Formal> formals = code.summary_.parameters;
+  if (found->argument < formals.size() && formals[found->argument].field && !found->advice.empty())
+    found->advice = advice_for_a_field;
   return Obstacle{code.places_[found->argument].second.value_or(launch.call.size()),
                   std::move(found->reason), std::move(found->advice)};
 }

@@ -27,17 +27,6 @@ bool resembles_a_stride(const Call& call, std::int64_t value) {
   });
 }
 
-void add_tensor(Key& key, const View& view, std::uint64_t address_bits) {
-  const std::int64_t flags = int{view.data() == nullptr} | int{view.storage().has_value()} << 1 |
-                             int{view.is_in_bounds()} << 2 | int{view.is_read_only()} << 3 |
-                             int{view.is_conj()} << 4 | int{view.is_neg()} << 5 |
-                             static_cast<int>(view.device().kind) << 6 |
-                             static_cast<int>(view.dtype()) << 8 | std::int64_t{view.rank()} << 16;
-  // Inverted, it is unlike the first word of any other argument.
-  key.add(~flags, view.device().index, view.address() & address_bits);
-  for (int axis = 0; axis < view.rank(); ++axis) key.add(view.shape()[axis], view.strides()[axis]);
-}
-
 void add_overlaps(Key& key, const Call& call) {
   const auto add = [&](std::size_t a, std::size_t b) {
     const std::uintptr_t distance = call.tensor(b)->address() - call.tensor(a)->address();
@@ -69,6 +58,46 @@ void add_overlaps(Key& key, const Call& call) {
 
 }  // namespace
 
+void add_tensor(Key& key, const View& view, std::uint64_t address_bits) {
+  const std::int64_t flags = int{view.data() == nullptr} | int{view.storage().has_value()} << 1 |
+                             int{view.is_in_bounds()} << 2 | int{view.is_read_only()} << 3 |
+                             int{view.is_conj()} << 4 | int{view.is_neg()} << 5 |
+                             static_cast<int>(view.device().kind) << 6 |
+                             static_cast<int>(view.dtype()) << 8 | std::int64_t{view.rank()} << 16;
+  // Inverted, it is unlike the first word of any other argument.
+  key.add(~flags, view.device().index, view.address() & address_bits);
+  const std::int64_t* stride = view.strides().begin();
+  for (const std::int64_t size : view.shape()) key.add(size, *stride++);
+}
+
+[[gnu::flatten]] void add_arguments(Key& key, const Call& call,
+                                    std::span<const std::uint64_t> relevant_bits) {
+  for (std::size_t position = 0; position < call.size(); ++position) {
+    const Argument& argument = call.arguments[position];
+    const std::uint64_t relevant = relevant_bits.empty() ? 0 : relevant_bits[position];
+    if (argument.view != nullptr) {
+      const auto align = std::max(call.parameters[position].align, argument.view->element_size());
+      add_tensor(key, *argument.view, relevant | (align - 1));
+      continue;
+    }
+    const bool matters =
+        relevant_bits.empty() || relevant != 0 || call.parameters[position].slot >= 0 ||
+        call.parameters[position].is_derived() ||
+        (argument.kind == Argument::Kind::integer && resembles_a_stride(call, argument.integer));
+    const std::int64_t origin =
+        (argument.stride_of + 1) * (std::int64_t{1} << 32) + std::int64_t{argument.axis} * 256;
+    key.add(origin | static_cast<int>(argument.kind) << 2 | int{argument.beyond_int64} << 1 |
+                int{matters},
+            matters ? argument.integer : 0);
+  }
+  // A number that reaches no address may still be too large for its type.
+  for (const FastCheck::Scalar& test : call.fast_check->scalars) {
+    const Argument& argument = call.arguments[test.position];
+    if (!passes(test, argument)) key.add(-1, test.position, argument.integer);
+  }
+  add_overlaps(key, call);
+}
+
 void add_launch(Key& key, const Launch& launch, const Code* code) {
   const Call& call = launch.call;
   const Extents grid = code != nullptr ? launch.config.grid : Extents{};
@@ -79,24 +108,9 @@ void add_launch(Key& key, const Launch& launch, const Code* code) {
           code != nullptr ? code->serial : 0,
           launch.origins != nullptr ? launch.origins->serial : 0, launch.device.kind,
           launch.device.index, launch.has_hooks, grid.x, grid.y, grid.z);
-  for (std::size_t position = 0; position < call.size(); ++position) {
-    const Argument& argument = call.arguments[position];
-    const std::uint64_t relevant = code != nullptr ? code->relevant_bits[position] : 0;
-    if (argument.view != nullptr) {
-      const auto align = std::max(call.parameters[position].align, argument.view->element_size());
-      add_tensor(key, *argument.view, relevant | (align - 1));
-      continue;
-    }
-    const bool matters =
-        code == nullptr || relevant != 0 || call.parameters[position].is_derived() ||
-        (argument.kind == Argument::Kind::integer && resembles_a_stride(call, argument.integer));
-    const std::int64_t origin =
-        (argument.stride_of + 1) * (std::int64_t{1} << 32) + std::int64_t{argument.axis} * 256;
-    key.add(origin | static_cast<int>(argument.kind) << 2 | int{argument.beyond_int64} << 1 |
-                int{matters},
-            matters ? argument.integer : 0);
-  }
-  add_overlaps(key, call);
+  add_arguments(
+      key, call,
+      code != nullptr ? std::span(code->relevant_bits) : std::span<const std::uint64_t>());
 }
 
 std::shared_ptr<const Decision> find_decision(std::string_view key) {

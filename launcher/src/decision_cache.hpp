@@ -14,6 +14,11 @@ inline constexpr std::size_t max_decisions = 16384;
 /// the distance between two tensors that overlap.
 void add_launch(Key& key, const Launch& launch, const Code* code);
 
+/// The part of that which is about the arguments. With no `relevant_bits`, every scalar matters.
+void add_arguments(Key& key, const Call& call, std::span<const std::uint64_t> relevant_bits);
+/// The part about one tensor, with these bits of its address.
+void add_tensor(Key& key, const View& view, std::uint64_t address_bits);
+
 std::shared_ptr<const Decision> find_decision(std::string_view key);
 void remember_decision(std::string_view key, std::shared_ptr<const Decision> decision);
 void forget_decisions();

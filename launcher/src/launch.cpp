@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include <strideguard/detail/decide.hpp>
 #include <strideguard/detail/text.hpp>
@@ -39,9 +38,7 @@ bool execute(const Launch& launch, const Decision& decision, Values values) {
   if (decision.is_refused) throw make_refusal(launch, decision);
   if (launch.config.grid.empty()) return true;
   log_remarks(launch, decision);
-  for (const auto& [position, value, bytes] : decision.integers) {
-    std::memcpy(values.by_argument[position], &value, bytes);  // Its low bytes come first.
-  }
+  store_integers(decision.integers, values);
   if (!decision.is_repaired) {
     backend.run(launch.function, launch.device, launch.config, values.by_parameter);
     return true;

@@ -104,6 +104,7 @@ void bind_code(nb::module_& module) {
       .def_prop_ro("blind_spot", [](const InferredCode& self) {
         return self.has_hidden_pointers() ? std::optional(ir::hidden_pointers_text) : std::nullopt;
       });
+  module.def("source_name", ir::source_name);
   module.def("can_read_ir", ir::can_read_ir);
 }
 

@@ -42,6 +42,8 @@ __global__ void double_rows_of(Rows rows) {
         2 * rows.x[blockIdx.x * rows.pitch + threadIdx.x];
 }
 
+__global__ void set_first(float* out, short value) { *out = value; }
+
 enum class Count : std::uint8_t { few = 4, many = 64 };
 __global__ void add_bias(float* out, const float* bias, Count count) {
   if (threadIdx.x < static_cast<int>(count))
@@ -163,6 +165,41 @@ TEST_P(Inference, EachScalarAndTheBlockAreJudged) {
   EXPECT_EQ(with_block(7).at(0).rule, Rule::out_of_bounds);
 }
 
+TEST_P(Inference, ALaunchThatPassedServesNoOther) {
+  const View all = counting(4, 3);
+  const View x = all.sliced(0, 0, 2);
+  const View out = counting(2, 3);
+  const auto kernel = flat_kernel();
+  const auto refusal = [&](int count, const View& from, const View& to,
+                           const LaunchConfig& config = {.grid = 1, .block = 32}) {
+    return refusal_of(
+        [&] { launch(kernel, config, holding(Flat{count, data(from), data(to)}, from, to)); });
+  };
+  for (int again = 0; again < 2; ++again) {
+    EXPECT_EQ(refusal(6, x, out), "it runs");
+    EXPECT_THAT(refusal(7, x, out), HasSubstr("out_of_bounds"));
+    EXPECT_THAT(refusal(6, x, all.sliced(0, 1, 3)), HasSubstr("aliasing"));
+    EXPECT_THAT(refusal(6, x, out.as_read_only()), HasSubstr("read_only"));
+    EXPECT_THAT(refusal(6, x.as_strided({2, 3}, {1, 2}), out), HasSubstr("sg::packed()"));
+    EXPECT_THAT(refusal(6, x, out, {.grid = 1, .block = 32, .shared_bytes = -1}),
+                HasSubstr("launch_config"));
+    EXPECT_THAT(refusal_of([&] {
+                  launch(kernel, {.grid = 1, .block = 32},
+                         holding(Flat{6, nullptr, data(out)}, x, out));
+                }),
+                HasSubstr("null"));
+  }
+}
+
+TEST_P(Inference, ANumberThatReachesNoAddressMustStillFitItsType) {
+  const auto kernel = on(set_first, "set_first", +[](float* out, short value) { *out = value; });
+  const View out = counting(1, 1);
+  for (const int value : {1, 2}) launch(kernel, {.grid = 1, .block = 1}, out, value);
+  EXPECT_THAT(read(out), ElementsAre(2));
+  EXPECT_THAT(refusal_of([&] { launch(kernel, {.grid = 1, .block = 1}, out, 70'000); }),
+              HasSubstr("scalar_range"));
+}
+
 TEST_P(Inference, ARepairReplacesAStrideOnlyIfItsOriginIsKnown) {
   const View x = counting(3, 2).transposed();
   const View out = counting(2, 3);
@@ -183,6 +220,11 @@ TEST_P(Inference, DeclarationsAddToIt) {
   const View result = counting(2, 3);
   kernel[copying](counting(3, 2).transposed(), result);
   EXPECT_THAT(read(result), ElementsAre(0, 4, 8, 2, 6, 10));
+  for (int again = 0; again < 2; ++again) {
+    const View fresh = counting(2, 3);
+    kernel[by_rows](counting(2, 9).sliced(1, 3, 6), fresh);
+    EXPECT_THAT(read(fresh), ElementsAre(6, 8, 10, 24, 26, 28));
+  }
   EXPECT_THAT(refusal_of([&] { kernel[by_rows](counting(2, 4), result); }),
               HasSubstr("past the view's last element"));
 }

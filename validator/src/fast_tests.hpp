@@ -39,12 +39,6 @@ inline bool passes(const FastCheck::Disjoint& test, const View& a, const View& b
          (test.may_be_identical && (&a == &b || same_elements(a, b)));
 }
 
-inline bool passes(const FastCheck::Scalar& test, const Argument& argument) {
-  if (argument.kind == Argument::Kind::real) return std::abs(argument.real()) <= test.largest_real;
-  return argument.integer >= test.lowest && argument.integer <= test.highest &&
-         !argument.beyond_int64;
-}
-
 inline std::int64_t size_at(FastCheck::Axis at, const Argument* arguments) {
   const View& view = *arguments[at.position].view;
   return view.shape()[at.axis < 0 ? at.axis + view.rank() : at.axis];

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -155,6 +156,11 @@ bool takes_fast_path(const Launch& launch, void** values);
 /// Null if the launch has no code to be judged by and is valid. Its strides and sizes are then in
 /// `values`, and nothing has been allocated.
 std::shared_ptr<const Decision> decide(Launch& launch, void* const* values);
+
+inline void store_integers(std::span<const Decision::Integer> integers, Values values) {
+  for (const auto& [position, value, bytes] : integers)
+    std::memcpy(values.by_argument[position], &value, bytes);  // Its low bytes come first.
+}
 
 /// Throws the Refusal, or else stages, runs and writes back. Returns false if the backend did not
 /// accept the copies.

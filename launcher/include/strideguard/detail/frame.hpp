@@ -58,9 +58,9 @@ constexpr void blame_parameter() {
 #define STRIDEGUARD_BLAME_TEN(t)                                                                  \
   STRIDEGUARD_BLAME(t##0)                                                                         \
   STRIDEGUARD_BLAME(t##1)                                                                         \
-  STRIDEGUARD_BLAME(t##2) STRIDEGUARD_BLAME(t##3) STRIDEGUARD_BLAME(t##4) STRIDEGUARD_BLAME(t##5) \
-      STRIDEGUARD_BLAME(t##6) STRIDEGUARD_BLAME(t##7) STRIDEGUARD_BLAME(t##8)                     \
-          STRIDEGUARD_BLAME(t##9)
+  STRIDEGUARD_BLAME(t##2)                                                                         \
+  STRIDEGUARD_BLAME(t##3) STRIDEGUARD_BLAME(t##4) STRIDEGUARD_BLAME(t##5) STRIDEGUARD_BLAME(t##6) \
+      STRIDEGUARD_BLAME(t##7) STRIDEGUARD_BLAME(t##8) STRIDEGUARD_BLAME(t##9)
   // clang-format off
   STRIDEGUARD_BLAME_TEN() STRIDEGUARD_BLAME_TEN(1) STRIDEGUARD_BLAME_TEN(2) STRIDEGUARD_BLAME_TEN(3)
   // clang-format on

@@ -16,10 +16,8 @@ class Key {
  public:
   template <class... Words>
   void add(Words... words) {
-    if (size_ + sizeof...(words) > stack_.size()) [[unlikely]] {
-      spilled_.append(last_words());
-      size_ = 0;
-    }
+    if (size_ + sizeof...(words) > stack_.size()) [[unlikely]]
+      spill();
     std::uint64_t* next = &stack_[size_];
     ((*next++ = static_cast<std::uint64_t>(words)), ...);
     size_ += sizeof...(words);
@@ -29,17 +27,21 @@ class Key {
   std::string_view bytes() {
     if (spilled_.empty()) [[likely]]
       return last_words();
-    spilled_.append(last_words());
-    size_ = 0;
+    spill();
     return spilled_;
   }
 
  private:
+  [[gnu::noinline]] void spill() {
+    spilled_.append(last_words());
+    size_ = 0;
+  }
   std::string_view last_words() const {
     return {reinterpret_cast<const char*>(stack_.data()), size_ * sizeof(stack_[0])};
   }
 
-  std::size_t size_ = 0;
+  std::uint32_t size_ =
+      0;  ///< Unlike a word, so that storing one does not make the compiler reload it.
   std::string spilled_;
   std::array<std::uint64_t, 512> stack_;
 };
@@ -50,12 +52,17 @@ class Cache {
  public:
   /// Null if there is none.
   std::shared_ptr<T> find(std::string_view key) {
+    return peek(key) != nullptr ? latest_->second : nullptr;
+  }
+
+  /// The same, for a caller that is done with the value before the cache changes.
+  T* peek(std::string_view key) {
     if (latest_ == nullptr || latest_->first != key) {  // Launches often come alike in a row.
       const auto found = known_.find(key);
       if (found == known_.end()) return nullptr;
       latest_ = &*found;
     }
-    return latest_->second;
+    return latest_->second.get();
   }
 
   std::shared_ptr<T> keep(std::string_view key, std::shared_ptr<T> value) {

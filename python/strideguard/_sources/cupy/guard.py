@@ -39,16 +39,17 @@ class RawKernelSource(Source):
         self, kernel: Any, contract: Contract, settings: Settings, *, infers: bool = False
     ) -> None:
         self.declared = contract
-        signature = read_signature(kernel.code or "", kernel.name)
+        name = _core.source_name(kernel.name)  # An instance of a template has only its symbol.
+        signature = read_signature(kernel.code or "", name)
         if signature is None and not contract.declarations:
             raise InvalidArgument(
-                f"the signature of {kernel.name} is not in sight, so declare each of its "
+                f"the signature of {name} is not in sight, so declare each of its "
                 "parameters, in order"
             )
         self._parameters = signature or [CParameter(name) for name in contract.declarations]
         self.library = library_named("cupy")
         formals = [Formal(each.name, dtype=each.dtype) for each in self._parameters]
-        super().__init__(kernel.name, formals, contract, settings, infers=infers)
+        super().__init__(name, formals, contract, settings, infers=infers)
 
     def typed(self, given: tuple[Any, ...], filled_in: dict[str, Any]) -> tuple[Any, ...]:
         """CuPy hands over the bits of a scalar unconverted: a Python float as a double."""
@@ -102,7 +103,7 @@ class JudgedRawKernelSource(RawKernelSource):
     ) -> None:
         """Raises an error if there is no PTX, or if it cannot be read."""
         super().__init__(kernel, plain.declared, plain.own_settings, infers=True)
-        self._ptx, self._symbol = compile_to_ptx(kernel, architecture)
+        self._ptx = compile_to_ptx(kernel, architecture)
         self._waivers = waivers
         self._codes: dict[Any, _core.Code] = {}
         self.code(kernel, (0,) * len(self.formals), {})
@@ -111,7 +112,7 @@ class JudgedRawKernelSource(RawKernelSource):
         call = self.bind(args, kwargs)
         form = tuple(isinstance(leaf.stand_in, _core.View) for leaf in call.leaves())
         if form not in self._codes:
-            self._codes[form] = self.code_of_ptx(self._ptx, self._symbol, call, self._waivers)
+            self._codes[form] = self.code_of_ptx(self._ptx, kernel.name, call, self._waivers)
         return self._codes[form], 0, True
 
     def read_only(self, kernel: Any, call: Call) -> frozenset[str]:

@@ -3,8 +3,8 @@
 from typing import Any
 
 
-def compile_to_ptx(kernel: Any, architecture: str) -> tuple[str, str]:
-    """A module, and the kernel's symbol in it. `architecture` is such as "90"."""
+def compile_to_ptx(kernel: Any, architecture: str) -> str:
+    """The module that has the kernel. `architecture` is such as "90"."""
     from cupy._core.core import assemble_cupy_compiler_options
     from cupy.cuda.compiler import _NVRTCProgram
 
@@ -13,6 +13,7 @@ def compile_to_ptx(kernel: Any, architecture: str) -> tuple[str, str]:
         *("--device-as-default-execution-space", "-ftz=true", "-lineinfo"),
         f"-arch=compute_{architecture}",
     )
-    program = _NVRTCProgram(kernel.code, "kernel.cu", name_expressions=[kernel.name])
-    ptx, symbols = program.compile(options)
-    return ptx.rstrip(b"\0").decode(), symbols[kernel.name]
+    instances = kernel.__getstate__()["name_expressions"] or ()
+    ptx, _ = _NVRTCProgram(kernel.code, "kernel.cu", name_expressions=instances).compile(options)
+    text: str = ptx.rstrip(b"\0").decode()
+    return text

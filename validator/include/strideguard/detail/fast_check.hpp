@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <strideguard/argument.hpp>
 #include <strideguard/parameter.hpp>
 
 namespace strideguard::detail {
@@ -108,5 +110,11 @@ struct FastCheck {
   bool covers_shapes = true;
   bool covers_aliasing = true;
 };
+
+inline bool passes(const FastCheck::Scalar& test, const Argument& argument) {
+  if (argument.kind == Argument::Kind::real) return std::abs(argument.real()) <= test.largest_real;
+  return argument.integer >= test.lowest && argument.integer <= test.highest &&
+         !argument.beyond_int64;
+}
 
 }  // namespace strideguard::detail

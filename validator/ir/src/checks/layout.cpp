@@ -295,7 +295,7 @@ class LayoutJudge {
     };
     if (const std::string why = why_not_judged(pointer); !why.empty()) {
       return ruling(Verdict::suspect, concat("its layout cannot be judged, since ", why),
-                    std::string(advice_to_vouch));
+                    advice_to_vouch(context_));
     }
     if (const auto found = find_mismatch(pointer)) {
       if (follows_a_flag(pointer)) {
@@ -327,7 +327,9 @@ class LayoutJudge {
     return ruling(Verdict::undecided,
                   concat("its layout is open, since it holds only if ", context_.name(*guess),
                          ", whose origin is not known, is a stride"),
-                  concat("declare ", context_.name(*guess), " as a stride"));
+                  context_.launch.is_from_cpp
+                      ? concat("pass ", context_.name(*guess), " as sg::stride()")
+                      : concat("declare ", context_.name(*guess), " as a stride"));
   }
 
   LaunchContext& context_;

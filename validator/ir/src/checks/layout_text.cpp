@@ -7,6 +7,11 @@ namespace strideguard::ir {
 
 using detail::concat;
 
+std::string advice_to_vouch(const LaunchContext& context) {
+  return concat("declare its layout ", context.launch.is_from_cpp ? "in a Kernel" : "or waive it",
+                " if the kernel is written for it");
+}
+
 std::string reason_for(const LaunchContext& context, std::span<const Origin> origins,
                        const Access& access, const Mismatch& mismatch) {
   const View& view = *context.view(access.pointer);
@@ -44,6 +49,7 @@ std::string advice_for(const LaunchContext& context, std::span<const Origin> ori
   const Dims contiguous = contiguous_strides(view.shape());
   std::vector<bool> is_taken(arguments.size());
   std::string declarations;
+  const bool is_from_cpp = context.launch.is_from_cpp;
   int count = 0;
   for (int axis = 0; axis < view.rank(); ++axis) {
     const std::int64_t stride = view.strides()[axis];
@@ -56,13 +62,16 @@ std::string advice_for(const LaunchContext& context, std::span<const Origin> ori
           origins[i].is_stride() || !may_scale || is_taken[i])
         continue;
       is_taken[i] = true;
-      declarations += concat(count++ > 0 ? " and " : "", context.name(i), " with stride_of(\"",
-                             context.name(pointer), "\", ", axis, ")");
+      declarations +=
+          concat(count++ > 0 ? " and " : "", context.name(i),
+                 is_from_cpp ? concat(" as sg::stride(", context.name(pointer))
+                             : concat(" with stride_of(\"", context.name(pointer), "\""),
+                 ", ", axis, ")");
       break;
     }
   }
-  if (count == 0) return std::string(advice_to_vouch);
-  return concat("declare ", declarations,
+  if (count == 0) return advice_to_vouch(context);
+  return concat(is_from_cpp ? "pass " : "declare ", declarations,
                 count == 1 ? " if it is that stride" : " if they are those strides");
 }
 

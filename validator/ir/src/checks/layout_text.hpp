@@ -6,8 +6,8 @@
 
 namespace strideguard::ir {
 
-inline constexpr std::string_view advice_to_vouch =
-    "declare its layout or waive it if the kernel is written for it";
+/// What to do about a layout that is right, and that cannot be proved.
+std::string advice_to_vouch(const LaunchContext& context);
 
 std::string reason_for(const LaunchContext& context, std::span<const Origin> origins,
                        const Access& access, const Mismatch& mismatch);

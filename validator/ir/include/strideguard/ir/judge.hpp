@@ -63,6 +63,7 @@ struct Launch {
   bool wants_bounds = true;
   bool wants_layouts = true;
   bool wants_footprints = false;  ///< If not, each footprint allows anything.
+  bool is_from_cpp = false;       ///< C++ states a stride at the launch, and has no waivers.
 };
 
 /// A thread that makes a faulty access.

@@ -160,6 +160,9 @@ bool is_ptx(std::string_view text);
 Summary summarize_ptx(std::string_view ptx, std::string_view kernel = {},
                       std::span<const Field> pointers = {});
 
+/// A function's name in the source: "ns::scale<float>" for "void ns::scale<float>(float*, int)".
+std::string source_name(std::string_view symbol);
+
 /// The index of the symbol that a name stands for. Throws InvalidArgument unless there is just one.
 std::size_t choose_kernel(std::span<const std::string> symbols, std::string_view name);
 

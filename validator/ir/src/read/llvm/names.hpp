@@ -10,9 +10,6 @@
 
 namespace strideguard::ir {
 
-/// A function's name in the source: "ns::scale<float>" for "void ns::scale<float>(float*, int)".
-std::string source_name(std::string_view symbol);
-
 /// For each parameter, whether its type is a pointer. Empty if the symbol does not say.
 std::vector<bool> pointers_in_signature(std::string_view symbol);
 
