@@ -155,7 +155,7 @@ foreach(message IN ITEMS
     "this parameter is not a tensor"
     "must be an integer"
     "need a Kernel"
-    "the argument for parameter 3"
+    "the fault is in argument 2"
     "NameEachFieldAfterTheBlock")
   math(EXPR misuse_number "${misuse_number} + 1")
   add_test(NAME Misuse.FailsToCompile/${misuse_number}

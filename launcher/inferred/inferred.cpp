@@ -15,7 +15,7 @@ namespace {
 
 /// A field of a struct has no name that a declaration could use.
 constexpr std::string_view advice_for_a_field =
-    "build the struct with sg::packed() and declare the tensor's layout and strides";
+    "declare the tensor's layout and strides in a Kernel around sg::packed()";
 
 /// The origin of an argument. A declaration beats what the source has found.
 Origin origin_at(const Launch& launch, std::size_t position) {
@@ -25,7 +25,8 @@ Origin origin_at(const Launch& launch, std::size_t position) {
   if (parameter.role == Role::scalar || parameter.role == Role::size)
     return {Origin::Kind::no_stride};
   if (const Argument& given = launch.call.arguments[position]; given.stride_of >= 0)
-    return {Origin::Kind::stride, {static_cast<std::size_t>(given.stride_of)}, given.axis};
+    return {
+        Origin::Kind::stride, {static_cast<std::size_t>(given.stride_of)}, given.axis, given.scale};
   return launch.origins != nullptr ? launch.origins->by_position.at(position) : Origin{};
 }
 

@@ -140,7 +140,7 @@ void apply_policy(const Launch& launch, Decision& decision) {
   const Wording& wording = launch.function.backend->wording();
   if (plan.obstacle) {
     explain_obstacle(*plan.obstacle, wording, decision.findings);
-  } else if (!must_refuse(launch, Policy::copy, plan)) {
+  } else if (launch.may_copy && !must_refuse(launch, Policy::copy, plan)) {
     offer_copy(plan, wording, decision.findings);
   }
 }

@@ -84,8 +84,9 @@ void add_tensor(Key& key, const View& view, std::uint64_t address_bits) {
         relevant_bits.empty() || relevant != 0 || call.parameters[position].slot >= 0 ||
         call.parameters[position].is_derived() ||
         (argument.kind == Argument::Kind::integer && resembles_a_stride(call, argument.integer));
-    const std::int64_t origin =
-        (argument.stride_of + 1) * (std::int64_t{1} << 32) + std::int64_t{argument.axis} * 256;
+    const std::int64_t origin = (argument.stride_of + 1) * (std::int64_t{1} << 32) +
+                                std::int64_t{argument.axis} * 256 +
+                                argument.scale * (std::int64_t{1} << 48);
     key.add(origin | static_cast<int>(argument.kind) << 2 | int{argument.beyond_int64} << 1 |
                 int{matters},
             matters ? argument.integer : 0);

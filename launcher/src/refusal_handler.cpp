@@ -37,19 +37,22 @@ std::string word_for(const detail::Call& call, std::size_t position) {
   const Argument& argument = call.arguments[position];
   if (parameter.is_tensor())
     return argument.kind == Argument::Kind::opaque ? "?" : tensor_at(position);
+  const auto stride_word = [&](std::size_t tensor, int axis, std::int64_t scale) {
+    return detail::concat(scale == 1 ? "" : detail::concat(scale, "*"), tensor_at(tensor),
+                          ".stride(", axis, ")");
+  };
   if (parameter.is_derived()) {
     const detail::Derived derived = detail::derive(call, position);
     if (!derived.has_value()) return "?";
-    const bool is_plain_stride = parameter.role == Role::stride && parameter.scale == 1 &&
+    const bool is_plain_stride = parameter.role == Role::stride && parameter.scale > 0 &&
                                  derived.status == detail::Derived::Status::binding &&
                                  !derived.contradicts(argument);
-    if (is_plain_stride)
-      return detail::concat(tensor_at(derived.source), ".stride(", parameter.axis, ")");
+    if (is_plain_stride) return stride_word(derived.source, parameter.axis, parameter.scale);
     return detail::concat(argument.kind == Argument::Kind::integer ? argument.integer
                                                                    : derived.value);
   }
   if (argument.stride_of >= 0 && call.tensor(argument.stride_of) != nullptr)
-    return detail::concat(tensor_at(argument.stride_of), ".stride(", int{argument.axis}, ")");
+    return stride_word(argument.stride_of, argument.axis, argument.scale);
   if (argument.kind != Argument::Kind::integer && argument.kind != Argument::Kind::boolean)
     return "?";
   return parameter.role == Role::scalar ? detail::concat("scalar(", argument.integer, ")")

@@ -44,6 +44,12 @@ __global__ void double_rows_of(Rows rows) {
 
 __global__ void set_first(float* out, short value) { *out = value; }
 
+__global__ void double_by_bytes(const float* x, float* out, int pitch) {
+  out[blockIdx.x * 3 + threadIdx.x] =
+      2 * reinterpret_cast<const float*>(reinterpret_cast<const char*>(x) +
+                                         blockIdx.x * pitch)[threadIdx.x];
+}
+
 enum class Count : std::uint8_t { few = 4, many = 64 };
 __global__ void add_bias(float* out, const float* bias, Count count) {
   if (threadIdx.x < static_cast<int>(count))
@@ -212,6 +218,18 @@ TEST_P(Inference, ARepairReplacesAStrideOnlyIfItsOriginIsKnown) {
     launch(kernel, copying, x, out, stride(x, 0), 3);
     EXPECT_THAT(read(out), ElementsAre(0, 4, 8, 2, 6, 10));
   }
+}
+
+TEST_P(Inference, AMultipleOfAStrideKeepsItsOrigin) {
+  const auto kernel = on(
+      double_by_bytes, "double_by_bytes",
+      +[](const float* x, float* out, int pitch) { rows_on_host(x, out, pitch / 4, 3); });
+  const View x = counting(3, 2).transposed();
+  const View out = counting(2, 3);
+  launch(kernel, {.grid = rows, .block = 3, .policy = Policy::copy}, x, out,
+         stride(x, 0) * sizeof(float));
+  EXPECT_THAT(read(out), ElementsAre(0, 4, 8, 2, 6, 10));
+  EXPECT_EQ(stride(x, 1) / 2, 1);
 }
 
 TEST_P(Inference, DeclarationsAddToIt) {

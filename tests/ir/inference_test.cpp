@@ -27,7 +27,7 @@ std::string contract_of(const std::string& name, const std::map<std::size_t, Ori
 }
 
 TEST(InferredContract, HasRolesLayoutsAndStrides) {
-  EXPECT_EQ(contract_of("copy_rows", {{2, stride(0, -2).origin}}),
+  EXPECT_EQ(contract_of("copy_rows", {{2, stride(0, -2).origin}, {3, literal(0).origin}}),
             R"({"version": 1, "kernel": "copy_rows", "args": [
   {"name": "x", "role": "in", "layout": "rows", "align": 4, "index_bits": 32},
   {"name": "out", "role": "out", "layout": "contiguous", "align": 4, "index_bits": 32, "may_alias": ["x"]},
@@ -48,6 +48,13 @@ TEST(InferredContract, GuessesNoAxisAndNoWidthOfOffsets) {
   EXPECT_EQ(draft.parameters()[0].index_bits, Parameter().index_bits);
   EXPECT_EQ(draft.parameters()[2].role, Role::undeclared);
   EXPECT_EQ(draft.parameters()[3].role, Role::undeclared);
+}
+
+TEST(InferredContract, CallsNoIntegerAScalarThatMayBeAStride) {
+  // The kernel also compares this one.
+  EXPECT_EQ(draft_of("dense_rows").parameters()[2].role, Role::undeclared);
+  EXPECT_EQ(draft_of("dense_rows", {{2, stride(0, 0).origin}}).parameters()[2].role, Role::stride);
+  EXPECT_EQ(draft_of("noisy").parameters()[1].role, Role::scalar);
 }
 
 TEST(InferredContract, RefusesNoLaunchThatTheJudgeCallsSafe) {

@@ -114,6 +114,51 @@ TEST(Judge, ATwoDimensionalGridWithEveryStride) {
             "wrong safe");
 }
 
+TEST(Judge, AnIndexPastItsAxisIsFlaggedThoughItLandsInside) {
+  const auto with = [](const View& x, int rows) {
+    return verdicts("tiles", {1}, {4, 8}, {x, dense({8, 4}), stride(0, 0), stride(0, 1), rows, 4});
+  };
+  for (const View& x : {transposed(4, 8), dense({8}).expanded({4, 8})}) {
+    EXPECT_EQ(with(x, 4), "safe safe");
+    EXPECT_EQ(with(x, 5), "suspect safe");
+  }
+}
+
+TEST(Judge, APitchMayCountVectors) {
+  const View x = third(5, 32);
+  const View out = dense({5, 32});
+  EXPECT_EQ(verdicts("rows_of_fours", {5}, {8}, {x, out, 24}), "undecided safe");
+  EXPECT_EQ(verdicts("rows_of_fours", {5}, {8}, {x, out, literal(24)}), "suspect safe");
+  EXPECT_EQ(verdicts("rows_of_pairs", {5}, {16}, {x, out, stride(0, 0)}), "safe safe");
+  EXPECT_NE(
+      verdicts("rows_of_pairs", {5}, {16}, {dense({5, 65}).sliced(1, 0, 32), out, stride(0, 0)}),
+      "safe safe");
+}
+
+TEST(Judge, ANumberThatWrapsInEveryThreadAlikeIsWrong) {
+  const View out = dense({2}, Dtype::int8);
+  for (const std::int64_t size : {1025, (1 << 22) + 1}) {
+    const View x = dense({2, 1024 * size}, Dtype::int8);
+    const char* verdict = size == 1025 ? "safe safe" : "wrong safe";
+    EXPECT_EQ(verdicts("narrowed_pitch", {2}, {1}, {x, out, stride(0, 0)}), verdict);
+    EXPECT_EQ(verdicts("product_pitch", {2}, {1}, {x, out, 1024, size}), verdict);
+  }
+}
+
+TEST(Judge, AGridStrideLoopOf64Bits) {
+  for (const int blocks : {4, 132, 1000})
+    EXPECT_EQ(
+        in_loop(verdicts("wide_grid_stride", {blocks}, {256}, {dense({1'000'003}), 1'000'003})),
+        "safe");
+  EXPECT_EQ(verdicts("wide_grid_stride", {132}, {256}, {dense({1'000'002}), 1'000'003}), "wrong");
+}
+
+TEST(Judge, AnIndexThatIsCutTo32BitsIsWrong) {
+  for (const std::int64_t n : {std::int64_t{1} << 32, std::int64_t{5} << 30})
+    EXPECT_EQ(verdicts("narrowed_index", {n / 256}, {256}, {dense({n}), dense({n})}),
+              n >> 30 == 4 ? "safe safe" : "wrong safe");
+}
+
 TEST(Judge, ASizeIsNoStrideThoughItEqualsOne) {
   EXPECT_EQ(verdicts("column_major", {2}, {128}, {transposed(256, 64), dense({256}), 256, 64}),
             "suspect safe");

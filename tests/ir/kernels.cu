@@ -198,6 +198,48 @@ struct Table {
 };
 __global__ void from_table(Table table, int which) { table.members[which][thread_index()] = 0; }
 
+__constant__ int constant_pitch;
+__global__ void pitch_in_constant(const float* x, float* out) {
+  out[thread_index()] = x[block_index() * constant_pitch + lane_index()];
+}
+
+__device__ int global_pitch;
+__global__ void pitch_in_global(const float* x, float* out) {
+  out[thread_index()] = x[block_index() * global_pitch + lane_index()];
+}
+
+__global__ void pitch_in_tensor(const float* x, float* out, const int* pitch) {
+  out[thread_index()] = x[block_index() * *pitch + lane_index()];
+}
+
+__global__ void narrowed_pitch(const char* x, char* out, long pitch) {
+  const int start = static_cast<int>(blockIdx.x * pitch);
+  out[blockIdx.x] = x[start];
+}
+
+__global__ void narrowed_index(const float* x, float* out) {
+  const size_t i = static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+  out[i] = x[static_cast<unsigned>(i)];
+}
+
+__global__ void product_pitch(const char* x, char* out, unsigned heads, unsigned size) {
+  out[blockIdx.x] = x[static_cast<size_t>(blockIdx.x) * (heads * size)];
+}
+
+__global__ void rows_of_fours(const float4* x, float4* out, int pitch) {
+  out[thread_index()] = x[block_index() * pitch + lane_index()];
+}
+
+__global__ void rows_of_pairs(const float2* x, float2* out, int pitch) {
+  out[thread_index()] = x[block_index() * (pitch / 2) + lane_index()];
+}
+
+__global__ void wide_grid_stride(float* out, long n) {
+  for (long i = static_cast<long>(blockIdx.x) * blockDim.x + threadIdx.x; i < n;
+       i += static_cast<long>(gridDim.x) * blockDim.x)
+    out[i] = 0;
+}
+
 __global__ void store_tiles(float* out, int cols) {
   float* tile = out + 128 * (blockIdx.x * cols + blockIdx.y);
   for (int row = 8 * lane_index(); row < 8 * lane_index() + 8; ++row) {

@@ -66,6 +66,16 @@ TEST(Ptx, ALoopMayReadItsStepAnewEachTime) {
       250);
 }
 
+TEST(Ptx, ALoopMayCountDownAsNumbasDo) {
+  expect_reach(
+      "cvt.u64.u32 %rd6, %r1;"
+      "again: mul.wide.u32 %rd4, %r2, 4; add.s64 %rd5, %rd1, %rd4; st.global.u32 [%rd5], 0; "
+      "add.s32 %r2, %r2, 100;"
+      "setp.gt.s64 %p1, %rd6, 0; selp.b64 %rd7, -1, 0, %p1; add.s64 %rd6, %rd6, %rd7;"
+      "setp.gt.s64 %p2, %rd6, 0; @%p2 bra again;",
+      2000);
+}
+
 TEST(Ptx, AMultiplicationThatStandsForADivisionIsOne) {
   expect_reach("mul.hi.u32 %r4, %r2, -1431655765; shr.u32 %r3, %r4, 1;", 34);
   expect_reach("mul.wide.u32 %rd4, %r2, -858993459; shr.u64 %rd5, %rd4, 35; cvt.u32.u64 %r3, %rd5;",

@@ -76,6 +76,16 @@ TEST(Repair, CopiesTheTensorWhoseStrideAnotherBorrows) {
   EXPECT_THAT(with_output(dense({8, 20})), HasSubstr("out would be wrong"));
 }
 
+TEST(Repair, IsRefusedIfAPitchMayBeInMemory) {
+  const View x = apart(third(12, 32));
+  const View out = dense({12, 32});
+  for (const char* name : {"pitch_in_constant", "pitch_in_global"})
+    EXPECT_THAT(outcome(name, {12}, {32}, {x, out}), testing::Not(testing::StartsWith("copies")))
+        << name;
+  EXPECT_THAT(outcome("pitch_in_tensor", {12}, {32}, {x, out, apart(dense({1}, Dtype::int32), 2)}),
+              HasSubstr("worked out from the strides"));
+}
+
 TEST(Repair, IsRefusedIfAStrideIsCompiledIn) {
   // Three rows fit in the copy, and are the wrong ones.
   EXPECT_THAT(outcome("fixed_pitch", {3}, {32}, {stepped(9, 32, 3), dense({3, 32})}),

@@ -92,13 +92,14 @@ TEST(Summary, OnlyAnIntegerInWhichAddressesAreLinearMayBeAStride) {
         .parameters[1]
         .only_addresses;
   };
-  for (const char* linear : {"%i = mul i32 %t, %n", "%i = shl i32 %n, %t", "%i = sub i32 %t, %n",
-                             "%i = xor i32 %n, -1", "%j = mul i32 %t, %n\n%i = add i32 %j, %n",
-                             R"(%i = call i32 asm "mul.lo.s32 $0, $1, 3;", "=r,r"(i32 %n))"})
+  for (const char* linear :
+       {"%i = mul i32 %t, %n", "%i = shl i32 %n, %t", "%i = sub i32 %t, %n", "%i = xor i32 %n, -1",
+        "%i = udiv i32 %n, 2", "%i = ashr i32 %n, 1", "%j = mul i32 %t, %n\n%i = add i32 %j, %n",
+        R"(%i = call i32 asm "mul.lo.s32 $0, $1, 3;", "=r,r"(i32 %n))"})
     EXPECT_TRUE(only_addresses(linear)) << linear;
   for (const char* other :
-       {"%i = sdiv i32 %t, %n", "%i = udiv i32 %n, 2", "%i = urem i32 %t, %n",
-        "%i = shl i32 %t, %n", "%i = lshr i32 %t, %n", "%i = ashr i32 %n, 1", "%i = and i32 %t, %n",
+       {"%i = sdiv i32 %t, %n", "%i = udiv i32 %n, 3", "%i = urem i32 %t, %n",
+        "%i = shl i32 %t, %n", "%i = lshr i32 %t, %n", "%i = ashr i32 %n, 5", "%i = and i32 %t, %n",
         "%i = or i32 %t, %n", "%i = xor i32 %t, %n", "%j = add i32 %t, %n\n%i = mul i32 %j, %n",
         "%c = trunc i32 %n to i1\n%i = select i1 %c, i32 %t, i32 0",
         R"(%i = call i32 asm "popc.b32 $0, $1;", "=r,r"(i32 %n))"})

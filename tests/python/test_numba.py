@@ -46,6 +46,20 @@ def test_bounds_and_overlap_are_judged(double):
     sg.guard(double, waive="out")[8, 32](x, randn(6, 9)[:5], 6, 2.0)
 
 
+def test_a_grid_stride_loop_is_followed():
+    cuda = pytest.importorskip("numba.cuda")
+
+    @sg.guard
+    @cuda.jit
+    def fill(out, count):
+        for i in range(cuda.grid(1), count, cuda.gridsize(1)):
+            out[i] = 1
+
+    fill[4, 64](out := randn(9000), 9000)
+    assert out.sum() == 9000
+    assert refused(lambda: fill[4, 64](out, 9001)) == [("out", "out_of_bounds")]
+
+
 def test_there_is_nothing_to_declare(double):
     with pytest.raises(TypeError, match="nothing to declare"):
         sg.guard(double, x=sg.in_())

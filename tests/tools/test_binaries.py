@@ -72,6 +72,12 @@ def test_machine_code_alone_gets_advice(compiled, judge, options):
     assert "To keep PTX" in result.errors
 
 
+def test_a_kernel_may_lack_ptx_that_others_have(compiled, judge, tmp_path):
+    (tmp_path / "more.cu").write_text("__global__ void more() {}")
+    subprocess.run([NVCC, "-c", "more.cu"], cwd=tmp_path, check=True)
+    assert "To keep PTX" in judge(compiled("-gencode=arch=compute_90,code=sm_90 more.o")).errors
+
+
 def test_a_program_with_no_kernels_is_named_for_that(judge):
     assert "no code for NVIDIA GPUs" in judge("/bin/sh").errors
 

@@ -134,6 +134,8 @@ def test_the_printed_contract_is_one_to_keep(run, layouts, tmp_path):
     [
         ("x.stride(0)", "safe"),
         ("x.stride(-2)", "safe"),
+        ("1*x.stride(0)", "safe"),
+        ("2*x.stride(0)", "wrong"),
         ("24", "undecided"),
         ("scalar(24)", "suspect"),
     ],

@@ -253,8 +253,8 @@ int audit_command(std::span<char*> arguments) {
     for (const Parameter& each : draft.parameters()) {
       if (each.role != Role::undeclared) continue;
       std::cerr << "stride-audit: " << detail::printable(each.name)
-                << " may be or hold a stride, which this contract does not check. State a stride "
-                   "in --args, as in x.stride(0).\n";
+                << " may be or hold a stride, which this contract does not check. State in --args "
+                   "what it is, as in x.stride(0) or x.size(1).\n";
     }
     return once_written(clean);
   }

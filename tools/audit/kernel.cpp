@@ -71,7 +71,8 @@ std::vector<ir::Origin> origins_of(const ir::Summary& summary, std::span<const W
     if (word.kind == Word::Kind::stride)
       origins[i] = {ir::Origin::Kind::stride,
                     {owner_of(word, summary, words)},
-                    static_cast<int>(word.number.integer)};
+                    static_cast<int>(word.number.integer),
+                    word.scale};
   }
   return origins;
 }
@@ -91,6 +92,8 @@ void fill_in_stated(const ir::Summary& summary, std::span<const Word> words,
     word.number = (word.kind == Word::Kind::stride
                        ? view.strides()
                        : view.shape())[detail::require_axis(static_cast<int>(axis), view)];
+    if (__builtin_mul_overflow(word.number.integer, word.scale, &word.number.integer))
+      throw word.wrong("does not fit 64 bits");
     arguments[i] = value_for(summary.parameters[i], word);
   }
 }

@@ -15,6 +15,16 @@ std::string trimmed(std::string_view word) {
 }
 
 Word word_in(const std::string& text, std::size_t position) {
+  if (const std::size_t star = text.find('*'); star != std::string::npos) {
+    const std::optional<Argument> scale = parse_number(trimmed(text.substr(0, star)));
+    const bool has_one = text.find('*', star + 1) == std::string::npos;
+    if (has_one && scale && scale->kind == Argument::Kind::integer && scale->integer > 0) {
+      Word stride = word_in(trimmed(text.substr(star + 1)), position);
+      stride.text = text;
+      stride.scale = scale->integer;
+      if (stride.kind == Word::Kind::stride) return stride;
+    }
+  }
   Word word{.kind = Word::Kind::name, .text = text, .name = text, .position = position};
   const std::size_t open = text.ends_with(')') ? text.rfind('(') : std::string::npos;
   const std::string head = text.substr(0, open);

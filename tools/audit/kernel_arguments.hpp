@@ -17,6 +17,7 @@ struct Word {
   std::string name{};        ///< A tensor's, or in a contract, a parameter's.
   Argument number{};         ///< For a stride or a size, the axis.
   bool is_scalar = false;    ///< It was written as `scalar(8)`.
+  std::int64_t scale = 1;    ///< Of a stride, as in `4*x.stride(0)`.
   std::size_t position = 0;  ///< Among the values of --args.
 
   /// An error about this word.

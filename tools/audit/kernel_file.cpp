@@ -30,9 +30,13 @@ ir::Summary read_from_binary(std::string_view bytes, const std::string& name,
   std::vector<std::string> symbols;
   symbols.reserve(latest.size());
   for (const auto& [symbol, architecture] : latest) symbols.push_back(symbol);
-  // The host's side of a kernel has its symbol, whatever code there is of it.
-  if (name.starts_with("_Z") && !latest.contains(name) &&
-      bytes.find(name) != std::string_view::npos)
+  // The host's side of a kernel has its name, whatever code there is of it.
+  const std::string qualified = name.substr(0, name.find('<'));
+  const std::string bare = qualified.substr(qualified.rfind(':') + 1);
+  const auto has_it = [&](std::string_view text) {
+    return text.find(bare) != std::string_view::npos;
+  };
+  if (index.has_machine_code && std::ranges::none_of(symbols, has_it) && has_it(bytes))
     throw InvalidArgument(concat("of that kernel it has ", has_no_ptx));
   const std::string& symbol = symbols[ir::choose_kernel(symbols, name)];
   return ir::summarize_ptx(ir::find_ptx(index, symbol, latest[symbol]).value_or(""), symbol,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -17,14 +18,32 @@ namespace strideguard {
 struct Stride {
   operator std::int64_t() const { return value; }
 
+  /// A multiple, such as the stride in bytes, keeps its origin. A quotient is a plain integer.
+  template <std::integral Factor>
+  friend Stride operator*(Stride stride, Factor factor) {
+    stride.value *= static_cast<std::int64_t>(factor);
+    stride.scale *= static_cast<std::int64_t>(factor);
+    return stride;
+  }
+  template <std::integral Factor>
+  friend Stride operator*(Factor factor, const Stride& stride) {
+    return stride * factor;
+  }
+  template <std::integral Divisor>
+  friend std::int64_t operator/(const Stride& stride, Divisor divisor) {
+    return stride.value / static_cast<std::int64_t>(divisor);
+  }
+
   bool is_of(const View& view) const {
-    return view.data() == data && view.rank() == rank && view.strides()[axis] == value;
+    return view.data() == data && view.rank() == rank && scale > 0 && scale <= INT16_MAX &&
+           view.strides()[axis] * scale == value;
   }
 
   std::int64_t value;
   const void* data;
   int rank;
   int axis;
+  std::int64_t scale = 1;
 };
 
 /// In place of `x.strides()[axis]`, in a launch that also takes x. The judge can then prove the

@@ -39,9 +39,10 @@ struct Argument {
 
   Kind kind = Kind::absent;
   bool beyond_int64 = false;  ///< `integer` holds the bits of a uint64 of 2^63 or more.
-  /// For an integer from stride(): the position of its tensor, or else -1, and the axis.
+  /// For an integer from stride(): the position of its tensor, or else -1, the axis, and a factor.
   std::int16_t stride_of = -1;
   std::int16_t axis = 0;
+  std::int16_t scale = 1;
   const View* view = nullptr;
   std::int64_t integer = 0;  ///< For Kind::real, the bits of real().
 };

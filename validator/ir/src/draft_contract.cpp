@@ -52,7 +52,9 @@ bool may_be_elementwise(const Summary& summary) {
            (stored.index == scaling_of(summary.expressions, load.offset).index &&
             (load.width <= 2 * lane || each.stored_byte / lane == each.loaded_byte / lane));
   };
+  const auto escapes = [](const Formal& formal) { return !formal.escape.empty(); };
   return summary.dependences && summary.pitches.empty() &&
+         std::ranges::none_of(summary.parameters, escapes) &&
          std::ranges::all_of(*summary.dependences, stays);
 }
 
@@ -91,11 +93,11 @@ void draft_layout(const Summary& summary, std::size_t pointer, std::span<const O
       moves_by_itself = true;
     } else if (origin.kind != Origin::Kind::stride || pitch.scalar >= parameters.size()) {
       has_unknown_stride = true;
-      if (pitch.scalar < parameters.size()) parameters[pitch.scalar].role = Role::undeclared;
     } else {
       Parameter& stride = parameters[pitch.scalar];
       stride.role = Role::stride;
       stride.axis = axes.emplace_back(origin.axis);
+      stride.scale = origin.scale;
       stride.of.push_back(tensor.name);
     }
   }
@@ -109,6 +111,34 @@ void draft_layout(const Summary& summary, std::size_t pointer, std::span<const O
   } else {
     tensor.layout = {summary.parameters[pointer].has_plain_index ? Layout::Kind::unit_stride
                                                                  : Layout::Kind::strided};
+  }
+}
+
+/// Gives a role to each integer that is not yet known for a stride. It is a scalar only if it
+/// cannot be one, since a repair leaves a scalar as it is.
+void draft_integers(const Summary& summary, std::span<const Origin> origins,
+                    std::vector<Parameter>& parameters) {
+  std::vector<Id> offsets;
+  offsets.reserve(summary.accesses.size());
+  for (const Access& access : summary.accesses) offsets.push_back(access.offset);
+  const bool is_blind = std::ranges::any_of(
+      summary.parameters, [](const Formal& formal) { return !formal.escape.empty(); });
+  std::vector<bool> may_move(summary.parameters.size(), is_blind);
+  for (const Id id : summary.expressions.cone(offsets)) {
+    if (summary.expressions[id].op == Op::scalar) may_move[summary.expressions[id].value] = true;
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    Parameter& parameter = parameters[i];
+    if (summary.parameters[i].kind != Formal::Kind::integer || parameter.role != Role::scalar)
+      continue;
+    if (origins[i].kind == Origin::Kind::stride && origins[i].tensors[0] < parameters.size()) {
+      parameter.role = Role::stride;
+      parameter.of = {parameters[origins[i].tensors[0]].name};
+      parameter.axis = origins[i].axis;
+      parameter.scale = origins[i].scale;
+    } else if (may_move[i] && origins[i].kind != Origin::Kind::no_stride) {
+      parameter.role = Role::undeclared;
+    }
   }
 }
 
@@ -162,6 +192,7 @@ Contract infer_contract(const Summary& summary, std::span<const std::string> nam
       tensor.layout.pitch_align = tensor.align;
     if (formal.escape.empty() && has_narrow_index(summary, pointer)) tensor.index_bits = 32;
   }
+  draft_integers(summary, origins, parameters);
   // The judge allows work in place, which a contract file has to declare.
   for (Parameter& written : parameters) {
     for (const Parameter& other : parameters) {

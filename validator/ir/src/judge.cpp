@@ -41,7 +41,11 @@ class BoundsJudge {
     Ruling ruling{.argument = pointer_};
     const std::span<const LinearAccess> accesses = context_.accesses(pointer_);
     for (const LinearAccess& access : accesses) {
-      if (!is_proved(access)) keep_worse(ruling, look_closer(access));
+      if (!is_proved(access)) {
+        keep_worse(ruling, look_closer(access));
+      } else if (may_have_wrapped(access) && fault_searches_++ < limits::searches) {
+        keep_worse(ruling, find_fault(context_, access.access));
+      }
       if (ruling.verdict == Verdict::wrong) return ruling;
     }
     if (!axes_ || accesses.empty()) return ruling;
@@ -76,6 +80,26 @@ class BoundsJudge {
       return hold(steps) || (!steps.empty() && hold({}));
     };
     return access.condition.proves(access.offset, std::cref(is_inside));
+  }
+
+  /// The proof takes a number that is the same in every thread as the machine has it, even if that
+  /// has wrapped, as `int pitch = stride` may. It then shows in the offset of the last thread. Only
+  /// a launch with a number past 32 bits is looked at.
+  bool may_have_wrapped(const LinearAccess& access) {
+    const auto is_large = [](const Argument& each) {
+      return each.view != nullptr ? each.view->byte_range().size() > INT32_MAX
+                                  : each.kind == Argument::Kind::integer &&
+                                        each.integer != wrapped(each.integer, 32);
+    };
+    if (std::ranges::none_of(context_.launch.arguments, is_large)) return false;
+    Point last(first_counter + context_.summary.loops.size(), 1);
+    for (std::size_t axis = 0; axis < first_thread; ++axis) {
+      last[first_block + axis] = context_.launch.grid[axis] - 1;
+      last[first_thread + axis] = context_.launch.block[axis] - 1;
+    }
+    Evaluator& evaluator = context_.evaluator();
+    evaluator.move_to(last);
+    return evaluator.intended(access.access.offset) != evaluator.value(access.access.offset);
   }
 
   /// The ruling on an access with no proof.

@@ -52,16 +52,13 @@ inline constexpr std::size_t views_held_by<Holding<T, Count>> = Count;
 /// literal, so there is one for each position.
 template <bool Holds, std::size_t Position>
 constexpr void blame_parameter() {
-#define STRIDEGUARD_BLAME(n)                  \
-  static_assert(Holds || Position + 1 != (n), \
-                "the fault is in the argument for parameter " #n ", counted from 1");
-#define STRIDEGUARD_BLAME_TEN(t)                                                                  \
-  STRIDEGUARD_BLAME(t##0)                                                                         \
-  STRIDEGUARD_BLAME(t##1)                                                                         \
-  STRIDEGUARD_BLAME(t##2)                                                                         \
-  STRIDEGUARD_BLAME(t##3) STRIDEGUARD_BLAME(t##4) STRIDEGUARD_BLAME(t##5) STRIDEGUARD_BLAME(t##6) \
-      STRIDEGUARD_BLAME(t##7) STRIDEGUARD_BLAME(t##8) STRIDEGUARD_BLAME(t##9)
+#define STRIDEGUARD_BLAME(n) \
+  static_assert(Holds || Position != (n), "the fault is in argument " #n ", counted from 0");
   // clang-format off
+#define STRIDEGUARD_BLAME_TEN(t)                                                                  \
+  STRIDEGUARD_BLAME(t##0) STRIDEGUARD_BLAME(t##1) STRIDEGUARD_BLAME(t##2) STRIDEGUARD_BLAME(t##3) \
+  STRIDEGUARD_BLAME(t##4) STRIDEGUARD_BLAME(t##5) STRIDEGUARD_BLAME(t##6) STRIDEGUARD_BLAME(t##7) \
+  STRIDEGUARD_BLAME(t##8) STRIDEGUARD_BLAME(t##9)
   STRIDEGUARD_BLAME_TEN() STRIDEGUARD_BLAME_TEN(1) STRIDEGUARD_BLAME_TEN(2) STRIDEGUARD_BLAME_TEN(3)
   // clang-format on
 #undef STRIDEGUARD_BLAME_TEN
@@ -129,6 +126,7 @@ void note_origin(const A& given, Argument& own, std::span<const Argument> all) {
       if (all[position].view == nullptr || !given.is_of(*all[position].view)) continue;
       own.stride_of = static_cast<std::int16_t>(position);
       own.axis = static_cast<std::int16_t>(given.axis);
+      own.scale = static_cast<std::int16_t>(given.scale);
     }
   }
 }

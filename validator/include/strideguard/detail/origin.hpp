@@ -38,6 +38,8 @@ struct Origin {
   /// For a foreign stride with no tensor of its shape: its value if its tensor were contiguous.
   std::int64_t if_contiguous = 0;
 
+  bool operator==(const Origin&) const = default;
+
   bool is_stride() const { return kind == Kind::stride || kind == Kind::foreign_stride; }
   /// Whether it comes from a layout in a way that does not tell its value for another layout.
   bool is_derived() const { return kind == Kind::some_stride || kind == Kind::layout; }

@@ -132,7 +132,8 @@ class LayoutJudge {
   }
 
   /// The first access that is not proved to follow the strides, and why.
-  std::optional<std::pair<const Access*, Mismatch>> find_mismatch(std::size_t pointer) const {
+  std::optional<std::pair<const Access*, Mismatch>> find_mismatch(
+      std::size_t pointer, bool* is_outermost_open = nullptr) const {
     std::map<std::size_t, StrideValues> strides;
     for (std::size_t i = 0; i < summary_.parameters.size(); ++i) {
       if (!origins_[i].is_stride()) continue;
@@ -147,6 +148,7 @@ class LayoutJudge {
       if (const auto mismatch = proof.find_mismatch(each))
         return std::pair(&each.access, *mismatch);
     }
+    if (is_outermost_open != nullptr) *is_outermost_open = proof.is_outermost_open();
     return std::nullopt;
   }
 
@@ -187,6 +189,14 @@ class LayoutJudge {
       if (detail::stride_matters(view, axis) &&
           Wide{view.strides()[axis]} * in_units == given.integer)
         readings.push_back({Origin::Kind::stride, {pitch.pointer}, axis, in_units});
+      // A pitch may count vectors.
+      const std::int64_t lanes = pitch.unit / view.element_size();
+      const std::int64_t contiguous = contiguous_strides(view.shape())[axis];
+      if (lanes > 1 && pitch.counts_elements && detail::stride_matters(view, axis) &&
+          contiguous % lanes == 0 && Wide{given.integer} * lanes == view.strides()[axis])
+        readings.push_back({.kind = Origin::Kind::foreign_stride,
+                            .axis = axis,
+                            .if_contiguous = contiguous / lanes});
     }
     return readings;
   }
@@ -217,6 +227,9 @@ class LayoutJudge {
       candidates.emplace_back(pitch.scalar, std::move(readings));
     }
     const auto is_proved = [&] { return !find_derived(pointer, true) && !find_mismatch(pointer); };
+    const auto is_guess = [&](std::size_t scalar, const std::vector<Origin>& readings) {
+      return origins_[scalar].is_stride() && origins_[scalar] != readings.back();
+    };
     if (choices == 1 || is_proved()) return;
     std::ranges::sort(candidates, {}, [](const auto& candidate) { return candidate.first; });
     for (std::size_t choice = 0; choice < choices; ++choice) {
@@ -232,14 +245,13 @@ class LayoutJudge {
       // Strides in another order may be swapped, or sorted by size, and then prove nothing.
       std::vector<int> axes;
       for (const auto& [scalar, readings] : candidates) {
-        if (origins_[scalar].kind == Origin::Kind::stride) axes.push_back(origins_[scalar].axis);
+        if (is_guess(scalar, readings)) axes.push_back(origins_[scalar].axis);
       }
       if (!std::ranges::is_sorted(axes) || !is_proved() ||
           (std::ranges::any_of(candidates, may_be_step) && stops_short(pointer)))
         continue;
       for (const auto& [scalar, readings] : candidates) {
-        if (origins_[scalar].kind == Origin::Kind::stride &&
-            (changes(scalar) || readings.back().is_derived()))
+        if (is_guess(scalar, readings) && (changes(scalar) || readings.back().is_derived()))
           guessed_.push_back(scalar);
       }
       return;
@@ -297,7 +309,8 @@ class LayoutJudge {
       return ruling(Verdict::suspect, concat("its layout cannot be judged, since ", why),
                     advice_to_vouch(context_));
     }
-    if (const auto found = find_mismatch(pointer)) {
+    bool is_outermost_open = false;
+    if (const auto found = find_mismatch(pointer, &is_outermost_open)) {
       if (follows_a_flag(pointer)) {
         return ruling(
             Verdict::undecided,
@@ -318,6 +331,13 @@ class LayoutJudge {
                     concat(is_plain ? "its layout cannot be judged" : "its layout is open",
                            ", since it rests on ", name, ", which is worked out from a layout"),
                     concat("declare ", name, " with stride_of() if it is a stride"));
+    }
+    if (is_outermost_open) {
+      Ruling open =
+          ruling(Verdict::undecided,
+                 "its bounds are open, since an index is not proved to stay on its first axis", "");
+      open.rule = Rule::out_of_bounds;
+      return open;
     }
     if (guessed_.empty() || context_.view(pointer)->is_contiguous()) return std::nullopt;
     const std::vector<bool> moves = context_.scalars_that_move(pointer);

@@ -1,6 +1,7 @@
 #include "prove/follow.hpp"
 
 #include <cstdlib>
+#include <numeric>
 
 #include "checks/checks.hpp"
 
@@ -15,6 +16,13 @@ std::vector<bool> marks_of(const std::map<std::size_t, StrideValues>& strides, s
   std::vector<bool> is_stride(count);
   for (const auto& [position, values] : strides) is_stride[position] = true;
   return is_stride;
+}
+
+/// The largest power of two, up to a vector's 16 bytes, that divides a stride in both launches. The
+/// kernel may divide the stride by that.
+std::int64_t unit_of(StrideValues values) {
+  constexpr std::int64_t widest = 16;
+  return std::gcd(std::gcd(values.given, values.contiguous), widest);
 }
 
 bool is_zero(const Affine& affine) { return affine.is_constant() && affine.constant == 0; }
@@ -101,14 +109,16 @@ StrideProof::StrideProof(LaunchContext& context, const View& view,
       element_(view.element_size()),
       runs_(runs_of(view)),
       strides_(std::move(strides)),
-      splitter_(context.linearizer(), marks_of(strides_, context.summary.parameters.size())) {}
+      splitter_(context.linearizer(), marks_of(strides_, context.summary.parameters.size())) {
+  for (const auto& [position, values] : strides_) splitter_.count_in(position, unit_of(values));
+}
 
 /// Adds a stride's share to the index of the run that suits it. False if none does.
 bool StrideProof::place(const LinearAccess& each, const Affine& share, StrideValues values,
                         std::vector<Index>& indices) const {
   const Space& space = context_.space();
   if (values.contiguous == 0) return true;
-  const Affine moved = space.times(share, values.contiguous);
+  const Affine moved = space.times(share, values.contiguous / unit_of(values));
   std::optional<std::size_t> chosen;
   for (std::size_t i = runs_.size(); i-- > 0;) {
     const Run& run = runs_[i];
@@ -161,9 +171,31 @@ std::optional<Mismatch> StrideProof::check(const LinearAccess& each, std::span<c
   return blame(Mismatch::Kind::overrun, indices, run);
 }
 
+/// An index past the end of the outermost run is out of bounds in the contiguous launch. In a
+/// transpose or a broadcast it may land on another element, which the bounds do not show.
+std::optional<Mismatch> StrideProof::check_outermost(const LinearAccess& each,
+                                                     const Affine& index) {
+  Wide inner_span = 0;
+  for (const Run& run : std::span(runs_).subspan(1))
+    inner_span += Wide{std::abs(run.stride)} * (run.size - 1);
+  const std::int64_t last = runs_[0].size - 1;
+  if (runs_.size() == 1 || std::abs(runs_[0].stride) > inner_span ||
+      stays_within(each, index, last))
+    return std::nullopt;
+  const auto reaches = [&](const Affine& affine, std::int64_t enough) {
+    const auto value = [&] { return context_.evaluator().value(context_.space(), affine); };
+    const auto best = context_.search(each.access).climb(value, enough);
+    return best && best->score >= enough;
+  };
+  if (!index.is_open && (reaches(index, last + 1) || reaches(context_.space().times(index, -1), 1)))
+    return Mismatch{Mismatch::Kind::overrun, runs_[0]};
+  is_outermost_open_ = true;
+  return std::nullopt;
+}
+
 std::optional<Mismatch> StrideProof::place_rest(const LinearAccess& each, const Affine& rest,
                                                 const IndexSteps& steps,
-                                                std::vector<Index> indices) const {
+                                                std::vector<Index> indices) {
   const auto is_unchanged = [](const Run& run) { return run.stride == run.contiguous; };
   std::vector<Run> unchanged;
   std::ranges::copy_if(runs_, std::back_inserter(unchanged), is_unchanged);
@@ -177,7 +209,7 @@ std::optional<Mismatch> StrideProof::place_rest(const LinearAccess& each, const 
   for (std::size_t run = runs_.size(); run-- > 1;) {
     if (std::optional<Mismatch> mismatch = check(each, indices, run)) return mismatch;
   }
-  return std::nullopt;
+  return check_outermost(each, indices[0].value);
 }
 
 std::optional<Mismatch> StrideProof::find_mismatch(const LinearAccess& each) {

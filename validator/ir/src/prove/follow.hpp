@@ -12,7 +12,7 @@
 // one number in this launch, and by another in the contiguous one. The share is an index on an axis
 // whose two strides are in the same ratio. The rest of the offset is the same in both launches, so
 // it can only move along axes that have a contiguous tensor's stride. It remains to prove that each
-// index stays within its axis. That of the outermost axis is a matter of bounds, and not of layout.
+// index stays within its axis. For an outermost axis with the largest stride, the bounds show that.
 //
 // For example, take `x[row * pitch + col]` with pitch = x.stride(0), and x of shape [50, 96].
 //   strides (288, 1)   row goes to axis 0, by 288 : 96, and col < 96 to axis 1, by 1 : 1.
@@ -66,6 +66,9 @@ class StrideProof {
 
   /// Nothing if the access follows the strides.
   std::optional<Mismatch> find_mismatch(const LinearAccess& each);
+  /// Whether one of those accesses may leave the outermost axis, in a way that bounds would not
+  /// show.
+  bool is_outermost_open() const { return is_outermost_open_; }
 
  private:
   /// The index on one run.
@@ -78,9 +81,10 @@ class StrideProof {
   bool place(const LinearAccess& each, const Affine& share, StrideValues values,
              std::vector<Index>& indices) const;
   std::optional<Mismatch> place_rest(const LinearAccess& each, const Affine& rest,
-                                     const IndexSteps& steps, std::vector<Index> indices) const;
+                                     const IndexSteps& steps, std::vector<Index> indices);
   std::optional<Mismatch> check(const LinearAccess& each, std::span<const Index> indices,
                                 std::size_t run) const;
+  std::optional<Mismatch> check_outermost(const LinearAccess& each, const Affine& index);
   Mismatch blame(Mismatch::Kind kind, std::span<const Index> indices, std::size_t run) const;
 
   LaunchContext& context_;
@@ -88,6 +92,7 @@ class StrideProof {
   std::vector<Run> runs_;
   std::map<std::size_t, StrideValues> strides_;
   Splitter splitter_;
+  bool is_outermost_open_ = false;
 };
 
 /// Shares `rest` out among these runs, which are the outermost first. The result has an index for

@@ -100,6 +100,9 @@ Affine Linearizer::compute(Id id) {
     case Op::shift_right:
     case Op::signed_shift_right: {
       if (!right.is_constant() || right.constant < 0 || right.constant >= node.bits) return open();
+      // This leaves the sign, as does a shift by 61, since no number here is larger.
+      if (node.op == Op::signed_shift_right && right.constant == 63 && !left.is_open)
+        return space_.divide(left, largest).quotient;
       const std::int64_t factor = power_of_two(static_cast<int>(right.constant));
       if (node.op == Op::shift_left) return space_.times(left, factor);
       if (!left.is_open) return space_.divide(exact(a, is_signed), factor).quotient;
@@ -250,6 +253,8 @@ Affine Linearizer::bitwise(Id id) {
 /// `affine & mask`. Each run of ones in the mask picks out a digit, by a quotient and a remainder.
 Affine Linearizer::masked(const Affine& affine, std::int64_t mask, int bits) {
   if (mask == 0 || mask == -1) return mask == 0 ? Affine{} : affine;
+  if (!affine.is_open && affine.low() == -1 && affine.high() == 0)
+    return space_.times(affine, -mask);
   std::uint64_t rest = as_unsigned(mask, bits);
   const std::int64_t lowest = power_of_two(std::countr_zero(rest));
   if (affine.is_open) {

@@ -75,7 +75,8 @@ std::optional<Shares> Splitter::compute(Id id) {
   if (node.bits < 32) return std::nullopt;
   switch (node.op) {
     case Op::scalar:
-      return Shares{.by_stride = {{node.value, Affine::of(1)}}};
+      return Shares{
+          .by_stride = {{node.value, Affine::of(units_.try_emplace(node.value, 1).first->second)}}};
     case Op::zero_extend:
     case Op::sign_extend:
     case Op::truncate:
@@ -93,6 +94,9 @@ std::optional<Shares> Splitter::compute(Id id) {
     case Op::shift_right:
     case Op::signed_shift_right:
       return can_shift ? quotient(a, std::int64_t{1} << constant) : std::nullopt;
+    case Op::divide:
+    case Op::signed_divide:
+      return constant > 0 ? quotient(a, constant) : std::nullopt;
     case Op::bit_and:
       return constant == UINT32_MAX ? split(a) : std::nullopt;
     case Op::select:

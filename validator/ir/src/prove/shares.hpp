@@ -27,6 +27,9 @@ class Splitter {
   /// `is_stride` has an entry for each parameter.
   Splitter(Linearizer& linearizer, const std::vector<bool>& is_stride);
 
+  /// Takes a stride for a multiple of `unit`. Its share is then that of the stride divided by it.
+  void count_in(std::size_t stride, std::int64_t unit) { units_[stride] = unit; }
+
   /// Nothing if the expression is not linear in the strides.
   const std::optional<Shares>& split(Id id);
 
@@ -39,6 +42,7 @@ class Splitter {
 
   Linearizer& linearizer_;
   std::vector<bool> has_stride_;  ///< For each node.
+  std::map<std::size_t, std::int64_t> units_;
   std::map<Id, std::optional<Shares>> known_;
 };
 

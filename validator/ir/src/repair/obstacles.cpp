@@ -116,11 +116,14 @@ class RepairJudge {
     const auto is_obscure = [&](const LinearAccess& each) {
       return summary_.expressions.is_obscure(each.access.offset);
     };
-    if (!has_struct || !is_parameter(tensor) || given_.trust(tensor) == Trust::layout ||
+    if (!(has_struct || summary_.reads_variables) || !is_parameter(tensor) ||
+        given_.trust(tensor) == Trust::layout ||
         std::ranges::none_of(given_.accesses(tensor), is_obscure))
       return std::nullopt;
-    return RepairObstacle{tensor, concat("an offset into ", name(tensor),
-                                         " cannot be followed, and may use a stride in a struct")};
+    return RepairObstacle{
+        tensor,
+        concat("an offset into ", name(tensor), " cannot be followed, and may use a stride in ",
+               has_struct ? "a struct" : "a global or constant variable")};
   }
 
   /// Whether an argument is a tensor of integers that the kernel reads.

@@ -1,5 +1,7 @@
 #include "witness/evaluate.hpp"
 
+#include <bit>
+
 // Besides plain values, this decides in closed form whether a loop reaches an iteration, so no loop
 // is ever run. It also detects overflow, by computing an offset again in 128 bits. For example, the
 // 32-bit product `512 * block` is -2^31 in block 2^22, where 2^31 was intended.
@@ -131,6 +133,43 @@ std::optional<bool> Evaluator::passes(const LoopTest& test, std::int64_t times) 
 
 /// A node's value if its sums, products and left shifts did not wrap around. Types narrower than 32
 /// bits are taken to wrap on purpose.
+namespace {
+
+/// The value that a node cuts to 32 bits, and the place of the lowest of those. A compiler writes
+/// `4 * (unsigned)i` as `(4 * i) & 0x3FFFFFFFC`.
+std::optional<std::pair<Id, int>> narrowing_in(const Expressions& expressions, const Node& node) {
+  if (node.op == Op::truncate) return std::pair(node.operands[0], 0);
+  const auto mask =
+      static_cast<std::uint64_t>(node.op == Op::bit_and && node.bits == 64
+                                     ? expressions.constant_in(node.operands[1]).value_or(0)
+                                     : 0);
+  const int lowest = std::countr_zero(mask);
+  constexpr int widest_element = 4;
+  if (lowest > widest_element || mask >> lowest != UINT32_MAX) return std::nullopt;
+  return std::pair(node.operands[0], lowest);
+}
+
+}  // namespace
+
+/// Whether truncating a value narrows one number. It does not if the value packs two, as a field of
+/// a struct may, or if the compiler has used a constant whose high bits it knew would be dropped.
+bool Evaluator::is_plain_number(Id id) {
+  const auto [known, is_new] = plain_numbers_.try_emplace(id, true);
+  if (!is_new) return known->second;
+  const Expressions& expressions = summary_.expressions;
+  for (const Id part : expressions.cone({id})) {
+    const Node& node = expressions[part];
+    known->second &= node.op != Op::constant || node.value == wrapped(node.value, 32);
+    known->second &= node.op != Op::scalar || part != id || !summary_.parameters[node.value].field;
+  }
+  for (Id user = id; user < expressions.size(); ++user) {
+    const Node& node = expressions[user];
+    known->second &= (node.op != Op::shift_right && node.op != Op::signed_shift_right) ||
+                     node.operands[0] != id || expressions.constant_in(node.operands[1]) != 32;
+  }
+  return known->second;
+}
+
 std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
   constexpr int max_nodes = 4096;  // Shared operands are walked again.
   constexpr Wide limit = Wide{1} << 63;
@@ -142,6 +181,13 @@ std::optional<Wide> Evaluator::unwrapped(Id id, bool is_signed) {
   };
   if (node.bits < 32 || ++unwrapped_nodes_ > max_nodes) return as_it_is();
   if (node.op == Op::sign_extend) return unwrapped(node.operands[0], true);
+  if (const std::optional<std::pair<Id, int>> narrowed = narrowing_in(summary_.expressions, node);
+      narrowed && is_plain_number(narrowed->first)) {
+    // A mask also drops the bits below it, which must be zero anyway.
+    const std::optional<Wide> whole = unwrapped(narrowed->first, true);
+    const Wide unit = Wide{1} << narrowed->second;
+    if (whole && *whole % unit == 0 && (*whole >= 0 || node.op == Op::truncate)) return whole;
+  }
   if (node.op == Op::zero_extend) {
     // Below zero it may be a sum with a constant of 2^31 or more.
     const std::optional<Wide> inner = unwrapped(node.operands[0], false);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include <strideguard/ir/judge.hpp>
 
 #include "prove/affine.hpp"
@@ -45,6 +47,7 @@ class Evaluator {
   std::optional<std::int64_t> compute(const Node& node);
   std::optional<std::int64_t> value(const Space& space, const Atom& atom);
   std::optional<bool> passes(const LoopTest& test, std::int64_t times);
+  bool is_plain_number(Id id);
   std::optional<Wide> unwrapped(Id id, bool is_signed);
 
   const Summary& summary_;
@@ -53,6 +56,7 @@ class Evaluator {
   std::uint64_t moment_ = 0;
   int unwrapped_nodes_ = 0;
   std::vector<Memo> memos_;
+  std::map<Id, bool> plain_numbers_;
 };
 
 }  // namespace strideguard::ir

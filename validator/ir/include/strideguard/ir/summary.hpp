@@ -120,7 +120,9 @@ struct Summary {
   /// The loaded bytes on which each stored byte depends. Nothing if a stored value also depends on
   /// an index, another thread or an earlier iteration.
   std::optional<std::vector<Dependence>> dependences;
-  bool may_lock = false;             ///< The kernel uses what an atomic operation returns.
+  bool reads_variables =
+      false;              ///< It loads from a global or constant variable, which the host may set.
+  bool may_lock = false;  ///< The kernel uses what an atomic operation returns.
   bool has_hidden_pointers = false;  ///< It takes a pointer from a struct, a descriptor or memory.
   /// It reaches memory through a pointer that it loads, takes from a struct or gets as an integer.
   /// This is false if all that is hidden is a TMA descriptor that is a parameter.

@@ -117,7 +117,28 @@ bool is_sign_of(Value* value, const Scaled& product, const llvm::DataLayout& lay
          (same && same->x == product.x && same->is_signed && same->factor.isStrictlyPositive());
 }
 
+/// A signed division by 2^k adds 2^k - 1 to a negative number, and then shifts.
+Value* as_division_by_power(llvm::Instruction& instruction) {
+  const unsigned bits = bits_in(&instruction);
+  Value* x = nullptr;
+  Value* sign = nullptr;
+  std::uint64_t places = 0;
+  std::uint64_t rest = 0;
+  if (!match(&instruction,
+             pm::m_AShr(
+                 pm::m_Add(pm::m_Value(x), pm::m_LShr(pm::m_Value(sign), pm::m_ConstantInt(rest))),
+                 pm::m_ConstantInt(places))) ||
+      places == 0 || places >= bits - 1 || rest != bits - places ||
+      !(match(sign, pm::m_AShr(pm::m_Specific(x), pm::m_SpecificInt(bits - 1))) ||
+        (places == 1 && sign == x)))
+    return nullptr;
+  llvm::IRBuilder<> builder(&instruction);
+  return builder.CreateSDiv(
+      x, llvm::ConstantInt::get(x->getType(), APInt::getOneBitSet(bits, places)));
+}
+
 Value* as_division(llvm::Instruction& instruction) {
+  if (Value* quotient = as_division_by_power(instruction)) return quotient;
   const llvm::DataLayout& layout = instruction.getDataLayout();
   const unsigned opcode = instruction.getOpcode();
   std::optional<Scaled> scaled;

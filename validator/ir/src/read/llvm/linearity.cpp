@@ -19,6 +19,13 @@ bool is_linear_in(const llvm::Use& use) {
   const auto* user = llvm::cast<Instruction>(use.getUser());
   const llvm::APInt* left = nullptr;
   const llvm::APInt* right = nullptr;
+  // A stride may be divided to count vectors. The proof of a layout sees to it that nothing is left
+  // over.
+  constexpr unsigned max_lanes = 16;
+  const auto counts_vectors = [&] {
+    return match(user->getOperand(1), pattern::m_APInt(right)) &&
+           right->ule(llvm::Log2_32(max_lanes));
+  };
   switch (user->getOpcode()) {
     case Instruction::Add:
     case Instruction::Sub:
@@ -36,10 +43,17 @@ bool is_linear_in(const llvm::Use& use) {
       return match(user->getOperand(1), pattern::m_AllOnes());
     case Instruction::And:
       return match(user->getOperand(1), pattern::m_SpecificInt(0xFFFF'FFFF));
+    case Instruction::SDiv:
+    case Instruction::UDiv:
+      return match(user->getOperand(1), pattern::m_Power2(right)) && right->ule(max_lanes);
+    case Instruction::LShr:
+      return counts_vectors();
     case Instruction::AShr:
-      return match(user, pattern::m_AShr(pattern::m_Shl(pattern::m_Value(), pattern::m_APInt(left)),
-                                         pattern::m_APInt(right))) &&
-             left->uge(*right) && left->ule(user->getType()->getScalarSizeInBits() - 32);
+      return counts_vectors() ||
+             (match(user,
+                    pattern::m_AShr(pattern::m_Shl(pattern::m_Value(), pattern::m_APInt(left)),
+                                    pattern::m_APInt(right))) &&
+              left->uge(*right) && left->ule(user->getType()->getScalarSizeInBits() - 32));
     default:
       return is_passed_on(use) ||
              match(user, pattern::m_Intrinsic<llvm::Intrinsic::vector_reduce_add>());

@@ -1,4 +1,6 @@
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/AsmParser/LLParser.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -87,6 +89,18 @@ std::size_t scratch_pointers(const llvm::Function& kernel) {
              : 0;
 }
 
+bool loads_a_variable(const llvm::Instruction& instruction) {
+  constexpr unsigned shared_memory = 3;
+  const auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+  llvm::SmallVector<const llvm::Value*> objects;
+  if (load != nullptr) llvm::getUnderlyingObjects(load->getPointerOperand(), objects, nullptr, 0);
+  return llvm::any_of(objects, [](const llvm::Value* each) {
+    const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(each);
+    return variable != nullptr && variable->getAddressSpace() != shared_memory &&
+           !(variable->isConstant() && variable->hasDefinitiveInitializer());
+  });
+}
+
 /// The kernel's last parameters are these fields.
 Summary summary_of(llvm::Function& function, std::span<const Field> fields,
                    std::int64_t blocks_per_program) {
@@ -103,6 +117,7 @@ Summary summary_of(llvm::Function& function, std::span<const Field> fields,
   llvm::StringRef block = function.getFnAttribute("nvvm.reqntid").getValueAsString();
   block.consume_back(",1,1");
   if (std::int64_t threads = 0; !block.getAsInteger(10, threads)) summary.threads = threads;
+  summary.reads_variables = llvm::any_of(llvm::instructions(function), loads_a_variable);
   read_accesses(function, summary);
   describe_parameters(summary);
   return summary;
@@ -150,7 +165,10 @@ Summary summarize_ptx(std::string_view ptx, std::string_view kernel,
   restore_divisions(split);
   llvm::Function& typed = recover_pointers(split, known_pointers(chosen, fields, pointers));
   canonicalize(typed);
-  return summary_of(typed, fields, 1);
+  Summary summary = summary_of(typed, fields, 1);
+  // The lifter does not tell constant memory from shared memory.
+  summary.reads_variables |= chosen.body.find(".const") != std::string_view::npos;
+  return summary;
 }
 
 }  // namespace strideguard::ir
