@@ -5,6 +5,7 @@ strideguard_add_library(launcher
   src/harmless.cpp
   src/host_backend.cpp
   src/image.cpp
+  src/interpreter.cpp
   src/kernel.cpp
   src/launch.cpp
   src/launch_config.cpp
@@ -29,12 +30,11 @@ if(STRIDEGUARD_HAS_CUDA)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
   set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
     "STRIDEGUARD_TOOLKIT_LIBRARIES=\"${CUDAToolkit_LIBRARY_DIR}\";STRIDEGUARD_TOOLKIT_HEADERS=\"${toolkit_headers}\"")
-  target_link_libraries(strideguard_launcher PRIVATE ${CMAKE_DL_LIBS})
 else()
   target_sources(strideguard_launcher PRIVATE src/cuda/absent.cpp)
 endif()
 
-target_link_libraries(strideguard_launcher PUBLIC strideguard::kernels)
+target_link_libraries(strideguard_launcher PUBLIC strideguard::kernels PRIVATE ${CMAKE_DL_LIBS})
 
 # spdlog is compiled in from its headers, under a namespace of its own: a program needs no spdlog
 # to link the launcher, and may use any version beside it.

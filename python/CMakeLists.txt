@@ -8,6 +8,7 @@ if(NOT EXISTS "${nanobind_DIR}")
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 find_package(nanobind CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # DLPack's exchange API is in its header from 1.3 on. Debian's is older, and the apache-tvm-ffi
 # package has a recent one.
@@ -26,6 +27,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/contracts.cpp
   src/dlpack.cpp
   src/guarded_call.cpp
+  src/interpreter.cpp
   src/module.cpp
   src/operations.cpp
   src/policy.cpp
@@ -33,12 +35,22 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/testing.cpp
   src/torch.cpp
   src/torch_operations.cpp
-  src/views.cpp)
+  src/views.cpp
+  src/watch/driver.cpp
+  src/watch/extension_call.cpp
+  src/watch/extension_function.cpp
+  src/watch/hooks.cpp
+  src/watch/imports.cpp
+  src/watch/journal.cpp
+  src/watch/seen_launch.cpp
+  src/watch/watch.cpp)
 strideguard_set_defaults(_core)
 target_include_directories(_core SYSTEM PRIVATE ${DLPACK_1_INCLUDE_DIR})
 target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE strideguard::inferred strideguard::matchers strideguard::formats
-  strideguard::ir ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE strideguard::foreign strideguard::matchers strideguard::formats
+  strideguard::ir nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# An extension that links the launcher finds this module by that name: see detail/interpreter.hpp.
+target_link_options(_core PRIVATE LINKER:-soname,libstrideguard_python.so)
 # An extension beside this one may link another strideguard, or another CUDA runtime.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

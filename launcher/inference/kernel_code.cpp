@@ -1,10 +1,7 @@
 #include "kernel_code.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <strideguard/detail/key.hpp>
+#include <strideguard/detail/mapped_file.hpp>
 #include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/ir/binary.hpp>
@@ -16,28 +13,6 @@ namespace {
 
 constexpr std::size_t max_summaries = 16384;
 constinit ProcessState<Cache<const std::shared_ptr<const ir::Summary>, max_summaries>> summaries;
-
-/// A file in memory. A library may have gigabytes, of which only a few pages are read.
-class MappedFile {
- public:
-  explicit MappedFile(const std::string& path) {
-    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    size_ = static_cast<std::size_t>(lseek(file, 0, SEEK_END));
-    data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    if (data_ == MAP_FAILED)
-      throw ir::UnreadableIr(concat("the file ", excerpt(path), " cannot be opened"));
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() { munmap(data_, size_); }
-
-  std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
-
- private:
-  void* data_;
-  std::size_t size_;
-};
 
 /// PTX for another architecture will not do, since `__CUDA_ARCH__` may have chosen other code.
 std::string ptx_in(std::string_view code, const CodeSource& source) {

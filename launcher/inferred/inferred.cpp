@@ -199,6 +199,8 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
     ir::Ruling ruling = judgement.rulings[i];
     if (summary_.parameters[ruling.argument].field && !ruling.advice.empty())
       ruling.advice = advice_for_a_field;
+    const std::string_view instead = launch.function.backend->wording().instead_of_declaring;
+    if (!instead.empty() && !ruling.advice.empty()) ruling.advice = instead;
     const auto& [name, position] = places_[ruling.argument];
     PointerVerdict& pointer = verdicts.pointers.emplace_back(PointerVerdict{
         .name = name,

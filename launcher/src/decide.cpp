@@ -40,7 +40,7 @@ Circumstances circumstances_of(Launch& launch) {
 void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   std::vector<Finding>& findings = decision.findings;
   decision.verdicts = code.judge(launch, !findings.empty());
-  drop_harmless(launch.call, decision.verdicts.uses, findings);
+  decision.waived = drop_harmless(launch.call, decision.verdicts.uses, findings);
   decision.contract_errors = findings.size();
   for (const PointerVerdict& pointer : decision.verdicts.pointers) {
     const auto says_it = [&](const Finding& other) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <strideguard/detail/decide.hpp>
+#include <strideguard/detail/interpreter.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "fast_path.hpp"
@@ -21,6 +22,16 @@ void Backend::launch(const Function& function, const Call& call, const LaunchCon
     return run(function, where, config, values.by_parameter);
   }
   launch_slow_path(function, call, config, values, where);
+}
+
+void Backend::complete(LaunchConfig& config) const {
+  const Interpreter* python = interpreter();
+  if (python == nullptr) return;
+  int policy = -1;
+  std::int64_t limit = -1;
+  python->settings(&policy, &limit);
+  if (!config.policy && policy >= 0) config.policy = static_cast<Policy>(policy);
+  if (!config.max_copy_bytes && limit >= 0) config.max_copy_bytes = limit;
 }
 
 [[gnu::noinline]] void launch_slow_path(const Function& function, const Call& call,

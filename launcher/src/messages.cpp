@@ -2,16 +2,10 @@
 
 #include <algorithm>
 
+#include <strideguard/detail/interpreter.hpp>
 #include <strideguard/detail/text.hpp>
 
 namespace strideguard::detail {
-namespace {
-
-std::int64_t bytes_moved(const Stage& stage) {
-  return (stage.copy_in ? stage.copy.bytes() : 0) + (stage.write_back ? stage.original.bytes() : 0);
-}
-
-}  // namespace
 
 void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
                       std::vector<Finding>& findings) {
@@ -32,7 +26,7 @@ void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
 
 void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings) {
   std::int64_t total = 0;
-  for (const Stage& stage : plan.stages) total += bytes_moved(stage);
+  for (const Stage& stage : plan.stages) total += stage.bytes_moved();
   const std::string offer =
       concat(", or launch with ", wording.copy_policy,
              plan.stages.empty() ? " (replaces the strides)"
@@ -60,16 +54,18 @@ std::string headline(const Function& function, const LaunchConfig& config, std::
 
 Refusal make_refusal(const Launch& launch, const Decision& decision) {
   const std::string remark = tell_refusal_handler(launch, decision);
-  return {concat(headline(launch.function, launch.config, "launch refused"),
-                 remark.empty() ? "" : "; ", remark),
-          decision.findings};
+  Refusal refusal(concat(headline(launch.function, launch.config, "launch refused"),
+                         remark.empty() ? "" : "; ", remark),
+                  decision.findings);
+  note_in_python(refusal);
+  return refusal;
 }
 
 std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decision,
                                          const RepairPlan& plan) {
   std::vector<Decision::Remark> remarks;
   for (const Stage& stage : plan.stages) {
-    const std::string detail = concat(" by copying ", bytes_text(bytes_moved(stage)));
+    const std::string detail = concat(" by copying ", bytes_text(stage.bytes_moved()));
     for (const std::size_t position : stage.positions) {
       const std::size_t before = remarks.size();
       for (const Finding& finding : decision.findings) {

@@ -35,7 +35,4 @@ class Staging {
   std::vector<Buffer> buffers_;
 };
 
-/// Adds to what copy_stats() reports.
-void count_copies(const std::string& kernel, bool captured, const CopyCounts& counts);
-
 }  // namespace strideguard::detail

@@ -59,12 +59,15 @@ void bind_arguments(nb::module_& module);
 void bind_contracts(nb::module_& module);
 void bind_code(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_extension_function(nb::module_& module);
 void bind_guarded_call(nb::module_& module);
+void bind_journal(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_policy(nb::module_& module);
 void bind_testing(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_torch_operations(nb::module_& module);
 void bind_views(nb::module_& module);
+void bind_watch(nb::module_& module);
 
 }  // namespace strideguard::python

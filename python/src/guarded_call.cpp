@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backend.hpp"
+#include "interpreter.hpp"
 #include "signature.hpp"
 
 // One launch from Python: bind the call, let the launcher decide, and do as it says. `source` is
@@ -12,8 +13,6 @@
 namespace strideguard::python {
 namespace {
 
-/// Whether each launch is counted in its source's record().
-bool is_reporting = false;
 /// The source whose kernel this thread is launching, if any.
 thread_local PyObject* running_source = nullptr;
 /// Where that launch comes from.
@@ -181,14 +180,19 @@ class GuardedCall final : public SourceBackend {
   }
 
   void report() const {
-    if (!is_reporting) return;
-    const nb::object record = site_.source.attr("record")();
-    const bool has_errors = decision_ && decision_->contract_errors > 0;
-    const Verdict verdict = decision_ ? decision_->verdicts.worst : Verdict::undecided;
-    record.attr("count")(site_.signature.infers ? to_string(verdict) : "declared", has_errors);
-    if (!decision_ || decision_->is_reported.exchange(true)) return;
-    record.attr("add")(code_ ? nb::cast(code_) : nb::none(), to_python(decision_->verdicts),
-                       to_python(std::span(decision_->findings).first(decision_->contract_errors)));
+    if (!has_journal()) return;
+    const nb::object row = site_.source.attr("row")(code_ ? nb::cast(code_) : nb::none());
+    Row::Launch launch{.decision = decision_.get(), .code_serial = code_ ? code_->serial : 0};
+    if (!site_.signature.infers) launch.if_no_findings = Count::declared;
+    if (decision_ && code_ && decision_->verdicts.worst == Verdict::safe)
+      launch.if_no_findings = Count::safe;
+    if (decision_ && decision_->is_refused) launch.fate = Fate::refused;
+    if (decision_ && decision_->is_repaired) {
+      launch.fate = Fate::repaired;
+      for (const detail::Stage& stage : decision_->stages)
+        nb::cast<const Row&>(row).add(Count::copied_bytes, stage.bytes_moved());
+    }
+    nb::cast<const Row&>(row).record(launch, python_line);
   }
 
  private:
@@ -406,6 +410,8 @@ nb::object launch_call(Signature& signature, nb::handle source, nb::handle kerne
 
 }  // namespace
 
+bool is_running_a_source() { return running_source != nullptr; }
+
 void bind_guarded_call(nb::module_& module) {
   using nb::arg;
   nb::class_<Signature>(module, "Signature")
@@ -425,7 +431,6 @@ void bind_guarded_call(nb::module_& module) {
            });
   module.def("running_source",
              [] { return nb::borrow(running_source ? running_source : Py_None); });
-  module.def("start_reporting", [] { is_reporting = true; });
 }
 
 }  // namespace strideguard::python

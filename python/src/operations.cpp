@@ -71,10 +71,18 @@ void bind_operations(nb::module_& module) {
   module.def(
       "synchronize", [](std::uintptr_t stream) { synchronize(stream_of(stream)); }, others_may_run);
   module.def("overlaps", [](Held a, Held b) { return overlap(a.view, b.view) != Overlap::no; });
+  module.def("overlaps_itself", [](Held each) { return self_overlap(each.view) != Overlap::no; });
   module.def(
       "copy",
       [](Held destination, Held source, std::uintptr_t stream) {
         copy(destination.view, source.view, stream_of(stream));
+      },
+      others_may_run);
+  module.def(
+      "copy_changes",
+      [](Held destination, Held source, Held baseline, std::uintptr_t stream) {
+        detail::copy_changes_on(destination.view.device(), destination.view, source.view,
+                                baseline.view, stream_of(stream));
       },
       others_may_run);
 

@@ -73,17 +73,30 @@ const void* at_tensor(nb::handle object) {
 }
 
 /// False if DLPack cannot describe the tensor. PyTorch's error holds a C++ stack trace, so it is
-/// dropped, and the caller's slower way names the cause.
+/// dropped, and the caller's slower way names the cause. `tensor` may be null.
 bool describe(nb::handle tensor, const void* inner, DLTensor& described) try {
   if (torch->describe != nullptr) {
     torch->describe(inner, &described, false);
     return true;
   }
+  if (!tensor.is_valid()) return false;
   if (torch->api->dltensor_from_py_object_no_sync(tensor.ptr(), &described) == 0) return true;
   PyErr_Clear();
   return false;
 } catch (const std::exception&) {
   return false;
+}
+
+std::optional<TorchTensor> read_inner(nb::handle tensor, const void* inner) {
+  TorchTensor read;
+  if (inner == nullptr || !describe(tensor, inner, read.described) ||
+      torch->storage_offset(inner, &read.storage_offset) != 0 ||
+      torch->storage_bytes(inner, &read.storage_bytes) != 0) {
+    return std::nullopt;
+  }
+  read.is_neg = torch->is_neg(inner);
+  read.is_conj = torch->is_conj(inner);
+  return read;
 }
 
 }  // namespace
@@ -94,17 +107,18 @@ bool is_plain_torch_tensor(nb::handle object) {
 }
 
 std::optional<TorchTensor> read_tensor(nb::handle tensor) {
-  if (!torch) return std::nullopt;
-  TorchTensor read;
-  const void* const inner = at_tensor(tensor);
-  if (inner == nullptr || !describe(tensor, inner, read.described) ||
-      torch->storage_offset(inner, &read.storage_offset) != 0 ||
-      torch->storage_bytes(inner, &read.storage_bytes) != 0) {
-    return std::nullopt;
-  }
-  read.is_neg = torch->is_neg(inner);
-  read.is_conj = torch->is_conj(inner);
-  return read;
+  return torch ? read_inner(tensor, at_tensor(tensor)) : std::nullopt;
+}
+
+const void* at_tensor_of(nb::handle object) {
+  return is_plain_torch_tensor(object) ? at_tensor(object) : nullptr;
+}
+
+void read_view(const void* tensor, std::optional<View>& view) try {
+  view.reset();
+  if (const auto read = torch ? read_inner({}, tensor) : std::nullopt) view.emplace(*read);
+} catch (const Error&) {
+  view.reset();
 }
 
 TorchTensor::operator View() const {

@@ -24,6 +24,13 @@ struct TorchTensor {
 /// Nothing if it cannot be read without Python.
 std::optional<TorchTensor> read_tensor(nb::handle tensor);
 
+/// The address of the at::Tensor inside a plain tensor, or null for any other object.
+const void* at_tensor_of(nb::handle object);
+
+/// Reads an at::Tensor, with no need of Python's lock. `view` is left empty if the tensor has no
+/// strided memory, or has a dtype that is not known.
+void read_view(const void* tensor, std::optional<View>& view);
+
 /// PyTorch's current stream. Nothing if the device is not the current one, or if this PyTorch or
 /// this build cannot allocate and copy there without Python.
 std::optional<Stream> torch_stream(Device device);

@@ -1,15 +1,17 @@
-"""Runs a Python program with every Triton kernel guarded, and reports on them when it ends."""
+"""Runs a Python program with every kernel guarded, and reports on them when it ends."""
 
 import argparse
 import atexit
 import builtins
 import os
 import runpy
+import shutil
 import sys
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 
-from . import _startup
+from . import _core, _startup
 from ._errors import Error
 from ._watch import start as _watch
 
@@ -26,9 +28,14 @@ def _parser() -> argparse.ArgumentParser:
         "--waive",
         action="append",
         default=[],
-        type=_watch.waiver,
         metavar="KERNEL:ARGUMENT",
         help=_watch.WAIVE_HELP,
+    )
+    parser.add_argument("--report", type=Path, metavar="FILE", help=_watch.REPORT_HELP)
+    parser.add_argument(
+        "--exit-zero",
+        action="store_true",
+        help="keep the program's exit status, even if there are findings",
     )
     parser.add_argument(
         "-m", dest="is_module", action="store_true", help="run a module, as python -m does"
@@ -57,26 +64,45 @@ def _run(command: list[str], *, is_module: bool) -> None:
         sys.exit(1)
 
 
+def _find_script(name: str) -> str | None:
+    """A file of that name, or else a Python program on the PATH, such as torchrun."""
+    if os.path.isfile(name):
+        return name
+    if (path := shutil.which(name)) is None:
+        return None
+    with open(path, "rb") as file:
+        head = file.read(512)
+    return path if head.startswith(b"#!") and b"python" in head else None
+
+
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("name a script or a module")
-    if not options.is_module and not os.path.isfile(command[0]):
-        parser.error(f"there is no script {command[0]!r}")
+    if not options.is_module:
+        command[0] = _find_script(command[0]) or parser.error(f"there is no script {command[0]!r}")
+    root = Path.cwd()
+    path = options.report and root / options.report
     try:
-        report = _watch.start(options.policy, options.waive)
+        _watch.start(options.policy, options.waive, root)
+        if path:
+            _watch.claim(path)
     except Error as error:
         parser.error(str(error))
 
     # At exit, so that it follows any traceback and the program's own threads; not in a fork.
     process = os.getpid()
+    _core.prepare_to_fail_at_exit()
 
     @atexit.register
-    def print_report() -> None:
-        if os.getpid() == process:
-            print(f"\n{report.text()}", file=sys.stderr)
+    def report() -> None:
+        if os.getpid() != process:
+            return
+        if _core.failures() and not options.exit_zero:
+            _core.fail_at_exit()
+        print(f"\n{_watch.finish(path, root)}", file=sys.__stderr__, flush=True)
 
     _run(command, is_module=options.is_module)
 

@@ -1,22 +1,24 @@
-"""pytest --strideguard guards every Triton kernel that the tests launch, and ends with a report."""
+"""pytest --strideguard watches every kernel that the tests launch, and fails those with findings."""
 
-import argparse
+from collections import Counter
+from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from . import _core
 from ._errors import Error
+from ._watch import children, journal, text
 from ._watch import start as _watch
-from ._watch.report import Report
-
-_REPORT = pytest.StashKey[Report]()
-_OF_WORKERS = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("strideguard")
     group.addoption(
-        "--strideguard", action="store_true", help="judge every Triton launch, and report"
+        "--strideguard",
+        action="store_true",
+        help="judge every kernel launch, fail the tests that have findings, and report",
     )
     group.addoption("--strideguard-policy", choices=_watch.POLICIES, help=_watch.POLICY_HELP)
     group.addoption(
@@ -26,33 +28,83 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="KERNEL:ARGUMENT",
         help=_watch.WAIVE_HELP,
     )
+    group.addoption("--strideguard-report", type=Path, metavar="FILE", help=_watch.REPORT_HELP)
+    group.addoption(
+        "--strideguard-exit-zero", action="store_true", help="let no finding fail a test"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    policy, waivers = config.option.strideguard_policy, config.option.strideguard_waive
-    if not (config.option.strideguard or policy or waivers):
-        return
-    try:
-        config.stash[_REPORT] = _watch.start(policy, [_watch.waiver(each) for each in waivers])
-    except (Error, argparse.ArgumentTypeError) as error:
-        raise pytest.UsageError(f"strideguard: {error}") from None
+    if any(value for name, value in vars(config.option).items() if name.startswith("strideguard")):
+        try:
+            config.pluginmanager.register(_Watcher(config), "strideguard-watcher")
+        except Error as error:
+            raise pytest.UsageError(f"strideguard: {error}") from None
 
 
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    """A worker of pytest-xdist sends its report to the controller."""
-    config = session.config
-    if _REPORT in config.stash and hasattr(config, "workeroutput"):
-        config.workeroutput["strideguard"] = config.stash[_REPORT].text()
+class _Watcher:
+    def __init__(self, config: pytest.Config) -> None:
+        options = config.option
+        self._config, self._fails = config, not options.strideguard_exit_zero
+        self._is_worker = hasattr(config, "workerinput")
+        self._path = None
+        if options.strideguard_report and not self._is_worker:
+            self._path = config.invocation_params.dir / options.strideguard_report
+            _watch.claim(self._path)
+        children.start_family()
+        _watch.start(options.strideguard_policy, options.strideguard_waive, config.rootpath)
+        _core.prepare_to_fail_at_exit()
+        self._failures_at_start = self._failures_seen = _core.failures()
+        self._failed: Counter[Any] = Counter()  # By kernel, in this family.
+        self._of_workers: list[journal.Snapshot] = []
+        self._text = ""
 
+    def _new_findings(self) -> str:
+        """The text for the kernels that have had findings since this was last asked."""
+        if not self._fails or (failures := _core.failures()) == self._failures_seen:
+            return ""
+        self._failures_seen = failures
+        kernels = journal.report_of([_watch.snapshot()], children.family).kernels
+        before = self._failed
+        self._failed = Counter({key: each.counts["failed"] for key, each in kernels.items()})
+        lines = (line for key in self._failed - before for line in text.error_lines(kernels[key]))
+        return "\n".join(map(_core.printable, lines))
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_testnodedown(node: Any) -> None:
-    if text := getattr(node, "workeroutput", {}).get("strideguard"):
-        node.config.stash.setdefault(_OF_WORKERS, []).append(text)
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, Any, None]:
+        self._new_findings()  # Those of imports are no test's, and fail the run as a whole.
+        yield
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        self._fail_if_flagged((yield))
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if _REPORT in config.stash:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
+        self._fail_if_flagged((yield))
+
+    def _fail_if_flagged(self, outcome: Any) -> None:
+        """A test that has failed by itself keeps its own error."""
+        if (findings := self._new_findings()) and outcome.excinfo is None:
+            message = f"strideguard flagged a launch:\n{findings}"
+            outcome.force_exception(pytest.fail.Exception(message, pytrace=False))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._is_worker:
+            _watch.last_look()
+            if children.owns_journal():  # It runs on another machine.
+                self._config.workeroutput["strideguard"] = _watch.snapshot()  # type: ignore[attr-defined]
+            return
+        self._text = _watch.finish(self._path, self._config.rootpath, self._of_workers)
+        has_failed = _core.failures() > self._failures_at_start
+        if self._fails and has_failed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if snapshot := getattr(node, "workeroutput", {}).get("strideguard"):
+            self._of_workers.append(snapshot)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("strideguard")
-        for text in config.stash.get(_OF_WORKERS, None) or [config.stash[_REPORT].text()]:
-            terminalreporter.line(text)
+        terminalreporter.line(self._text)

@@ -1,16 +1,26 @@
 set(pytest ${Python_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider)
 set(path PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 
-# With no GPU, this run has interpreted kernels. test_watch.py chooses for each of its programs.
+# With no GPU, this run has interpreted kernels.
 add_test(NAME Python.Pytest
-  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${CMAKE_CURRENT_SOURCE_DIR}/test_watch.py)
+  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore-glob */test_watch*.py)
 set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
-set(launching decisions descriptors differential guard handles inference origins policy reader strides verdicts watch writes)
+set(launching decisions descriptors differential guard handles inference origins policy reader strides verdicts writes)
 list(TRANSFORM launching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.CompiledKernels COMMAND ${pytest} ${launching})
 set_tests_properties(Python.CompiledKernels PROPERTIES ENVIRONMENT "${path};TRITON_INTERPRET=0" COST 200)
+
+# These run whole programs under python -m strideguard, and build an extension for them.
+add_library(linked_launcher SHARED watched/extension/linked_launcher.cpp)
+strideguard_set_defaults(linked_launcher)
+target_link_libraries(linked_launcher PRIVATE strideguard::launcher)
+set(watching watch watch_extensions watch_report watch_ways)
+list(TRANSFORM watching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
+add_test(NAME Python.WholePrograms COMMAND ${pytest} ${watching})
+set_tests_properties(Python.WholePrograms PROPERTIES COST 300 ENVIRONMENT
+  "${path};CXX=${CMAKE_CXX_COMPILER};CUDACXX=${CMAKE_CUDA_COMPILER};LINKED_LAUNCHER=$<TARGET_FILE:linked_launcher>")
 
 add_test(NAME Python.Wheel COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/tests/package)
 set_tests_properties(Python.Wheel PROPERTIES TIMEOUT 3000 COST 150

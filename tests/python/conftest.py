@@ -14,6 +14,7 @@ import strideguard as sg
 from strideguard import _core
 
 import kernels  # noqa: F401  It installs the stand-in driver.
+from watched import build
 
 
 def pytest_configure(config):
@@ -32,3 +33,11 @@ def pytest_runtest_setup(item):
 def _fresh_start():
     torch.manual_seed(0)
     sg.reset_stats()
+
+
+@pytest.fixture(scope="session")
+def extension(tmp_path_factory):
+    """The folder with each variant of the test extension."""
+    if build.NVCC is None:
+        pytest.skip("there is no nvcc")
+    return build.built(tmp_path_factory.mktemp("extension"))

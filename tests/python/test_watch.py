@@ -1,11 +1,10 @@
 """python -m strideguard and pytest --strideguard, on programs that know nothing of either."""
 
-import os
 import re
-import subprocess
-import sys
 
 import pytest
+
+from watched.running import run_python, squeezed
 
 pytestmark = pytest.mark.llvm
 
@@ -42,23 +41,9 @@ sys.exit(3)
 def python(tmp_path):
     def python(*arguments, program=PROGRAM + MAIN, interpret="0"):
         (tmp_path / "train.py").write_text(program)
-        command = [sys.executable, "-B", *arguments]
-        environment = os.environ | {
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "TRITON_INTERPRET": interpret,
-        }
-        environment["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [os.environ.get("PYTHONPATH"), os.path.dirname(__file__)])
-        )
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
-        )
+        return run_python(tmp_path, *arguments, TRITON_INTERPRET=interpret)
 
     return python
-
-
-def squeezed(text):
-    return re.sub(r"\s+", " ", text)
 
 
 @pytest.mark.parametrize("interpret", "01")
@@ -93,7 +78,7 @@ def test_overlap_is_reported_even_after_a_launch_of_that_shape(python):
         "double[(1,)](x[:60], x[4:64], 60)\n"
     )
     done = python("-m", "strideguard", "train.py", program=program)
-    assert "2 safe; 1 with other errors" in done.stderr
+    assert "double (train.py:6): 1 wrong, 1 safe" in done.stderr
     assert "(aliasing)" in done.stderr
     assert (
         "double: 1 refused"
@@ -125,7 +110,7 @@ def test_overlap_is_reported_for_a_kernel_that_makes_a_descriptor(python):
         "add_described[(1,)](x[:16], x[32:], x[8:24])\n"
     )
     report = squeezed(python("-m", "strideguard", "train.py", program=program).stderr)
-    assert "2 safe; 1 with other errors x (aliasing)" in report
+    assert "1 wrong, 1 safe x (aliasing)" in report
 
 
 def test_launches_that_are_refused_count_as_judged(python):
@@ -136,7 +121,7 @@ def test_launches_that_are_refused_count_as_judged(python):
         "    with contextlib.suppress(sg.Refusal): kernel[(1,)](x[:60], x[4:64], 60)\n"
     )
     done = python("-m", "strideguard", "--policy=refuse", "train.py", program=program)
-    assert done.stderr.endswith("2 safe; 2 refused\n")
+    assert done.stderr.endswith("2 launches: 2 wrong; 2 refused\n")
 
 
 UNTOUCHED = """\
@@ -176,7 +161,7 @@ def test_a_right_program_does_just_what_it_does_alone(python):
     for options in ([], ["--policy=copy"]):
         done = python("-m", "strideguard", *options, "train.py", program=UNTOUCHED)
         assert done.stdout == alone
-        assert done.stderr.endswith("judged in this process: 3 safe\n")
+        assert done.stderr.endswith("strideguard: 3 launches: 3 safe\n")
 
 
 @pytest.mark.parametrize("how", [["train.py"], ["-m", "train"]])
@@ -186,7 +171,7 @@ def test_the_programs_own_modules_are_neither_hidden_nor_taken_for_ours(python, 
         (tmp_path / f"{name}.py").write_text(f"print('own {name}')")
     done = python("-m", "strideguard", *how, program=f"print('start'); import {', '.join(names)}")
     assert done.stdout.splitlines() == ["start", *(f"own {name}" for name in names)]
-    assert done.stderr.endswith("none\n")
+    assert done.stderr.endswith("no launch was seen\n")
 
 
 def test_the_option_ranks_below_a_block_and_reaches_guards(python):

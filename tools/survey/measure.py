@@ -11,7 +11,7 @@ from unittest import mock
 import strideguard as sg
 import trials
 from strideguard._sources.triton.source import TritonSource
-from strideguard._watch import report as _report
+from strideguard._watch import journal, start
 from workloads import WORKLOADS, Workload
 
 REPEATS = 5
@@ -39,16 +39,16 @@ def times() -> dict[str, Any]:
     return {"summary_ms": list(summary_ms.values()), "shape_us": list(shape_us.values())}
 
 
-def dense_run(workload: Workload, report: _report.Report) -> dict[str, Any]:
+def dense_run(workload: Workload) -> dict[str, Any]:
     trials.forward_and_backward(workload, lambda _: trials.dense)
+    report = journal.report_of([start.snapshot()])
     return {
         "kernels": [name for name, _ in report.kernels],
-        "launches": report.launches(),
+        "launches": report.counts(),
         "pointers": [
             [record.name, name, *each]
             for record in report.kernels.values()
-            for by_name in record.pointers.values()
-            for name, each in by_name.items()
+            for (_, name), each in record.pointers.items()
         ],
     }
 
@@ -61,9 +61,9 @@ def variants(workload: Workload) -> Iterator[tuple[str, trials.Layout, set[int]]
             yield f"{name} {sorted(which)}", layout, which
 
 
-def strided_runs(workload: Workload, report: _report.Report) -> dict[str, Any]:
+def strided_runs(workload: Workload) -> dict[str, Any]:
     def flags() -> int:
-        counts = report.launches()
+        counts = journal.launches()
         return counts["wrong"] + counts["suspect"]
 
     def repairs() -> int:
@@ -101,13 +101,13 @@ def strided_runs(workload: Workload, report: _report.Report) -> dict[str, Any]:
 
 
 def main() -> None:
-    assert _report.active is not None, "run it with python -m strideguard"
+    assert sg._core.has_journal(), "run it with python -m strideguard"
     trials.keep_two_configs()
     if sys.argv[1] == "times":
         print(json.dumps(times()))
         return
     workload = WORKLOADS[sys.argv[1]]()
-    result = dense_run(workload, _report.active) | strided_runs(workload, _report.active)
+    result = dense_run(workload) | strided_runs(workload)
     print(json.dumps(result))
 
 

@@ -23,6 +23,7 @@ def measure(name: str, *options: str) -> Any:
         "-B",
         "-m",
         "strideguard",
+        "--exit-zero",
         *options,
         str(Path(__file__).with_name("measure.py")),
         name,

@@ -23,4 +23,10 @@ struct CopyStats {
 std::map<std::string, CopyStats> copy_stats();
 void reset_copy_stats();
 
+namespace detail {
+
+/// Adds to what copy_stats() reports.
+void count_copies(const std::string& kernel, bool captured, const CopyCounts& counts);
+
+}  // namespace detail
 }  // namespace strideguard

@@ -5,6 +5,7 @@
 #include <strideguard/accumulator.hpp>
 #include <strideguard/buffer.hpp>
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/pybind11.hpp>
 #include <strideguard/diagnostics.hpp>
 #include <strideguard/gpu.hpp>
 #include <strideguard/kernel.hpp>

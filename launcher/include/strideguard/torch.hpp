@@ -10,6 +10,7 @@
 
 #include <strideguard/allocator.hpp>
 #include <strideguard/detail/exchange.hpp>
+#include <strideguard/detail/pybind11.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/dtype_of.hpp>
 

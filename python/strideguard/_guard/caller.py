@@ -2,15 +2,30 @@
 
 import sys
 import traceback
+from types import FrameType
 
 _MACHINERY = {"strideguard", "torch", "triton", "cupy", "numba", "contextlib", "runpy"}
 
 
+def _is_users(frame: FrameType) -> bool:
+    # Code that a compiler has generated has no module, or no file.
+    package = str(frame.f_globals.get("__name__", "torch")).partition(".")[0]
+    return package not in _MACHINERY and not frame.f_code.co_filename.startswith("<eval_with_key>")
+
+
+def _waiting_for_backward() -> list[FrameType]:
+    """The stack of the thread that waits for a backward pass, if there is just one. PyTorch runs a
+    GPU's pass on a thread of its own, which may have no frame of the user's."""
+    tops = sys._current_frames().values()
+    waiting = [each for each in tops if each.f_code.co_name == "_engine_run_backward"]
+    return [each for each, _ in traceback.walk_stack(waiting[0])] if len(waiting) == 1 else []
+
+
 def callers_line() -> tuple[str, int]:
     """The innermost line of the user's, or failing that, the outermost line."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        # Code that a compiler has generated has no module, or no file.
-        package = str(frame.f_globals.get("__name__", "torch")).partition(".")[0]
-        if package not in _MACHINERY and not frame.f_code.co_filename.startswith("<eval_with_key>"):
-            break
+    frame = sys._getframe()
+    while not _is_users(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    if not _is_users(frame):
+        frame = next(filter(_is_users, _waiting_for_backward()), frame)
     return frame.f_code.co_filename, frame.f_lineno or 0

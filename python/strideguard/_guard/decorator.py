@@ -85,7 +85,7 @@ def _make_guard(
     if "cupy" in packages and callable(kernel) and hasattr(kernel, "code"):
         from .._sources.cupy.guard import RawKernelGuard, RawKernelSource
 
-        return RawKernelGuard(kernel, RawKernelSource(kernel, contract, settings), waived)
+        return RawKernelGuard(kernel, RawKernelSource.of(kernel, contract, settings), waived)
     if "numba" in packages and hasattr(kernel, "forall"):
         from .._sources.numba.guard import NumbaGuard
 

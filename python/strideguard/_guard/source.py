@@ -17,7 +17,7 @@ from .. import _core
 from .._arrays.libraries import Library
 from .._arrays.libraries.scratch import Scratch
 from .._errors import Finding, Refusal
-from .._watch import report
+from .._watch import state
 from . import policy
 from .call import Call, Describe, Formal
 from .caller import callers_line
@@ -58,7 +58,7 @@ class Source(ABC):
 
     library: Library
     describe: Describe
-    defined_at: report.Line | None = None
+    defined_at: state.Line | None = None
     none_is_safe: bool  # The kernel cannot use a tensor that is None.
     has_heuristics = False  # Functions see the tensors on their way to the kernel.
     has_hooks = False  # Functions see them that may also write them.
@@ -78,6 +78,7 @@ class Source(ABC):
     ) -> None:
         self.name, self.formals, self.own_settings = name, formals, settings
         self.identity = identity or next(_identities)
+        self._rows: dict[int | None, _core.Row] = {}  # By the serial number of the code.
         self.resolver = Resolver(
             name,
             formals,
@@ -128,7 +129,22 @@ class Source(ABC):
         leaves = list(call.leaves())
         places = [(leaf.name, position) for position, leaf in enumerate(leaves)]
         pointers = [i for i, leaf in enumerate(leaves) if isinstance(leaf.stand_in, _core.View)]
-        return _core.Code.of_ptx(ptx, symbol, places, pointers, self.resolver.trust(call, waivers))
+        return _core.Code.of_ptx(ptx, symbol, places, pointers, self.trust(call, waivers))
+
+    def trust(self, call: Call, waivers: Sequence[str]) -> list[_core.Trust]:
+        return self.resolver.trust(call, [*waivers, *state.waivers_of(self.name)])
+
+    def unjudged_row(self, reason: str) -> _core.Row:
+        return state.row_of(self.name, self.defined_at, _core.printable(reason))
+
+    def report_on(
+        self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any, block: Any = None, site: Any = None
+    ) -> None:
+        """Judges a launch that has been made."""
+        try:
+            self.launch(kernel, None, args, kwargs, grid, block, True, site)
+        except Exception as error:  # It is no error of the program's.
+            self.unjudged_row(f"its arguments cannot be read ({error})").count_unjudged()
 
     # What each source has to say of its own kernels.
 
@@ -168,8 +184,6 @@ class Source(ABC):
         return kwargs | self.resolver.make_room(call)
 
     def refuse(self, message: str, findings: list[Finding]) -> NoReturn:
-        if report.active is not None:
-            report.active.refusals[self.name] += 1
         refusal = Refusal(message, findings)
         refusal.kernel, (refusal.filename, refusal.lineno) = self.name, callers_line()
         try:
@@ -186,6 +200,8 @@ class Source(ABC):
             logging.getLogger("strideguard").warning(
                 "%s is launched unchecked: %s", self.name, reason
             )
+        if chosen in ("warn", "off") and _core.has_journal():
+            self.unjudged_row(f"its arguments cannot be read ({error})").count_unjudged()
         return chosen in ("warn", "off")
 
     def settings(self) -> tuple[str | None, int | None]:
@@ -198,6 +214,11 @@ class Source(ABC):
     def scratch(self, device: int) -> Scratch:
         return Scratch(self.library, device)
 
-    def record(self) -> report.KernelRecord:
-        assert report.active is not None
-        return report.active.record_of(self.name, self.defined_at)
+    def row(self, code: _core.Code | None) -> _core.Row:
+        """Where the journal counts the launches of this code."""
+        serial = None if code is None else code.serial
+        if serial not in self._rows:
+            self._rows[serial] = state.row_of(self.name, self.defined_at)
+            if code is not None and code.blind_spot is not None:
+                self._rows[serial].note(code.blind_spot)
+        return self._rows[serial]

@@ -1,93 +1,108 @@
-"""Guards every Triton kernel of this process, from the moment that the program imports Triton."""
+"""Starts to watch every kernel of this process, and ends with the report."""
 
-import argparse
-import importlib.abc
-import importlib.util
+import atexit
+import functools
+import importlib
 import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import _core
-from .._errors import Error
+from .. import _core, _startup
+from .._errors import Error, InvalidArgument
 from .._guard import policy as blocks
-from . import report
+from .._sources.extensions import libraries
+from . import children, files, journal, state, text, waivers
+from .importing import after_import
 
 POLICIES = ("refuse", "copy", "warn")
 POLICY_HELP = (
     "what to do about a wrong or suspect launch (default: STRIDEGUARD_POLICY, or only report)"
 )
-WAIVE_HELP = "let one argument's verdicts through; both names may be globs, and it may be repeated"
+WAIVE_HELP = "let one argument's findings through; both names may be globs, and it may be repeated"
+REPORT_HELP = "also write the report there: as SARIF if the name ends in .sarif, and else as JSON"
+
+# A module of the program's, and the module and function of ours that is then called with it.
+_PATCHES = (
+    ("triton", "triton.everywhere", "patch_compiled"),
+    ("triton.runtime.interpreter", "triton.everywhere", "patch_interpreted"),
+    ("torch._inductor.runtime.triton_heuristics", "triton.inductor", "patch"),
+    ("cupy", "cupy.everywhere", "patch"),
+    ("numba.cuda.dispatcher", "numba.everywhere", "patch"),
+)
 
 
-def waiver(text: str) -> tuple[str, str]:
-    kernel, _, argument = text.partition(":")
-    if not kernel or not argument:
-        raise argparse.ArgumentTypeError(f"write KERNEL:ARGUMENT, not {text!r}")
-    return kernel, argument
+def _patch(ours: str, function: str, theirs: ModuleType) -> None:
+    getattr(importlib.import_module(f"strideguard._sources.{ours}"), function)(theirs)
 
 
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Importing Triton any sooner would come before the program has set its environment."""
-
-    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
-        self._name, self._then = name, then
-        self._is_looking = False
-
-    def find_spec(
-        self, fullname: str, path: Any, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if fullname != self._name or self._is_looking:
-            return None
-        self._is_looking = True
-        try:
-            spec = importlib.util.find_spec(fullname)
-        finally:
-            self._is_looking = False
-        if spec is None or spec.loader is None:
-            return spec
-        execute = spec.loader.exec_module
-
-        def execute_and_go_on(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == self._name and self in sys.meta_path:
-                sys.meta_path.remove(self)
-                self._then(module)
-
-        spec.loader.exec_module = execute_and_go_on  # type: ignore[method-assign]
-        return spec
+@functools.cache
+def _patch_everything() -> None:
+    libraries.watch_all()
+    for theirs, ours, function in _PATCHES:
+        after_import(theirs, functools.partial(_patch, ours, function))
 
 
-def _after_import(name: str, then: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
-        then(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, then))
+def _apply(policy: str | None, waived: Sequence[state.Waiver]) -> None:
+    blocks.of_program = policy or blocks.of_program
+    state.waivers = list(dict.fromkeys([*state.waivers, *waived]))
+    _core.set_watch_settings(blocks.of_program is not None, state.waivers)
+    children.pass_on(blocks.of_program)
+    _patch_everything()
 
 
-def start(policy: str | None, waivers: Sequence[tuple[str, str]]) -> report.Report:
+def start(policy: str | None, waived: Sequence[str], project: Path) -> None:
+    """If the process is being watched already, the policy and the waivers are added."""
     if not _core.can_read_ir():
         raise Error("this strideguard was built without LLVM 22, and cannot read a kernel's IR")
-    if report.active is not None:
-        return report.active
+    all_waivers = [*map(waivers.parse, waived), *waivers.of_project(project)]
     if policy is None and os.environ.get("STRIDEGUARD_POLICY"):
         policy = _core.default_policy()
+    if not _core.has_journal():
+        children.create_journal()
+    _apply(policy, all_waivers)
 
-    def patch_compiled(triton: ModuleType) -> None:
-        from .._sources.triton import everywhere
 
-        everywhere.patch_run(triton.JITFunction)
-        if policy is not None:
-            everywhere.patch_indexing()
-        _after_import(
-            "triton.runtime.interpreter",
-            lambda module: everywhere.patch_run(module.InterpretedFunction),
-        )
+def start_in_child(inherited: dict[str, Any]) -> None:
+    children.join_journal(inherited)
+    _apply(inherited["policy"], [state.Waiver(*each) for each in inherited["waivers"]])
+    atexit.register(last_look)
+    _startup.forget_rivals_of_program()
 
-    blocks.of_program = policy
-    report.active = report.Report(waivers)
-    _core.start_reporting()
-    _after_import("triton", patch_compiled)
-    return report.active
+
+def last_look() -> None:
+    """Adds to the journal what can be known only at a process's end."""
+    libraries.note_unwatched()
+    if fault := _core.find_device_fault():
+        state.write_event("fault", error=fault)
+
+
+def snapshot() -> journal.Snapshot:
+    events, rows, has_overflowed = _core.read_journal()
+    return events + children.late_events(), rows, has_overflowed
+
+
+def claim(path: Path) -> None:
+    """Empties the report's file now. A wrong path then costs no run, and a program that is killed
+    leaves no earlier report to be taken for its own."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("")
+    except OSError as error:
+        raise InvalidArgument(f"the report cannot be written to {path}: {error.strerror}") from None
+
+
+def finish(path: Path | None, root: Path, others: Sequence[journal.Snapshot] = ()) -> str:
+    """Writes the report's file, and returns its text."""
+    last_look()
+    report = journal.report_of([snapshot(), *others])
+    unused = waivers.unused(state.waivers, report)
+    if path is not None:
+        try:
+            files.write(path, report, unused, root)
+        except OSError as error:
+            print(f"strideguard: the report cannot be written: {error}", file=sys.stderr)
+            _core.fail_at_exit()
+    return text.text_of(report, unused)

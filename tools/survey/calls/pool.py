@@ -65,7 +65,7 @@ async def _started(arguments: list[str]) -> AsyncIterator[_Worker]:
         log = Path(folder, "log")
         with log.open("w") as errors:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", "strideguard", "--policy=refuse"),
+                *(sys.executable, "-m", "strideguard", "--policy=refuse", "--exit-zero"),
                 *("-m", "calls.worker", *arguments),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,

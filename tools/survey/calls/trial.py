@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import strideguard as sg
 import torch
-from strideguard._watch import report
+from strideguard._watch import journal
 
 from . import compare, launches, layouts
 from .layouts import DENSE, Placed
@@ -17,11 +17,6 @@ from .records import Run
 from .workload import Workload
 
 POLICIES = ("off", "refuse", "copy")
-
-
-def _verdicts() -> Counter[str]:
-    assert report.active is not None, "run it with python -m strideguard --policy refuse"
-    return Counter(report.active.launches())
 
 
 def _repairs() -> int:
@@ -128,7 +123,7 @@ class Trial:
         self.before_call()
         launches.seen.clear()
         torch.manual_seed(0)
-        verdicts, repairs = _verdicts(), _repairs()
+        verdicts, repairs = journal.launches(), _repairs()
         run: Run = {"outcome": "right"}
         result = None
         try:
@@ -138,7 +133,7 @@ class Trial:
             run = _ended_by(error)
         # After a fault on the GPU these copies raise, which ends the process within this step.
         memories = {name: memory.cpu() for name, memory in memories.items()}
-        run["verdicts"] = dict(_verdicts() - verdicts)
+        run["verdicts"] = dict(journal.launches() - verdicts)
         run["repairs"] = _repairs() - repairs
         run["launched"] = dict(launches.seen)
         if run["outcome"] != "right":

@@ -50,6 +50,8 @@ struct Wording {
   std::string_view declarations = "a Kernel";
   std::string_view scaled_stride = "stride_of().scale(";
   std::string_view mark_as_input = "make the parameter const";
+  /// For a kernel that can be given no declarations, what to advise in their place.
+  std::string_view instead_of_declaring{};
 };
 
 inline constexpr Wording cpp_wording;
@@ -119,8 +121,9 @@ class Backend {
 
   /// The code that would run, if the launch is to be judged by it.
   virtual const Code* code() const { return nullptr; }
-  /// Fills in the policy, stream and allocator, which only a launch with findings needs.
-  virtual void complete(LaunchConfig&) const {}
+  /// Fills in the policy, stream and allocator, which only a launch with findings needs. By
+  /// default, a policy that the launch leaves open is taken from Python, if the program has that.
+  virtual void complete(LaunchConfig& config) const;
   virtual SourceLine caller(const LaunchConfig& config) const { return config.where; }
   /// Memory for a stage's copy, which lasts until the launch is over. Null asks the allocator.
   virtual void* allocate(const Stage&) const { return nullptr; }

@@ -70,6 +70,9 @@ struct Obstacle {
 /// One staging buffer.
 struct Stage {
   void move_to(std::uintptr_t address);
+  std::int64_t bytes_moved() const {
+    return (copy_in ? copy.bytes() : 0) + (write_back ? original.bytes() : 0);
+  }
 
   std::vector<std::size_t> positions{};  ///< Several if the same view was passed more than once.
   View original;                         ///< Expanded, where the copy is.
@@ -117,11 +120,15 @@ struct Decision {
 
   std::vector<Finding> findings;  ///< The errors. In a refusal they say whether a copy would help.
   std::size_t contract_errors = 0;  ///< How many of the first of those are no verdicts.
+  /// The errors that are no verdicts, and that a waiver lets through. Each has the name of the
+  /// tensor that is waived.
+  std::vector<Finding> waived;
   Verdicts verdicts;
   Circumstances circumstances;  ///< Only if there are findings.
   std::vector<Remark> remarks;
   mutable std::atomic<bool> is_logged = false;
-  mutable std::atomic<bool> is_reported = false;  ///< For a source that keeps a report.
+  /// For a source that keeps a report: a number for the line that it was last reported at, or 0.
+  mutable std::atomic<std::size_t> reported_at = 0;
 };
 
 /// A kernel's code, for calls of one form. inferred.hpp has the judge behind it, which a program

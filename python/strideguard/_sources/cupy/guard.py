@@ -29,6 +29,10 @@ def _describe(value: Any) -> Any:
     return Other.OPAQUE if isinstance(value, np.ndarray | np.void) else describe(value)
 
 
+def name_of(kernel: Any) -> str:
+    return _core.source_name(kernel.name)  # An instance of a template has only its symbol.
+
+
 class RawKernelSource(Source):
     """As in C++, the signature is the contract: `const float*` is a contiguous float32 input."""
 
@@ -36,29 +40,38 @@ class RawKernelSource(Source):
     none_is_safe = False
 
     def __init__(
-        self, kernel: Any, contract: Contract, settings: Settings, *, infers: bool = False
+        self,
+        kernel: Any,
+        parameters: Sequence[CParameter],
+        contract: Contract,
+        settings: Settings,
+        *,
+        infers: bool = False,
     ) -> None:
-        self.declared = contract
-        name = _core.source_name(kernel.name)  # An instance of a template has only its symbol.
-        signature = read_signature(kernel.code or "", name)
+        self.parameters, self.declared = parameters, contract
+        self.library = library_named("cupy")
+        formals = [Formal(each.name, dtype=each.dtype) for each in parameters]
+        super().__init__(name_of(kernel), formals, contract, settings, infers=infers)
+
+    @classmethod
+    def of(cls, kernel: Any, contract: Contract, settings: Settings) -> "RawKernelSource":
+        signature = read_signature(kernel.code or "", name_of(kernel))
         if signature is None and not contract.declarations:
             raise InvalidArgument(
-                f"the signature of {name} is not in sight, so declare each of its "
+                f"the signature of {name_of(kernel)} is not in sight, so declare each of its "
                 "parameters, in order"
             )
-        self._parameters = signature or [CParameter(name) for name in contract.declarations]
-        self.library = library_named("cupy")
-        formals = [Formal(each.name, dtype=each.dtype) for each in self._parameters]
-        super().__init__(name, formals, contract, settings, infers=infers)
+        parameters = signature or [CParameter(name) for name in contract.declarations]
+        return cls(kernel, parameters, contract, settings)
 
     def typed(self, given: tuple[Any, ...], filled_in: dict[str, Any]) -> tuple[Any, ...]:
         """CuPy hands over the bits of a scalar unconverted: a Python float as a double."""
-        left_out = self._parameters[len(given) :]
+        left_out = self.parameters[len(given) :]
         for parameter in left_out:
             if parameter.name not in filled_in:
                 raise TypeError(f"{self.name} got no value for {parameter.name!r}")
         values = (*given, *(filled_in[each.name] for each in left_out))
-        return tuple(map(self._converted, self._parameters, values))
+        return tuple(map(self._converted, self.parameters, values))
 
     def _converted(self, parameter: CParameter, value: Any) -> Any:
         if parameter.is_pointer or parameter.dtype is None:
@@ -77,7 +90,7 @@ class RawKernelSource(Source):
         return kind(value)
 
     def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
-        return frozenset(each.name for each in self._parameters if each.is_const)
+        return frozenset(each.name for each in self.parameters if each.is_const)
 
     def rebuild(self, old: Any, new: Any) -> Any:
         return type(old)(new) if isinstance(old, np.integer) else new
@@ -102,7 +115,7 @@ class JudgedRawKernelSource(RawKernelSource):
         self, kernel: Any, plain: RawKernelSource, waivers: Sequence[str], architecture: str
     ) -> None:
         """Raises an error if there is no PTX, or if it cannot be read."""
-        super().__init__(kernel, plain.declared, plain.own_settings, infers=True)
+        super().__init__(kernel, plain.parameters, plain.declared, plain.own_settings, infers=True)
         self._ptx = compile_to_ptx(kernel, architecture)
         self._waivers = waivers
         self._codes: dict[Any, _core.Code] = {}
@@ -147,7 +160,7 @@ class RawKernelGuard(Guard):
         import cupy
 
         if self._launching is None:
-            self._kernel.compile()  # An error in the source is CuPy's to report.
+            _ = self._kernel.kernel  # An error in the source is CuPy's to report.
             try:
                 architecture = cupy.cuda.Device().compute_capability
                 self._launching = JudgedRawKernelSource(

@@ -49,9 +49,18 @@ class NumbaGuard(Guard):
         return tuple(kernel.typeof_pyval(each) for each in args)
 
     def _launch(self, configured: Any, args: Args) -> None:
-        if len(args) != len(self._names):
-            configured(*args)  # Numba says what is wrong.
+        # With the wrong number of arguments, Numba says what is wrong.
+        source, values = self._described(args) if len(args) == len(self._names) else (None, ())
+        if source is None:
+            configured(*args)
             return
+        grid, block = configured.griddim, configured.blockdim
+        source.launch(
+            self._kernel, lambda *_, **__: configured(*args), values, {}, grid, block, False, None
+        )
+
+    def _described(self, args: Args) -> tuple[NumbaSource | None, Args]:
+        """The source for a call, if its code can be read, and the arguments laid flat."""
         types, device = self._types_of(args), _current_device()
         flat = [
             each
@@ -61,15 +70,7 @@ class NumbaGuard(Guard):
         key = (types, tuple(type(each) for _, each in flat))
         if key not in self._sources:
             self._sources[key] = self._source_for(types, flat)
-        source = self._sources[key]
-        if source is None:
-            configured(*args)
-            return
-        values = tuple(each for _, each in flat)
-        grid, block = configured.griddim, configured.blockdim
-        source.launch(
-            self._kernel, lambda *_, **__: configured(*args), values, {}, grid, block, False, None
-        )
+        return self._sources[key], tuple(each for _, each in flat)
 
     def _source_for(
         self, types: tuple[Any, ...], flat: list[tuple[str, Any]]
@@ -79,7 +80,10 @@ class NumbaGuard(Guard):
             kernel.compile(types)
         try:
             ptx = kernel.inspect_asm(types)
-            return NumbaSource(name, ptx, flat, self._settings, self._waivers, _current_device)
+            source = NumbaSource(name, ptx, flat, self._settings, self._waivers, _current_device)
         except Exception as error:
             warn_of_unreadable(name, "it is launched unchecked", error)
             return None
+        code = kernel.py_func.__code__
+        source.defined_at = (code.co_filename, code.co_firstlineno)
+        return source

@@ -8,6 +8,7 @@ import functools
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
@@ -15,7 +16,9 @@ from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 from ... import _core
 from ..._guard import policy
 from ..._guard.contract import Contract
-from . import handles
+from ..._watch.importing import uncompiled
+from .. import watched
+from . import handles, launchers
 
 _sources: dict[int, Any] = {}  # By the kernel's id(). Hashing a kernel would fix its cache key.
 _patched: list[type] = []
@@ -25,13 +28,12 @@ def _source_of(kernel: Any) -> Any:
     if id(kernel) not in _sources:
         from .source import TritonSource
 
-        _sources[id(kernel)] = TritonSource(
-            kernel, Contract(), policy.Settings(None if policy.of_program else "off")
-        )
+        _sources[id(kernel)] = TritonSource(kernel, Contract(), watched.settings())
         weakref.finalize(kernel, _sources.pop, id(kernel), None)
     return _sources[id(kernel)]
 
 
+@uncompiled
 def _guard(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
     source = _source_of(kernel)
     result = source.launch(kernel, run, args, kwargs, grid, None, True, None)
@@ -42,6 +44,7 @@ def _guard(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> An
     return handles.guarded(result, source, kwargs)
 
 
+@uncompiled
 def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Judges a launch once it is made, so that the program sees nothing but its own calls."""
     seen = []
@@ -61,7 +64,7 @@ def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -
             source.report_on(kernel, args, kwargs, seen[0])
 
 
-def patch_run(kind: type[Any]) -> None:
+def _patch_run(kind: type[Any]) -> None:
     """For the class of compiled kernels, or that of interpreted ones."""
     original = kind.run
 
@@ -76,11 +79,11 @@ def patch_run(kind: type[Any]) -> None:
         launch = _guard if policy.of_program else _report_on
         return launch(kernel, functools.partial(original, kernel), grid, *args, **kwargs)
 
-    kind.run = run
+    kind.run = uncompiled(run)
     _patched.append(kind)
 
 
-def patch_indexing() -> None:
+def _patch_indexing() -> None:
     """Guards a kernel from above its autotuners and heuristics, so that they see the copies."""
     original: Callable[..., Any] = KernelInterface.__getitem__
 
@@ -95,3 +98,14 @@ def patch_indexing() -> None:
         return functools.partial(_guard, kernel, kernel.run, grid)
 
     KernelInterface.__getitem__ = with_grid
+
+
+def patch_compiled(_: ModuleType) -> None:
+    launchers.patch(JITFunction.run)
+    _patch_run(JITFunction)
+    if policy.of_program is not None:
+        _patch_indexing()
+
+
+def patch_interpreted(interpreter: ModuleType) -> None:
+    _patch_run(interpreter.InterpretedFunction)

@@ -15,7 +15,7 @@ from triton.compiler import CompiledKernel
 _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg")
 
 
-def _with_types(kernel: Any, signature: Mapping[str, Any]) -> Any:
+def with_types(kernel: Any, signature: Mapping[str, Any]) -> Any:
     """A copy of a kernel whose parameters are annotated with the types that it was compiled for.
 
     A handle takes an address as an integer, a tensor of any dtype, and a small number as 64 bits.
@@ -33,6 +33,12 @@ def _with_types(kernel: Any, signature: Mapping[str, Any]) -> Any:
     return typed
 
 
+def options_of(compiled: Any) -> dict[str, Any]:
+    """The keywords of a launch that would compile the same code."""
+    chosen = {name: getattr(compiled.metadata, name, None) for name in _OPTIONS}
+    return {name: value for name, value in chosen.items() if value is not None}
+
+
 class GuardedHandle(CompiledKernel):  # type: ignore[misc]
     """It shares all its other attributes with the compiled kernel."""
 
@@ -42,10 +48,9 @@ class GuardedHandle(CompiledKernel):  # type: ignore[misc]
         self.__dict__ = compiled.__dict__  # type: ignore[misc]  # The base class has one.
         self._compiled, self._source = compiled, source
         self._typed: tuple[Any, Any] | None = None  # A kernel and its source.
-        chosen = {name: getattr(compiled.metadata, name, None) for name in _OPTIONS}
         self._options = {
             name: value
-            for name, value in {**chosen, **kwargs}.items()
+            for name, value in {**options_of(compiled), **kwargs}.items()
             if value is not None and name not in compiled.src.signature
         }
 
@@ -55,7 +60,7 @@ class GuardedHandle(CompiledKernel):  # type: ignore[misc]
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         self._init_handles()
         if self._typed is None:
-            typed = _with_types(self.src.fn, self.src.signature)
+            typed = with_types(self.src.fn, self.src.signature)
             self._typed = typed, self._source.of_innermost(typed)
         kernel, source = self._typed
 

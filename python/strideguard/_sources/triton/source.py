@@ -29,7 +29,6 @@ from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver
 from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
-from ..._watch import report
 from . import layers, omitted, values
 from .code import CodeReader, compile_for
 from .compiler import Compilation, compilable
@@ -118,10 +117,8 @@ class TritonSource(Source):
         self._infers = _core.can_read_ir()
         self._writes = Writes(unwrapped)
         self._numbers: dict[Any, int] = {}
-        self._is_unreadable = False
+        self._why_unreadable: str | None = None
         self.has_hooks = layers.has_hooks(kernel)
-        of_program = report.active.waivers_of(function.__name__) if report.active else ()
-        self._all_waivers = [*waivers, *of_program]
         constants = {each.name for each in formals if each.is_constant}
         self._constants_left_out = [each for each in self.left_out if each.name in constants]
         # What the layers add is worked out again from the copies, so it cannot go stale.
@@ -232,7 +229,7 @@ class TritonSource(Source):
         Last comes whether that answer lasts. A launch that fails to compile may succeed next time.
         """
         kernel, call, compiled = layers.innermost(kernel), self.bind(args, kwargs), None
-        reader = CodeReader(kernel, call, self.resolver.trust(call, self._all_waivers))
+        reader = CodeReader(kernel, call, self.trust(call, self.waivers))
         if not self._is_interpreted:
             try:
                 compiled = compile_for(kernel, args, kwargs, self.compiles_as)
@@ -247,24 +244,17 @@ class TritonSource(Source):
         except Exception as error:
             if self.layers:  # The source below will meet it too.
                 return None, 0, True
-            self._note_unreadable(error)
-        return reader.unreadable("the kernel's code cannot be read"), 0, True
+            return self._unreadable(reader, error), 0, True
 
-    def _note_unreadable(self, error: Exception) -> None:
-        if self._is_unreadable:
-            return
-        self._is_unreadable = True
-        consequence = "its bounds go unchecked, and its tensors have to be contiguous or declared"
-        cause = warn_of_unreadable(self.name, consequence, error)
-        if report.active is not None:
-            self.record().add_unreadable(f"its IR cannot be read: {cause}")
-
-    def report_on(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any) -> None:
-        try:
-            self.launch(kernel, None, args, kwargs, grid, None, True, None)
-        except Exception as error:  # It is no error of the program's.
-            self.record().count("undecided", False)
-            self.record().add_unreadable(f"its arguments cannot be read: {error}")
+    def _unreadable(self, reader: CodeReader, error: Exception) -> _core.Code:
+        if self._why_unreadable is None:
+            outcome = "its bounds go unchecked, and its tensors have to be contiguous or declared"
+            self._why_unreadable = warn_of_unreadable(self.name, outcome, error)
+        code = reader.unreadable("the kernel's code cannot be read")
+        if _core.has_journal():
+            reason = f"its IR cannot be read ({self._why_unreadable})"
+            self._rows[code.serial] = self.unjudged_row(reason)
+        return code
 
     def note_other_code(self) -> None:
         _slower.note(

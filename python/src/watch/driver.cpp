@@ -1,0 +1,107 @@
+#include "driver.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include "imports.hpp"
+
+namespace strideguard::python {
+namespace {
+
+// Values of CUresult, and of CUfunction_attribute.
+constexpr int success = 0;
+constexpr int invalid_value = 1;
+constexpr int not_initialized = 3;
+constexpr int first_fault = 700;
+constexpr int last_fault = 719;
+constexpr int ptx_version = 5;
+
+/// A function of the driver's. Until the program has loaded that, calling it gives an error.
+template <class... Arguments>
+class DriverFunction {
+ public:
+  explicit constexpr DriverFunction(const char* name) : name_(name) {}
+
+  int operator()(Arguments... arguments) {
+    if (address_ == nullptr) {
+      if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
+        address_ = dlsym(driver, name_);
+      if (address_ == nullptr) return not_initialized;
+    }
+    return reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...);
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_ = nullptr;
+};
+
+using GetName = DriverFunction<const char**, const void*>;
+using GetParameter = DriverFunction<const void*, std::size_t, std::size_t*, std::size_t*>;
+
+constinit GetName name_of_kernel("cuKernelGetName");
+constinit GetName name_of_function("cuFuncGetName");
+constinit GetParameter parameter_of_kernel("cuKernelGetParamInfo");
+constinit GetParameter parameter_of_function("cuFuncGetParamInfo");
+constinit DriverFunction<int*, int, const void*, int> attribute_of_kernel("cuKernelGetAttribute");
+constinit DriverFunction<int*, int, const void*> attribute_of_function("cuFuncGetAttribute");
+constinit DriverFunction<int*> current_device("cuCtxGetDevice");
+constinit DriverFunction<void*> query_stream("cuStreamQuery");
+constinit DriverFunction<int, const char**> name_of_error("cuGetErrorName");
+
+/// The CUkernel of a stub, or null.
+const void* kernel_of_stub(const void* stub, const void* runtime) {
+  void* const library = dlopen(library_at(runtime).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  void* const get = library != nullptr ? dlsym(library, "cudaGetKernel") : nullptr;
+  const void* kernel = nullptr;
+  if (get != nullptr) reinterpret_cast<int (*)(const void**, const void*)>(get)(&kernel, stub);
+  return kernel;
+}
+
+}  // namespace
+
+KernelFacts facts_of_kernel(const void* kernel, const void* runtime) {
+  if (runtime != nullptr && !library_at(kernel).empty()) kernel = kernel_of_stub(kernel, runtime);
+  const char* symbol = nullptr;
+  const bool is_kernel = kernel != nullptr && name_of_kernel(&symbol, kernel) == success;
+  if (kernel == nullptr || (!is_kernel && name_of_function(&symbol, kernel) != success)) return {};
+
+  KernelFacts facts{symbol};
+  int device = 0;
+  current_device(&device);
+  is_kernel ? attribute_of_kernel(&facts.architecture, ptx_version, kernel, device)
+            : attribute_of_function(&facts.architecture, ptx_version, kernel);
+  GetParameter& get = is_kernel ? parameter_of_kernel : parameter_of_function;
+  for (std::vector<std::int64_t> sizes;;) {
+    std::size_t offset = 0;
+    std::size_t bytes = 0;
+    const int result = get(kernel, sizes.size(), &offset, &bytes);
+    if (result == invalid_value) facts.parameter_bytes = sizes;  // It is past the last one.
+    if (result != success) return facts;
+    sizes.push_back(static_cast<std::int64_t>(bytes));
+  }
+}
+
+std::string_view symbol_of_kernel(const void* kernel) {
+  const char* symbol = nullptr;
+  const bool is_named =
+      name_of_kernel(&symbol, kernel) == success || name_of_function(&symbol, kernel) == success;
+  return is_named ? symbol : "";
+}
+
+bool has_cuda_started() {
+  int device = 0;
+  return current_device(&device) != not_initialized;
+}
+
+std::optional<std::string> find_device_fault() {
+  if (int device = 0; current_device(&device) == not_initialized) return std::nullopt;
+  const int result = query_stream(nullptr);
+  if (result < first_fault || result > last_fault) return std::nullopt;
+  const char* name = "an unknown error";
+  name_of_error(result, &name);
+  return name;
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include <strideguard/detail/decide.hpp>
+
+// The journal is what python -m strideguard knows of a program. It lies in memory that all the
+// program's processes share, so a child that is killed loses nothing, and nothing has to be merged.
+//
+// It has a *row* of counts for each kernel, and a list of *events*, each a line of JSON. An event
+// names a row, or describes a finding. _watch/journal.py reads both.
+
+namespace strideguard::python {
+
+/// The cells of a row. Each launch is counted in exactly one of those up to `declared`.
+enum class Count : std::uint8_t {
+  wrong,
+  suspect,
+  waived,
+  undecided,
+  safe,
+  declared,  ///< It has no code, and meets its contract.
+  refused,
+  repaired,
+  copied_bytes,
+  failed,  ///< Launches with a finding that is neither waived nor repaired.
+  latest,  ///< The higher this is, the later a launch ran that was not proved.
+};
+
+enum class Fate : std::uint8_t { ran, refused, repaired };
+
+struct PythonLine {
+  std::string file{};
+  int line = 0;
+};
+
+/// Whether this process has a journal. Nothing below may be used until it has.
+bool has_journal();
+
+/// It may be used on any thread, without Python's lock.
+class Row {
+ public:
+  /// With a reason, the row is for launches that could not be judged.
+  Row(const std::string& kernel, const PythonLine& defined_at, const std::string& reason);
+
+  void add(Count count, std::int64_t amount = 1) const;
+
+  struct Launch {
+    const detail::Decision* decision = nullptr;
+    Count if_no_findings = Count::undecided;
+    Fate fate = Fate::ran;
+    std::uint64_t code_serial = 0;
+  };
+
+  /// Counts a launch. What is new of it is added to the events, and a new finding is printed.
+  /// `caller` is called only if there is a finding.
+  void record(const Launch& launch, const std::function<PythonLine()>& caller = {}) const;
+
+  /// Adds a sentence about the kernel to the report.
+  void note(const std::string& text) const;
+
+ private:
+  void describe(const Launch& launch, const PythonLine& line) const;
+
+  std::string kernel_;
+  std::int64_t index_;
+};
+
+}  // namespace strideguard::python

@@ -1,0 +1,180 @@
+#include "seen_launch.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include <strideguard/detail/process_state.hpp>
+#include <strideguard/detail/text.hpp>
+
+#include "../interpreter.hpp"
+#include "driver.hpp"
+#include "extension_call.hpp"
+#include "imports.hpp"
+
+namespace strideguard::python {
+namespace {
+
+using detail::ForeignKernel;
+using Doubt = ForeignKernel::Doubt;
+
+/// One kernel of one library. It is never destroyed, since another thread may be launching it.
+struct SeenKernel {
+  std::string symbol;
+  std::string name;
+  std::string library;
+  std::optional<std::vector<std::int64_t>> parameter_bytes;
+  bool may_throw = false;
+  std::string why_unjudged{};  ///< If it has no `code`.
+  std::optional<ForeignKernel> code{};
+
+  std::mutex mutex{};
+  std::array<std::optional<Row>, 4> rows{};  ///< By Doubt.
+
+  const Row& row_for(Doubt doubt) {
+    std::optional<Row>& row = rows[static_cast<std::size_t>(doubt)];
+    if (row) return *row;
+    const std::string reason = code ? code->text_of(doubt) : why_unjudged;
+    const bool is_judged = doubt == Doubt::none || doubt == Doubt::other_architecture;
+    row.emplace(name, PythonLine{library}, is_judged ? "" : reason);
+    if (doubt == Doubt::other_architecture) row->note(detail::concat("undecided: ", reason, "."));
+    return *row;
+  }
+};
+
+struct Seen {
+  WatchSettings settings;
+  std::set<std::string> torch_libraries;
+  std::set<std::string> launching_libraries;
+  std::unordered_map<const void*, SeenKernel*> by_handle;
+  /// A module that is loaded again gives new handles to the same kernels.
+  std::map<std::pair<std::string, std::string>, SeenKernel*> by_symbol;
+};
+
+constinit detail::ProcessState<Seen> seen;
+constinit std::atomic<bool> has_policy = false;
+
+bool matches(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+}
+
+SeenKernel* make_kernel(const KernelFacts& facts, const std::string& library) {
+  auto* kernel = new SeenKernel{
+      facts.symbol, facts.symbol.empty() ? "a kernel with no name" : ir::source_name(facts.symbol),
+      library, facts.parameter_bytes, seen->torch_libraries.contains(library)};
+  // These take their strides in forms that the judge cannot follow.
+  if (kernel->name.starts_with("at::native::") || kernel->name.starts_with("strideguard::")) {
+    kernel->why_unjudged = "it is a template of PyTorch's or of strideguard's";
+  } else if (!facts.parameter_bytes) {
+    kernel->why_unjudged = "the driver does not describe its parameters";
+  } else {
+    const auto is_waived = [kernel](const std::string& argument) {
+      const auto all = seen.locked();
+      return std::ranges::any_of(all->settings.waivers, [&](const auto& waiver) {
+        return matches(waiver.first, kernel->name) && matches(waiver.second, argument);
+      });
+    };
+    kernel->code.emplace(
+        kernel->name, detail::CodeSource{facts.symbol, facts.architecture, nullptr, library},
+        *facts.parameter_bytes, is_waived);
+  }
+  return kernel;
+}
+
+SeenKernel& kernel_of(const SeenLaunch& launch) {
+  thread_local std::pair<const void*, SeenKernel*> latest;
+  if (latest.first != launch.kernel) latest = {launch.kernel, seen->by_handle[launch.kernel]};
+  // A module of the driver's may be unloaded, and its handles given to other kernels.
+  if (latest.second != nullptr &&
+      (launch.runtime != nullptr || symbol_of_kernel(launch.kernel) == latest.second->symbol))
+    return *latest.second;
+
+  const KernelFacts facts = facts_of_kernel(launch.kernel, launch.runtime);
+  const std::string of_stub = library_at(launch.kernel);
+  const std::string library = of_stub.empty() ? library_at(launch.from) : of_stub;
+  SeenKernel* kernel = seen->by_symbol[{library, facts.symbol}];
+  if (kernel == nullptr || kernel->parameter_bytes != facts.parameter_bytes)
+    kernel = make_kernel(facts, library);
+  const auto all = seen.locked();
+  all->launching_libraries.insert(library);
+  all->by_handle[launch.kernel] = all->by_symbol[{library, facts.symbol}] = kernel;
+  latest.second = kernel;
+  return *kernel;
+}
+
+bool can_copies_mend(const Finding& finding) {
+  return finding.repairable && finding.rule != Rule::self_overlap && finding.rule != Rule::aliasing;
+}
+
+/// Applies the policy to a launch that has findings.
+bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, const Row& row,
+                   Row::Launch launch, ExtensionCall& call) {
+  const std::vector<Finding>& findings = launch.decision->findings;
+  const PythonLine line = python_line();
+  const Policy policy = has_policy ? python_policy().value_or(Policy::refuse) : Policy::off;
+  const bool may_throw = kernel.may_throw && seen_launch.runtime != nullptr;
+  const bool stops =
+      (policy == Policy::refuse || policy == Policy::copy) && (may_throw || call.is_real());
+  const bool wants_copies = call.may_repeat && std::ranges::any_of(findings, can_copies_mend);
+  launch.fate = !stops ? Fate::ran : wants_copies ? Fate::repaired : Fate::refused;
+  row.record(launch, [&] { return line; });
+  if (!stops) return true;
+  const std::string place =
+      line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
+  const Refusal refusal(detail::concat(kernel.name, ": launch refused", place),
+                        findings);
+  if (call.is_real()) call.stop = {refusal, kernel.name, line, &row, wants_copies};
+  if (may_throw) throw Refusal(refusal);
+  return false;
+}
+
+}  // namespace
+
+bool admit(const SeenLaunch& launch) {
+  if (launch.runtime == nullptr && (is_accounted_for || is_running_a_source())) return true;
+  ExtensionCall& call = ExtensionCall::current();
+  if (call.stop) return false;
+  SeenKernel& kernel = kernel_of(launch);
+  std::unique_lock lock(kernel.mutex);
+  ForeignKernel::Judged judged{.doubt = Doubt::no_tensors};
+  try {
+    if (kernel.code && launch.parameters != nullptr)
+      judged = kernel.code->judge(launch.grid, launch.block, launch.parameters, call);
+  } catch (const std::exception& error) {  // It is no error of the program's.
+    judged.doubt = Doubt::none;
+    kernel.row_for(Doubt::none).note(detail::concat("undecided: ", error.what(), "."));
+  }
+  call.end_launch();
+  const Row& row = kernel.row_for(judged.doubt);
+  lock.unlock();
+
+  const detail::Decision* decision = judged.decision.get();
+  const bool is_proved =
+      judged.doubt == Doubt::none && decision != nullptr && decision->verdicts.worst == Verdict::safe;
+  const Row::Launch entry{.decision = decision,
+                          .if_no_findings = is_proved ? Count::safe : Count::undecided,
+                          .code_serial = judged.code_serial};
+  if (decision != nullptr && !decision->findings.empty())
+    return admit_flagged(launch, kernel, row, entry, call);
+  row.record(entry, python_line);
+  return true;
+}
+
+void set_watch_settings(WatchSettings settings) {
+  has_policy = settings.has_policy;
+  seen->settings = std::move(settings);
+}
+
+bool watch_has_policy() { return has_policy; }
+
+void note_torch_library(const std::string& path) { seen->torch_libraries.insert(path); }
+
+std::vector<std::string> launching_libraries() {
+  const auto all = seen.locked();
+  return {all->launching_libraries.begin(), all->launching_libraries.end()};
+}
+
+}  // namespace strideguard::python

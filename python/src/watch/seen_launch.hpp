@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <strideguard/launch_config.hpp>
+
+namespace strideguard::python {
+
+/// A launch that a hook has caught on its way to CUDA.
+struct SeenLaunch {
+  const void* kernel;
+  Extents grid;
+  Extents block;
+  void* const* parameters;        ///< Null if they are packed in a buffer, or if there are none.
+  const void* from;               ///< An address in the library that launches.
+  const void* runtime = nullptr;  ///< An address in CUDA's runtime, unless it goes to the driver.
+};
+
+/// Judges and records a launch, and says whether it is to be made.
+///
+/// A launch that the policy stops is ended by a Refusal, if the code between is that of a PyTorch
+/// extension, which expects exceptions. Otherwise it is left out, with those that follow it in the
+/// same call, and the call raises the refusal when it returns.
+bool admit(const SeenLaunch& launch);
+
+struct WatchSettings {
+  bool has_policy = false;  ///< If not, launches are only reported.
+  std::vector<std::pair<std::string, std::string>> waivers{};  ///< Globs of kernel and argument.
+};
+
+void set_watch_settings(WatchSettings settings);
+bool watch_has_policy();
+
+/// Marks a library as one that calls PyTorch, so that it may be thrown through.
+void note_torch_library(const std::string& path);
+
+/// The libraries from which a launch has been seen.
+std::vector<std::string> launching_libraries();
+
+/// While this is set, the driver's launches on this thread are those of a kernel that a source in
+/// Python is accounting for.
+inline thread_local bool is_accounted_for = false;
+
+}  // namespace strideguard::python

@@ -1,0 +1,1 @@
+"""Extensions in C++ and CUDA, whose launches are caught on their way to CUDA."""

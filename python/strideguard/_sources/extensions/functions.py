@@ -1,0 +1,97 @@
+"""Wraps the functions of an extension, so that its launches can be matched with their tensors."""
+
+import importlib
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from types import BuiltinFunctionType, ModuleType
+from typing import Any
+
+from ... import _core
+from .elf import ElfFile
+
+# The dispatch keys under which an operator may have a kernel for the GPU, the nearest first.
+_KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+
+_wrapped: set[str] = set()
+_registrations: list[Any] = []  # A registration ends when its object is freed.
+
+
+def _can_read_tensors() -> bool:
+    if not hasattr(sys.modules.get("torch"), "library"):
+        return False
+    importlib.import_module("strideguard._arrays.libraries.torch")
+    return True
+
+
+def _is_pybind11s(value: Any) -> bool:
+    """pybind11 gives each function an object of its own as `self`."""
+    if not isinstance(value, BuiltinFunctionType):
+        return False
+    return type(value.__self__).__name__.startswith(("PyCapsule", "pybind11_"))
+
+
+def _functions_in(owner: Any, module: str, visited: set[int]) -> Iterator[Any]:
+    """With those of its classes and submodules."""
+    visited.add(id(owner))
+    for value in list(vars(owner).values()):
+        if type(value).__name__ in ("instancemethod", "staticmethod"):
+            value = value.__func__
+        if _is_pybind11s(value):
+            yield value
+        elif isinstance(value, ModuleType | type) and id(value) not in visited:
+            home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            if f"{home}.".startswith(f"{module}."):
+                yield from _functions_in(value, module, visited)
+
+
+def _names_in(documentation: str | None) -> list[str]:
+    """pybind11 begins a function's documentation with "f(x: Tensor, arg1: int) -> None"."""
+    return re.findall(r"(?:^\w+\(|, )(\w+): ", (documentation or "").partition("\n")[0])
+
+
+def wrap_module(module: ModuleType) -> None:
+    if _can_read_tensors():
+        for function in _functions_in(module, module.__name__, set()):
+            _core.wrap_in_place(function, _names_in(function.__doc__))
+
+
+def _registering_file(name: str, key: str) -> bytes | None:
+    """The source file that has registered an operator's kernel for a dispatch key."""
+    dump = sys.modules["torch"]._C._dispatch_dump(name)
+    found = re.search(rf"^{key}(?:\[alias\])?: registered at (.*):\d+ ::", dump, re.MULTILINE)
+    return found[1].encode() + b"\0" if found else None
+
+
+def _wrap_operator(name: str, key: str) -> None:
+    import torch
+
+    namespace, _, rest = name.partition("::")
+    base, _, overload = rest.partition(".")
+    schema = torch._C._get_schema(f"{namespace}::{base}", overload)
+    kernel = torch._C._dispatch_get_computed_kernel_for_dispatch_key(
+        name, torch._C.DispatchKey.CUDA
+    )
+    names = ["keyset", *(each.name for each in schema.arguments)]
+    function = _core.ExtensionFunction(kernel.call_boxed, names)
+    _registrations.append(library := torch.library.Library(namespace, "IMPL"))
+    with warnings.catch_warnings():  # PyTorch warns of any kernel that takes another's place.
+        warnings.simplefilter("ignore")
+        library.impl(rest, function, key, with_keyset=True, allow_override=True)
+
+
+def wrap_operators(libraries: Sequence[ElfFile]) -> None:
+    """A kernel is a library's if the name of the file that registered it is among its strings."""
+    if not _can_read_tensors():
+        return
+    torch = sys.modules["torch"]
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith(("aten::", "prims::")) or name in _wrapped:
+            continue
+        keys = (each for each in _KEYS if torch._C._dispatch_has_kernel_for_dispatch_key(name, each))
+        key = next(keys, None)
+        file = key and _registering_file(name, key)
+        if key and file and any(each.has_any_text([file]) for each in libraries):
+            _wrapped.add(name)
+            _wrap_operator(name, key)

@@ -1,0 +1,1 @@
+"""Programs and an extension that know nothing of strideguard, for it to watch."""

@@ -1,0 +1,112 @@
+// An extension that knows nothing of strideguard, with pybind11 functions and custom operators.
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <torch/csrc/utils/pybind.h>
+#include <torch/library.h>
+
+#include "kernels.hpp"
+#include "stream.hpp"
+
+namespace {
+
+using at::Tensor;
+
+int cols_of(const Tensor& x) { return static_cast<int>(x.size(-1)); }
+int rows_of(const Tensor& x) { return static_cast<int>(x.numel() / x.size(-1)); }
+void* stream_of(const Tensor& x) { return current_stream(x.is_cuda()); }
+
+void flat_into(const Tensor& x, const Tensor& out, std::int64_t times) {
+  void* const stream = stream_of(x);
+  for (; times > 0; --times)
+    launch_flat(x.data_ptr<float>(), out.data_ptr<float>(), rows_of(x), cols_of(x), stream);
+}
+
+Tensor flat(const Tensor& x) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  flat_into(x, out, 1);
+  return out;
+}
+
+Tensor flat_of_contiguous(const Tensor& x) { return flat(x.contiguous()); }
+
+/// It takes its addresses in the way that cannot be seen.
+Tensor flat_untyped(const Tensor& x) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_flat(static_cast<float*>(x.data_ptr()), static_cast<float*>(out.data_ptr()), rows_of(x),
+              cols_of(x), stream_of(x));
+  return out;
+}
+
+Tensor pitched(const Tensor& x) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_pitched(x.data_ptr<float>(), out.data_ptr<float>(), rows_of(x), cols_of(x), x.stride(-2),
+                 stream_of(x));
+  return out;
+}
+
+Tensor strided(const Tensor& x) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_strided({x.data_ptr<float>(), out.data_ptr<float>(), cols_of(x), x.stride(-2), x.stride(-1)},
+                 rows_of(x), stream_of(x));
+  return out;
+}
+
+Tensor elementwise(const Tensor& x) {
+  Tensor out = at::empty_like(x);
+  launch_elementwise(static_cast<float*>(x.data_ptr()), static_cast<float*>(out.data_ptr()),
+                     static_cast<int>(x.numel()), stream_of(x));
+  return out;
+}
+
+Tensor add_column(const Tensor& x) {
+  launch_add_column(x.data_ptr<float>(), rows_of(x), cols_of(x), stream_of(x));
+  return x;
+}
+
+/// It changes `counter` both before and after its launch.
+Tensor count_and_flat(const Tensor& counter, const Tensor& x) {
+  counter.add_(1);
+  Tensor out = flat(x);
+  counter.add_(10);
+  return out;
+}
+
+Tensor flat_of_first(const std::vector<Tensor>& all) { return flat_untyped(all.front()); }
+
+struct Doubler {
+  Tensor run(const Tensor& x) const { return flat_untyped(x); }
+};
+
+}  // namespace
+
+PYBIND11_MODULE(extension, module) {
+  module.def("flat", flat, pybind11::arg("x"));
+  module.def("flat_into", flat_into, pybind11::call_guard<pybind11::gil_scoped_release>());
+  module.def("flat_of_contiguous", flat_of_contiguous);
+  module.def("flat_untyped", flat_untyped);
+  module.def("pitched", pitched);
+  module.def("strided", strided);
+  module.def("elementwise", elementwise);
+  module.def("add_column", add_column);
+  module.def("count_and_flat", count_and_flat);
+  module.def("flat_of_first", flat_of_first);
+  pybind11::class_<Doubler>(module, "Doubler").def(pybind11::init<>()).def("run", &Doubler::run);
+}
+
+TORCH_LIBRARY(watched, library) {
+  library.def("flat(Tensor x) -> Tensor");
+  library.def("flat_into(Tensor x, Tensor(a!) out, int times) -> ()");
+  library.def("composite(Tensor x) -> Tensor", flat_untyped);
+  library.def("squared(Tensor x) -> Tensor", [](const Tensor& x) { return x.mul(x); });
+}
+
+// The stand-in's tensors are on the host, and only a composite kernel serves both kinds.
+#ifdef STAND_IN
+TORCH_LIBRARY_IMPL(watched, CompositeExplicitAutograd, library) {
+#else
+TORCH_LIBRARY_IMPL(watched, CUDA, library) {
+#endif
+  library.impl("flat", flat_untyped);
+  library.impl("flat_into", flat_into);
+}
