@@ -73,7 +73,9 @@ Verdicts MachineCode::judge(const Launch& launch, bool) const {
         .message = concat("suspect: the kernel has no PTX to read, and none of its parameters is ",
                           view.strides()[axis], ", the stride of axis ", axis, ". ",
                           origin_text(view, *fault), "."),
-        .fix = "pass a contiguous copy, or hand the kernel this tensor's strides, or waive it if the kernel is written for this layout",
+        .fix =
+            "pass a contiguous copy, or hand the kernel this tensor's strides, or waive it if the "
+            "kernel is written for this layout",
         .cause = fault->cause,
         .repairable = true};
     verdicts.worst = Verdict::suspect;

@@ -11,8 +11,7 @@ namespace {
 bool may_conflict(const View& a, const Use& of_a, const View& b, const Use& of_b) {
   const auto writes = [](const Use& use) { return use.has_stores || use.has_atomics; };
   const auto is_unused = [](const Use& use) { return use.bytes && use.bytes->size() == 0; };
-  if (is_unused(of_a) || is_unused(of_b) || !(writes(of_a) || writes(of_b)))
-    return false;
+  if (is_unused(of_a) || is_unused(of_b) || !(writes(of_a) || writes(of_b))) return false;
   if (of_a.bytes && of_b.bytes) {
     const auto distance = static_cast<std::int64_t>(b.address() - a.address());
     if (of_a.bytes->end <= distance + of_b.bytes->begin ||
@@ -46,7 +45,8 @@ std::vector<Finding> drop_harmless(const Call& call, std::span<const Use> uses,
     const std::size_t position = *finding.argument;
     // A role that the user has declared stands, whatever this launch does.
     const bool is_inferred = call.parameters[position].inferred;
-    if (is_inferred && finding.rule == Rule::self_overlap && !uses[position].has_stores) return true;
+    if (is_inferred && finding.rule == Rule::self_overlap && !uses[position].has_stores)
+      return true;
     if (is_inferred && finding.rule == Rule::aliasing) {
       const std::vector<std::size_t> others = conflicts_of(call, uses, position);
       if (others.empty()) return true;

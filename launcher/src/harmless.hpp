@@ -14,6 +14,7 @@ namespace strideguard::detail {
 /// Removes the findings on waived arguments, and those on overlap that no access can bring about.
 /// `uses` is empty, or has an entry for each argument. It returns those that only a waiver has
 /// removed, each under the name of the tensor that is waived.
-std::vector<Finding> drop_harmless(const Call& call, std::span<const Use> uses, std::vector<Finding>& findings);
+std::vector<Finding> drop_harmless(const Call& call, std::span<const Use> uses,
+                                   std::vector<Finding>& findings);
 
 }  // namespace strideguard::detail

@@ -73,7 +73,9 @@ constexpr detail::Interpreter for_extensions{
         },
     .count_copies =
         [](const char* kernel, bool captured, std::int64_t launches, std::int64_t copies,
-           std::int64_t bytes) { detail::count_copies(kernel, captured, {launches, copies, bytes}); },
+           std::int64_t bytes) {
+          detail::count_copies(kernel, captured, {launches, copies, bytes});
+        },
     .note_refusal =
         [](const detail::RefusalText* text) {
           if (!has_journal()) return;

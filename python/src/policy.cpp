@@ -49,10 +49,10 @@ void bind_policy(nb::module_& module) {
   module.def("require_policy", [](std::string_view name) { policy_named(name); });
   module.def("default_policy", [] { return to_string(default_policy()); });
   module.def("copy_stats", counts_by_kernel);
-  module.def("count_copies", [](const std::string& kernel, bool captured, std::int64_t copies,
-                                std::int64_t bytes) {
-    detail::count_copies(kernel, captured, {1, copies, bytes});
-  });
+  module.def("count_copies",
+             [](const std::string& kernel, bool captured, std::int64_t copies, std::int64_t bytes) {
+               detail::count_copies(kernel, captured, {1, copies, bytes});
+             });
   module.def("reset_copy_stats", reset_copy_stats);
 }
 

@@ -1,4 +1,4 @@
-"""pytest --strideguard watches every kernel that the tests launch, and fails those with findings."""
+"""pytest --strideguard watches every kernel launch, and fails the tests that have findings."""
 
 from collections import Counter
 from collections.abc import Generator

@@ -12,9 +12,9 @@ os.environ.setdefault("TRITON_INTERPRET", "0" if torch.cuda.is_available() else 
 
 import strideguard as sg
 from strideguard import _core
+from watched import build
 
 import kernels  # noqa: F401  It installs the stand-in driver.
-from watched import build
 
 
 def pytest_configure(config):

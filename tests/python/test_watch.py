@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from watched.running import run_python, squeezed
 
 pytestmark = pytest.mark.llvm

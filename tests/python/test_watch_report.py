@@ -6,7 +6,6 @@ import sys
 import textwrap
 
 import pytest
-
 from watched.running import run_python, squeezed, watch
 
 pytestmark = pytest.mark.llvm
@@ -106,7 +105,9 @@ def test_a_wrong_pyproject_is_named(tmp_path, program, settings, words):
 
 
 def test_a_report_that_cannot_be_written_costs_no_run(tmp_path, program):
-    done = run_python(tmp_path, "-m", "strideguard", "--report=.", program("print('ran')", start=""))
+    done = run_python(
+        tmp_path, "-m", "strideguard", "--report=.", program("print('ran')", start="")
+    )
     assert (done.returncode, done.stdout) == (2, "")
     assert "cannot be written" in done.stderr
 
@@ -139,7 +140,9 @@ def test_the_ranks_of_torchrun_are_in_one_report(tmp_path, program):
 
 def test_a_child_keeps_its_own_modules_and_sitecustomize(tmp_path, program):
     (tmp_path / "site").mkdir()
-    (tmp_path / "site/sitecustomize.py").write_text("import os; os.environ['MARK'] = str(os.getpid())")
+    (tmp_path / "site/sitecustomize.py").write_text(
+        "import os; os.environ['MARK'] = str(os.getpid())"
+    )
     (tmp_path / "textwrap.py").write_text("print('own')")
     child = "import os, textwrap; print(os.environ['MARK'] == str(os.getpid()))"
     text = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
@@ -172,7 +175,8 @@ def test_importing_the_package_patches_nothing(tmp_path, program):
     from triton.compiler import CompiledKernel
     strideguard.guard(sys.modules["watched.ways"].double)[(24,)](X, X.clone(), 40, BLOCK=64)
     loader = machinery.ExtensionFileLoader
-    parts = [ctypes.CDLL.__init__, loader.exec_module, triton.JITFunction.run, CompiledKernel.run.fget]
+    parts = [ctypes.CDLL.__init__, loader.exec_module]
+    parts += [triton.JITFunction.run, CompiledKernel.run.fget]
     print([each for each in parts if "strideguard" in each.__code__.co_filename])
     print([each for each in os.environ if "STRIDEGUARD_WATCH" in each])
     """
@@ -194,7 +198,9 @@ def test_teardown(wrong_afterwards): pass
 
 def outcomes_in(done):
     lines = (each.split() for each in done.stdout.splitlines())
-    return sorted((each[1].partition("::")[2], each[0]) for each in lines if "::" in "".join(each[1:2]))
+    return sorted(
+        (each[1].partition("::")[2], each[0]) for each in lines if "::" in "".join(each[1:2])
+    )
 
 
 @pytest.mark.parametrize("workers", [[], ["-p", "xdist.plugin", "-n2"]])

@@ -5,15 +5,21 @@ from collections import Counter
 
 import pytest
 import torch
-
 from watched.running import HERE, printed, run_python, watch
 
 pytestmark = pytest.mark.llvm
 
 WAYS = HERE / "ways.py"
-OF_TRITON = ["eager", "handle", "launcher", "spawned", "triton_op", "without_inductor"]
+OF_TRITON = ["eager", "handle", "launcher", "spawned", "triton_op"]
 OF_EXTENSIONS = ["pybind11", "method", "operator", "composite", "stable"]
-ON_GPU_ONLY = ["compiled", "compiled_tuned", "compiled_triton_op", "captured", "wrapped"]
+ON_GPU_ONLY = [
+    "compiled",
+    "compiled_tuned",
+    "compiled_triton_op",
+    "without_inductor",
+    "captured",
+    "wrapped",
+]
 GROUPS = [
     pytest.param(OF_TRITON, id="triton"),
     pytest.param(OF_EXTENSIONS, id="extensions"),
@@ -96,7 +102,9 @@ def test_every_launch_that_cupti_counts_is_judged_or_listed(ways, tmp_path):
         reported[kernel["kernel"]] += sum(kernel["launches"].values())
     assert reported == counted
     assert counted["flat"] == 3 * len(OF_EXTENSIONS)
-    assert [each["kernel"][:8] for each in done.report["unjudged"] if each["launches"]] == ["cupy_add"]
+    assert [each["kernel"][:8] for each in done.report["unjudged"] if each["launches"]] == [
+        "cupy_add"
+    ]
 
 
 @pytest.mark.gpu
@@ -112,7 +120,9 @@ def test_a_compiled_transformer_trains_as_it_does_alone(extension, tmp_path):
 @pytest.mark.gpu
 def test_a_missing_contiguous_in_it_is_named(extension, tmp_path):
     done = watch(tmp_path, HERE / "transformer.py", "broken", path=[extension / "ptx"])
-    assert {(each["kernel"], each["argument"]) for each in done.report["findings"]} == {("swiglu", "up")}
+    assert {(each["kernel"], each["argument"]) for each in done.report["findings"]} == {
+        ("swiglu", "up")
+    }
     assert done.returncode == 1
 
 
@@ -143,7 +153,8 @@ print(json.dumps([ways["outcome"]("through_tuner", each) for each in (x, x.t().c
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the real compiler is tested instead")
 @pytest.mark.parametrize(
-    ("policy", "second"), [("warn", "wrong"), ("refuse", "refused at tuner.py:17"), ("copy", "right")]
+    ("policy", "second"),
+    [("warn", "wrong"), ("refuse", "refused at tuner.py:17"), ("copy", "right")],
 )
 def test_a_kernel_that_inductors_autotuner_launches(tmp_path, policy, second):
     (tmp_path / "tuner.py").write_text(INDUCTOR)

@@ -7,12 +7,14 @@ passed is checked again only when a file that it reads has changed.
 """
 
 import hashlib
+import importlib.metadata
 import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -46,6 +48,11 @@ def find_toolkit(commands: Commands) -> Path | None:
     return next((path.resolve().parents[1] for path in compilers if path.name == "nvcc"), None)
 
 
+def is_for_pythons_torch(source: Path) -> bool:
+    """The tests build their extension with the PyTorch of this Python, and not with Debian's."""
+    return source.parent.parts[-2:] == ("watched", "extension")
+
+
 def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[str] | None:
     """None for a source that cannot be parsed without the CUDA Toolkit, if that is absent."""
     if source in commands:
@@ -56,6 +63,9 @@ def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[st
         folders = [*Path.cwd().glob("*/include"), *Path.cwd().glob("*/src")]
         folders += Path.cwd().glob("validator/*/include")
         flags = [f"-I{folder}" for folder in folders]
+    if is_for_pythons_torch(source):
+        torch = importlib.metadata.distribution("torch").locate_file("torch/include")
+        flags += ["-isystem", str(torch), "-isystem", sysconfig.get_path("include")]
     if source.suffix != ".cu" or toolkit is None:
         return [*flags, "-xc++"]
     flags += ["-isystem", str(toolkit / "include" / "cccl")]
@@ -92,7 +102,8 @@ def main(clang_tidy: str, build: str, *names: str) -> int:
             print(f"{source}: skipped, since there is no CUDA Toolkit")
             return True
         # Debian's PyTorch predates C++20, under which clang rejects this header of it.
-        standard = "c++17" if "<torch/library.h>" in source.read_text() else "c++20"
+        is_old = "<torch/library.h>" in source.read_text() and not is_for_pythons_torch(source)
+        standard = "c++17" if is_old else "c++20"
         stamp = cache / hashlib.sha256(bytes(source)).hexdigest()
         depfile = stamp.with_suffix(".d")
         command = [clang_tidy, "--quiet", "--config-file=.clang-tidy", str(source), "--"]

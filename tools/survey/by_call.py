@@ -20,8 +20,8 @@ def parse_options() -> argparse.Namespace:
         "--libraries",
         nargs="+",
         choices=libraries.NAMES,
-        default=libraries.NAMES,
-        help="only these",
+        default=libraries.OF_TRITON,
+        help="which (default: those with Triton kernels)",
     )
     parser.add_argument(
         "--functions", nargs="+", default=["*"], metavar="GLOB", help="only those that match"

@@ -70,7 +70,8 @@ void ExtensionCall::note_temporary(const void* tensor, Claim claim) {
 detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
   // An argument is read at each launch, since the function may have resized it.
   if (!std::exchange(are_arguments_read_, true)) {
-    for (Known& each : std::span(known_).first(argument_count_)) read_view(each.argument, each.view);
+    for (Known& each : std::span(known_).first(argument_count_))
+      read_view(each.argument, each.view);
   }
   const Known* best = nullptr;
   std::string_view name;

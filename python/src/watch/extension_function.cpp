@@ -62,7 +62,8 @@ class ExtensionFunction {
   void for_each_tensor(nb::handle args, nb::handle kwargs, Visit visit) const {
     std::size_t position = 0;
     for (const nb::handle value : nb::borrow<nb::tuple>(args)) {
-      visit_value(value, position < names_.size() ? names_[position] : std::string_view(), 0, visit);
+      visit_value(value, position < names_.size() ? names_[position] : std::string_view(), 0,
+                  visit);
       ++position;
     }
     if (!kwargs.is_valid()) return;
@@ -136,9 +137,9 @@ void wrap_in_place(nb::handle function, std::vector<std::string> names) {
       nb::steal(PyCFunction_NewEx(new PyMethodDef(method), object->m_self, object->m_module));
   if (!original.is_valid()) throw nb::python_error();
   pybind11_functions().try_emplace(object->m_self, std::move(original), std::move(names));
-  method.ml_meth = reinterpret_cast<PyCFunction>(takes_vector
-                                                     ? reinterpret_cast<void*>(call_with_vector)
-                                                     : reinterpret_cast<void*>(call_with_tuple));
+  method.ml_meth =
+      reinterpret_cast<PyCFunction>(takes_vector ? reinterpret_cast<void*>(call_with_vector)
+                                                 : reinterpret_cast<void*>(call_with_tuple));
 }
 
 }  // namespace
@@ -148,9 +149,9 @@ void bind_extension_function(nb::module_& module) {
       .def(nb::init<nb::object, std::vector<std::string>>())
       .def("__call__", [](ExtensionFunction& self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.call(args, kwargs); })
-      .def("attempt", [](const ExtensionFunction& self, const nb::tuple& args,
-                         const nb::dict& kwargs,
-                         bool may_repeat) { return self.attempt(args, kwargs, may_repeat); })
+      .def("attempt",
+           [](const ExtensionFunction& self, const nb::tuple& args, const nb::dict& kwargs,
+              bool may_repeat) { return self.attempt(args, kwargs, may_repeat); })
       .def_prop_ro("identity", [](const ExtensionFunction& self) {
         return reinterpret_cast<std::uintptr_t>(&self);
       });

@@ -58,7 +58,8 @@ struct DriverLaunch {
                   unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
                   unsigned shared_bytes, void* stream, void** parameters, Extra... extra) {
     if (!admit({kernel, {grid_x, grid_y, grid_z}, {x, y, z}, parameters, from})) return launched;
-    return real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters, extra...);
+    return real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters,
+                extra...);
   }
 };
 
@@ -164,7 +165,8 @@ void* lookup_hook(std::string_view name, void* function) {
 
 void* tensor_hook(std::string_view name, void* function) {
   const auto starts_with_any = [&](std::initializer_list<std::string_view> prefixes) {
-    return std::ranges::any_of(prefixes, [&](std::string_view each) { return name.starts_with(each); });
+    return std::ranges::any_of(prefixes,
+                               [&](std::string_view each) { return name.starts_with(each); });
   };
   if (starts_with_any({"_ZNK2at10TensorBase8data_ptrI", "_ZNK2at10TensorBase14const_data_ptrI",
                        "_ZNK2at10TensorBase16mutable_data_ptrI"}))

@@ -46,7 +46,8 @@ struct Image {
   }
 
   std::span<const Elf64_Rela> relocations(Elf64_Sxword table, Elf64_Sxword size) const {
-    return {reinterpret_cast<const Elf64_Rela*>(dynamic(table)), dynamic(size) / sizeof(Elf64_Rela)};
+    return {reinterpret_cast<const Elf64_Rela*>(dynamic(table)),
+            dynamic(size) / sizeof(Elf64_Rela)};
   }
 
   /// The loader makes the whole pages of one segment read-only once it has filled them in.
@@ -57,7 +58,8 @@ struct Image {
     const Elf64_Phdr* sealed = segment_at(address, PT_GNU_RELRO);
     const bool is_sealed =
         sealed != nullptr && page + page_bytes <= base + sealed->p_vaddr + sealed->p_memsz;
-    if (is_sealed && mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ | PROT_WRITE) != 0)
+    if (is_sealed &&
+        mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ | PROT_WRITE) != 0)
       throw Error("its table of imports cannot be changed");
     *entry = value;
     if (is_sealed) mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ);

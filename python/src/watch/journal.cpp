@@ -1,5 +1,6 @@
 #include "journal.hpp"
 
+#include <nlohmann/json.hpp>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,8 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <set>
-
-#include <nlohmann/json.hpp>
 
 #include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
@@ -71,7 +70,8 @@ bool is_waived(const detail::Decision& decision) {
 Count count_of(const Row::Launch& launch) {
   const detail::Decision* decision = launch.decision;
   if (decision == nullptr) return launch.if_no_findings;
-  if (decision->findings.empty()) return is_waived(*decision) ? Count::waived : launch.if_no_findings;
+  if (decision->findings.empty())
+    return is_waived(*decision) ? Count::waived : launch.if_no_findings;
   const auto is_wrong = [](const detail::PointerVerdict& each) {
     return each.verdict == Verdict::wrong && !each.is_waived;
   };
@@ -95,7 +95,8 @@ nb::tuple read_journal() {
   std::vector<Sizes> rows;
   for (const auto& row : std::span(journal->rows).first(std::min(count, Journal::max_rows)))
     rows.emplace_back(row.begin(), row.begin() + static_cast<int>(Count::latest) + 1);
-  return nb::make_tuple(events, rows, bytes > Journal::max_event_bytes || count > Journal::max_rows);
+  return nb::make_tuple(events, rows,
+                        bytes > Journal::max_event_bytes || count > Journal::max_rows);
 }
 
 bool fails_at_exit = false;
@@ -177,9 +178,10 @@ void Row::describe(const Launch& launch, const PythonLine& line) const {
     if (!is_new || !is_error || is_let_through || is_repaired) return;
     const std::string place =
         line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
-    const std::string text = detail::concat(
-        detail::printable(detail::concat("strideguard: ", kernel_, ": ", verdict, " launch", place)),
-        "\n", render({&finding, 1}), "\n");
+    const std::string text =
+        detail::concat(detail::printable(detail::concat("strideguard: ", kernel_, ": ", verdict,
+                                                        " launch", place)),
+                       "\n", render({&finding, 1}), "\n");
     std::fwrite(text.data(), 1, text.size(), stderr);
   };
   const detail::Decision& decision = *launch.decision;

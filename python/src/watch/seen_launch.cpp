@@ -77,9 +77,9 @@ SeenKernel* make_kernel(const KernelFacts& facts, const std::string& library) {
         return matches(waiver.first, kernel->name) && matches(waiver.second, argument);
       });
     };
-    kernel->code.emplace(
-        kernel->name, detail::CodeSource{facts.symbol, facts.architecture, nullptr, library},
-        *facts.parameter_bytes, is_waived);
+    kernel->code.emplace(kernel->name,
+                         detail::CodeSource{facts.symbol, facts.architecture, nullptr, library},
+                         *facts.parameter_bytes, is_waived);
   }
   return kernel;
 }
@@ -124,8 +124,7 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
   if (!stops) return true;
   const std::string place =
       line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
-  const Refusal refusal(detail::concat(kernel.name, ": launch refused", place),
-                        findings);
+  const Refusal refusal(detail::concat(kernel.name, ": launch refused", place), findings);
   if (call.is_real()) call.stop = {refusal, kernel.name, line, &row, wants_copies};
   if (may_throw) throw Refusal(refusal);
   return false;
@@ -152,8 +151,8 @@ bool admit(const SeenLaunch& launch) {
   lock.unlock();
 
   const detail::Decision* decision = judged.decision.get();
-  const bool is_proved =
-      judged.doubt == Doubt::none && decision != nullptr && decision->verdicts.worst == Verdict::safe;
+  const bool is_proved = judged.doubt == Doubt::none && decision != nullptr &&
+                         decision->verdicts.worst == Verdict::safe;
   const Row::Launch entry{.decision = decision,
                           .if_no_findings = is_proved ? Count::safe : Count::undecided,
                           .code_serial = judged.code_serial};

@@ -61,7 +61,8 @@ void bind_watch(nb::module_& module) {
   module.def("loaded_libraries", [] { return as_bytes(loaded_libraries()); });
   module.def("launching_libraries", [] { return as_bytes(launching_libraries()); });
   module.def("hook_library", hook_library);
-  module.def("hook_lookups", [](const nb::bytes& path) { replace_imports(path.c_str(), lookup_hook); });
+  module.def("hook_lookups",
+             [](const nb::bytes& path) { replace_imports(path.c_str(), lookup_hook); });
   module.def("set_watch_settings", [](bool has_policy, decltype(WatchSettings::waivers) waivers) {
     set_watch_settings({has_policy, std::move(waivers)});
   });

@@ -138,7 +138,13 @@ class Source(ABC):
         return state.row_of(self.name, self.defined_at, _core.printable(reason))
 
     def report_on(
-        self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any, block: Any = None, site: Any = None
+        self,
+        kernel: Any,
+        args: Args,
+        kwargs: Kwargs,
+        grid: Any,
+        block: Any = None,
+        site: Any = None,
     ) -> None:
         """Judges a launch that has been made."""
         try:

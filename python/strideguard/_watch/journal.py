@@ -1,4 +1,4 @@
-"""Reads the journal that all the processes of a program write. src/watch/journal.hpp has its form."""
+"""Reads the journal that a program's processes write. src/watch/journal.hpp has its form."""
 
 import json
 from collections import Counter
@@ -114,4 +114,6 @@ def report_of(snapshots: Iterable[Snapshot], family: str | None = None) -> Repor
 
 def launches() -> Counter[str]:
     """The sums of the counts so far, in which a launch that was not judged is undecided."""
-    return _counts_of([sum(each) for each in zip(*_core.read_journal()[1], [0] * len(Count), strict=True)])
+    return _counts_of(
+        [sum(each) for each in zip(*_core.read_journal()[1], [0] * len(Count), strict=True)]
+    )

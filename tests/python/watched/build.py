@@ -1,4 +1,4 @@
-"""Builds the test extension in several ways.
+"""Builds the test extension in several ways: build.py FOLDER
 
 With no GPU it is linked with stand-ins for CUDA's runtime and driver, which run its kernels on the
 host. nvcc compiles the kernels all the same, so the PTX is real.
@@ -7,6 +7,7 @@ host. nvcc compiles the kernels all the same, so the PTX is real.
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -41,7 +42,15 @@ def build(folder, torch_folder, architecture=None, linked_launcher=None, python_
         "no_ptx": [machine_code],
         "other_ptx": [machine_code, "-gencode=arch=compute_75,code=compute_75"],
     }
-    nvcc = [NVCC, "-std=c++20", "-O2", "-lineinfo", "-Xcompiler=-fPIC", "-c", SOURCES / "kernels.cu"]
+    nvcc = [
+        NVCC,
+        "-std=c++20",
+        "-O2",
+        "-lineinfo",
+        "-Xcompiler=-fPIC",
+        "-c",
+        SOURCES / "kernels.cu",
+    ]
     names = ["bindings", *["linked"] * bool(linked_launcher), "stable"]
     names += [] if architecture else ["stand_in_runtime", "stand_in_driver"]
     _all(
@@ -70,11 +79,12 @@ def build(folder, torch_folder, architecture=None, linked_launcher=None, python_
         _run(*link, folder / "bindings.o", *kernels, *python, "-o", output)
     _run(*link, folder / "stable.o", folder / "ptx.o", *shared, *torch, "-o", folder / "stable.so")
     if linked_launcher:
-        _run(*link, folder / "linked.o", linked_launcher, *python, "-o", folder / "linked.so")
+        launcher = [linked_launcher, f"-Wl,-rpath,{Path(linked_launcher).parent}"]
+        _run(*link, folder / "linked.o", *launcher, *python, "-o", folder / "linked.so")
 
 
 def built(folder):
-    """The folder in STRIDEGUARD_TEST_EXTENSION, or else this one once it is built for this machine."""
+    """The folder in STRIDEGUARD_TEST_EXTENSION, or else this one, built for this machine."""
     import torch
 
     if ready := os.environ.get("STRIDEGUARD_TEST_EXTENSION"):
@@ -83,3 +93,8 @@ def built(folder):
     architecture = int("{}{}".format(*torch.cuda.get_device_capability())) if has_gpu else None
     build(folder, Path(torch.__file__).parent, architecture, os.environ.get("LINKED_LAUNCHER"))
     return folder
+
+
+if __name__ == "__main__":
+    os.makedirs(sys.argv[1], exist_ok=True)
+    built(Path(sys.argv[1]).resolve())

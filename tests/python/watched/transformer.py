@@ -7,12 +7,11 @@ import json
 import sys
 import time
 
+import extension  # noqa: F401  It registers the operator.
 import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
-
-import extension  # noqa: F401  It registers the operator.
 
 IS_BROKEN = "broken" in sys.argv
 
@@ -48,7 +47,9 @@ class SwiGlu(torch.autograd.Function):
     def backward(context, grad):
         gate, up = context.saved_tensors
         grads, cols = (torch.empty_like(gate), torch.empty_like(up)), gate.shape[-1]
-        swiglu_backward[(gate.numel() // cols,)](gate, up, grad.contiguous(), *grads, cols, BLOCK=1024)
+        swiglu_backward[(gate.numel() // cols,)](
+            gate, up, grad.contiguous(), *grads, cols, BLOCK=1024
+        )
         return grads
 
 

@@ -50,12 +50,16 @@ def without_inductor(x):
     return _compiled(_plain, backend="aot_eager")(x)  # without_inductor
 
 
-tuned_double = triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], [])(double)
+tuned_double = triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], [])(
+    double
+)
 
 
 def _tuned(x):
     out = empty(x)
-    tuned_double[lambda meta: (x.shape[0], triton.cdiv(x.shape[1], meta["BLOCK"]))](x, out, x.shape[1])
+    tuned_double[lambda meta: (x.shape[0], triton.cdiv(x.shape[1], meta["BLOCK"]))](
+        x, out, x.shape[1]
+    )
     return out
 
 

@@ -3,7 +3,6 @@
 The truth is what the unguarded call leaves when the same values are contiguous.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 

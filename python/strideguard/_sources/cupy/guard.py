@@ -147,7 +147,7 @@ class JudgedRawKernelSource(RawKernelSource):
 
 
 class RawKernelGuard(Guard):
-    """sg.check() goes by the signature. A launch goes by the code, which needs a GPU to be found."""
+    """sg.check() goes by the signature. A launch goes by the code, which it takes a GPU to find."""
 
     _source: RawKernelSource
 

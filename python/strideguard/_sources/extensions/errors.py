@@ -15,7 +15,12 @@ class Stopped(Exception):
 
 
 def error_for(
-    message: str, findings: list[Finding], kernel: str, file: bytes, line: int, row: _core.Row | None
+    message: str,
+    findings: list[Finding],
+    kernel: str,
+    file: bytes,
+    line: int,
+    row: _core.Row | None,
 ) -> Exception:
     """`row` is the kernel's, if copies may mend the launch."""
     refusal = Refusal(message, findings)

@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
@@ -89,9 +90,13 @@ def wrap_operators(libraries: Sequence[ElfFile]) -> None:
     for name in torch._C._dispatch_get_all_op_names():
         if name.startswith(("aten::", "prims::")) or name in _wrapped:
             continue
-        keys = (each for each in _KEYS if torch._C._dispatch_has_kernel_for_dispatch_key(name, each))
+        keys = (
+            each for each in _KEYS if torch._C._dispatch_has_kernel_for_dispatch_key(name, each)
+        )
         key = next(keys, None)
         file = key and _registering_file(name, key)
         if key and file and any(each.has_any_text([file]) for each in libraries):
             _wrapped.add(name)
-            _wrap_operator(name, key)
+            # An operator has no schema yet if Python is to define it. Its launches are still seen.
+            with suppress(RuntimeError):
+                _wrap_operator(name, key)

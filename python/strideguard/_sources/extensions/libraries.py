@@ -111,7 +111,10 @@ def watch_all() -> None:
             functions.wrap_module(module)
 
     loader: Any = ExtensionFileLoader
-    loader.create_module, loader.exec_module = _around_loading(loader.create_module), execute_and_wrap
+    loader.create_module, loader.exec_module = (
+        _around_loading(loader.create_module),
+        execute_and_wrap,
+    )
     ctypes.CDLL.__init__ = _around_loading(ctypes.CDLL.__init__)  # type: ignore[method-assign]
     # CuPy, for one, gets the driver's functions through ctypes.
     _core.hook_lookups(os.fsencode(getattr(sys.modules["_ctypes"], "__file__", "")))
@@ -127,4 +130,6 @@ def note_unwatched() -> None:
     if not _core.has_cuda_started():
         return
     for path in set(_with_own_runtime) - set(_core.launching_libraries()):
-        _note_unwatched(path, "it has kernels and a CUDA runtime of its own, and no launch was seen")
+        _note_unwatched(
+            path, "it has kernels and a CUDA runtime of its own, and no launch was seen"
+        )

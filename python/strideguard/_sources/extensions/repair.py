@@ -57,7 +57,9 @@ def _kind_of(view: _core.View) -> tuple[Any, ...]:
     """The order of the axes and the gaps between them, whatever the sizes."""
     axes = sorted((view.strides[i], size, i) for i, size in enumerate(view.shape) if size > 1)
     ends = [1, *(stride * size for stride, size, _ in axes)]
-    gaps = [(i, stride == 0, stride == end) for (stride, _, i), end in zip(axes, ends, strict=False)]
+    gaps = [
+        (i, stride == 0, stride == end) for (stride, _, i), end in zip(axes, ends, strict=False)
+    ]
     return (view.dtype, view.address % 16 == 0, *gaps) if _needs_copy(view) else ()
 
 
@@ -90,7 +92,9 @@ class _Saved:
 
     def __init__(self, tensors: list[torch.Tensor]) -> None:
         # With `data`, autograd does not take a tensor that is put back for one that has changed.
-        self._pairs = [(each.data, each.data.clone()) for each in tensors if not _overlaps_itself(each)]
+        self._pairs = [
+            (each.data, each.data.clone()) for each in tensors if not _overlaps_itself(each)
+        ]
         self._host_state = torch.get_rng_state()
         has_state = torch.cuda.is_initialized() and not _is_capturing()
         self._gpu_state = torch.cuda.get_rng_state() if has_state else None

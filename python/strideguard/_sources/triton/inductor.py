@@ -58,7 +58,9 @@ def _describe(tuner: Any, args: tuple[Any, ...]) -> watched.Described:
     kwargs = dict(zip(known.names, args, strict=True)) | known.constants | config.kwargs
     kwargs = {"num_warps": config.num_warps, "num_stages": config.num_stages} | kwargs
     start_with = functools.partial(known.kernel.run, grid=grid, warmup=False)
-    return watched.Described(known.source, known.kernel, (), kwargs, grid, None, NO_SITE, start_with)
+    return watched.Described(
+        known.source, known.kernel, (), kwargs, grid, None, NO_SITE, start_with
+    )
 
 
 def patch(heuristics: ModuleType) -> None:

@@ -4,7 +4,7 @@ Every launch of a compiled kernel ends in its launcher, which is its `run` attri
 
     compiled.run(x, y, z, stream, function, metadata, about, enter_hook, exit_hook, *arguments)
 
-Triton's own JITFunction.run and a compiled kernel's `[grid]` both call it, and so do some libraries.
+Triton's own JITFunction.run and a compiled kernel's `[grid]` both call it, as do some libraries.
 """
 
 import functools
@@ -27,7 +27,7 @@ _BEFORE_ARGUMENTS = 9
 
 
 def _with_constants(value: Any, path: tuple[int, ...], constants: dict[Any, Any]) -> Any:
-    """The value as the code has it. Triton folds an integer of 1 in, and ignores it from then on."""
+    """The value as the code has it. Triton folds in an integer of 1, and then ignores it."""
     if path in constants:
         constant = constants[path]
         return value if type(value) is type(constant) and value == constant else constant

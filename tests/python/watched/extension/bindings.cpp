@@ -47,8 +47,9 @@ Tensor pitched(const Tensor& x) {
 
 Tensor strided(const Tensor& x) {
   Tensor out = at::empty(x.sizes(), x.options());
-  launch_strided({x.data_ptr<float>(), out.data_ptr<float>(), cols_of(x), x.stride(-2), x.stride(-1)},
-                 rows_of(x), stream_of(x));
+  launch_strided(
+      {x.data_ptr<float>(), out.data_ptr<float>(), cols_of(x), x.stride(-2), x.stride(-1)},
+      rows_of(x), stream_of(x));
   return out;
 }
 

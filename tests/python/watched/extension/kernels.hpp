@@ -16,7 +16,8 @@ struct StridedArguments {
 
 extern "C" {
 void launch_flat(const float* x, float* out, int rows, int cols, void* stream);
-void launch_pitched(const float* x, float* out, int rows, int cols, std::int64_t pitch, void* stream);
+void launch_pitched(const float* x, float* out, int rows, int cols, std::int64_t pitch,
+                    void* stream);
 void launch_strided(const StridedArguments& arguments, int rows, void* stream);
 void launch_elementwise(const float* x, float* out, int count, void* stream);
 /// Adds its column's number to each element.

@@ -13,6 +13,7 @@ void twice(const float* x, float* out, std::int64_t count) {
 }  // namespace
 
 void launch_linked(const sg::View& x, const sg::View& out) {
-  static const sg::Kernel kernel{"twice", sg::host(twice), sg::in("x"), sg::out("out"), sg::scalar("count")};
+  static const sg::Kernel kernel{"twice", sg::host(twice), sg::in("x"), sg::out("out"),
+                                 sg::scalar("count")};
   kernel[{}](x, out, x.count());
 }

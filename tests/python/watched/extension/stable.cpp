@@ -12,7 +12,8 @@ using torch::stable::Tensor;
 
 void flat_into(const Tensor& x, const Tensor& out) {
   launch_flat(static_cast<float*>(x.data_ptr()), static_cast<float*>(out.data_ptr()),
-              static_cast<int>(x.size(0)), static_cast<int>(x.size(1)), current_stream(x.is_cuda()));
+              static_cast<int>(x.size(0)), static_cast<int>(x.size(1)),
+              current_stream(x.is_cuda()));
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ int cuKernelGetName(const char** name, const Kernel* kernel) {
   return 0;
 }
 
-int cuKernelGetParamInfo(const Kernel* kernel, std::size_t index, std::size_t*, std::size_t* bytes) {
+int cuKernelGetParamInfo(const Kernel* kernel, std::size_t index, std::size_t*,
+                         std::size_t* bytes) {
   if (index >= kernel->emulation->parameter_bytes.size()) return invalid_value;
   *bytes = kernel->emulation->parameter_bytes[index];
   return 0;

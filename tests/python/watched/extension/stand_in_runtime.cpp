@@ -1,5 +1,5 @@
-// A stand-in for CUDA's runtime. Like the real one, it opens the driver when it is first needed, and
-// gets its functions from cuGetProcAddress.
+// A stand-in for CUDA's runtime. Like the real one, it opens the driver when it is first needed,
+// and gets its functions from cuGetProcAddress.
 
 #include <dlfcn.h>
 

@@ -11,3 +11,4 @@ If the library keeps compiled kernels and launches them directly, the module als
 import pkgutil
 
 NAMES = [each.name for each in pkgutil.iter_modules(__path__)]
+OF_TRITON = [each for each in NAMES if each not in ("extension", "torchaudio", "torchvision")]
