@@ -106,7 +106,7 @@ class InferredCode::Translation {
       const bool is_known =
           wants(ir::Formal::Kind::pointer)
               ? kind == Argument::Kind::tensor || kind == Argument::Kind::absent
-              : position && !(wants(ir::Formal::Kind::integer) && kind == Argument::Kind::real);
+              : position && (!wants(ir::Formal::Kind::integer) || kind != Argument::Kind::real);
       arguments.push_back(is_known ? given[*position] : Argument(Argument::Kind::opaque));
     }
     return arguments;

@@ -340,7 +340,7 @@ TEST_P(Inference, ADumpOfARefusalIsJudgedAgainWithNoOptions) {
     const std::string report = folder.string() + ".txt";
     // NOLINTNEXTLINE(bugprone-command-processor)
     EXPECT_NE(std::system((STRIDE_AUDIT " " + folder.string() + " > " + report).c_str()), 0);
-    const std::string text = (std::ostringstream() << std::ifstream(report).rdbuf()).str();
+    std::string text = (std::ostringstream() << std::ifstream(report).rdbuf()).str();
     std::filesystem::remove(report);
     return text;
   };

@@ -127,7 +127,9 @@ def test_a_raw_kernel_is_judged_from_its_ptx(cupy):
 @pytest.mark.llvm
 def test_an_instance_of_a_template_with_cupys_headers(cupy):
     source = """#include <cupy/complex.cuh>
-    template <class T> __global__ void fill(T* out, int n) { if (threadIdx.x < n) out[threadIdx.x] = 1; }
+    template <class T> __global__ void fill(T* out, int n) {
+      if (threadIdx.x < n) out[threadIdx.x] = 1;
+    }
     """
     module = cupy.RawModule(code=source, name_expressions=["fill<float>"])
     kernel, out = sg.guard(module.get_function("fill<float>")), cupy.zeros(9, "f4")

@@ -126,7 +126,7 @@ PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t c
 
 /// Changes the code that a function of pybind11's runs. The object stays as it is, so that pickle
 /// and torch.compile treat it as before.
-void wrap_in_place(nb::handle function, std::vector<std::string> names) {
+void wrap_in_place(nb::handle function, const std::vector<std::string>& names) {
   const auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
   PyMethodDef& method = *object->m_ml;
   const bool takes_vector = method.ml_flags == (METH_FASTCALL | METH_KEYWORDS);
@@ -136,7 +136,7 @@ void wrap_in_place(nb::handle function, std::vector<std::string> names) {
   nb::object original =
       nb::steal(PyCFunction_NewEx(new PyMethodDef(method), object->m_self, object->m_module));
   if (!original.is_valid()) throw nb::python_error();
-  pybind11_functions().try_emplace(object->m_self, std::move(original), std::move(names));
+  pybind11_functions().try_emplace(object->m_self, std::move(original), names);
   method.ml_meth =
       reinterpret_cast<PyCFunction>(takes_vector ? reinterpret_cast<void*>(call_with_vector)
                                                  : reinterpret_cast<void*>(call_with_tuple));

@@ -113,7 +113,7 @@ bool can_copies_mend(const Finding& finding) {
 bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, const Row& row,
                    Row::Launch launch, ExtensionCall& call) {
   const std::vector<Finding>& findings = launch.decision->findings;
-  const PythonLine line = python_line();
+  PythonLine line = python_line();
   const Policy policy = has_policy ? python_policy().value_or(Policy::refuse) : Policy::off;
   const bool may_throw = kernel.may_throw && seen_launch.runtime != nullptr;
   const bool stops =

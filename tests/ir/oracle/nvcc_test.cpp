@@ -122,7 +122,7 @@ void hold_to_clang(PtxTrial& trial, Counts& counts) {
   for (std::size_t i = 0; i < found.size(); ++i) {
     const std::size_t pointer = found[i].argument;
     const std::int64_t count = trial.extent(pointer);
-    ir::Ruling as_safe = expected[i];
+    const ir::Ruling& as_safe = expected[i];
     // nvcc may make a wider access than clang, which a misaligned pointer does not allow.
     if (count < 8 || as_safe.verdict != Verdict::safe ||
         !contradiction(as_safe, dense[pointer].view, trial.walk).empty())

@@ -249,6 +249,7 @@ Walk PtxWalker::walk(const WalkedLaunch& launch) const {
     const Touch place{.block = nth_of(each / threads, launch.grid),
                       .thread = nth_of(each % threads, launch.block)};
     std::vector<Cell> cells;
+    cells.reserve(parameters_.size());
     for (const ParameterKind kind : parameters_) {
       cells.push_back({static_cast<std::uint64_t>(launch.arguments[cells.size()]),
                        kind == ParameterKind::pointer ? static_cast<int>(cells.size()) : -1});

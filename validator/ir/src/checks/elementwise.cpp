@@ -62,7 +62,7 @@ bool ends_a_row(const Affine& offset, const Affine& inequality) {
     if (inequality.factor_of(term.atom) == 0 && term.factor >= step)
       pitch = std::gcd(pitch, term.factor);
   }
-  const Wide cut = offset.constant / step * step + Wide{step} * (inequality.constant + 1);
+  const Wide cut = Wide{offset.constant / step} * step + Wide{step} * (inequality.constant + 1);
   return pitch > 0 && cut > 0 && cut % pitch == 0;
 }
 

@@ -200,7 +200,7 @@ bool walks_all_of(LaunchContext& repaired, std::size_t pointer) {
       for (const Term& term : each.offset.terms) {
         if (term.factor % span == 0) known = space.without(known, term.atom);
       }
-      known = known.plus(-floor_divide(known.constant, span) * span);
+      known = known.plus(-Wide{floor_divide(known.constant, span)} * span);
     }
     const std::int64_t last = span - each.access.width;
     const Inequalities& inequalities = each.condition.inequalities();
@@ -291,6 +291,7 @@ bool may_be_written_for_order(LaunchContext& given, LaunchContext& repaired, std
   // In this order, it would walk an axis both with its stride argument and without.
   const Rests rests = rests_of(given, pointer);
   std::vector<bool> is_given;
+  is_given.reserve(order.size());
   for (const int axis : order) is_given.push_back(rests.is_given[axis]);
   if (std::ranges::count(is_given, true) > 0 &&
       !keeps_to_other_axes(given, rests, view.as_strided(shape, strides), is_given))

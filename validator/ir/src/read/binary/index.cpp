@@ -50,7 +50,8 @@ std::string_view part_of(std::string_view bytes, std::uint64_t offset, std::uint
 template <class Record>
 Record record_in(std::string_view bytes, std::uint64_t offset = 0) {
   Record record;
-  std::memcpy(&record, part_of(bytes, offset, sizeof(Record)).data(), sizeof(Record));
+  const std::string_view part = part_of(bytes, offset, sizeof(Record));
+  std::memcpy(&record, part.data(), part.size());
   return record;
 }
 
@@ -114,7 +115,8 @@ void add_elf(std::string_view bytes, BinaryIndex& index) {
         !(name.starts_with(".nv_fatbin") || name.starts_with("__nv_relfatbin")))
       continue;
     const std::string_view fatbins = part_of(bytes, each.sh_offset, each.sh_size);
-    if ((read += fatbins.size()) > bytes.size()) throw UnreadableIr("its sections overlap");
+    read += fatbins.size();
+    if (read > bytes.size()) throw UnreadableIr("its sections overlap");
     add_fatbins(fatbins, index);
   }
 }

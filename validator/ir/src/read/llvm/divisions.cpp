@@ -129,8 +129,8 @@ Value* as_division_by_power(llvm::Instruction& instruction) {
                  pm::m_Add(pm::m_Value(x), pm::m_LShr(pm::m_Value(sign), pm::m_ConstantInt(rest))),
                  pm::m_ConstantInt(places))) ||
       places == 0 || places >= bits - 1 || rest != bits - places ||
-      !(match(sign, pm::m_AShr(pm::m_Specific(x), pm::m_SpecificInt(bits - 1))) ||
-        (places == 1 && sign == x)))
+      (!match(sign, pm::m_AShr(pm::m_Specific(x), pm::m_SpecificInt(bits - 1))) &&
+       (places != 1 || sign != x)))
     return nullptr;
   llvm::IRBuilder<> builder(&instruction);
   return builder.CreateSDiv(

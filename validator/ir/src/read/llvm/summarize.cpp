@@ -156,6 +156,7 @@ Summary summarize_ptx(std::string_view ptx, std::string_view kernel,
                       std::span<const Field> pointers) {
   const PtxModule source = index_ptx(ptx);
   std::vector<std::string> symbols;
+  symbols.reserve(source.kernels.size());
   for (const PtxKernel& each : source.kernels) symbols.emplace_back(each.symbol);
   const PtxKernel& chosen = source.kernels[choose_kernel(symbols, kernel)];
   llvm::LLVMContext context;

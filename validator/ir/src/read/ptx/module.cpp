@@ -141,8 +141,8 @@ std::string directive_of(const PtxKernel& kernel, std::string_view name) {
   const std::vector<std::string_view> tokens = ptx_tokens(kernel.header);
   std::string numbers;
   auto token = std::ranges::find(tokens, name);
-  while (token != tokens.end() && ++token != tokens.end() && (*token == "," || literal_in(*token)))
-    numbers += *token;
+  if (token != tokens.end()) ++token;
+  for (; token != tokens.end() && (*token == "," || literal_in(*token)); ++token) numbers += *token;
   return numbers;
 }
 
