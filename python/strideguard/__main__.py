@@ -7,13 +7,16 @@ import os
 import runpy
 import shutil
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from . import _core, _startup
 from ._errors import Error
 from ._watch import start as _watch
+from ._watch import state
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -75,6 +78,41 @@ def _find_script(name: str) -> str | None:
     return path if head.startswith(b"#!") and b"python" in head else None
 
 
+def _report_at_end(path: Path | None, root: Path, *, fails: bool) -> None:
+    """At exit, so that it follows any traceback and the program's own threads; not in a fork."""
+    process, exit_at_once = os.getpid(), os._exit
+
+    def report() -> bool:
+        """Returns whether the run has failed."""
+        if os.getpid() != process:
+            return False
+        print(f"\n{_watch.finish(path, root)}", file=sys.__stderr__, flush=True)
+        return fails and _core.failures() > 0
+
+    def report_and_exit(status: int) -> None:
+        try:
+            if report() and status == 0:
+                status = 1
+        finally:
+            exit_at_once(status)
+
+    def reporting_first(execute: Callable[..., None]) -> Callable[..., None]:
+        def report_and_execute(program: Any, *rest: Any, **keywords: Any) -> None:
+            if os.getpid() == process and os.path.isfile(program):
+                reason = "the program has replaced itself with this one"
+                state.write_event("unwatched", name=str(program), reason=reason)
+                report()
+            execute(program, *rest, **keywords)
+
+        return report_and_execute
+
+    _core.prepare_to_fail_at_exit()
+    atexit.register(lambda: _core.fail_at_exit() if report() else None)
+    vars(os).update(
+        _exit=report_and_exit, execv=reporting_first(os.execv), execve=reporting_first(os.execve)
+    )
+
+
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
@@ -92,18 +130,7 @@ def main() -> None:
     except Error as error:
         parser.error(str(error))
 
-    # At exit, so that it follows any traceback and the program's own threads; not in a fork.
-    process = os.getpid()
-    _core.prepare_to_fail_at_exit()
-
-    @atexit.register
-    def report() -> None:
-        if os.getpid() != process:
-            return
-        if _core.failures() and not options.exit_zero:
-            _core.fail_at_exit()
-        print(f"\n{_watch.finish(path, root)}", file=sys.__stderr__, flush=True)
-
+    _report_at_end(path, root, fails=not options.exit_zero)
     _run(command, is_module=options.is_module)
 
 

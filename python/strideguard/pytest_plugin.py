@@ -75,19 +75,14 @@ class _Watcher:
         self._new_findings()  # Those of imports are no test's, and fail the run as a whole.
         yield
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        self._fail_if_flagged((yield))
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
-        self._fail_if_flagged((yield))
-
-    def _fail_if_flagged(self, outcome: Any) -> None:
-        """A test that has failed by itself keeps its own error."""
-        if (findings := self._new_findings()) and outcome.excinfo is None:
-            message = f"strideguard flagged a launch:\n{findings}"
-            outcome.force_exception(pytest.fail.Exception(message, pytrace=False))
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        """A test that has failed by itself keeps its own error. One that skips does not."""
+        report = (yield).get_result()
+        if report.when != "setup" and (findings := self._new_findings()) and not report.failed:
+            report.outcome = "failed"
+            report.longrepr = f"strideguard flagged a launch:\n{findings}"
+            vars(report).pop("wasxfail", None)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._is_worker:

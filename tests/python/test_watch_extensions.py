@@ -102,9 +102,9 @@ def test_a_repaired_call_acts_once_and_writes_back(run, variant):
 
 def test_a_call_that_copies_cannot_mend_is_refused(run):
     program = """
-    def is_refused(function, *args):
+    def is_refused(function, *args, why=""):
         try: function(*args)
-        except sg.Refusal: return True
+        except sg.Refusal as refusal: return why in str(refusal)
         return False
     both, row, counter = randn(41, 24), randn(24, 40), torch.zeros(1, device=device)
     before = row.clone()
@@ -113,15 +113,64 @@ def test_a_call_that_copies_cannot_mend_is_refused(run):
     print(json.dumps({
         "too large": too_large,
         "a block": blocked and counter.item() == 1,
-        "overlap": is_refused(e.flat_into, both[:40].t(), both[1:].view(24, 40), 1),
-        "short": is_refused(e.flat_into, T, randn(23, 40), 1),
+        "overlap": is_refused(e.flat_into, both[:40].t(), both[1:].view(24, 40), 2, why="overlaps"),
+        "short": is_refused(e.flat_into, T, randn(23, 40), 2, why="with copies too"),
         "a written broadcast": is_refused(e.add_column, row[:1].expand(24, 40)),
+        "a stride": is_refused(e.with_pitch, T, T.stride(0), why="may be a stride"),
+        "a view": is_refused(e.add_column_and_select, row.t(), why="returns a view"),
+        "kept": is_refused(e.Doubler().keep, row.t(), why="keeps a tensor"),
         "untouched": torch.equal(row, before),
     }))
     """
     done = run(program, "--policy=copy")
     assert [name for name, holds in printed(done).items() if not holds] == []
+    assert not any(each["repaired"] for each in done.report["findings"])
     assert done.returncode == 1
+
+
+def test_a_repaired_call_is_the_call_on_contiguous_tensors(run):
+    program = """
+    def effects(x):
+        leaf = x.clone().requires_grad_()
+        in_place = leaf * 1
+        e.add_column_and_triple(in_place)
+        in_place.sum().backward()
+        failed = x.clone()
+        try: e.add_column_and_fail(failed)
+        except ValueError: pass
+        state, generator = {"sum": torch.zeros(3, device=device)}, torch.Generator(device)
+        doubled = e.draw_and_flat(state, x, generator.manual_seed(1))
+        return in_place, leaf.grad, failed, state["sum"], doubled
+    print(json.dumps(list(map(torch.equal, effects(T), effects(T.contiguous())))))
+    """
+    assert printed(run(program, "--policy=copy")) == [True] * 5
+
+
+def test_a_waived_tensor_is_not_copied_for_anothers_sake(run):
+    program = """
+    out = randn(24, 120)[:, :40]
+    torch.ops.watched.flat_into(T, out, 2)
+    print(json.dumps(torch.equal(out, 2 * T.t().view(24, 40))))
+    """
+    assert printed(run(program, "--policy=copy", "--waive=flat:x")) is True
+
+
+def test_a_view_that_the_function_makes_leaves_its_pointer_undecided(run):
+    program = """
+    e.flat_of_transpose(LAYOUTS["dense"])
+    print(json.dumps(torch.equal(e.flat_of_transpose(T), 2 * T.t())))
+    """
+    done = run(program, "--policy=copy")
+    assert (printed(done), done.report["findings"], done.report["launches"]["safe"]) == (
+        True,
+        [],
+        0,
+    )
+
+
+def test_a_launch_on_a_thread_of_the_extensions_is_reported_and_not_stopped(run):
+    done = run("print(json.dumps(outcome(e.flat_on_a_thread, T)))", "--policy=refuse")
+    assert (printed(done), done.returncode, done.report["launches"]["suspect"]) == ("wrong", 1, 1)
 
 
 def test_two_views_at_one_address_are_not_mistaken_for_each_other(run):

@@ -43,6 +43,15 @@ def test_a_finding_fails_the_run(tmp_path, program, text, options, status):
         assert (tmp_path / "log").read_text() == "kept"
 
 
+def test_a_program_that_leaves_at_once_has_its_report(tmp_path, program):
+    done = watch(tmp_path, program("wrong(); os._exit(0)"))
+    assert (done.returncode, len(done.report["findings"])) == (1, 1)
+    replaced = "import os, sys; os.execv(sys.executable, [sys.executable, '-c', 'print(1)'])"
+    done = watch(tmp_path, program(replaced, start=""))
+    assert done.stdout == "1\n"
+    assert [each["kernel"] for each in done.report["unjudged"]] == [sys.executable]
+
+
 def test_a_finding_is_printed_once_and_before_a_signal_can_lose_it(tmp_path, program):
     (tmp_path / "report.json").write_text('{"findings": []}')
     done = watch(tmp_path, program("wrong(); wrong(); os.kill(os.getpid(), 15)"))
@@ -191,7 +200,7 @@ def wrong_afterwards():
     wrong()
 def test_first(): wrong(); open("finished", "w").close()
 def test_right(): right()
-def test_second(): wrong()
+def test_second(): wrong(); pytest.skip()
 def test_teardown(wrong_afterwards): pass
 """
 

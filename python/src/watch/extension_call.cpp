@@ -43,36 +43,48 @@ void ExtensionCall::note_address_taken(const void* tensor) {
     each.claim = Claim::latest;
     return;
   }
-  note_temporary(tensor, Claim::latest);
+  add_temporary(tensor, Claim::latest);
 }
 
 void ExtensionCall::note_made(const void* tensor) {
-  if (is_real_) note_temporary(tensor, Claim::earlier);
+  std::optional<View> made;
+  if (is_real_) read_view(tensor, made);
+  if (!made) return;
+  read_arguments();
+  are_arguments_read_ = false;
+  const Known* argument = argument_at(made->data());
+  if (argument != nullptr && same_elements(*argument->view, *made)) return;
+  // It takes the place of whatever was made there before.
+  std::erase_if(known_, [&](const Known& each) {
+    return each.claim == Claim::made && each.view->data() == made->data();
+  });
+  // Memory of its own may be freed unseen. So it is kept only if its order may matter.
+  if (argument != nullptr || !made->is_contiguous()) add_temporary(tensor, Claim::made);
 }
 
-void ExtensionCall::note_temporary(const void* tensor, Claim claim) {
+void ExtensionCall::add_temporary(const void* tensor, Claim claim) {
   if (known_.size() == argument_count_ + max_temporaries) known_.resize(argument_count_);
   Known& known = known_.emplace_back();
   known.claim = claim;
   read_view(tensor, known.view);
-  if (!known.view) return known_.pop_back();
-  if (claim == Claim::latest) return;
-  // A new tensor's memory is no longer that of any tensor before it.
-  const View made = *known.view;
-  known_.pop_back();
-  std::erase_if(known_, [&](const Known& each) {
-    return each.argument == nullptr && each.view->data() == made.data();
-  });
-  // It may be freed unseen, so it is kept only if a verdict on another tensor needs its order.
-  if (!made.is_contiguous()) known_.push_back({.claim = claim, .view = made});
+  if (!known.view) known_.pop_back();
+}
+
+/// An argument is read at each launch, since the function may have resized it.
+void ExtensionCall::read_arguments() {
+  if (std::exchange(are_arguments_read_, true)) return;
+  for (Known& each : std::span(known_).first(argument_count_)) read_view(each.argument, each.view);
+}
+
+const ExtensionCall::Known* ExtensionCall::argument_at(const void* address) const {
+  for (const Known& each : std::span(known_).first(argument_count_)) {
+    if (each.view && each.view->data() == address) return &each;
+  }
+  return nullptr;
 }
 
 detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
-  // An argument is read at each launch, since the function may have resized it.
-  if (!std::exchange(are_arguments_read_, true)) {
-    for (Known& each : std::span(known_).first(argument_count_))
-      read_view(each.argument, each.view);
-  }
+  read_arguments();
   const Known* best = nullptr;
   std::string_view name;
   bool is_ambiguous = false;
@@ -87,13 +99,18 @@ detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
     }
   }
   if (best == nullptr || is_ambiguous) return {};
+  // The function has made a view of an argument, and may have taken the address of either.
+  const Known* argument = best->claim == Claim::made ? argument_at(best->view->data()) : nullptr;
+  if (argument != nullptr && argument->view->is_contiguous() != best->view->is_contiguous())
+    return {};
   return {&*best->view, best->name.empty() ? name : best->name};
 }
 
 void ExtensionCall::end_launch() {
   are_arguments_read_ = false;
   std::erase_if(known_, [&](const Known& each) {
-    return each.argument == nullptr && (!is_real_ || each.view->is_contiguous());
+    return each.argument == nullptr &&
+           (!is_real_ || (each.claim != Claim::made && each.view->is_contiguous()));
   });
   for (Known& each : known_) each.claim = std::min(each.claim, Claim::earlier);
 }

@@ -14,20 +14,22 @@
 
 // One call of an extension's function, and the tensors that its launches may be of. Those are its
 // arguments, the tensors whose address it takes with data_ptr<T>(), and those that it makes with
-// empty_like() or clone(). The untyped data_ptr() is inline, and so cannot be seen.
+// empty_like(), t() and the like. The untyped data_ptr() is inline, and so cannot be seen.
 //
 // Several tensors may start at one address, as `x` and `x[:, 0]` do. The one whose address was
 // taken last is meant. If that leaves more than one, the pointer is of no known tensor.
 
 namespace strideguard::python {
 
-/// Why a launch was not made.
+/// A launch that was not made.
 struct Stop {
   Refusal refusal;
   std::string kernel;
   PythonLine line;
   const Row* row;
-  bool wants_copies;  ///< The call is to be made again with contiguous tensors.
+  /// If the call is to be made again with copies, this records the launch once it is known whether
+  /// they have repaired it.
+  std::function<void(bool is_repaired)> settle{};
 };
 
 class ExtensionCall final : public detail::TensorsAtHand {
@@ -61,7 +63,7 @@ class ExtensionCall final : public detail::TensorsAtHand {
 
  private:
   /// How well a tensor's claim to an address is founded.
-  enum class Claim : std::uint8_t { argument, earlier, latest };
+  enum class Claim : std::uint8_t { argument, made, earlier, latest };
 
   struct Known {
     const void* argument = nullptr;  ///< Null for a tensor that may be gone, and has only a view.
@@ -71,7 +73,9 @@ class ExtensionCall final : public detail::TensorsAtHand {
   };
 
   ExtensionCall() : is_real_(false) {}
-  void note_temporary(const void* tensor, Claim claim);
+  void add_temporary(const void* tensor, Claim claim);
+  void read_arguments();
+  const Known* argument_at(const void* address) const;
 
   static constexpr std::size_t usual_count = 12;
   static constexpr std::size_t max_temporaries = 256;

@@ -49,12 +49,19 @@ class ExtensionFunction {
     throw nb::python_error();
   }
 
+  const std::vector<std::string>& names() const { return names_; }
+
  private:
   template <class Visit>
   static void visit_value(nb::handle value, std::string_view name, int depth, Visit& visit) {
     constexpr int max_depth = 3;
     if (const void* tensor = at_tensor_of(value)) return visit(tensor, name);
-    if (depth == max_depth || !(PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()))) return;
+    if (depth == max_depth) return;
+    if (PyDict_Check(value.ptr())) {
+      for (const auto [key, member] : nb::borrow<nb::dict>(value))
+        visit_value(member, name, depth + 1, visit);
+    }
+    if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return;
     for (const nb::handle member : value) visit_value(member, name, depth + 1, visit);
   }
 
@@ -83,10 +90,8 @@ class ExtensionFunction {
 
   [[noreturn]] static void raise_stop(const Stop& stop) {
     PyErr_Clear();
-    const nb::object error = of_extensions("errors", "error_for")(
-        stop.refusal.what(), to_python(stop.refusal.findings()), stop.kernel,
-        nb::bytes(stop.line.file.c_str()), stop.line.line,
-        stop.wants_copies ? nb::cast(*stop.row) : nb::none());
+    const nb::object error =
+        of_extensions("errors", "error_for")(nb::cast(stop, nb::rv_policy::copy));
     PyErr_SetObject(error.type().ptr(), error.ptr());
     throw nb::python_error();
   }
@@ -145,7 +150,17 @@ void wrap_in_place(nb::handle function, const std::vector<std::string>& names) {
 }  // namespace
 
 void bind_extension_function(nb::module_& module) {
+  nb::class_<Stop>(module, "Stop")
+      .def_prop_ro("message", [](const Stop& self) { return std::string(self.refusal.what()); })
+      .def_prop_ro("findings", [](const Stop& self) { return to_python(self.refusal.findings()); })
+      .def_ro("kernel", &Stop::kernel)
+      .def_prop_ro("file", [](const Stop& self) { return nb::bytes(self.line.file.c_str()); })
+      .def_prop_ro("line", [](const Stop& self) { return self.line.line; })
+      .def_prop_ro("row", [](const Stop& self) { return *self.row; })
+      .def_prop_ro("wants_copies", [](const Stop& self) { return self.settle != nullptr; })
+      .def("settle", [](const Stop& self, bool is_repaired) { self.settle(is_repaired); });
   nb::class_<ExtensionFunction>(module, "ExtensionFunction")
+      .def_prop_ro("names", &ExtensionFunction::names)
       .def(nb::init<nb::object, std::vector<std::string>>())
       .def("__call__", [](ExtensionFunction& self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.call(args, kwargs); })

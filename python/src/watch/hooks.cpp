@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <strideguard/detail/text.hpp>
+
 #include "extension_call.hpp"
 #include "imports.hpp"
 #include "seen_launch.hpp"
@@ -123,13 +125,14 @@ struct ReturnedTensor {
   void* impl;
 };
 
-/// at::empty_like() and its kin. Each has up to seven parameters, all passed as integers.
-struct TensorLike {
+/// at::empty_like(), at::t() and their kin. Each has up to eight parameters that are passed as
+/// integers, and ignores the words that follow its own.
+struct MadeTensor {
   using Word = std::uintptr_t;
-  using Signature = ReturnedTensor(Word, Word, Word, Word, Word, Word, Word);
+  using Signature = ReturnedTensor(Word, Word, Word, Word, Word, Word, Word, Word);
   static ReturnedTensor call(Signature* real, const void*, Word a, Word b, Word c, Word d, Word e,
-                             Word f, Word g) {
-    ReturnedTensor made = real(a, b, c, d, e, f, g);
+                             Word f, Word g, Word h) {
+    ReturnedTensor made = real(a, b, c, d, e, f, g, h);
     ExtensionCall::current().note_made(&made);
     return made;
   }
@@ -174,10 +177,14 @@ void* tensor_hook(std::string_view name, void* function) {
   if (name == "aoti_torch_get_data_ptr" || name == "torch_get_const_data_ptr" ||
       name == "torch_get_mutable_data_ptr")
     return hook_for<StableDataPointer>(function);
-  if (starts_with_any({"_ZN2at4_ops10empty_like4callE", "_ZN2at4_ops10zeros_like4callE",
-                       "_ZN2at4_ops9ones_like4callE", "_ZN2at4_ops9full_like4callE",
-                       "_ZN2at4_ops5clone4callE"}))
-    return hook_for<TensorLike>(function);
+  // These are the operators that keep or change the order of a tensor's axes.
+  for (const std::string_view each :
+       {"empty_like", "zeros_like", "ones_like", "full_like", "clone", "to_dtype",
+        "to_dtype_layout", "t", "transpose_int", "permute"}) {
+    if (name.starts_with("_ZN2at4_ops") &&
+        name.starts_with(detail::concat("_ZN2at4_ops", each.size(), each, "4callE")))
+      return Hooks<MadeTensor, 2 * max_copies>::for_function(function);
+  }
   return nullptr;
 }
 

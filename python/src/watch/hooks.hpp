@@ -13,7 +13,7 @@ void* launch_hook(std::string_view name, void* function);
 /// For dlsym. A library that has its own CUDA runtime, or none, gets the driver's functions so.
 void* lookup_hook(std::string_view name, void* function);
 
-/// For PyTorch's functions that give a tensor's address, or that make a tensor like another.
+/// For PyTorch's functions that give a tensor's address, or that make a tensor from another.
 void* tensor_hook(std::string_view name, void* function);
 
 }  // namespace strideguard::python

@@ -218,14 +218,6 @@ void bind_journal(nb::module_& module) {
               const std::string& reason) { new (self) Row(kernel, {file.c_str(), line}, reason); })
       .def("add", &Row::add)
       .def("note", &Row::note)
-      // For a launch that was counted as repaired, and then had to be refused after all.
-      .def("fail_repair",
-           [](const Row& self) {
-             self.add(Count::repaired, -1);
-             self.add(Count::refused);
-             self.add(Count::failed);
-             ++journal->failures;
-           })
       .def("count_unjudged", [](const Row& self) { self.record({}); });
   module.attr("JOURNAL_BYTES") = sizeof(Journal);
   module.def("has_journal", has_journal);

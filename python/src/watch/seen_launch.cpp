@@ -111,21 +111,31 @@ bool can_copies_mend(const Finding& finding) {
 
 /// Applies the policy to a launch that has findings.
 bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, const Row& row,
-                   Row::Launch launch, ExtensionCall& call) {
-  const std::vector<Finding>& findings = launch.decision->findings;
-  PythonLine line = python_line();
-  const Policy policy = has_policy ? python_policy().value_or(Policy::refuse) : Policy::off;
+                   const ForeignKernel::Judged& judged, ExtensionCall& call) {
+  const std::vector<Finding>& findings = judged.decision->findings;
+  const PythonLine line = python_line();
+  const auto record = [&row, judged, line](Fate fate) {
+    row.record({.decision = judged.decision.get(), .fate = fate, .code_serial = judged.code_serial},
+               [&] { return PythonLine(line); });
+  };
+  // A thread that Python does not know gets no policy. Nothing there would catch an exception.
+  const Policy policy = has_policy ? python_policy().value_or(Policy::off) : Policy::off;
   const bool may_throw = kernel.may_throw && seen_launch.runtime != nullptr;
-  const bool stops =
-      (policy == Policy::refuse || policy == Policy::copy) && (may_throw || call.is_real());
-  const bool wants_copies = call.may_repeat && std::ranges::any_of(findings, can_copies_mend);
-  launch.fate = !stops ? Fate::ran : wants_copies ? Fate::repaired : Fate::refused;
-  row.record(launch, [&] { return line; });
-  if (!stops) return true;
+  if ((policy != Policy::refuse && policy != Policy::copy) || !(may_throw || call.is_real())) {
+    record(Fate::ran);
+    return true;
+  }
   const std::string place =
       line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
   const Refusal refusal(detail::concat(kernel.name, ": launch refused", place), findings);
-  if (call.is_real()) call.stop = {refusal, kernel.name, line, &row, wants_copies};
+  if (call.is_real()) call.stop = {refusal, kernel.name, line, &row};
+  if (call.may_repeat && std::ranges::any_of(findings, can_copies_mend)) {
+    call.stop->settle = [record](bool is_repaired) {
+      record(is_repaired ? Fate::repaired : Fate::refused);
+    };
+  } else {
+    record(Fate::refused);
+  }
   if (may_throw) throw Refusal(refusal);
   return false;
 }
@@ -151,14 +161,14 @@ bool admit(const SeenLaunch& launch) {
   lock.unlock();
 
   const detail::Decision* decision = judged.decision.get();
+  if (decision != nullptr && !decision->findings.empty())
+    return admit_flagged(launch, kernel, row, judged, call);
   const bool is_proved = judged.doubt == Doubt::none && decision != nullptr &&
                          decision->verdicts.worst == Verdict::safe;
-  const Row::Launch entry{.decision = decision,
-                          .if_no_findings = is_proved ? Count::safe : Count::undecided,
-                          .code_serial = judged.code_serial};
-  if (decision != nullptr && !decision->findings.empty())
-    return admit_flagged(launch, kernel, row, entry, call);
-  row.record(entry, python_line);
+  row.record({.decision = decision,
+              .if_no_findings = is_proved ? Count::safe : Count::undecided,
+              .code_serial = judged.code_serial},
+             python_line);
   return true;
 }
 

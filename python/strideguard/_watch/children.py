@@ -34,11 +34,19 @@ def create_journal() -> None:
 
 
 def join_journal(inherited: dict[str, Any]) -> None:
+    """If the first process has ended, this one starts a journal of its own, to print findings."""
     global family
-    with open(inherited["path"], "r+b") as file:
-        _core.open_journal(file.fileno())
-    _journal.update(path=inherited["path"], name=inherited["name"])
     _core.set_family(family := inherited["family"])
+    try:
+        # Another process may have taken the first one's number.
+        if inherited["name"] not in os.readlink(inherited["path"]):
+            raise FileNotFoundError
+        with open(inherited["path"], "r+b") as file:
+            _core.open_journal(file.fileno())
+    except OSError:
+        create_journal()
+    else:
+        _journal.update(path=inherited["path"], name=inherited["name"])
 
 
 def owns_journal() -> bool:

@@ -3,26 +3,32 @@
 import os
 
 from ... import _core
-from ..._errors import Finding, Refusal
+from ..._errors import Refusal
 
 
 class Stopped(Exception):
-    """The call is to be made again with copies. If that cannot be done, `refusal` is raised."""
+    """The call is to be made again with copies."""
 
-    def __init__(self, refusal: Refusal, row: _core.Row) -> None:
+    def __init__(self, stop: _core.Stop) -> None:
         super().__init__()
-        self.refusal, self.row = refusal, row
+        self.stop = stop
 
 
-def error_for(
-    message: str,
-    findings: list[Finding],
-    kernel: str,
-    file: bytes,
-    line: int,
-    row: _core.Row | None,
-) -> Exception:
-    """`row` is the kernel's, if copies may mend the launch."""
-    refusal = Refusal(message, findings)
-    refusal.kernel, refusal.filename, refusal.lineno = kernel, os.fsdecode(file), line
-    return refusal if row is None else Stopped(refusal, row)
+def with_obstacle(message: str, obstacle: str) -> str:
+    return f"{message}\n  Copies cannot repair the call: {_core.printable(obstacle)}."
+
+
+def refusal_of(stop: _core.Stop, obstacle: str | None = None) -> Refusal:
+    refusal = Refusal(
+        with_obstacle(stop.message, obstacle) if obstacle else stop.message, stop.findings
+    )
+    refusal.kernel, refusal.filename, refusal.lineno = (
+        stop.kernel,
+        os.fsdecode(stop.file),
+        stop.line,
+    )
+    return refusal
+
+
+def error_for(stop: _core.Stop) -> Exception:
+    return Stopped(stop) if stop.wants_copies else refusal_of(stop)

@@ -6,51 +6,33 @@ the first call with some kind of layouts is tried as it is, with its tensors sav
 launch is then stopped, they are put back, and that call and all like it get copies.
 """
 
-from collections.abc import Callable, Iterator
+import math
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from ... import _core
 from ..._arrays.libraries import library_named
 from ..._arrays.libraries.torch import PLAIN_TYPES
-from ..._core import HOST, Count
+from ..._core import Count
 from ..._errors import InvalidArgument, Refusal
 from ..._guard import policy
+from ..._watch import state
 from ..._watch.importing import uncompiled
-from .errors import Stopped
+from .errors import Stopped, refusal_of, with_obstacle
+from .staging import Stage, leaves_of, mapped, needs_copy, overlaps_itself, place_of, tensors_in
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-
-class _Flagged(NamedTuple):
-    kernel: str
-    row: _core.Row
-
-
 _torch = library_named("torch")
-# By function and kind of layouts: the kernel that was stopped, or None if the call passed.
-_outcomes: dict[Any, _Flagged | None] = {}
+# By function and kind of layouts: the launch that was stopped, or None if the call passed.
+_outcomes: dict[Any, _core.Stop | None] = {}
 
 
-def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    if type(value) in PLAIN_TYPES:
-        yield value
-    elif isinstance(value, list | tuple):
-        for member in value:
-            yield from _tensors_in(member)
-
-
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_mapped(member, change) for member in value)
-    return change(value)
-
-
-def _needs_copy(view: _core.View) -> bool:
-    return not view.is_contiguous or view.address % 16 != 0
+class _Obstacle(Exception):
+    """Why copies that were made cannot stand for the caller's tensors."""
 
 
 def _kind_of(view: _core.View) -> tuple[Any, ...]:
@@ -60,26 +42,29 @@ def _kind_of(view: _core.View) -> tuple[Any, ...]:
     gaps = [
         (i, stride == 0, stride == end) for (stride, _, i), end in zip(axes, ends, strict=False)
     ]
-    return (view.dtype, view.address % 16 == 0, *gaps) if _needs_copy(view) else ()
+    return (view.dtype, view.address % 16 == 0, *gaps) if needs_copy(view) else ()
 
 
-def _place_of(view: _core.View) -> tuple[Any, ...]:
-    return view.address, view.dtype, view.shape, view.strides
+def _stale_strides(view: _core.View) -> set[int]:
+    """The strides that a copy changes, in elements and in bytes."""
+    axes = zip(view.shape, view.strides, _core.contiguous_strides(view.shape), strict=True)
+    changed = {stride for size, stride, usual in axes if size > 1 and stride != usual}
+    return changed | {each * view.itemsize for each in changed}
 
 
-def _size_of(tensor: torch.Tensor) -> int:
-    return int(tensor.numel() * tensor.element_size())
-
-
-def _overlaps_itself(tensor: torch.Tensor) -> bool:
-    return _core.overlaps_itself(_torch.view(tensor))
-
-
-def _can_copy(views: list[_core.View]) -> bool:
-    """A copy would no longer see what is written through another view of its memory."""
-    return not any(each.is_lazy for each in views) and not any(
-        (_needs_copy(a) or _needs_copy(b)) and _place_of(a) != _place_of(b) and _core.overlaps(a, b)
-        for a, b in combinations(views, 2)
+def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None) -> str | None:
+    copied = [each for each in views if needs_copy(each)]
+    if any(each.is_lazy for each in views):
+        return "a tensor has a conj or neg bit"
+    if limit is not None and any(math.prod(each.shape) * each.itemsize > limit for each in copied):
+        return "a copy would be larger than max_copy_bytes"
+    for a, b in combinations(views, 2):
+        if (needs_copy(a) or needs_copy(b)) and place_of(a) != place_of(b) and _core.overlaps(a, b):
+            return "a copy would not see what is written through another argument that it overlaps"
+    strides = set().union(*map(_stale_strides, copied))
+    stale = (each for each in values if type(each) is int and each in strides)
+    return next(
+        (f"the argument {each} may be a stride, which would go stale" for each in stale), None
     )
 
 
@@ -90,114 +75,141 @@ def _is_capturing() -> bool:
 class _Saved:
     """The tensors of a call and the random state, as they were before it."""
 
-    def __init__(self, tensors: list[torch.Tensor]) -> None:
-        # With `data`, autograd does not take a tensor that is put back for one that has changed.
-        self._pairs = [
-            (each.data, each.data.clone()) for each in tensors if not _overlaps_itself(each)
+    def __init__(self, values: list[Any]) -> None:
+        self._tensors = [
+            (each, each.data.clone(), each.grad_fn)
+            for each in tensors_in(values)
+            if not overlaps_itself(each)
         ]
-        self._host_state = torch.get_rng_state()
-        has_state = torch.cuda.is_initialized() and not _is_capturing()
-        self._gpu_state = torch.cuda.get_rng_state() if has_state else None
+        generators = [torch.default_generator, *torch.cuda.default_generators]
+        generators += [each for each in values if isinstance(each, torch.Generator)]
+        self._states = [
+            (each, each.get_state())
+            for each in generators
+            if each.device.type == "cpu" or not _is_capturing()
+        ]
 
     def restore(self) -> None:
-        for tensor, saved in self._pairs:
+        if any(each.shape != old.shape and old.numel() > 0 for each, old, _ in self._tensors):
+            raise _Obstacle("its first try has resized a tensor")
+        for tensor, saved, _ in self._tensors:
+            # With `data`, autograd does not take a tensor that is put back for one that has changed.
             with torch.inference_mode(tensor.is_inference()):
-                tensor.copy_(saved)
-        torch.set_rng_state(self._host_state)
-        if self._gpu_state is not None:
-            torch.cuda.set_rng_state(self._gpu_state)
-
-
-def _write_back(tensor: torch.Tensor, copy: torch.Tensor, baseline: torch.Tensor) -> None:
-    """It stores only what has changed, so a tensor that was only read is left alone."""
-    if copy.shape != tensor.shape:  # The function has resized it.
-        tensor.resize_(copy.shape).data.copy_(copy.data)
-        return
-    views = [_torch.view(each) for each in (tensor, copy, baseline)]
-    device = views[0].device
-    with _torch.on(device):
-        if device == HOST or _core.has_gpu():
-            _core.copy_changes(views[0], views[1], views[2], _torch.stream(device))
-        else:
-            _torch.copy_changes(*views)
-
-
-def _has_changed(copy: torch.Tensor, baseline: torch.Tensor) -> bool:
-    return not torch.equal(*(each.data.flatten().view(torch.uint8) for each in (copy, baseline)))
+                if saved.numel() > 0:
+                    tensor.data.copy_(saved)
+        for generator, saved in self._states:
+            generator.set_state(saved)
+        if any(tensor.grad_fn is not history for tensor, _, history in self._tensors):
+            raise _Obstacle("autograd has recorded its first try")
 
 
 def _call_with_copies(
     function: _core.ExtensionFunction,
     args: Args,
     kwargs: Kwargs,
-    flagged: _Flagged,
-    refusal: Refusal | None,
+    stop: _core.Stop,
+    *,
+    is_first: bool,
 ) -> Any:
-    """`refusal` is given at the first such call, which makes sure that no broadcast is written."""
-    stages: dict[Any, tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = {}
+    named = [*zip(function.names, args, strict=False), *kwargs.items()]
+    waived = [
+        place_of(_torch.view(tensor))
+        for name, value in named
+        if any(each.covers(stop.kernel, name) for each in state.waivers)
+        for tensor in tensors_in(value)
+    ]
+    stages: dict[Any, Stage] = {}
 
     def staged(value: Any) -> Any:
-        if type(value) not in PLAIN_TYPES or not _needs_copy(view := _torch.view(value)):
+        if type(value) not in PLAIN_TYPES:
             return value
-        if _place_of(view) not in stages:
-            copy = value.clone(memory_format=torch.contiguous_format)
-            stages[_place_of(view)] = (value, copy, copy.data.clone())
-        return stages[_place_of(view)][1]
+        place = place_of(view := _torch.view(value))
+        if not needs_copy(view) or place in waived:
+            return value
+        return (stages.get(place) or stages.setdefault(place, Stage(value))).copy
 
-    keywords = {name: _mapped(each, staged) for name, each in kwargs.items()}
-    result = function.attempt(_mapped(args, staged), keywords, False)
-    broadcasts = [each for each in stages.values() if _overlaps_itself(each[0])]
-    if refusal and not _is_capturing() and any(_has_changed(*each[1:]) for each in broadcasts):
-        flagged.row.fail_repair()
-        raise refusal
-    for stage in stages.values():
-        if not _overlaps_itself(stage[0]):
-            _write_back(*stage)
-    size = sum(_size_of(copy) for _, copy, _ in stages.values())
-    _core.count_copies(flagged.kernel, _is_capturing(), len(stages), size)
-    flagged.row.add(Count.COPIED_BYTES, size)
-    flagged.row.add(Count.REPAIRED, refusal is None)
-    originals = {id(copy): tensor for tensor, copy, _ in stages.values()}
-    return _mapped(result, lambda value: originals.get(id(value), value))
-
-
-def _views_to_repair(tensors: list[torch.Tensor]) -> list[_core.View] | None:
-    """None if the policy does not ask for copies, or if they would not do."""
-    name, limit = policy.current()
-    if name != "copy":
-        return None
     try:
-        views = [_torch.view(each) for each in tensors]
-    except InvalidArgument:
-        return None
-    sizes = (_size_of(x) for x, view in zip(tensors, views, strict=True) if _needs_copy(view))
-    return views if _can_copy(views) and (limit is None or max(sizes, default=0) <= limit) else None
+        result = function.attempt(mapped(args, staged), mapped(kwargs, staged), False)
+    except Refusal:
+        raise _Obstacle("a launch is refused with copies too") from None
+    except Exception:  # What the function has done until then stands, as it does with no copies.
+        for stage in stages.values():
+            stage.write_back()
+        raise
+    results = tensors_in(result)
+    for stage in stages.values():
+        if stage.is_kept(results):
+            raise _Obstacle("the function keeps a tensor that was copied, or returns a view of it")
+        if is_first and not _is_capturing() and stage.is_written_broadcast():
+            raise _Obstacle("the function writes to a broadcast tensor")
+    for stage in stages.values():
+        stage.write_back()
+    size = sum(each.bytes for each in stages.values())
+    _core.count_copies(stop.kernel, _is_capturing(), len(stages), size)
+    stop.row.add(Count.COPIED_BYTES, size)
+    originals = {id(each.copy): each.original for each in stages.values()}
+    return mapped(result, lambda value: originals.get(id(value), value))
+
+
+def _call_as_it_is(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, why: str) -> Any:
+    try:
+        return function.attempt(args, kwargs, False)
+    except Refusal as refusal:
+        refusal.args = (with_obstacle(str(refusal), why),)
+        raise
+
+
+def _first_call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, key: Any) -> Any:
+    try:
+        saved: _Saved | None = _Saved(list(leaves_of([args, kwargs])))
+    except torch.OutOfMemoryError:
+        saved = None
+    if saved is None:
+        return _call_as_it_is(function, args, kwargs, "there is no memory to save its tensors")
+    try:
+        result = function.attempt(args, kwargs, True)
+        _outcomes[key] = None
+        return result
+    except Stopped as stopped:
+        stop = stopped.stop
+    is_repaired = True
+    try:
+        saved.restore()
+        result = _call_with_copies(function, args, kwargs, stop, is_first=True)
+    except _Obstacle as obstacle:
+        is_repaired = False
+        raise refusal_of(stop, str(obstacle)) from None
+    finally:
+        stop.settle(is_repaired)
+    _outcomes[key] = stop
+    return result
 
 
 @uncompiled
 def call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs) -> Any:
     """For a call with a tensor that is not contiguous, or not aligned."""
-    tensors = list(_tensors_in([args, *kwargs.values()]))
-    if (views := _views_to_repair(tensors)) is None:
+    name, limit = policy.current()
+    if name != "copy":
         return function.attempt(args, kwargs, False)
+    values = list(leaves_of([args, kwargs]))
+    try:
+        views = [_torch.view(each) for each in tensors_in(values)]
+    except InvalidArgument as error:
+        obstacle: str | None = str(error)
+    else:
+        obstacle = _find_obstacle(views, values, limit)
+    if obstacle:
+        return _call_as_it_is(function, args, kwargs, obstacle)
     key = (function.identity, *map(_kind_of, views))
-    if flagged := _outcomes.get(key):
-        return _call_with_copies(function, args, kwargs, flagged, None)
-    if key in _outcomes:
-        return function.attempt(args, kwargs, False)
+    if key not in _outcomes:
+        return _first_call(function, args, kwargs, key)
+    if (stop := _outcomes[key]) is None:
+        why = "such layouts have passed before, so its tensors were not saved"
+        return _call_as_it_is(function, args, kwargs, why)
     try:
-        saved = _Saved(tensors)
-    except torch.OutOfMemoryError:
-        saved = None
-    try:
-        result = function.attempt(args, kwargs, saved is not None)
-        _outcomes[key] = None
-        return result
-    except Stopped as stop:
-        refusal, flagged = stop.refusal, _Flagged(stop.refusal.kernel or "", stop.row)
-    assert saved is not None
-    saved.restore()
-    del saved
-    result = _call_with_copies(function, args, kwargs, flagged, refusal)
-    _outcomes[key] = flagged
+        result = _call_with_copies(function, args, kwargs, stop, is_first=False)
+    except _Obstacle as late:
+        stop.settle(False)
+        raise refusal_of(stop, str(late)) from None
+    stop.row.add(Count.REPAIRED, 1)
     return result

@@ -17,16 +17,15 @@ def _watch() -> None:
     import json
 
     inherited = json.loads(os.environ["STRIDEGUARD_WATCH"])
-    # The first process may have ended, and another may have its number.
-    if inherited["name"] not in os.readlink(inherited["path"]):
-        return
     try:
         from strideguard._watch.start import start_in_child
     except (ImportError, SyntaxError):
         reason = "a child process ran this Python, which cannot import strideguard"
         event = {"event": "unwatched", "name": sys.executable, "reason": reason}
-        with open(inherited["path"], "a") as journal:
-            journal.write("\n" + json.dumps(event) + "\n")
+        # The first process may have ended, and another may have its number.
+        if inherited["name"] in os.path.realpath(inherited["path"]):
+            with open(inherited["path"], "a") as journal:
+                journal.write("\n" + json.dumps(event) + "\n")
     else:
         start_in_child(inherited)
 
@@ -47,7 +46,4 @@ try:
     _run_the_usual_one()
 finally:
     if "STRIDEGUARD_WATCH" in os.environ and not _runs_strideguard():
-        try:  # noqa: SIM105
-            _watch()
-        except OSError:  # The first process has ended.
-            pass
+        _watch()

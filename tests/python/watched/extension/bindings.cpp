@@ -5,6 +5,9 @@
 #include <torch/csrc/utils/pybind.h>
 #include <torch/library.h>
 
+#include <map>
+#include <thread>
+
 #include "kernels.hpp"
 #include "stream.hpp"
 
@@ -75,8 +78,35 @@ Tensor count_and_flat(const Tensor& counter, const Tensor& x) {
 
 Tensor flat_of_first(const std::vector<Tensor>& all) { return flat_untyped(all.front()); }
 
+Tensor with_pitch(const Tensor& x, std::int64_t pitch) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_pitched(x.data_ptr<float>(), out.data_ptr<float>(), rows_of(x), cols_of(x), pitch,
+                 stream_of(x));
+  return out;
+}
+
+Tensor add_column_and_fail(const Tensor& x) {
+  add_column(x);
+  throw std::invalid_argument("failed");
+}
+
+Tensor draw_and_flat(const std::map<std::string, Tensor>& state, const Tensor& x,
+                     const at::Generator& generator) {
+  state.at("sum").add_(at::empty_like(state.at("sum")).normal_(0, 1, generator));
+  return flat(x);
+}
+
+Tensor flat_on_a_thread(const Tensor& x) {
+  Tensor out;
+  std::thread([&] { out = flat(x); }).join();
+  return out;
+}
+
 struct Doubler {
   Tensor run(const Tensor& x) const { return flat_untyped(x); }
+  void keep(const Tensor& x) { kept = add_column(x); }
+
+  Tensor kept;
 };
 
 }  // namespace
@@ -92,7 +122,17 @@ PYBIND11_MODULE(extension, module) {
   module.def("add_column", add_column);
   module.def("count_and_flat", count_and_flat);
   module.def("flat_of_first", flat_of_first);
-  pybind11::class_<Doubler>(module, "Doubler").def(pybind11::init<>()).def("run", &Doubler::run);
+  module.def("flat_of_transpose", [](const Tensor& x) { return flat_untyped(x.t()); });
+  module.def("with_pitch", with_pitch);
+  module.def("add_column_and_fail", add_column_and_fail);
+  module.def("add_column_and_select", [](const Tensor& x) { return add_column(x).select(0, 0); });
+  module.def("add_column_and_triple", [](const Tensor& x) { return add_column(x).mul_(3); });
+  module.def("draw_and_flat", draw_and_flat);
+  module.def("flat_on_a_thread", flat_on_a_thread);
+  pybind11::class_<Doubler>(module, "Doubler")
+      .def(pybind11::init<>())
+      .def("run", &Doubler::run)
+      .def("keep", &Doubler::keep);
 }
 
 TORCH_LIBRARY(watched, library) {
