@@ -12,15 +12,18 @@ namespace {
 
 /// What a verdict may depend on, in the calls of one function under one contract.
 struct Recipe {
-  /// A raw argument, by its place in the bytes that the kernel gets.
-  struct Raw {
+  /// A raw integer, by its place in the bytes that the kernel gets.
+  struct Integer {
     ir::Field place;
     int bytes;
-    bool is_pointer;
   };
 
   std::vector<std::uint64_t> relevant_bits{};  ///< For each of the call's own arguments.
-  std::vector<Raw> raw{};
+  // The raw arguments lie apart by kind, so that reading them takes few branches.
+  std::vector<ir::Field> pointers{};
+  std::vector<ir::Field> words{};  ///< The integers of 4 bytes, and both halves of those of 8.
+  std::vector<Integer> narrow{};
+  bool has_raw = false;
   std::uint64_t held_bits = 0;  ///< Of the address of any held tensor.
   std::uint64_t serial = next_serial();
 };
@@ -40,46 +43,57 @@ std::shared_ptr<const Recipe> make_recipe(const ir::Summary& summary,
     recipe->relevant_bits[i] = ir::relevant_bits_of(summary.parameters[i]);
   for (const std::size_t i : raw) {
     const ir::Formal& formal = summary.parameters[i];
-    const bool is_pointer = formal.kind == ir::Formal::Kind::pointer;
-    if (is_pointer) recipe->held_bits |= ir::relevant_bits_of(formal);
-    if (is_pointer || formal.matters)
-      recipe->raw.push_back({formal.field.value_or(ir::Field{i, 0}), formal.bits / 8, is_pointer});
+    const ir::Field place = formal.field.value_or(ir::Field{i, 0});
+    if (formal.kind == ir::Formal::Kind::pointer) {
+      recipe->held_bits |= ir::relevant_bits_of(formal);
+      recipe->pointers.push_back(place);
+    } else if (formal.matters && formal.bits % 32 == 0) {
+      for (int offset = 0; offset < formal.bits / 8; offset += 4)
+        recipe->words.push_back({place.position, place.offset + offset});
+    } else if (formal.matters) {
+      recipe->narrow.push_back({place, formal.bits / 8});
+    }
+    recipe->has_raw = true;
   }
   return recipe;
 }
 
-/// Adds each held tensor, and its distance from any other tensor whose range it meets.
-void add_held(Key& key, const Recipe& recipe, const Call& call, std::span<const View* const> held) {
-  key.add(held.size());
+/// Adds the distance between each held tensor and any other tensor whose range it meets.
+[[gnu::noinline]] void add_distances(Key& key, const Call& call,
+                                     std::span<const View* const> held) {
   for (std::size_t i = 0; i < held.size(); ++i) {
     const View& view = *held[i];
-    add_tensor(key, view, recipe.held_bits | (view.element_size() - 1));
     const auto add_distance = [&](std::size_t number, const View* other) {
       if (other != nullptr && (ranges_meet(view, *other) || view.data() == other->data()))
-        key.add(number, other->address() - view.address());
+        key.add(i, number, other->address() - view.address());
     };
     for (std::size_t j = 0; j < call.size(); ++j) add_distance(j, call.arguments[j].view);
     for (std::size_t j = 0; j < i; ++j) add_distance(call.size() + j, held[j]);
   }
+  key.add(-1);  // It marks their end.
 }
 
 void add_raw(Key& key, const Recipe& recipe, const Call& call, Values values) {
-  std::size_t count = 0;
-  while (values.held != nullptr && values.held[count] != nullptr) ++count;
-  const std::span held(values.held, count);
-  for (const auto& [place, bytes, is_pointer] : recipe.raw) {
-    const char* address =
-        static_cast<const char*>(values.by_parameter[place.position]) + place.offset;
+  const auto word_at = [&](const ir::Field& place, std::size_t bytes) {
     std::uint64_t word = 0;
-    // With a size that it knows, the compiler makes one load of the copy.
-    bytes == 8   ? std::memcpy(&word, address, 8)
-    : bytes == 4 ? std::memcpy(&word, address, 4)
-                 : std::memcpy(&word, address, bytes);
-    if (is_pointer && word != 0)
-      word = 1 + (std::ranges::find(held, word, &View::address) - held.begin());
-    key.add(word);
+    std::memcpy(&word, static_cast<const char*>(values.by_parameter[place.position]) + place.offset,
+                bytes);
+    return word;
+  };
+  for (const ir::Field& place : recipe.words) key.add(word_at(place, 4));
+  for (const auto& [place, bytes] : recipe.narrow) key.add(word_at(place, bytes));
+  std::size_t count = 0;
+  for (; values.held != nullptr && values.held[count] != nullptr; ++count) {
+    const View& view = *values.held[count];
+    add_tensor(key, view, recipe.held_bits | (view.element_size() - 1));
   }
-  add_held(key, recipe, call, held);
+  const std::span held(values.held, count);
+  key.add(count);
+  for (const ir::Field& place : recipe.pointers) {
+    const std::uint64_t word = word_at(place, sizeof(void*));
+    key.add(word == 0 ? 0 : 1 + (std::ranges::find(held, word, &View::address) - held.begin()));
+  }
+  add_distances(key, call, held);
 }
 
 void add_call(Key& key, const Recipe& recipe, const Call& call, const LaunchConfig& config,
@@ -89,7 +103,7 @@ void add_call(Key& key, const Recipe& recipe, const Call& call, const LaunchConf
           config.block.y, config.block.z, config.shared_bytes.value,
           config.cluster.has_value() | config.cooperative << 1);
   if (config.cluster) key.add(cluster.x, cluster.y, cluster.z);
-  if (!recipe.raw.empty() || values.held != nullptr) add_raw(key, recipe, call, values);
+  if (recipe.has_raw || values.held != nullptr) add_raw(key, recipe, call, values);
   add_arguments(key, call, recipe.relevant_bits);
 }
 

@@ -76,8 +76,9 @@ std::vector<Finding> check(const Function& function, const Call& call, const Lau
 }
 
 void note_unchecked(const Function& function, const Call& call, const LaunchConfig& config) {
+  // Inference says itself what it cannot see. The first test only spares the usual launch the rest.
+  if (has_inference() && function.backend == &cuda_backend()) return;
   const auto opaque = std::ranges::find(call.arguments, Argument::Kind::opaque, &Argument::kind);
-  // Inference says itself what it cannot see.
   if (opaque == call.arguments.end() ||
       (has_inference() && function.backend->code_serial(function, function.backend->device()) != 0))
     return;

@@ -20,7 +20,10 @@ void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
   // The finding may already advise declaring the same argument.
   const std::string_view subject =
       std::string_view(obstacle.advice).substr(0, obstacle.advice.find(" with "));
-  if (!obstacle.advice.empty() && blocked->fix.find(concat(subject, " with ")) == std::string::npos)
+  const auto has = [&](std::string_view text) {
+    return blocked->fix.find(text) != std::string::npos;
+  };
+  if (!has(obstacle.advice) && !has(concat(subject, " with ")))
     blocked->fix += concat(", or ", obstacle.advice);
 }
 

@@ -42,7 +42,7 @@ def test_bounds_and_overlap_are_judged(double):
     before = out.clone()
     assert refused(lambda: guarded[8, 32](x, out, 6, 2.0)) == [("out", "out_of_bounds")]
     assert torch.equal(out, before)
-    assert refused(lambda: guarded[8, 32](x[:5], x[1:], 5, 2.0)) == [("out", "aliasing")]
+    assert refused(lambda: guarded[8, 32](x[:5], x[1:], 5, 2.0)) == [("x", "aliasing")]
     sg.guard(double, waive="out")[8, 32](x, randn(6, 9)[:5], 6, 2.0)
 
 

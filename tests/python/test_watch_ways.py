@@ -76,11 +76,11 @@ def test_a_wrong_launch_is_repaired(ways, names):
 
 
 COUNTED = """\
-import collections, json, runpy, sys, torch
-ways = runpy.run_path(sys.argv[1])
+import collections, json, sys, torch
+from watched import ways
 with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-    for way in sys.argv[2:] * 3:
-        ways[way](torch.randn(24, 40, device="cuda"))
+    for way in sys.argv[1:] * 3:
+        getattr(ways, way)(torch.randn(24, 40, device="cuda"))
     torch.cuda.synchronize()
 events = [each.name for each in profile.events() if each.device_type.name == "CUDA"]
 print(json.dumps(collections.Counter(events)))
@@ -92,7 +92,7 @@ def test_every_launch_that_cupti_counts_is_judged_or_listed(ways, tmp_path):
     """torch.profiler gets its events from CUPTI, so this also shows that it still works."""
     (tmp_path / "counted.py").write_text(COUNTED)
     names = [*OF_EXTENSIONS, "eager", "handle", "launcher", "triton_op", "raw_kernel", "numba"]
-    done = ways([*names, "compiled", "compiled_triton_op"], program=["counted.py", WAYS])
+    done = ways([*names, "compiled", "compiled_triton_op"], program=["counted.py"])
     counted = Counter()
     for name, count in printed(done).items():
         if not any(each in name for each in ("at::native", "Memcpy", "Memset", "triton_poi")):

@@ -1,10 +1,10 @@
 """Times what python -m strideguard adds to a program: watch.py FOLDER
 
-FOLDER has the tests' extension, as tests/python/watched/build.py leaves it.
+FOLDER has the tests' extension, as tests/python/watched/build.py leaves it. Two workers share one
+core, and only one of them is watched. They take turns, so that both meet the same noise.
 """
 
 import importlib
-import json
 import os
 import statistics
 import subprocess
@@ -14,62 +14,81 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
-from strideguard._watch import start
+BURST = 50
+# The rounds, and the target.
+WORKS = {
+    "an extension's launch": (1001, "0.5 us"),
+    "a pybind11 call with one launch": (1001, ""),
+    "an operator's call with one launch": (1001, "8 us"),
+    "an operator of PyTorch's": (1001, "nothing"),
+    "a training step": (301, "2%"),
+}
 
-ROUNDS, BURST, TRAININGS = 1001, 50, 3
-TRANSFORMER = Path(__file__).parents[2] / "tests/python/watched/transformer.py"
 
-
-def microseconds(call: Callable[[], object], calls: int) -> float:
-    """The median, for each launch of a burst."""
-    times = []
-    for _ in range(ROUNDS):
-        torch.cuda.synchronize()  # So that no launch waits for room in the queue.
-        begin = time.perf_counter()
-        for _ in range(calls):
+def repeated(call: Callable[[], object]) -> Callable[[], None]:
+    def burst() -> None:
+        for _ in range(BURST):
             call()
-        times.append((time.perf_counter() - begin) * 1e6 / BURST)
-    return statistics.median(times)
+
+    return burst
 
 
-def print_launches(extension: Any) -> None:
+def work() -> None:
+    """Answers each name on its input with the microseconds that one call took."""
+    import torch
+
+    step = importlib.import_module("watched.transformer").training_step()
+    extension = importlib.import_module("extension")
     x, out = torch.randn(24, 40, device="cuda"), torch.empty(24, 40, device="cuda")
     operator = torch.ops.watched.flat_into.default
-    works = {
-        "an extension's launch (target 0.5)": (lambda: extension.flat_into(x, out, BURST), 1),
-        "a pybind11 call with one launch": (lambda: extension.flat_into(x, out, 1), BURST),
-        "an operator's call with one launch (target 8)": (lambda: operator(x, out, 1), BURST),
-        "an operator of PyTorch's (target 0)": (lambda: torch.neg(x, out=out), BURST),
-    }
-    alone = {name: microseconds(*work) for name, work in works.items()}
-    start.start(None, [], Path.cwd())
-    for name, work in works.items():
-        watched = microseconds(*work)
-        print(f"{name:50} {alone[name]:6.2f} us alone, {watched - alone[name]:+6.2f} us watched")
+    bursts = [
+        (lambda: extension.flat_into(x, out, BURST), BURST),
+        (repeated(lambda: extension.flat_into(x, out, 1)), BURST),
+        (repeated(lambda: operator(x, out, 1)), BURST),
+        (repeated(lambda: torch.neg(x, out=out)), BURST),
+        (lambda: step().item(), 1),
+    ]
+    by_name = dict(zip(WORKS, bursts, strict=True))
+    step()
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    for line in sys.stdin:
+        burst, calls = by_name[line.strip()]
+        burst()  # The other worker has had the core and the GPU.
+        torch.cuda.synchronize()
+        begin = time.perf_counter()
+        burst()
+        seconds = time.perf_counter() - begin
+        torch.cuda.synchronize()
+        print(seconds * 1e6 / calls, flush=True)
 
 
-def print_training(folder: Path) -> None:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
-    steps: dict[str, list[float]] = {"": [], "strideguard": []}
-    for module in [*steps] * TRAININGS:
-        command = [sys.executable, *["-m", module] * bool(module), str(TRANSFORMER), "timed"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        steps[module].append(1e3 * statistics.median(json.loads(done.stdout)["seconds"]))
-    alone, watched = map(statistics.median, steps.values())
-    name = "a training step (target 2%)"
-    print(f"{name:50} {alone:6.2f} ms alone, {watched / alone - 1:+6.1%} watched")
+def ask(worker: Any, name: str) -> float:
+    print(name, file=worker.stdin, flush=True)
+    return float(worker.stdout.readline())
 
 
-def main() -> None:
-    if not torch.cuda.is_available():
-        print("The cost of watching is not measured, since there is no GPU.")
-        return
-    folder = Path(sys.argv[1], "ptx").resolve()
-    print_training(folder)
-    sys.path.append(str(folder))
-    print_launches(importlib.import_module("extension"))
+def main(folder: Path) -> None:
+    path = [folder.resolve() / "ptx", Path(__file__).parents[2] / "tests/python", *sys.path]
+    workers = [
+        subprocess.Popen(
+            [sys.executable, *options, __file__, "--work"],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for options in ([], ["-m", "strideguard"])
+    ]
+    print(f"{'Under python -m strideguard, in us':40}{'alone':>10}{'added':>10}  quartiles")
+    for name, (rounds, target) in WORKS.items():
+        pairs = [[ask(each, name) for each in workers] for _ in range(rounds)]
+        alone = statistics.median(first for first, _ in pairs)
+        low, added, high = statistics.quantiles(second - first for first, second in pairs)
+        aim = f"  target {target}" if target else ""
+        print(f"{name:40}{alone:10.2f}{added:+10.2f}  {low:+.2f} to {high:+.2f}{aim}", flush=True)
+    for each in workers:
+        each.communicate()
 
 
 if __name__ == "__main__":
-    main()
+    work() if sys.argv[1] == "--work" else main(Path(sys.argv[1]))

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <utility>
 
 #include "imports.hpp"
 
@@ -50,26 +51,32 @@ constinit DriverFunction<int*> current_device("cuCtxGetDevice");
 constinit DriverFunction<void*> query_stream("cuStreamQuery");
 constinit DriverFunction<int, const char**> name_of_error("cuGetErrorName");
 
-/// The CUkernel of a stub, or null.
-const void* kernel_of_stub(const void* stub, const void* runtime) {
+/// Calls a function of the CUDA runtime that `runtime` is an address in. False if that fails.
+template <class... Arguments>
+bool call_runtime(const void* runtime, const char* name, Arguments... arguments) {
   void* const library = dlopen(library_at(runtime).c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  void* const get = library != nullptr ? dlsym(library, "cudaGetKernel") : nullptr;
-  const void* kernel = nullptr;
-  if (get != nullptr) reinterpret_cast<int (*)(const void**, const void*)>(get)(&kernel, stub);
-  return kernel;
+  void* const function = library != nullptr ? dlsym(library, name) : nullptr;
+  return function != nullptr &&
+         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == success;
 }
 
 }  // namespace
 
 KernelFacts facts_of_kernel(const void* kernel, const void* runtime) {
-  if (runtime != nullptr && !library_at(kernel).empty()) kernel = kernel_of_stub(kernel, runtime);
+  int device = 0;
+  // A thread has no context until its first launch, which would give it this one.
+  if (current_device(&device) != success && runtime != nullptr &&
+      call_runtime(runtime, "cudaGetDevice", &device))
+    call_runtime(runtime, "cudaSetDevice", device);
+  if (runtime != nullptr && !library_at(kernel).empty()) {
+    const void* const stub = std::exchange(kernel, nullptr);
+    call_runtime(runtime, "cudaGetKernel", &kernel, stub);
+  }
   const char* symbol = nullptr;
   const bool is_kernel = kernel != nullptr && name_of_kernel(&symbol, kernel) == success;
   if (kernel == nullptr || (!is_kernel && name_of_function(&symbol, kernel) != success)) return {};
 
   KernelFacts facts{symbol};
-  int device = 0;
-  current_device(&device);
   is_kernel ? attribute_of_kernel(&facts.architecture, ptx_version, kernel, device)
             : attribute_of_function(&facts.architecture, ptx_version, kernel);
   GetParameter& get = is_kernel ? parameter_of_kernel : parameter_of_function;

@@ -27,7 +27,7 @@ struct SeenKernel {
   std::string name;
   std::string library;
   std::optional<std::vector<std::int64_t>> parameter_bytes;
-  bool may_throw = false;
+  bool calls_torch = false;
   std::string why_unjudged{};  ///< If it has no `code`.
   std::optional<ForeignKernel> code{};
 
@@ -120,7 +120,7 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
   };
   // A thread that Python does not know gets no policy. Nothing there would catch an exception.
   const Policy policy = has_policy ? python_policy().value_or(Policy::off) : Policy::off;
-  const bool may_throw = kernel.may_throw && seen_launch.runtime != nullptr;
+  const bool may_throw = kernel.calls_torch && seen_launch.runtime != nullptr;
   if ((policy != Policy::refuse && policy != Policy::copy) || !(may_throw || call.is_real())) {
     record(Fate::ran);
     return true;
@@ -143,10 +143,15 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
 }  // namespace
 
 bool admit(const SeenLaunch& launch) {
-  if (launch.runtime == nullptr && (is_accounted_for || is_running_a_source())) return true;
   ExtensionCall& call = ExtensionCall::current();
+  if (launch.runtime == nullptr && (is_accounted_for || is_running_a_source())) {
+    call.end_launch();
+    return true;
+  }
   if (call.stop) return false;
   SeenKernel& kernel = kernel_of(launch);
+  // Outside a call, a library that does not use PyTorch cannot have taken any tensor's address.
+  if (!call.is_real() && !kernel.calls_torch) call.end_launch();
   std::unique_lock lock(kernel.mutex);
   ForeignKernel::Judged judged{.doubt = Doubt::no_tensors};
   try {

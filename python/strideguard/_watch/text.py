@@ -18,6 +18,10 @@ def _line_text(line: Line) -> str:
     return f"{name}:{line[1]}" if line[1] else name
 
 
+def _tail(path: str) -> str:
+    return os.sep.join(path.split(os.sep)[-3:])
+
+
 def _short(name: str) -> str:
     return name if len(name) <= _MAX_NAME_LENGTH else f"{name[:_MAX_NAME_LENGTH]}..."
 
@@ -120,8 +124,9 @@ def _unjudged_lines(report: Report) -> Iterator[str]:
         yield from _indented(
             f"{', '.join(names)}: {_launches(counts.total())}{origin}, since {reason}."
         )
-    for name, reason in report.unwatched.items():
-        yield from _indented(f"{name}: {reason}.")
+    for reason in dict.fromkeys(report.unwatched.values()):
+        paths = (name for name, each in report.unwatched.items() if each == reason)
+        yield from _indented(f"{', '.join(map(_tail, paths))}: {reason}.")
 
 
 def _badness(record: KernelRecord) -> tuple[int, str]:

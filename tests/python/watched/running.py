@@ -29,6 +29,7 @@ def watch(folder, *arguments, **options):
     """The finished process, with its JSON report as `report`."""
     done = run_python(folder, "-m", "strideguard", "--report=report.json", *arguments, **options)
     done.report = json.loads((folder / "report.json").read_text() or "null")
+    print(done.stderr[-6000:])  # pytest shows it if the test fails.
     return done
 
 

@@ -5,13 +5,13 @@ It prints its losses. With `broken`, one `.contiguous()` is left out.
 
 import json
 import sys
-import time
 
-import extension  # noqa: F401  It registers the operator.
 import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
+
+__import__("extension")  # It registers the operator, and needs PyTorch to be loaded.
 
 IS_BROKEN = "broken" in sys.argv
 
@@ -73,7 +73,7 @@ class Block(torch.nn.Module):
         return x + self.down(SwiGlu.apply(*self.up(F.rms_norm(x, x.shape[-1:])).chunk(2, -1)))
 
 
-def main():
+def training_step():
     torch.manual_seed(0)
     model = torch.nn.Sequential(Block(256), Block(256)).cuda()
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
@@ -86,13 +86,9 @@ def main():
         optimiser.zero_grad()
         return loss
 
-    losses, times = [step().item() for _ in range(5)], []
-    for _ in range(100 if "timed" in sys.argv else 0):
-        start = time.perf_counter()
-        step().item()
-        times.append(time.perf_counter() - start)
-    print(json.dumps({"losses": losses, "random": torch.rand(1).item(), "seconds": times}))
+    return step
 
 
 if __name__ == "__main__":
-    main()
+    step = training_step()
+    print(json.dumps({"losses": [step().item() for _ in range(5)], "random": torch.rand(1).item()}))

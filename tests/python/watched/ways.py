@@ -1,7 +1,8 @@
 """Doubles a matrix in each way that a kernel can be launched: ways.py WAY...
 
 Each way is right for a contiguous matrix, and wrong for a transposed one. The program prints what
-became of the two. The line that a way launches from is marked with its name.
+became of the two. The line that a way launches from is marked with its name. For a compiled
+graph, that is the first line of its function.
 """
 
 import concurrent.futures
@@ -36,18 +37,22 @@ def eager(x):
     return out
 
 
-def _plain(x):
+def _plain(x):  # compiled
     out = empty(x)
     double[(x.shape[0],)](x, out, x.shape[1], BLOCK=64)
     return out + 0
 
 
 def compiled(x):
-    return _compiled(_plain)(x)  # compiled
+    return _compiled(_plain)(x)
+
+
+def _calling_plain(x):  # without_inductor
+    return _plain(x)
 
 
 def without_inductor(x):
-    return _compiled(_plain, backend="aot_eager")(x)  # without_inductor
+    return _compiled(_calling_plain, backend="aot_eager")(x)
 
 
 tuned_double = triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], [])(
@@ -55,7 +60,7 @@ tuned_double = triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BL
 )
 
 
-def _tuned(x):
+def _tuned(x):  # compiled_tuned
     out = empty(x)
     tuned_double[lambda meta: (x.shape[0], triton.cdiv(x.shape[1], meta["BLOCK"]))](
         x, out, x.shape[1]
@@ -64,7 +69,7 @@ def _tuned(x):
 
 
 def compiled_tuned(x):
-    return _compiled(_tuned, dynamic=True)(x)  # compiled_tuned
+    return _compiled(_tuned, dynamic=True)(x)
 
 
 @functools.cache
@@ -87,13 +92,13 @@ def triton_op(x):
     return _operator()(x)
 
 
-def _through_operator(x):
+def _through_operator(x):  # compiled_triton_op
     return torch.ops.ways.double(x) + 0
 
 
 def compiled_triton_op(x):
     _operator()
-    return _compiled(_through_operator)(x)  # compiled_triton_op
+    return _compiled(_through_operator)(x)
 
 
 def captured(x):

@@ -78,6 +78,8 @@ def site_of(frame: FrameType) -> CallSite:
     module = str(frame.f_globals.get("__name__"))
     if module.partition(".")[0] == "strideguard" or module.startswith("triton.runtime"):
         return CallSite(Part.PASSES_ON)
+    if module.startswith("torch._higher_order_ops"):  # It runs a graph, whose source is elsewhere.
+        return CallSite(Part.LAUNCHES)
     code = frame.f_code
     if "self" in (*code.co_varnames, *code.co_freevars):
         kinds = type(variables_of(frame).get("self")).__mro__
