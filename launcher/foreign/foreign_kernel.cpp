@@ -7,6 +7,7 @@
 #include <strideguard/detail/mapped_file.hpp>
 #include <strideguard/ir/binary.hpp>
 
+#include "kernel_name.hpp"
 #include "stride_search.hpp"
 
 namespace strideguard::detail {
@@ -123,6 +124,10 @@ ForeignKernel::ForeignKernel(std::string name, CodeSource source,
       source_(std::move(source)),
       parameter_bytes_(std::move(parameter_bytes)),
       is_waived_(std::move(is_waived)) {}
+
+std::string ForeignKernel::name_of(const std::string& symbol) {
+  return symbol.empty() ? "a kernel with no name" : readable_name(symbol.c_str());
+}
 
 bool ForeignKernel::has_tensors(void* const* parameters, TensorsAtHand& tensors) const {
   bool is_found = false;

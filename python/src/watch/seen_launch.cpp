@@ -62,9 +62,8 @@ bool matches(const std::string& glob, const std::string& name) {
 }
 
 SeenKernel* make_kernel(const KernelFacts& facts, const std::string& library) {
-  auto* kernel = new SeenKernel{
-      facts.symbol, facts.symbol.empty() ? "a kernel with no name" : ir::source_name(facts.symbol),
-      library, facts.parameter_bytes, seen->torch_libraries.contains(library)};
+  auto* kernel = new SeenKernel{facts.symbol, ForeignKernel::name_of(facts.symbol), library,
+                                facts.parameter_bytes, seen->torch_libraries.contains(library)};
   // These take their strides in forms that the judge cannot follow.
   if (kernel->name.starts_with("at::native::") || kernel->name.starts_with("strideguard::")) {
     kernel->why_unjudged = "it is a template of PyTorch's or of strideguard's";

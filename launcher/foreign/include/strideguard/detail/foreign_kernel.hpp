@@ -57,6 +57,9 @@ class ForeignKernel {
   ForeignKernel(std::string name, CodeSource source, std::vector<std::int64_t> parameter_bytes,
                 IsWaived is_waived);
 
+  /// The name that a symbol has in messages and in waivers.
+  static std::string name_of(const std::string& symbol);
+
   /// `parameters` has the address of each one's value. No policy is applied, so the decision only
   /// lists the findings. Threads must take turns.
   Judged judge(const Extents& grid, const Extents& block, void* const* parameters,
