@@ -17,6 +17,12 @@ namespace {
 constexpr std::string_view advice_for_a_field =
     "declare the tensor's layout and strides in a Kernel around sg::packed()";
 
+/// A launch that is only judged, and never run, has no backend.
+const Wording& wording_of(const Launch& launch) {
+  static constexpr Wording of_none;
+  return launch.function.backend != nullptr ? launch.function.backend->wording() : of_none;
+}
+
 /// The origin of an argument. A declaration beats what the source has found.
 Origin origin_at(const Launch& launch, std::size_t position) {
   const Parameter& parameter = launch.call.parameters[position];
@@ -88,7 +94,7 @@ class InferredCode::Translation {
               .origins = origins_,
               .names = names_,
               .trust = trust_,
-              .is_from_cpp = &launch.function.backend->wording() == &cpp_wording};
+              .is_from_cpp = &wording_of(launch) == &cpp_wording};
   }
   Translation(const Translation&) = delete;
   Translation& operator=(const Translation&) = delete;
@@ -199,7 +205,7 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
     ir::Ruling ruling = judgement.rulings[i];
     if (summary_.parameters[ruling.argument].field && !ruling.advice.empty())
       ruling.advice = advice_for_a_field;
-    const std::string_view instead = launch.function.backend->wording().instead_of_declaring;
+    const std::string_view instead = wording_of(launch).instead_of_declaring;
     if (!instead.empty() && !ruling.advice.empty()) ruling.advice = instead;
     const auto& [name, position] = places_[ruling.argument];
     PointerVerdict& pointer = verdicts.pointers.emplace_back(PointerVerdict{

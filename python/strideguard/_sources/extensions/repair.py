@@ -93,7 +93,7 @@ class _Saved:
         if any(each.shape != old.shape and old.numel() > 0 for each, old, _ in self._tensors):
             raise _Obstacle("its first try has resized a tensor")
         for tensor, saved, _ in self._tensors:
-            # With `data`, autograd does not take a tensor that is put back for one that has changed.
+            # A store through `data` is hidden from autograd, which would take it for a change.
             with torch.inference_mode(tensor.is_inference()):
                 if saved.numel() > 0:
                     tensor.data.copy_(saved)
