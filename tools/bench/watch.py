@@ -41,7 +41,7 @@ def work() -> None:
     extension = importlib.import_module("extension")
     x, out = torch.randn(24, 40, device="cuda"), torch.empty(24, 40, device="cuda")
     operator = torch.ops.watched.flat_into.default
-    bursts = [
+    bursts: list[tuple[Callable[[], object], int]] = [
         (lambda: extension.flat_into(x, out, BURST), BURST),
         (repeated(lambda: extension.flat_into(x, out, 1)), BURST),
         (repeated(lambda: operator(x, out, 1)), BURST),
