@@ -106,6 +106,7 @@ def test_a_call_that_copies_cannot_mend_is_refused(run):
         try: function(*args)
         except sg.Refusal as refusal: return why in str(refusal)
         return False
+    pitch = int(str(T.stride(0)))  # Its origin cannot be followed.
     both, row, counter = randn(41, 24), randn(24, 40), torch.zeros(1, device=device)
     before = row.clone()
     with sg.policy("copy", max_copy_bytes=100): too_large = is_refused(e.flat, T)
@@ -116,7 +117,8 @@ def test_a_call_that_copies_cannot_mend_is_refused(run):
         "overlap": is_refused(e.flat_into, both[:40].t(), both[1:].view(24, 40), 2, why="overlaps"),
         "short": is_refused(e.flat_into, T, randn(23, 40), 2, why="with copies too"),
         "a written broadcast": is_refused(e.add_column, row[:1].expand(24, 40)),
-        "a stride": is_refused(e.with_pitch, T, T.stride(0), why="may be a stride"),
+        "a stride": is_refused(e.with_pitch, T, pitch, why="may be a stride"),
+        "a quotient": is_refused(lambda: e.with_pitch(T, T.stride(1) // 4), why="worked out from"),
         "a view": is_refused(e.add_column_and_select, row.t(), why="returns a view"),
         "kept": is_refused(e.Doubler().keep, row.t(), why="keeps a tensor"),
         "untouched": torch.equal(row, before),

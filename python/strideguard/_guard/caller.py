@@ -21,11 +21,16 @@ def _waiting_for_backward() -> list[FrameType]:
     return [each for each, _ in traceback.walk_stack(waiting[0])] if len(waiting) == 1 else []
 
 
-def callers_line() -> tuple[str, int]:
-    """The innermost line of the user's, or failing that, the outermost line."""
-    frame = sys._getframe()
+def callers_frame() -> FrameType:
+    """The innermost frame of the user's, or failing that, the outermost frame."""
+    frame = sys._getframe(1)
     while not _is_users(frame) and frame.f_back is not None:
         frame = frame.f_back
     if not _is_users(frame):
         frame = next(filter(_is_users, _waiting_for_backward()), frame)
+    return frame
+
+
+def callers_line() -> tuple[str, int]:
+    frame = callers_frame()
     return frame.f_code.co_filename, frame.f_lineno or 0

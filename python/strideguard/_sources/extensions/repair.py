@@ -7,6 +7,7 @@ launch is then stopped, they are put back, and that call and all like it get cop
 """
 
 import math
+import traceback
 from itertools import combinations
 from typing import Any
 
@@ -18,6 +19,8 @@ from ..._arrays.libraries.torch import PLAIN_TYPES
 from ..._core import Count
 from ..._errors import InvalidArgument, Refusal
 from ..._guard import policy
+from ..._guard.caller import callers_frame
+from ..._guard.origins.sites import CallSite, Part, site_of
 from ..._watch import state
 from ..._watch.importing import uncompiled
 from .errors import Stopped, refusal_of, with_obstacle
@@ -29,6 +32,7 @@ Kwargs = dict[str, Any]
 _torch = library_named("torch")
 # By function and kind of layouts: the launch that was stopped, or None if the call passed.
 _outcomes: dict[Any, _core.Stop | None] = {}
+_sites: dict[Any, CallSite] = {}  # By code and instruction.
 
 
 class _Obstacle(Exception):
@@ -52,6 +56,19 @@ def _stale_strides(view: _core.View) -> set[int]:
     return changed | {each * view.itemsize for each in changed}
 
 
+def _depends_on_a_layout() -> bool:
+    """Whether the caller's source works out an argument from a layout, or chooses the call so."""
+    for frame, _ in traceback.walk_stack(callers_frame()):
+        key = (frame.f_code, frame.f_lasti)
+        site = _sites.get(key) or _sites.setdefault(key, site_of(frame))
+        if site.part != Part.PASSES_ON:
+            break
+    if (launch := site.launch) is None:
+        return False
+    values = (*launch.args, *launch.keywords.values())
+    return bool(launch.chosen_by) or any(each.layouts for each in values)
+
+
 def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None) -> str | None:
     copied = [each for each in views if needs_copy(each)]
     if any(each.is_lazy for each in views):
@@ -61,6 +78,8 @@ def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None
     for a, b in combinations(views, 2):
         if (needs_copy(a) or needs_copy(b)) and place_of(a) != place_of(b) and _core.overlaps(a, b):
             return "a copy would not see what is written through another argument that it overlaps"
+    if _depends_on_a_layout():
+        return "the call or one of its arguments is worked out from a layout, and would go stale"
     strides = set().union(*map(_stale_strides, copied))
     stale = (each for each in values if type(each) is int and each in strides)
     return next(
