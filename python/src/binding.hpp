@@ -44,6 +44,11 @@ inline int number_of(Device device) {
   return device == Device::host() ? host_number : managed_number;
 }
 
+/// Whether a copy would be laid out better: contiguous, and aligned for the widest access.
+inline bool needs_copy(const View& view) {
+  return !view.is_contiguous() || view.address() % 16 != 0;
+}
+
 inline Stream stream_of(std::uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
 
 /// Each throws InvalidArgument for a name that it does not know.

@@ -130,7 +130,7 @@ class GuardedCall final : public SourceBackend {
   /// Whether it is valid, and no copy would be laid out better than the tensor itself.
   bool is_plain() {
     const auto is_dense = [](const Argument& each) {
-      return !each.view || (each.view->is_contiguous() && each.view->address() % 16 == 0);
+      return !each.view || !needs_copy(*each.view);
     };
     return std::ranges::all_of(arguments_.arguments(), is_dense) && is_valid();
   }

@@ -83,7 +83,7 @@ class ExtensionFunction {
     for_each_tensor(args, kwargs, [&](const void* tensor, std::string_view) {
       std::optional<View> view;
       if (!is_found) read_view(tensor, view);
-      is_found |= view && (!view->is_contiguous() || view->address() % 16 != 0);
+      is_found |= view && needs_copy(*view);
     });
     return is_found;
   }

@@ -114,6 +114,10 @@ void prepare_to_fail_at_exit() {
 
 }  // namespace
 
+std::string PythonLine::suffix() const {
+  return file.empty() ? "" : detail::concat(" (", detail::line_text(file, line), ")");
+}
+
 bool has_journal() { return journal != nullptr; }
 
 Row::Row(const std::string& kernel, const PythonLine& defined_at, const std::string& reason)
@@ -176,11 +180,9 @@ void Row::describe(const Launch& launch, const PythonLine& line) const {
                                     {"repaired", is_repaired}},
                                    {{"subject", finding.subject}, {"message", finding.message}});
     if (!is_new || !is_error || is_let_through || is_repaired) return;
-    const std::string place =
-        line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
     const std::string text =
         detail::concat(detail::printable(detail::concat("strideguard: ", kernel_, ": ", verdict,
-                                                        " launch", place)),
+                                                        " launch", line.suffix())),
                        "\n", render({&finding, 1}), "\n");
     std::fwrite(text.data(), 1, text.size(), stderr);
   };

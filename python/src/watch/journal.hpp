@@ -33,6 +33,9 @@ enum class Count : std::uint8_t {
 enum class Fate : std::uint8_t { ran, refused, repaired };
 
 struct PythonLine {
+  /// For the end of a headline: " (train.py:8)", or nothing if the line is not known.
+  std::string suffix() const;
+
   std::string file{};
   int line = 0;
 };

@@ -46,7 +46,7 @@ struct SeenKernel {
 };
 
 struct Seen {
-  WatchSettings settings;
+  Waivers waivers;
   std::set<std::string> torch_libraries;
   std::set<std::string> launching_libraries;
   std::unordered_map<const void*, SeenKernel*> by_handle;
@@ -72,7 +72,7 @@ SeenKernel* make_kernel(const KernelFacts& facts, const std::string& library) {
   } else {
     const auto is_waived = [kernel](const std::string& argument) {
       const auto all = seen.locked();
-      return std::ranges::any_of(all->settings.waivers, [&](const auto& waiver) {
+      return std::ranges::any_of(all->waivers, [&](const auto& waiver) {
         return matches(waiver.first, kernel->name) && matches(waiver.second, argument);
       });
     };
@@ -124,9 +124,7 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
     record(Fate::ran);
     return true;
   }
-  const std::string place =
-      line.file.empty() ? "" : detail::concat(" (", detail::line_text(line.file, line.line), ")");
-  const Refusal refusal(detail::concat(kernel.name, ": launch refused", place), findings);
+  const Refusal refusal(detail::concat(kernel.name, ": launch refused", line.suffix()), findings);
   if (call.is_real()) call.stop = {refusal, kernel.name, line, &row};
   if (call.may_repeat && std::ranges::any_of(findings, can_copies_mend)) {
     call.stop->settle = [record](bool is_repaired) {
@@ -176,9 +174,9 @@ bool admit(const SeenLaunch& launch) {
   return true;
 }
 
-void set_watch_settings(WatchSettings settings) {
-  has_policy = settings.has_policy;
-  seen->settings = std::move(settings);
+void set_watch_settings(bool with_policy, Waivers waivers) {
+  has_policy = with_policy;
+  seen->waivers = std::move(waivers);
 }
 
 bool watch_has_policy() { return has_policy; }

@@ -25,12 +25,11 @@ struct SeenLaunch {
 /// same call, and the call raises the refusal when it returns.
 bool admit(const SeenLaunch& launch);
 
-struct WatchSettings {
-  bool has_policy = false;  ///< If not, launches are only reported.
-  std::vector<std::pair<std::string, std::string>> waivers{};  ///< Globs of kernel and argument.
-};
+/// Each has a glob for a kernel's name, and one for an argument's.
+using Waivers = std::vector<std::pair<std::string, std::string>>;
 
-void set_watch_settings(WatchSettings settings);
+/// With no policy, launches are only reported.
+void set_watch_settings(bool with_policy, Waivers waivers);
 bool watch_has_policy();
 
 /// Marks a library as one that calls PyTorch, so that it may be thrown through.

@@ -63,9 +63,7 @@ void bind_watch(nb::module_& module) {
   module.def("hook_library", hook_library);
   module.def("hook_lookups",
              [](const nb::bytes& path) { replace_imports(path.c_str(), lookup_hook); });
-  module.def("set_watch_settings", [](bool has_policy, decltype(WatchSettings::waivers) waivers) {
-    set_watch_settings({has_policy, std::move(waivers)});
-  });
+  module.def("set_watch_settings", set_watch_settings);
   module.def("call_accounted_for", call_accounted_for);
   module.def("has_cuda_started", has_cuda_started);
   module.def("find_device_fault", find_device_fault);

@@ -35,9 +35,14 @@ def _warn_once(message: str) -> None:
     logging.getLogger("strideguard").warning("%s", message)
 
 
+def cause_of(error: Exception) -> str:
+    """The last line of an error's text, which is where a compiler says what is wrong."""
+    return _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
+
+
 def warn_of_unreadable(kernel: str, consequence: str, error: Exception) -> str:
     """Logs that a kernel's code cannot be read, and returns the cause."""
-    cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
+    cause = cause_of(error)
     logging.getLogger("strideguard").warning(
         "The code of %s cannot be read, so %s. The cause: %s", kernel, consequence, cause
     )

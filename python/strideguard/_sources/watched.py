@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._guard import policy
+from .._guard.source import cause_of
 from .._watch import state
 
 
@@ -27,12 +28,7 @@ class Described(NamedTuple):
     start_with: Callable[..., Any] | None = None
 
 
-def launch(
-    start: Callable[[], Any],
-    describe: Callable[[], Described],
-    name: str,
-    defined_at: state.Line | None = None,
-) -> Any:
+def launch(start: Callable[[], Any], describe: Callable[[], Described], name: str) -> Any:
     """`start` makes the launch as the program asked. One that cannot be described is made as it is,
     and listed as not judged."""
 
@@ -40,8 +36,8 @@ def launch(
         try:
             return describe()
         except Exception as error:
-            cause = _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
-            state.row_of(name, defined_at, f"its code cannot be read ({cause})").count_unjudged()
+            reason = f"its code cannot be read ({cause_of(error)})"
+            state.row_of(name, None, reason).count_unjudged()
             return None
 
     if policy.of_program is None:

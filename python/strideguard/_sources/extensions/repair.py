@@ -21,13 +21,11 @@ from ..._errors import InvalidArgument, Refusal
 from ..._guard import policy
 from ..._guard.caller import callers_frame
 from ..._guard.origins.sites import CallSite, Part, site_of
+from ..._guard.source import Args, Kwargs
 from ..._watch import state
 from ..._watch.importing import uncompiled
 from .errors import Stopped, refusal_of, with_obstacle
-from .staging import Stage, leaves_of, mapped, needs_copy, overlaps_itself, place_of, tensors_in
-
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
+from .staging import Stage, leaves_of, mapped, overlaps_itself, place_of, tensors_in
 
 _torch = library_named("torch")
 # By function and kind of layouts: the launch that was stopped, or None if the call passed.
@@ -46,7 +44,7 @@ def _kind_of(view: _core.View) -> tuple[Any, ...]:
     gaps = [
         (i, stride == 0, stride == end) for (stride, _, i), end in zip(axes, ends, strict=False)
     ]
-    return (view.dtype, view.address % 16 == 0, *gaps) if needs_copy(view) else ()
+    return (view.dtype, view.address % 16 == 0, *gaps) if view.needs_copy else ()
 
 
 def _stale_strides(view: _core.View) -> set[int]:
@@ -70,13 +68,13 @@ def _depends_on_a_layout() -> bool:
 
 
 def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None) -> str | None:
-    copied = [each for each in views if needs_copy(each)]
+    copied = [each for each in views if each.needs_copy]
     if any(each.is_lazy for each in views):
         return "a tensor has a conj or neg bit"
     if limit is not None and any(math.prod(each.shape) * each.itemsize > limit for each in copied):
         return "a copy would be larger than max_copy_bytes"
     for a, b in combinations(views, 2):
-        if (needs_copy(a) or needs_copy(b)) and place_of(a) != place_of(b) and _core.overlaps(a, b):
+        if (a.needs_copy or b.needs_copy) and place_of(a) != place_of(b) and _core.overlaps(a, b):
             return "a copy would not see what is written through another argument that it overlaps"
     if _depends_on_a_layout():
         return "the call or one of its arguments is worked out from a layout, and would go stale"
@@ -143,7 +141,7 @@ def _call_with_copies(
         if type(value) not in PLAIN_TYPES:
             return value
         place = place_of(view := _torch.view(value))
-        if not needs_copy(view) or place in waived:
+        if not view.needs_copy or place in waived:
             return value
         return (stages.get(place) or stages.setdefault(place, Stage(value))).copy
 

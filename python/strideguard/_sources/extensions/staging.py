@@ -39,10 +39,6 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return new if isinstance(value, list) else tuple_like(value, new)
 
 
-def needs_copy(view: _core.View) -> bool:
-    return not view.is_contiguous or view.address % 16 != 0
-
-
 def place_of(view: _core.View) -> tuple[Any, ...]:
     return view.address, view.dtype, view.shape, view.strides
 
