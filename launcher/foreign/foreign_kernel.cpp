@@ -6,7 +6,9 @@
 #include <strideguard/detail/inferred.hpp>
 #include <strideguard/detail/mapped_file.hpp>
 #include <strideguard/ir/binary.hpp>
+#include <strideguard/overlap.hpp>
 
+#include "decision_cache.hpp"
 #include "kernel_name.hpp"
 #include "stride_search.hpp"
 
@@ -239,12 +241,53 @@ std::shared_ptr<const ForeignKernel::Form> ForeignKernel::make_form(
   return std::make_shared<const Form>(std::move(parameters), std::move(code));
 }
 
+/// Adds all that a decision on the kernel's code depends on, in one pass over the parameters. It
+/// gives up on a launch that has many tensors, or two whose ranges meet.
+[[gnu::flatten]] bool ForeignKernel::add_if_usual(Key& key, void* const* parameters,
+                                                  TensorsAtHand& tensors) const {
+  std::array<const View*, 16> views;
+  std::size_t count = 0;
+  std::size_t position = 0;
+  for (const ir::Formal& formal : summary_->parameters) {
+    const ir::Field place = formal.field.value_or(ir::Field{position, 0});
+    ++position;
+    if (formal.kind == ir::Formal::Kind::integer && formal.matters)
+      key.add(word_at(parameters, place, formal.bits / 8));
+    if (formal.kind != ir::Formal::Kind::pointer) continue;
+    const std::uint64_t address = word_at(parameters, place, pointer_bytes);
+    const auto [view, name] = tensors.at(address);
+    if (view == nullptr) {
+      key.add(address == 0);
+      continue;
+    }
+    const auto meets = [&](const View* other) { return ranges_meet(*view, *other); };
+    if (count == views.size() || std::any_of(views.begin(), views.begin() + count, meets))
+      return false;
+    views[count++] = view;
+    add_tensor(key, *view, ir::relevant_bits_of(formal) | (view->element_size() - 1));
+    key.add(name.empty() ? 0 : std::hash<std::string_view>()(name));
+  }
+  return true;
+}
+
 ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& block,
                                            void* const* parameters, TensorsAtHand& tensors) {
   if (!is_read_) {
     if (!has_tensors(parameters, tensors)) return {.doubt = Doubt::no_tensors};
     read_code();
   }
+  Key key;
+  key.add(grid.x, grid.y, grid.z, block.x, block.y, block.z);
+  const bool is_usual = summary_ && add_if_usual(key, parameters, tensors);
+  if (const Judged* known = is_usual ? passed_.peek(key.bytes()) : nullptr) return *known;
+  Judged judged = judge_anew(grid, block, parameters, tensors);
+  if (is_usual && judged.decision != nullptr && judged.decision->findings.empty())
+    passed_.keep(key.bytes(), std::make_shared<const Judged>(judged));
+  return judged;
+}
+
+ForeignKernel::Judged ForeignKernel::judge_anew(const Extents& grid, const Extents& block,
+                                                void* const* parameters, TensorsAtHand& tensors) {
   Arguments arguments;
   summary_ ? add_by_code(arguments, parameters, tensors)
            : add_by_search(arguments, parameters, tensors);

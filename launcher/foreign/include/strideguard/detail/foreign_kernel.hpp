@@ -74,6 +74,9 @@ class ForeignKernel {
 
   bool has_tensors(void* const* parameters, TensorsAtHand& tensors) const;
   void read_code();
+  bool add_if_usual(Key& key, void* const* parameters, TensorsAtHand& tensors) const;
+  Judged judge_anew(const Extents& grid, const Extents& block, void* const* parameters,
+                    TensorsAtHand& tensors);
   void add_by_code(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   void add_by_search(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   std::shared_ptr<const Form> make_form(const Arguments& arguments) const;
@@ -88,6 +91,7 @@ class ForeignKernel {
   int architecture_of_ptx_ = 0;
   std::string why_no_code_;
   Cache<const Form, 256> forms_;
+  Cache<const Judged, 256> passed_;  ///< It spares the usual launch the launcher's own look-up.
 };
 
 }  // namespace strideguard::detail
