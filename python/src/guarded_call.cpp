@@ -181,7 +181,7 @@ class GuardedCall final : public SourceBackend {
 
   void report() const {
     if (!has_journal()) return;
-    const nb::object row = site_.source.attr("row")(code_ ? nb::cast(code_) : nb::none());
+    const Row& row = this->row();
     Row::Launch launch{.decision = decision_.get(), .code_serial = code_ ? code_->serial : 0};
     if (!site_.signature.infers) launch.if_no_findings = Count::declared;
     if (decision_ && code_ && decision_->verdicts.worst == Verdict::safe)
@@ -190,13 +190,23 @@ class GuardedCall final : public SourceBackend {
     if (decision_ && decision_->is_repaired) {
       launch.fate = Fate::repaired;
       for (const detail::Stage& stage : decision_->stages)
-        nb::cast<const Row&>(row).add(Count::copied_bytes, stage.bytes_moved());
+        row.add(Count::copied_bytes, stage.bytes_moved());
     }
-    nb::cast<const Row&>(row).record(launch, python_line);
+    row.record(launch, python_line);
   }
 
  private:
   const detail::Code* code() const override { return code_.get(); }
+
+  /// Python keeps each row for good.
+  const Row& row() const {
+    const auto asked = [&](const nb::object& code) {
+      return nb::cast<const Row*>(site_.source.attr("row")(code));
+    };
+    if (!code_) return *asked(nb::none());
+    if (known_->row == nullptr) known_->row = asked(nb::cast(code_));
+    return *known_->row;
+  }
 
   /// A new stride can reach a constexpr or a heuristic, and so choose code that writes more.
   bool accepts_copies() const override {

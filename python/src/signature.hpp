@@ -9,6 +9,7 @@
 
 #include "arguments.hpp"
 #include "caller.hpp"
+#include "watch/journal.hpp"
 
 // What a guard learns of its kernel from Python, kept so that a later launch need not ask again.
 
@@ -34,6 +35,7 @@ struct Specialisation {
   std::shared_ptr<const Contract> with_roles;
   std::optional<std::shared_ptr<const detail::InferredCode>> code;  ///< Null if it cannot be read.
   std::uintptr_t compiled = 0;  ///< The id() of what running the kernel should return, or 0.
+  const Row* row = nullptr;     ///< Where the journal counts the launches of the code.
 };
 
 /// The origins of the arguments from one call site, and for which of its launches they hold.

@@ -153,11 +153,16 @@ print(json.dumps([ways["outcome"]("through_tuner", each) for each in (x, x.t().c
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the real compiler is tested instead")
 @pytest.mark.parametrize(
-    ("policy", "second"),
-    [("warn", "wrong"), ("refuse", "refused at tuner.py:17"), ("copy", "right")],
+    ("option", "second"),
+    [
+        ("--exit-zero", "wrong"),
+        ("--policy=warn", "wrong"),
+        ("--policy=refuse", "refused at tuner.py:17"),
+        ("--policy=copy", "right"),
+    ],
 )
-def test_a_kernel_that_inductors_autotuner_launches(tmp_path, policy, second):
+def test_a_kernel_that_inductors_autotuner_launches(tmp_path, option, second):
     (tmp_path / "tuner.py").write_text(INDUCTOR)
-    done = watch(tmp_path, f"--policy={policy}", "tuner.py", WAYS)
+    done = watch(tmp_path, option, "tuner.py", WAYS)
     assert printed(done) == ["right", second]
     assert [each["kernel"] for each in done.report["findings"]] == ["double"]

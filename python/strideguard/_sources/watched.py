@@ -40,7 +40,7 @@ def launch(start: Callable[[], Any], describe: Callable[[], Described], name: st
             state.row_of(name, None, reason).count_unjudged()
             return None
 
-    if policy.of_program is None:
+    if not state.judges_first:
         result = _core.call_accounted_for(start)
         if call := described():
             call.source.report_on(*call[1:7])

@@ -47,6 +47,7 @@ def _patch_everything() -> None:
 
 def _apply(policy: str | None, waived: Sequence[state.Waiver]) -> None:
     blocks.of_program = policy or blocks.of_program
+    state.judges_first = blocks.of_program is not None
     state.waivers = list(dict.fromkeys([*state.waivers, *waived]))
     _core.set_watch_settings(blocks.of_program is not None, state.waivers)
     children.pass_on(blocks.of_program)

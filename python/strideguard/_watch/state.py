@@ -28,6 +28,8 @@ class Waiver(NamedTuple):
 
 
 waivers: Sequence[Waiver] = ()
+# Whether a launch is judged before it is made. If it is only to be reported, that comes after.
+judges_first = False
 _rows: dict[tuple[str, Line, str], _core.Row] = {}
 
 

@@ -16,6 +16,7 @@ from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 from ... import _core
 from ..._guard import policy
 from ..._guard.contract import Contract
+from ..._watch import state
 from ..._watch.importing import uncompiled
 from .. import watched
 from . import handles, launchers
@@ -76,7 +77,7 @@ def _patch_run(kind: type[Any]) -> None:
             return handles.guarded(compiled, _source_of(kernel), kwargs)
         if warmup or is_guarded or grid is None:
             return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
-        launch = _guard if policy.of_program else _report_on
+        launch = _guard if state.judges_first else _report_on
         return launch(kernel, functools.partial(original, kernel), grid, *args, **kwargs)
 
     kind.run = uncompiled(run)

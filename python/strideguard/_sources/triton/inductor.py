@@ -6,14 +6,13 @@ kernels that Inductor writes itself are left alone.
 """
 
 import functools
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
 
+from ... import _core
 from ..._watch import state
 from .. import watched
-
-_known: "WeakKeyDictionary[Any, _UsersKernel]" = WeakKeyDictionary()
 
 
 def _original_of(tuner: Any) -> Any:
@@ -34,45 +33,85 @@ def _original_of(tuner: Any) -> Any:
 class _UsersKernel:
     def __init__(self, tuner: Any) -> None:
         from .handles import with_types
-        from .precompiled import PrecompiledSource
+        from .precompiled import NO_SITE, PrecompiledSource
 
         original, meta = _original_of(tuner), tuner.triton_meta
         types = {each.name: meta["signature"].get(each.name) for each in original.params}
-        self.kernel = with_types(original, types)
+        self.tuner, self.kernel, self.site = tuner, with_types(original, types), NO_SITE
         self.source = PrecompiledSource(self.kernel)
         self.names = [each.name for each in original.params if not each.is_constexpr]
         self.constants = {
             name: value for name, value in meta["constants"].items() if name not in self.names
         }
 
+    def keywords(self, config: Any) -> dict[str, Any]:
+        options = {"num_warps": config.num_warps, "num_stages": config.num_stages}
+        return {**options, **self.constants, **config.kwargs}
 
-def _describe(tuner: Any, args: tuple[Any, ...]) -> watched.Described:
-    from .precompiled import NO_SITE
+    def describe(self, args: tuple[Any, ...]) -> watched.Described:
+        tuner = self.tuner
+        config = tuner.launchers[0].config if tuner.launchers else tuner.configs[0]
+        if tuner.inductor_meta["grid_type"] == "FixedGrid":
+            args, grid = args[:-3], args[-3:]
+        else:
+            args, grid = tuner._interpret_args_grid(args, config)
+        kwargs = dict(zip(self.names, args, strict=True)) | self.keywords(config)
+        start_with = functools.partial(self.kernel.run, grid=grid, warmup=False)
+        return watched.Described(
+            self.source, self.kernel, (), kwargs, grid, None, self.site, start_with
+        )
 
-    known = _known.get(tuner) or _known.setdefault(tuner, _UsersKernel(tuner))
-    config = tuner.launchers[0].config if tuner.launchers else tuner.configs[0]
-    if tuner.inductor_meta["grid_type"] == "FixedGrid":
-        args, grid = args[:-3], args[-3:]
-    else:
-        args, grid = tuner._interpret_args_grid(args, config)
-    kwargs = dict(zip(known.names, args, strict=True)) | known.constants | config.kwargs
-    kwargs = {"num_warps": config.num_warps, "num_stages": config.num_stages} | kwargs
-    start_with = functools.partial(known.kernel.run, grid=grid, warmup=False)
-    return watched.Described(
-        known.source, known.kernel, (), kwargs, grid, None, NO_SITE, start_with
-    )
+    def quick_run(self, start: Callable[..., Any]) -> Callable[..., Any] | None:
+        """A run() that only reports, and has no work to do on the arguments. It serves once the
+        config is settled, if the arguments are the kernel's first ones, followed by the grid."""
+        tuner, first = self.tuner, self.kernel.arg_names[: len(self.names)]
+        is_fixed = tuner.inductor_meta["grid_type"] == "FixedGrid"
+        if state.judges_first or len(tuner.launchers) != 1 or not is_fixed or first != self.names:
+            return None
+        report_on, kernel, site = self.source.report_on, self.kernel, self.site
+        keywords = self.keywords(tuner.launchers[0].config)
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            result = _core.call_accounted_for(start, *args, **kwargs)
+            report_on(kernel, args[:-3], keywords, args[-3:], None, site)
+            return result
+
+        return run
+
+
+def _watched_run(tuner: Any, start: Callable[..., Any]) -> Callable[..., Any]:
+    known: list[_UsersKernel] = []
+
+    def describe(args: tuple[Any, ...]) -> watched.Described:
+        known[:] = known or [_UsersKernel(tuner)]
+        return known[0].describe(args)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        as_asked = functools.partial(start, *args, **kwargs)
+        result = watched.launch(as_asked, functools.partial(describe, args), tuner.fn.__name__)
+        if known and "run" in vars(tuner) and (quick := known[0].quick_run(start)):
+            tuner.run = quick
+        return result
+
+    return run
 
 
 def patch(heuristics: ModuleType) -> None:
     tuner_class, of_user = heuristics.CachingAutotuner, heuristics.HeuristicType.USER_AUTOTUNE
     original_run, original_bench = tuner_class.run, tuner_class.bench
+    original_state = tuner_class.__getstate__
 
     @functools.wraps(original_run)
     def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        if tuner.heuristic_type is not of_user:
-            return original_run(tuner, *args, **kwargs)
-        start = functools.partial(original_run, tuner, *args, **kwargs)
-        return watched.launch(start, functools.partial(_describe, tuner, args), tuner.fn.__name__)
+        """Gives the tuner a run() of its own, so that Inductor's own kernels cost nothing more."""
+        start = functools.partial(original_run, tuner)
+        own = _watched_run(tuner, start) if tuner.heuristic_type is of_user else start
+        if type(tuner).run is run:  # A subclass's run() must still have its turn.
+            tuner.run = own
+        return own(*args, **kwargs)
+
+    def state_to_pickle(tuner: Any) -> dict[str, Any]:
+        return {name: each for name, each in original_state(tuner).items() if name != "run"}
 
     @functools.wraps(original_bench)
     def bench(tuner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -81,4 +120,4 @@ def patch(heuristics: ModuleType) -> None:
             state.row_of(tuner.fn.__name__, None, reason).count_unjudged()
         return original_bench(tuner, *args, **kwargs)
 
-    tuner_class.run, tuner_class.bench = run, bench
+    tuner_class.run, tuner_class.bench, tuner_class.__getstate__ = run, bench, state_to_pickle

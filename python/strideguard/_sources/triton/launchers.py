@@ -47,6 +47,13 @@ def _is_current(stream: int) -> bool:
     return bool(stream == driver.active.get_current_stream(driver.active.get_current_device()))
 
 
+class _UnjudgedLauncher(functools.partial):  # type: ignore[type-arg]
+    """For a kernel that Inductor has compiled. If that is a user's, inductor.py catches it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.args[0], name)
+
+
 class _WatchedLauncher:
     def __init__(self, launcher: Any, compiled: Any, judged_above: CodeType) -> None:
         self._launcher, self._judged_above = launcher, judged_above
@@ -55,8 +62,6 @@ class _WatchedLauncher:
             src=compiled.src, asm=compiled.asm, metadata=compiled.metadata, name=compiled.name
         )
         self._kernel: Any = getattr(compiled.src, "fn", None)
-        # Inductor compiles a user's kernel in a module of its own, and inductor.py catches that.
-        self._is_torchs = str(getattr(self._kernel, "__module__", "")).startswith("torch.")
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_launcher"), name)
@@ -64,7 +69,7 @@ class _WatchedLauncher:
     @uncompiled
     def __call__(self, *values: Any) -> Any:
         caller = sys._getframe(1)
-        if caller.f_code is self._judged_above or self._is_torchs:
+        if caller.f_code is self._judged_above:
             return _core.call_accounted_for(self._launcher, *values)
         is_indexed = caller.f_globals.get("__name__") == CompiledKernel.__module__
         return watched.launch(
@@ -112,8 +117,14 @@ def patch(run_of_kernel: Callable[..., Any]) -> None:
 
     def run(compiled: Any) -> Any:
         launcher = original(compiled)
-        if type(launcher) is not _WatchedLauncher:
-            launcher = compiled._run = _WatchedLauncher(launcher, compiled, judged_above)
-        return launcher
+        if type(launcher) in (_WatchedLauncher, _UnjudgedLauncher):
+            return launcher
+        module = getattr(getattr(compiled.src, "fn", None), "__module__", "")
+        compiled._run = (
+            _UnjudgedLauncher(_core.call_accounted_for, launcher)
+            if str(module).startswith("torch.")
+            else _WatchedLauncher(launcher, compiled, judged_above)
+        )
+        return compiled._run
 
     CompiledKernel.run = property(run)
