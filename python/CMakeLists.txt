@@ -26,6 +26,10 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/caller.cpp src/code.cpp
   src/contracts.cpp
   src/dlpack.cpp
+  src/function/call_plan.cpp
+  src/function/fresh.cpp
+  src/function/guarded_function.cpp
+  src/function/quick_copies.cpp
   src/guarded_call.cpp
   src/interpreter.cpp
   src/module.cpp

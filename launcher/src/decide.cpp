@@ -69,6 +69,7 @@ RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decis
   FaultyCall faulty{launch.call, decision.findings, launch.device, decision.circumstances,
                     backend.wording()};
   faulty.circumstances.policy = policy;
+  faulty.is_whole_call = launch.is_whole_call;
   const auto may_stage = [&](const Finding& finding) {
     return finding.argument && faulty.may_stage(*finding.argument);
   };
@@ -138,17 +139,18 @@ void apply_policy(const Launch& launch, Decision& decision) {
   // The advice comes from the very plan that Policy::copy would follow.
   if (policy != Policy::copy) plan = plan_under(Policy::copy, launch, decision);
   const Wording& wording = launch.function.backend->wording();
-  if (plan.obstacle) {
-    explain_obstacle(*plan.obstacle, wording, decision.findings);
-  } else if (launch.may_copy && !must_refuse(launch, Policy::copy, plan)) {
-    offer_copy(plan, wording, decision.findings);
-  }
+  if (launch.may_copy && !must_refuse(launch, Policy::copy, plan))
+    return offer_copy(plan, wording, decision.findings);
+  if (plan.obstacle) explain_obstacle(*plan.obstacle, wording, decision.findings);
+  if (!plan.obstacle || !plan.obstacle->stops_any_copy)
+    offer_earlier_copy(wording, decision.findings);
 }
 
 }  // namespace
 
 std::vector<Finding> launch_errors(const Launch& launch, void* const* values) {
   std::vector<Finding> findings = find_errors(launch.call, launch.device, values);
+  if (launch.is_whole_call) adapt_to_whole_call(findings);
   std::ranges::move(config_errors(launch), std::back_inserter(findings));
   return findings;
 }

@@ -61,4 +61,9 @@ std::vector<Finding> drop_harmless(const Call& call, std::span<const Use> uses,
   return waived;
 }
 
+void adapt_to_whole_call(std::vector<Finding>& findings) {
+  std::erase_if(findings, [](const Finding& each) { return each.rule == Rule::aliasing; });
+  for (Finding& each : findings) each.repairable |= each.rule == Rule::lazy_flag;
+}
+
 }  // namespace strideguard::detail

@@ -17,4 +17,7 @@ namespace strideguard::detail {
 std::vector<Finding> drop_harmless(const Call& call, std::span<const Use> uses,
                                    std::vector<Finding>& findings);
 
+/// A whole call may have tensors that alias, and its copies resolve lazy bits.
+void adapt_to_whole_call(std::vector<Finding>& findings);
+
 }  // namespace strideguard::detail

@@ -44,11 +44,15 @@ void Backend::complete(LaunchConfig& config) const {
   }
 }
 
+void announce(const Launch& launch, const Decision& decision) {
+  if (decision.is_refused) throw make_refusal(launch, decision);
+  if (!launch.config.grid.empty()) log_remarks(launch, decision);
+}
+
 bool execute(const Launch& launch, const Decision& decision, Values values) {
   const Backend& backend = *launch.function.backend;
-  if (decision.is_refused) throw make_refusal(launch, decision);
+  announce(launch, decision);
   if (launch.config.grid.empty()) return true;
-  log_remarks(launch, decision);
   store_integers(decision.integers, values);
   if (!decision.is_repaired) {
     backend.run(launch.function, launch.device, launch.config, values.by_parameter);

@@ -31,7 +31,7 @@ void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Find
   std::int64_t total = 0;
   for (const Stage& stage : plan.stages) total += stage.bytes_moved();
   const std::string offer =
-      concat(", or launch with ", wording.copy_policy,
+      concat(", or ", wording.launch, " with ", wording.copy_policy,
              plan.stages.empty() ? " (replaces the strides)"
                                  : concat(" (copies ", bytes_text(total), ")"));
   const auto is_repaired = [&](const Finding& finding) {
@@ -46,13 +46,27 @@ void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Find
   }
 }
 
+void offer_earlier_copy(const Wording& wording, std::vector<Finding>& findings) {
+  const auto of_layout = std::ranges::find_if(findings, [](const Finding& each) {
+    return each.rule == Rule::layout || each.rule == Rule::alignment ||
+           each.rule == Rule::lazy_flag;
+  });
+  if (of_layout != findings.end() && !wording.instead_of_repairing.empty())
+    of_layout->fix += concat(", or ", wording.instead_of_repairing);
+}
+
 std::string kernel_name(const Function& function) {
   return function.name.empty() ? function.backend->name_of(function) : std::string(function.name);
 }
 
 std::string headline(const Function& function, const LaunchConfig& config, std::string_view event) {
   const SourceLine where = function.backend->caller(config);
-  return concat(kernel_name(function), ": ", event, " (", line_text(where.file, where.line), ")");
+  constexpr std::string_view launch = cpp_wording.launch;
+  const std::string said =
+      event.starts_with(launch)
+          ? concat(function.backend->wording().launch, event.substr(launch.size()))
+          : std::string(event);
+  return concat(kernel_name(function), ": ", said, " (", line_text(where.file, where.line), ")");
 }
 
 Refusal make_refusal(const Launch& launch, const Decision& decision) {

@@ -20,6 +20,8 @@ void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
                       std::vector<Finding>& findings);
 /// Adds to the findings that Policy::copy would repair them, and what that would copy.
 void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings);
+/// Adds how to have copies made before the launch, if some finding is about a layout.
+void offer_earlier_copy(const Wording& wording, std::vector<Finding>& findings);
 
 Refusal make_refusal(const Launch& launch, const Decision& decision);
 

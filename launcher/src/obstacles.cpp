@@ -28,10 +28,17 @@ class Obstacles {
         name_(call_.name(position)) {}
 
   std::optional<Obstacle> first() const {
-    for (const auto test :
-         {&Obstacles::self_overlapping, &Obstacles::other_fault, &Obstacles::forbidden,
-          &Obstacles::unsafe_conversion, &Obstacles::overlapping, &Obstacles::still_wrong,
-          &Obstacles::stale_stride, &Obstacles::borrowed_stride}) {
+    for (const auto test : {&Obstacles::self_overlapping, &Obstacles::other_fault,
+                            &Obstacles::forbidden, &Obstacles::unsafe_conversion}) {
+      if (std::optional<Obstacle> obstacle = (this->*test)()) {
+        // A copy that is made sooner can resolve lazy bits.
+        obstacle->stops_any_copy = !view_.is_conj() && !view_.is_neg();
+        return obstacle;
+      }
+    }
+    if (faulty_.is_whole_call) return still_wrong();
+    for (const auto test : {&Obstacles::overlapping, &Obstacles::still_wrong,
+                            &Obstacles::stale_stride, &Obstacles::borrowed_stride}) {
       if (std::optional<Obstacle> obstacle = (this->*test)()) return obstacle;
     }
     return std::nullopt;

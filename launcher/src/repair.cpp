@@ -268,6 +268,7 @@ RepairPlan plan_repair(const FaultyCall& faulty) {
   }
   plan.remaining = find_errors(faulty.call.with(plan.arguments), faulty.device);
   drop_harmless(faulty.call, faulty.uses, plan.remaining);
+  if (faulty.is_whole_call) adapt_to_whole_call(plan.remaining);
   plan.obstacle = find_obstacle(faulty, plan);
   return plan;
 }

@@ -27,6 +27,7 @@ struct FaultyCall {
   Wording wording;
   /// Empty unless the launch has code, which then has the last word on the plan.
   std::span<const Use> uses{};
+  bool is_whole_call = false;
 
   bool may_stage(std::size_t position) const {
     return policy_at(call, position, circumstances.policy) == Policy::copy;

@@ -12,14 +12,25 @@ bool has_own_kernels(Device device) { return device == Device::host() || has_gpu
 }  // namespace
 
 const detail::Wording& SourceBackend::wording() const {
-  static constexpr detail::Wording python{.copy_policy = "sg.policy(\"copy\")",
-                                          .declarations = "sg.guard",
-                                          .scaled_stride = "stride_of(scale=",
-                                          .mark_as_input = "declare it with sg.in_()"};
-  // A guard's own policy beats any block, so a block would be no help.
-  static constexpr detail::Wording of_guard{"sg.guard(policy=\"copy\")", python.declarations,
-                                            python.scaled_stride, python.mark_as_input};
-  return source_.attr("own_settings")[0].equal(nb::str("refuse")) ? of_guard : python;
+  static constexpr std::array both{python_wording(false), python_wording(true)};
+  return both[refuses_by_itself(source_) ? 1 : 0];
+}
+
+bool refuses_by_itself(nb::handle source) {
+  return source.attr("own_settings")[0].equal(nb::str("refuse"));
+}
+
+void take_settings(nb::handle source, LaunchConfig& config) {
+  using Settings = std::pair<std::optional<std::string>, std::optional<std::int64_t>>;
+  const auto [policy, limit] = nb::cast<Settings>(source.attr("settings")());
+  if (policy) config.policy = policy_named(*policy);
+  config.max_copy_bytes = limit;
+}
+
+SourceLine callers_line(nb::handle source, nb::object& file) {
+  const auto [name, line] = nb::cast<std::pair<nb::bytes, int>>(source.attr("caller")());
+  file = name;
+  return {name.c_str(), line};
 }
 
 nb::handle SourceBackend::scratch() const {
@@ -28,10 +39,7 @@ nb::handle SourceBackend::scratch() const {
 }
 
 void SourceBackend::complete(LaunchConfig& config) const {
-  using Settings = std::pair<std::optional<std::string>, std::optional<std::int64_t>>;
-  const auto [policy, limit] = nb::cast<Settings>(source_.attr("settings")());
-  if (policy) config.policy = policy_named(*policy);
-  config.max_copy_bytes = limit;
+  take_settings(source_, config);
   config.allocator = &allocator_;
   const std::optional<Stream> stream = is_torch_ ? torch_stream(device_) : std::nullopt;
   is_native_ = stream.has_value();
@@ -40,9 +48,7 @@ void SourceBackend::complete(LaunchConfig& config) const {
 }
 
 SourceLine SourceBackend::caller(const LaunchConfig&) const {
-  const auto [file, line] = nb::cast<std::pair<nb::bytes, int>>(source_.attr("caller")());
-  file_ = file;
-  return {file.c_str(), line};
+  return callers_line(source_, file_);
 }
 
 bool SourceBackend::is_capturing(Stream stream) const {

@@ -6,6 +6,22 @@
 
 namespace strideguard::python {
 
+/// A guard's own policy beats any block. So if that is `refuse`, a block would be no help.
+constexpr detail::Wording python_wording(bool is_refused_by_guard) {
+  return {.copy_policy = is_refused_by_guard ? "sg.guard(policy=\"copy\")" : "sg.policy(\"copy\")",
+          .declarations = "sg.guard",
+          .scaled_stride = "stride_of(scale=",
+          .mark_as_input = "declare it with sg.in_()",
+          .instead_of_repairing =
+              "put @sg.guard(policy=\"copy\") on the function that launches it"};
+}
+
+bool refuses_by_itself(nb::handle source);
+/// Fills in the policy and the limit on copies that hold for a source now.
+void take_settings(nb::handle source, LaunchConfig& config);
+/// `file` is given the name's memory to hold.
+SourceLine callers_line(nb::handle source, nb::object& file);
+
 /// What the launcher needs of Python to word a refusal or to stage a tensor: the policy, the
 /// caller's line, and the array library's stream and memory. It serves one launch.
 class SourceBackend : public detail::Backend {

@@ -44,9 +44,12 @@ inline int number_of(Device device) {
   return device == Device::host() ? host_number : managed_number;
 }
 
+/// The bytes of a kernel's widest access, to which every new tensor is aligned.
+inline constexpr std::uintptr_t fresh_alignment = 16;
+
 /// Whether a copy would be laid out better: contiguous, and aligned for the widest access.
 inline bool needs_copy(const View& view) {
-  return !view.is_contiguous() || view.address() % 16 != 0;
+  return !view.is_contiguous() || view.address() % fresh_alignment != 0;
 }
 
 inline Stream stream_of(std::uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
@@ -65,6 +68,7 @@ void bind_contracts(nb::module_& module);
 void bind_code(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_extension_function(nb::module_& module);
+void bind_guarded_function(nb::module_& module);
 void bind_guarded_call(nb::module_& module);
 void bind_journal(nb::module_& module);
 void bind_operations(nb::module_& module);

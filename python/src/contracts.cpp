@@ -34,7 +34,7 @@ Parameter replace(Parameter parameter, std::optional<std::string> name, std::opt
                   std::optional<bool> is_list, std::optional<bool> optional,
                   std::optional<bool> inferred, std::optional<int> axis,
                   std::optional<std::string_view> dtype,
-                  std::optional<std::string_view> value_type) {
+                  std::optional<std::string_view> value_type, bool any_memory, bool any_layout) {
   if (name) parameter.name = std::move(*name);
   parameter.role = role.value_or(parameter.role);
   parameter.list = is_list.value_or(parameter.list);
@@ -43,6 +43,11 @@ Parameter replace(Parameter parameter, std::optional<std::string> name, std::opt
   parameter.axis = axis.value_or(parameter.axis);
   if (dtype) parameter.dtypes = dtype_named(*dtype);
   if (value_type) parameter.value_type = dtype_named(*value_type);
+  if (any_memory) parameter.host_memory = parameter.peer_memory = true;
+  if (any_layout) {
+    parameter.layout = {Layout::Kind::strided};
+    parameter.align = 1;
+  }
   return parameter;
 }
 
@@ -85,6 +90,7 @@ void bind_parameter(nb::module_& module) {
       .def_ro("name", &Parameter::name)
       .def_ro("role", &Parameter::role)
       .def_ro("is_list", &Parameter::list)
+      .def_ro("inferred", &Parameter::inferred)
       .def_ro("of", &Parameter::of)
       .def_ro("axis", &Parameter::axis)
       .def_ro("scale", &Parameter::scale)
@@ -95,7 +101,8 @@ void bind_parameter(nb::module_& module) {
       .def_prop_ro("named_tensors", named_tensors)
       .def("replace", replace, nb::kw_only(), arg("name") = same, arg("role") = same,
            arg("is_list") = same, arg("optional") = same, arg("inferred") = same,
-           arg("axis") = same, arg("dtype") = same, arg("value_type") = same);
+           arg("axis") = same, arg("dtype") = same, arg("value_type") = same,
+           arg("any_memory") = false, arg("any_layout") = false);
   module.def("parse_parameter", detail::parse_parameter);
 }
 

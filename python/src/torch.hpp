@@ -31,6 +31,10 @@ const void* at_tensor_of(nb::handle object);
 /// strided memory, or has a dtype that is not known.
 void read_view(const void* tensor, std::optional<View>& view);
 
+/// False proves that no tracer, dispatch mode or forward-mode derivative follows operations.
+bool may_torch_be_recording();
+bool requires_grad(nb::handle tensor);
+
 /// PyTorch's current stream. Nothing if the device is not the current one, or if this PyTorch or
 /// this build cannot allocate and copy there without Python.
 std::optional<Stream> torch_stream(Device device);

@@ -31,14 +31,14 @@ struct TorchRuntime {
   }
 };
 
-std::optional<TorchRuntime> runtime;
+std::optional<TorchRuntime> torch_runtime;
 
 /// Turns the native copy and reduction on. Each `empty` takes a shape, strides and a dtype.
 void use_torch_runtime(nb::object module, nb::tuple recorders, nb::object empty_on_host,
                        nb::object empty_on_gpu, nb::object current_gpu, nb::object current_stream) {
   nb::object forward_ad = module.attr("autograd").attr("forward_ad");
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
-  runtime = {.module = module.release(),
+  torch_runtime = {.module = module.release(),
              .forward_ad = forward_ad.release(),
              .is_grad_enabled = is_grad_enabled.release(),
              .recorders = recorders.release(),
@@ -52,15 +52,8 @@ bool is_true(const nb::object& value) { return static_cast<bool>(nb::bool_(value
 
 /// True proves that Python's Torch.is_followed() is false. False may only mean "unusual".
 bool are_plain_and_unfollowed(std::initializer_list<nb::handle> objects) {
-  static PyObject* const current_level = PyUnicode_InternFromString("_current_level");
-  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
-  if (!runtime || !std::ranges::all_of(objects, is_plain_torch_tensor)) return false;
-  for (const nb::handle is_active : nb::borrow<nb::tuple>(runtime->recorders)) {
-    if (is_true(is_active())) return false;
-  }
-  if (nb::cast<int>(nb::getattr(runtime->forward_ad, current_level)) >= 0) return false;
-  const auto has_gradient = [](nb::handle x) { return is_true(nb::getattr(x, requires_grad)); };
-  return std::ranges::none_of(objects, has_gradient) || !is_true(runtime->is_grad_enabled());
+  if (!std::ranges::all_of(objects, is_plain_torch_tensor) || may_torch_be_recording()) return false;
+  return std::ranges::none_of(objects, requires_grad) || !is_true(torch_runtime->is_grad_enabled());
 }
 
 /// Nothing unless a kernel can read it as it is.
@@ -145,23 +138,37 @@ nb::object reduce(const nb::tuple& arrays, const std::optional<Sizes>& axes,
 
 }  // namespace
 
+bool may_torch_be_recording() {
+  static PyObject* const current_level = PyUnicode_InternFromString("_current_level");
+  if (!torch_runtime) return true;
+  for (const nb::handle is_active : nb::borrow<nb::tuple>(torch_runtime->recorders)) {
+    if (is_true(is_active())) return true;
+  }
+  return nb::cast<int>(nb::getattr(torch_runtime->forward_ad, current_level)) >= 0;
+}
+
+bool requires_grad(nb::handle tensor) {
+  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
+  return is_true(nb::getattr(tensor, name));
+}
+
 std::optional<Stream> torch_stream(Device device) {
-  if (!runtime) return std::nullopt;
+  if (!torch_runtime) return std::nullopt;
   if (device == Device::host()) return Stream{};
-  if (!has_gpu() || runtime->empty_on_gpu.is_none() || runtime->current_gpu.is_none() ||
-      runtime->current_stream.is_none()) {
+  if (!has_gpu() || torch_runtime->empty_on_gpu.is_none() || torch_runtime->current_gpu.is_none() ||
+      torch_runtime->current_stream.is_none()) {
     return std::nullopt;
   }
   // PyTorch may put off telling CUDA of a change, so both are asked.
-  if (device != current_gpu() || device.index != nb::cast<int>(runtime->current_gpu())) {
+  if (device != current_gpu() || device.index != nb::cast<int>(torch_runtime->current_gpu())) {
     return std::nullopt;
   }
-  return stream_of(nb::cast<std::uintptr_t>(runtime->current_stream(device.index)));
+  return stream_of(nb::cast<std::uintptr_t>(torch_runtime->current_stream(device.index)));
 }
 
 nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Device device) {
-  const nb::handle make = device == Device::host() ? runtime->empty_on_host : runtime->empty_on_gpu;
-  return make(to_python(shape), to_python(strides), runtime->dtype_object(dtype));
+  const nb::handle make = device == Device::host() ? torch_runtime->empty_on_host : torch_runtime->empty_on_gpu;
+  return make(to_python(shape), to_python(strides), torch_runtime->dtype_object(dtype));
 }
 
 void bind_torch_operations(nb::module_& module) {
@@ -169,6 +176,7 @@ void bind_torch_operations(nb::module_& module) {
   module.def("use_torch_runtime", use_torch_runtime, arg("torch"), arg("recorders"),
              arg("empty_on_host"), arg("empty_on_gpu").none(), arg("current_gpu").none(),
              arg("current_stream").none());
+  module.def("may_torch_be_recording", may_torch_be_recording);
   module.def("torch_contiguous", contiguous, arg().none(),
              nb::sig("def torch_contiguous(x: object, /) -> typing.Any"));
   module.def("torch_reduce", reduce, arg(), arg().none(), arg(), arg().none(), arg(), arg(),

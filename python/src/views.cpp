@@ -65,6 +65,19 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("is_contiguous", [](Self self) { return self.view.is_contiguous(); })
       .def_prop_ro("needs_copy", [](Self self) { return needs_copy(self.view); })
       .def_prop_ro("is_lazy", [](Self self) { return self.view.is_conj() || self.view.is_neg(); })
+      .def_prop_ro("place",
+                   [](Self self) {
+                     const View& view = self.view;
+                     return nb::make_tuple(view.address(), to_string(view.dtype()),
+                                           to_python(view.shape()), to_python(view.strides()),
+                                           view.is_conj(), view.is_neg());
+                   })
+      .def_prop_ro("storage",
+                   [](Self self) -> std::optional<Span> {
+                     const std::optional<Storage>& own = self.view.storage();
+                     if (!own) return std::nullopt;
+                     return Span(reinterpret_cast<std::uintptr_t>(own->begin), own->bytes);
+                   })
       .def("as_strided",
            [](Self self, const Sizes& shape, const Sizes& strides) {
              return HeldView{self.view.as_strided(shape, strides), self.owner};

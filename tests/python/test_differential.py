@@ -34,11 +34,14 @@ def test_guarded_calls_are_refused_or_match_contiguous_ones(monkeypatch):
     assert report.shortfalls() == []
 
 
-def report_on_a_bad_guard(monkeypatch, refuses):
+def report_on_a_bad_guard(monkeypatch, refuses, guards_functions=True):
     """The report on a guard that refuses a call if refuses(case, policy), or else runs it bare."""
 
     class BadlyGuardedCall(trial.Call):
         def __init__(self, wrapper, case, policy=None):
+            if policy == "function":
+                super().__init__(wrapper, case, policy if guards_functions else None)
+                return
             is_refused = policy is not None and refuses(case, policy)
             super().__init__(replace(wrapper, function=refuse) if is_refused else wrapper, case)
 
@@ -63,6 +66,11 @@ def report_on_a_bad_guard(monkeypatch, refuses):
 def test_a_bad_guard_has_failures(monkeypatch, refuses, kind):
     report = report_on_a_bad_guard(monkeypatch, refuses)
     assert {each.kind for each in report.failures} == {kind}
+
+
+def test_a_function_guard_that_does_nothing_has_failures(monkeypatch):
+    report = report_on_a_bad_guard(monkeypatch, lambda case, _: not case.is_contiguous, False)
+    assert {each.kind for each in report.failures} == {"wrong or refused under a function guard"}
 
 
 def test_a_guard_that_refuses_every_strided_call_is_below_the_floors(monkeypatch):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core
-from .._core import HOST
 from .libraries import library_of
 from .libraries.scratch import Scratch
 from .operands import operands
@@ -18,10 +17,7 @@ def copy_unless_contiguous(x: Any) -> Any:
         return x
     with library.on(view.device):
         result = library.empty(view.shape, view.dtype, view.device)
-        if view.device == HOST or _core.has_gpu():
-            _core.copy(library.view(result), view, library.stream(view.device))
-        else:
-            library.copy(library.view(result), view)
+        library.assign(library.view(result), view)
         return library.finish(result)
 
 

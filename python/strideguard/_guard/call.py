@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core import Other, View
+from .containers import tuple_like
 
 # All that the validator is told of a value.
 Fact: TypeAlias = View | int | float | str | Other | None
@@ -43,10 +44,6 @@ def members_of(
             yield from members_of(f"{name}.{labels[index]}", (*path, index), member)
     else:
         yield name, path, value
-
-
-def tuple_like(model: tuple[Any, ...], members: Sequence[Any]) -> tuple[Any, ...]:
-    return type(model)(*members) if hasattr(model, "_fields") else tuple(members)
 
 
 @dataclass(slots=True)
@@ -141,7 +138,10 @@ class Call:
         self, changes: Mapping[str, Any], rebuild: Rebuild
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments, with the leaves of these names replaced."""
-        values = [node.rebuilt(changes, rebuild) for node in self.nodes]
+        return self.with_values([node.rebuilt(changes, rebuild) for node in self.nodes])
+
+    def with_values(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The same, with a value for each parameter."""
         args, kwargs = values[: self._positional], dict(self.keywords)
         for node, value in list(zip(self.nodes, values, strict=True))[self._positional :]:
             if value is not node.value:

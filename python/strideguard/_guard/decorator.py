@@ -29,6 +29,8 @@ def guard(
 def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
     """Checks each launch of a kernel of Triton, CuPy or Numba, and refuses or repairs it.
 
+    It does the same for each call of a function, an autograd.Function or a custom operator.
+
         @sg.guard                         # what the kernel needs is read from its code
         @sg.guard(x=sg.in_(layout="rows"), pitch=sg.stride_of("x", -2), policy="copy")
         @sg.guard("rms_norm.json")
@@ -53,7 +55,7 @@ def guard(first: Any = None, contract: Any = None, /, **keywords: Any) -> Any:
     from_contract = {} if given is None else as_contract(given).declarations
     declared = Contract(**{**from_contract, **keywords})
 
-    def decorate(kernel: Any) -> Guard:
+    def decorate(kernel: Any) -> Any:
         return _make_guard(kernel, declared, settings, waived)
 
     return decorate if is_contract else decorate(first)
@@ -72,7 +74,7 @@ def _take_waivers(keywords: dict[str, Any]) -> tuple[str, ...]:
 
 def _make_guard(
     kernel: Any, contract: Contract, settings: Settings, waived: tuple[str, ...]
-) -> Guard:
+) -> Any:
     if isinstance(kernel, Guard):
         raise TypeError("the kernel is guarded already; give one sg.guard every declaration")
     follow_backward_passes()
@@ -94,9 +96,13 @@ def _make_guard(
                 "Numba compiles for each array's layout, so there is nothing to declare"
             )
         return NumbaGuard(kernel, settings, waived)
+    if callable(kernel) or isinstance(kernel, classmethod):
+        from .._functions.kinds import Options, guard_function
+
+        return guard_function(kernel, Options(contract, settings, waived))
     raise TypeError(
-        f"sg.guard takes a kernel of Triton, CuPy or Numba, not {type(kernel).__name__}. "
-        "It goes above @triton.jit, @triton.autotune and @triton.heuristics."
+        "sg.guard takes a function, or a kernel of Triton, CuPy or Numba, "
+        f"not {type(kernel).__name__}"
     )
 
 
@@ -107,6 +113,8 @@ def check(contract: ContractLike | Any, /, *args: Any, **kwargs: Any) -> list[Fi
     """
     if isinstance(contract, Guard):
         return contract._findings(args, kwargs)
+    if callable(contract) and (source := getattr(contract, "_strideguard", None)):
+        return list(source.findings(contract, args, kwargs))
     contract = as_contract(contract)
     kernel, names = _core.printable(contract.kernel), list(contract.declarations)
     for name in kwargs.keys() - names:

@@ -43,7 +43,7 @@ class Resolver:
         self._formals = formals
         self._declared = contract.declarations
         self._none_is_safe = none_is_safe
-        self._undeclared = tensor(layout="strided") if any_layout else _ANY_TENSOR
+        self.undeclared = tensor(layout="strided") if any_layout else _ANY_TENSOR
         declared = [each.parameter for each in _each(tuple(self._declared.values()))]
         self._named_tensors = {name for each in declared for name in each.named_tensors}
         self._scalars = {*scalars, *(name for each in declared for name in each.shape_names)}
@@ -177,7 +177,7 @@ class Resolver:
                 is_scalar = {node.name, node.name.partition(".")[0]} & self._scalars
                 role = Role.SCALAR if is_scalar else Role.UNDECLARED
                 return Parameter().replace(name=node.name, role=role)
-            parameter = self._undeclared.parameter.replace(name=node.name, optional=is_absent)
+            parameter = self.undeclared.parameter.replace(name=node.name, optional=is_absent)
             return _with_role(parameter, _ANY_TENSOR, read_only)
         if declared.parameter.is_derived:
             if fact is None:

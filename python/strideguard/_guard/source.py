@@ -62,6 +62,7 @@ class Source(ABC):
     """
 
     library: Library
+    is_torch = False  # Its copies are PyTorch's tensors.
     describe: Describe
     defined_at: state.Line | None = None
     none_is_safe: bool  # The kernel cannot use a tensor that is None.
@@ -92,7 +93,7 @@ class Source(ABC):
             any_layout=infers,
             scalars=scalars,
         )
-        signature = _core.Signature(
+        self.signature = signature = _core.Signature(
             name,
             self.identity,
             names=tuple(each.name for each in formals),
@@ -100,7 +101,7 @@ class Source(ABC):
             is_constant={each.name: each.is_constant for each in formals},
             variadic=next((i for i, each in enumerate(formals) if each.is_variadic), None),
             describe=self.describe,
-            is_torch=self.library.__module__.endswith(".torch"),
+            is_torch=self.is_torch,
             infers=infers,
             forecasts=forecasts,
             has_tuples=self.resolver.has_tuples,

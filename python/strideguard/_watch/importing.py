@@ -56,16 +56,24 @@ def after_import(name: str, then: Callable[[ModuleType], None]) -> None:
         _finder().waiting.setdefault(name, []).append(then)
 
 
-def uncompiled(function: Function) -> Function:
-    """Keeps torch.compile from compiling a function or what it calls, when that runs between
-    two graphs."""
-
+def _skip(function: Function, action_below: str) -> Function:
     def skip(_: ModuleType) -> None:
         from torch._C._dynamo import eval_frame
 
-        action = eval_frame._FrameAction.SKIP
-        strategy = eval_frame._FrameExecStrategy(action, action)
+        actions = eval_frame._FrameAction
+        strategy = eval_frame._FrameExecStrategy(actions.SKIP, getattr(actions, action_below))
         eval_frame.set_code_exec_strategy(function.__code__, strategy)
 
     after_import("torch", skip)
     return function
+
+
+def uncompiled(function: Function) -> Function:
+    """Keeps torch.compile from compiling a function or what it calls, when that runs between
+    two graphs."""
+    return _skip(function, "SKIP")
+
+
+def only_inlined(function: Function) -> Function:
+    """Lets torch.compile trace a function as part of its caller, and never by itself."""
+    return _skip(function, "DEFAULT")

@@ -9,7 +9,7 @@ from typing import Any
 from .._arrays.libraries import find_library, library_of
 from .._arrays.libraries.dlpack import Dlpack
 from .._errors import InvalidArgument, Refusal
-from ._containers import leaves, with_leaves
+from .._guard.containers import leaves, with_leaves
 from ._trial import Outcome, Trial, contents_of, is_tensor
 from ._twins import Layout, odd_layouts, twin
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from .._arrays.libraries import dtype_name, find_library
-from ._containers import leaves
+from .._guard.containers import leaves
 
 
 def _results(value: Any) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Calls a wrapper on a case, and compares what it did with what was expected."""
 
+import functools
+
 import numpy as np
 import strideguard as sg
 import torch
@@ -10,17 +12,26 @@ from .memory import Memory
 _RESULT = "the result"
 
 
+@functools.cache
+def _with_function_guard(function):
+    return sg.guard(function, policy="copy")
+
+
 class Call:
     """One call of a wrapper. What it did can be read after memory.wait()."""
 
     def __init__(self, wrapper, case, policy=None):
+        """The policy "function" guards the wrapper under `copy`, and leaves its kernels bare."""
+        function = wrapper.function
+        if policy == "function":
+            function, policy = _with_function_guard(function), None
         self._tolerance = wrapper.tolerance
         self._memory = Memory(case.operands)
         self._tensors = dict(self._memory.tensors)
         self.refusal = None
         try:
             with guarded(wrapper, policy), self._memory:
-                result = wrapper.function(**self._tensors, **case.scalars)
+                result = function(**self._tensors, **case.scalars)
             if result is not None:
                 self._tensors[_RESULT] = result
         except sg.Refusal as refusal:

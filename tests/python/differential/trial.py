@@ -1,4 +1,5 @@
-"""Runs one case five ways: in PyTorch, on contiguous tensors, bare, and under two policies."""
+"""Runs one case six ways: in PyTorch, on contiguous tensors, bare, under two policies, and under a
+function guard."""
 
 import traceback
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ def _compare(wrapper, case):
     dense = Call(wrapper, case.made_contiguous())
     bare = Call(wrapper, case)
     refuse, copy = Call(wrapper, case, "refuse"), Call(wrapper, case, "copy")
+    whole = Call(wrapper, case, "function")
     memory.wait()
 
     if mistakes := dense.mistakes(reference_effects(wrapper, case)):
@@ -48,6 +50,9 @@ def _compare(wrapper, case):
         outcome.failures.append((kind, copy_mistakes))
     if case.is_contiguous and (refusal := refuse.refusal or copy.refusal):
         outcome.failures.append(("contiguous call refused", refusal))
+
+    if failure := whole.refusal or whole.mistakes(expected):
+        outcome.failures.append(("wrong or refused under a function guard", failure))
 
     group = "contiguous" if case.is_contiguous else "wrong" if is_wrong else "right"
     outcome.counts.append(group)

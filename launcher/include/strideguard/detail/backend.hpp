@@ -52,6 +52,9 @@ struct Wording {
   std::string_view mark_as_input = "make the parameter const";
   /// For a kernel that can be given no declarations, what to advise in their place.
   std::string_view instead_of_declaring{};
+  /// What to advise if copies could help, but cannot be made at the launch.
+  std::string_view instead_of_repairing{};
+  std::string_view launch = "launch";  ///< What is refused or repaired.
 };
 
 inline constexpr Wording cpp_wording;

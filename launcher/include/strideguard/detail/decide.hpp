@@ -35,6 +35,9 @@ struct Launch {
   const Origins* origins = nullptr;  ///< If null, they are all unknown.
   bool has_hooks =
       false;  ///< Other code gets the tensors before the kernel does, and may write them.
+  /// It is the call of a function, which gets whole tensors and asks them for their strides. So no
+  /// copy makes a stride stale. Its source makes the copies, and keeps aliases together.
+  bool is_whole_call = false;
 };
 
 /// What a kernel's code says of one of its pointers.
@@ -65,6 +68,7 @@ struct Obstacle {
   std::size_t position;
   std::string reason;  ///< Empty if the call's other findings say it.
   std::string advice;  ///< What to declare instead, if anything would help.
+  bool stops_any_copy = false;  ///< It would stop a copy that was made sooner, too.
 };
 
 /// One staging buffer.
@@ -168,6 +172,9 @@ inline void store_integers(std::span<const Decision::Integer> integers, Values v
   for (const auto& [position, value, bytes] : integers)
     std::memcpy(values.by_argument[position], &value, bytes);  // Its low bytes come first.
 }
+
+/// Throws the Refusal, or else logs what is to be done about the findings.
+void announce(const Launch& launch, const Decision& decision);
 
 /// Throws the Refusal, or else stages, runs and writes back. Returns false if the backend did not
 /// accept the copies.

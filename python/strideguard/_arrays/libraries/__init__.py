@@ -10,7 +10,16 @@ from ..._core import Other
 from .base import Library
 from .dlpack import Dlpack
 
-__all__ = ["Library", "describe", "dtype_name", "find_library", "library_named", "library_of"]
+__all__ = [
+    "Library",
+    "describe",
+    "dtype_name",
+    "find_library",
+    "is_tensor",
+    "is_torch_capturing",
+    "library_named",
+    "library_of",
+]
 
 _ARRAY_TYPES = {
     ("torch", "Tensor"),
@@ -52,6 +61,17 @@ def find_library(value: Any) -> Library | None:
     ):
         return Dlpack(value)
     return known
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_torch_capturing() -> bool:
+    """Whether PyTorch's current stream is being captured into a CUDA graph."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return bool(cuda is not None and cuda.is_initialized() and cuda.is_current_stream_capturing())
 
 
 def library_of(array: Any) -> Library:

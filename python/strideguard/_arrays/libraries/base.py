@@ -53,6 +53,20 @@ class Library(ABC):
     def is_capturing(self, device: int) -> bool:
         return False
 
+    def assign(self, destination: View, source: View, baseline: View | None = None) -> None:
+        """Copies on the current stream. With a baseline, it stores only what differs from that."""
+        device = destination.device
+        with self.on(device):
+            is_ours = device == _core.HOST or _core.has_gpu()
+            if baseline is None and is_ours:
+                _core.copy(destination, source, self.stream(device))
+            elif baseline is None:
+                self.copy(destination, source)
+            elif is_ours:
+                _core.copy_changes(destination, source, baseline, self.stream(device))
+            else:
+                self.copy_changes(destination, source, baseline)
+
     def copy(self, destination: View, source: View) -> None:
         """On a GPU that strideguard's own kernels cannot use. This raises the reason."""
         _core.copy(destination, source, 0)

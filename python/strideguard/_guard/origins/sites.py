@@ -15,6 +15,14 @@ import executing
 from .flow import Launch, read_launch, scope_of
 
 _serials = itertools.count(1)
+# The modules that hand a call on to a kernel, an autograd.Function, an operator or a module.
+_PASSING_ON = (
+    "triton.runtime",
+    "torch.autograd.function",
+    "torch._ops",
+    "torch._library",
+    "torch.nn.modules.module",
+)
 
 
 class Part(enum.IntEnum):
@@ -76,7 +84,7 @@ def _site_of_call(call: ast.AST | None) -> CallSite:
 def site_of(frame: FrameType) -> CallSite:
     """The call that a frame is making."""
     module = str(frame.f_globals.get("__name__"))
-    if module.partition(".")[0] == "strideguard" or module.startswith("triton.runtime"):
+    if module.partition(".")[0] == "strideguard" or module.startswith(_PASSING_ON):
         return CallSite(Part.PASSES_ON)
     if module.startswith("torch._higher_order_ops"):  # It runs a graph, whose source is elsewhere.
         return CallSite(Part.LAUNCHES)

@@ -15,7 +15,10 @@ class Stopped(Exception):
 
 
 def with_obstacle(message: str, obstacle: str) -> str:
-    return f"{message}\n  Copies cannot repair the call: {_core.printable(obstacle)}."
+    return (
+        f"{message}\n  Copies cannot repair the call: {_core.printable(obstacle)}.\n"
+        '  Try @sg.guard(policy="copy") on the Python function that makes the call.'
+    )
 
 
 def refusal_of(stop: _core.Stop, obstacle: str | None = None) -> Refusal:

@@ -10,6 +10,7 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from ... import _core
+from ..._functions.parameters import documented_names
 from .elf import ElfFile
 
 # The dispatch keys under which an operator may have a kernel for the GPU, the nearest first.
@@ -47,15 +48,10 @@ def _functions_in(owner: Any, module: str, visited: set[int]) -> Iterator[Any]:
                 yield from _functions_in(value, module, visited)
 
 
-def _names_in(documentation: str | None) -> list[str]:
-    """pybind11 begins a function's documentation with "f(x: Tensor, arg1: int) -> None"."""
-    return re.findall(r"(?:^\w+\(|, )(\w+): ", (documentation or "").partition("\n")[0])
-
-
 def wrap_module(module: ModuleType) -> None:
     if _can_read_tensors():
         for function in _functions_in(module, module.__name__, set()):
-            _core.wrap_in_place(function, _names_in(function.__doc__))
+            _core.wrap_in_place(function, documented_names(function))
 
 
 def _registering_file(name: str, key: str) -> bytes | None:

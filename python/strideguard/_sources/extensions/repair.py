@@ -9,23 +9,27 @@ launch is then stopped, they are put back, and that call and all like it get cop
 import math
 import traceback
 from itertools import combinations
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from ... import _core
-from ..._arrays.libraries import library_named
+from ..._arrays.libraries import is_torch_capturing, library_named
 from ..._arrays.libraries.torch import PLAIN_TYPES
 from ..._core import Count
 from ..._errors import InvalidArgument, Refusal
+from ..._functions import staging
+from ..._functions.aliases import alone
+from ..._functions.plan import CannotCopy, Planned, Writes
+from ..._functions.torch_stage import TorchStage
 from ..._guard import policy
 from ..._guard.caller import callers_frame
+from ..._guard.containers import mapped, values_in
 from ..._guard.origins.sites import CallSite, Part, site_of
 from ..._guard.source import Args, Kwargs
 from ..._watch import state
 from ..._watch.importing import uncompiled
 from .errors import Stopped, refusal_of, with_obstacle
-from .staging import Stage, leaves_of, mapped, overlaps_itself, place_of, tensors_in
 
 _torch = library_named("torch")
 # By function and kind of layouts: the launch that was stopped, or None if the call passed.
@@ -74,7 +78,7 @@ def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None
     if limit is not None and any(math.prod(each.shape) * each.itemsize > limit for each in copied):
         return "a copy would be larger than max_copy_bytes"
     for a, b in combinations(views, 2):
-        if (a.needs_copy or b.needs_copy) and place_of(a) != place_of(b) and _core.overlaps(a, b):
+        if (a.needs_copy or b.needs_copy) and a.place != b.place and _core.overlaps(a, b):
             return "a copy would not see what is written through another argument that it overlaps"
     if _depends_on_a_layout():
         return "the call or one of its arguments is worked out from a layout, and would go stale"
@@ -85,8 +89,8 @@ def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None
     )
 
 
-def _is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+def _tensors_in(value: Any) -> list[torch.Tensor]:
+    return [each for each in values_in(value) if type(each) in PLAIN_TYPES]
 
 
 class _Saved:
@@ -95,15 +99,15 @@ class _Saved:
     def __init__(self, values: list[Any]) -> None:
         self._tensors = [
             (each, each.data.clone(), each.grad_fn)
-            for each in tensors_in(values)
-            if not overlaps_itself(each)
+            for each in _tensors_in(values)
+            if not _core.overlaps_itself(_torch.view(each))
         ]
         generators = [torch.default_generator, *torch.cuda.default_generators]
         generators += [each for each in values if isinstance(each, torch.Generator)]
         self._states = [
             (each, each.get_state())
             for each in generators
-            if each.device.type == "cpu" or not _is_capturing()
+            if each.device.type == "cpu" or not is_torch_capturing()
         ]
 
     def restore(self) -> None:
@@ -120,52 +124,67 @@ class _Saved:
             raise _Obstacle("autograd has recorded its first try")
 
 
+class _Copy:
+    def __init__(self, tensor: torch.Tensor, view: _core.View) -> None:
+        model = view.as_strided(view.shape, _core.contiguous_strides(view.shape))
+        planned = Planned(0, "", view, model, 1, Writes.CHANGES, True, False)
+        self.stage = TorchStage.of(alone(planned), [tensor])
+        self.tensor = self.stage.pairs[0][1]
+        self._owners = self._count_of_owners()
+
+    def _count_of_owners(self) -> int:
+        storage = self.tensor.untyped_storage()._cdata
+        return int(self.tensor._use_count() + torch._C._storage_Use_Count(storage))
+
+    def is_kept(self, results: list[torch.Tensor]) -> bool:
+        """Whether the function has returned a view of the copy, or holds on to it. Autograd may."""
+        if not any(each.requires_grad for each in results):
+            return self._count_of_owners() > self._owners
+        memory = self.tensor.untyped_storage()._cdata
+        others = (x for x in results if x is not self.tensor and x.layout == torch.strided)
+        return any(each.untyped_storage()._cdata == memory for each in others)
+
+
+def _cannot_write_back(_: str, error: CannotCopy) -> NoReturn:
+    raise _Obstacle("the function writes to a broadcast tensor") from error
+
+
 def _call_with_copies(
-    function: _core.ExtensionFunction,
-    args: Args,
-    kwargs: Kwargs,
-    stop: _core.Stop,
-    *,
-    is_first: bool,
+    function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, stop: _core.Stop
 ) -> Any:
     named = [*zip(function.names, args, strict=False), *kwargs.items()]
     waived = [
-        place_of(_torch.view(tensor))
+        _torch.view(tensor).place
         for name, value in named
         if any(each.covers(stop.kernel, name) for each in state.waivers)
-        for tensor in tensors_in(value)
+        for tensor in _tensors_in(value)
     ]
-    stages: dict[Any, Stage] = {}
+    copies: dict[Any, _Copy] = {}
 
     def staged(value: Any) -> Any:
         if type(value) not in PLAIN_TYPES:
             return value
-        place = place_of(view := _torch.view(value))
-        if not view.needs_copy or place in waived:
+        view = _torch.view(value)
+        if not view.needs_copy or view.place in waived:
             return value
-        return (stages.get(place) or stages.setdefault(place, Stage(value))).copy
+        return (copies.get(view.place) or copies.setdefault(view.place, _Copy(value, view))).tensor
 
+    copied_args, copied_kwargs = mapped(args, staged), mapped(kwargs, staged)
+    stages = [each.stage for each in copies.values()]
     try:
-        result = function.attempt(mapped(args, staged), mapped(kwargs, staged), False)
+        result = function.attempt(copied_args, copied_kwargs, False)
     except Refusal:
         raise _Obstacle("a launch is refused with copies too") from None
     except Exception:  # What the function has done until then stands, as it does with no copies.
-        for stage in stages.values():
-            stage.write_back()
+        staging.write_back(stages, _cannot_write_back, has_failed=True)
         raise
-    results = tensors_in(result)
-    for stage in stages.values():
-        if stage.is_kept(results):
-            raise _Obstacle("the function keeps a tensor that was copied, or returns a view of it")
-        if is_first and not _is_capturing() and stage.is_written_broadcast():
-            raise _Obstacle("the function writes to a broadcast tensor")
-    for stage in stages.values():
-        stage.write_back()
-    size = sum(each.bytes for each in stages.values())
-    _core.count_copies(stop.kernel, _is_capturing(), len(stages), size)
+    if any(each.is_kept(_tensors_in(result)) for each in copies.values()):
+        raise _Obstacle("the function keeps a tensor that was copied, or returns a view of it")
+    staging.write_back(stages, _cannot_write_back)
+    size = sum(each.bytes for each in stages)
+    _core.count_copies(stop.kernel, is_torch_capturing(), len(stages), size)
     stop.row.add(Count.COPIED_BYTES, size)
-    originals = {id(each.copy): each.original for each in stages.values()}
-    return mapped(result, lambda value: originals.get(id(value), value))
+    return staging.handed_back(stages, result, ())
 
 
 def _call_as_it_is(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, why: str) -> Any:
@@ -178,7 +197,7 @@ def _call_as_it_is(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs
 
 def _first_call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, key: Any) -> Any:
     try:
-        saved: _Saved | None = _Saved(list(leaves_of([args, kwargs])))
+        saved: _Saved | None = _Saved(values_in([args, kwargs]))
     except torch.OutOfMemoryError:
         saved = None
     if saved is None:
@@ -192,7 +211,7 @@ def _first_call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs, k
     is_repaired = True
     try:
         saved.restore()
-        result = _call_with_copies(function, args, kwargs, stop, is_first=True)
+        result = _call_with_copies(function, args, kwargs, stop)
     except _Obstacle as obstacle:
         is_repaired = False
         raise refusal_of(stop, str(obstacle)) from None
@@ -208,9 +227,9 @@ def call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs) -> Any:
     name, limit = policy.current()
     if name != "copy":
         return function.attempt(args, kwargs, False)
-    values = list(leaves_of([args, kwargs]))
+    values = values_in([args, kwargs])
     try:
-        views = [_torch.view(each) for each in tensors_in(values)]
+        views = [_torch.view(each) for each in _tensors_in(values)]
     except InvalidArgument as error:
         obstacle: str | None = str(error)
     else:
@@ -224,7 +243,7 @@ def call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs) -> Any:
         why = "such layouts have passed before, so its tensors were not saved"
         return _call_as_it_is(function, args, kwargs, why)
     try:
-        result = _call_with_copies(function, args, kwargs, stop, is_first=False)
+        result = _call_with_copies(function, args, kwargs, stop)
     except _Obstacle as late:
         stop.settle(False)
         raise refusal_of(stop, str(late)) from None

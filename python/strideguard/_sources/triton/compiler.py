@@ -11,7 +11,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import ASTSource, make_backend
 from triton.runtime.jit import JITFunction, create_function_from_signature, mangle_type
 
-from ..._guard.call import tuple_like
+from ..._guard.containers import tuple_like
 
 _HOPPER = GPUTarget("cuda", 90, 32)
 _FUSION = {"enable_fp_fusion": True}  # Triton warns if it is left unset.

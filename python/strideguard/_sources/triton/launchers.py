@@ -18,7 +18,7 @@ from triton.compiler import CompiledKernel
 from triton.runtime import driver
 
 from ... import _core
-from ..._guard.call import tuple_like
+from ..._guard.containers import tuple_like
 from ..._watch.importing import uncompiled
 from .. import watched
 from . import handles

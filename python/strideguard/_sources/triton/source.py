@@ -21,6 +21,7 @@ from ... import _core, _slower
 from ..._arrays.libraries import library_named
 from ..._core import Other
 from ..._errors import Finding
+from ..._guard import omitted
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.origins.heuristics import asks_for_strides
@@ -29,7 +30,7 @@ from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver
 from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
-from . import layers, omitted, values
+from . import layers, values
 from .code import CodeReader, compile_for
 from .compiler import Compilation, compilable
 from .writes import Writes
@@ -92,6 +93,7 @@ def _added_by_wrappers(launching: FrameType | None) -> Added:
 
 class TritonSource(Source):
     library = library_named("torch")
+    is_torch = True
     describe = staticmethod(values.describe)
     none_is_safe = True
     # The class whose run() gets the calls, if it is not the kernel's own.

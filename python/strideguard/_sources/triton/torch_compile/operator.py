@@ -5,12 +5,9 @@ runs, with the real tensors and under the policy of that moment, so no layout ca
 """
 
 import ast
-import functools
 import hashlib
 import itertools
 import json
-import os
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -19,14 +16,14 @@ from typing import Any, NamedTuple
 import torch
 import triton.language as tl
 
-from .... import _errors
 from ...._core import Other
 from ...._errors import Error
 from ...._guard import policy as _policy
 from ...._guard.guard import guards_by_key
-from ...._guard.origins.sites import CallSite, Part, site_at
+from ...._guard.omitted import forecast
+from ...._guard.origins.sites import CallSite
+from ...._guard.origins.traced import traced_site
 from ..layers import additions
-from ..omitted import forecast
 from ..values import SYMBOLS
 from .grids import CONSTANTS, NUMBERS, Foreseen, foresee, recall
 
@@ -40,8 +37,6 @@ class _Site(NamedTuple):
 
 
 _sites: dict[str, _Site] = {}
-# The folders of this package and of PyTorch.
-_MACHINERY = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (_errors, torch))
 
 
 _OPERANDS = (torch.Tensor, *NUMBERS)
@@ -89,32 +84,6 @@ def _put_together(outline: Any, operands: Iterator[Any]) -> Any:
     return tuple(members) if kind is None else kind(*members)
 
 
-@functools.cache
-def _call_site(place: tuple[str, int] | None) -> CallSite:
-    return CallSite(Part.CALLS) if place is None else site_at(*place)
-
-
-def _launching_line() -> tuple[str, int] | None:
-    """The file and the line of the launch that is being traced.
-
-    Dynamo keeps a stack of its own for the code that it reads. Other tracers really run the code.
-    """
-    traced = torch._guards.TracingContext.extract_stack() if _is_dynamo_reading() else []
-    for frame in reversed(traced or traceback.extract_stack()):
-        place = (frame.filename, frame.lineno or 0)
-        if not place[0].startswith(_MACHINERY) and _call_site(place).part != Part.PASSES_ON:
-            return place
-    return None
-
-
-def _is_dynamo_reading() -> bool:
-    """Whether Dynamo has called this package itself, and not through code of the user's."""
-    for frame in reversed(traceback.extract_stack()):
-        if not frame.filename.startswith(_MACHINERY[0]):
-            return frame.filename.startswith(os.path.join(_MACHINERY[1], "_dynamo"))
-    return False
-
-
 @torch.compiler.assume_constant_result
 def _site_name(guard_key: str, outline: Any) -> str:
     """The same in every process, since PyTorch keeps the graph of a triton_op on disk."""
@@ -123,7 +92,7 @@ def _site_name(guard_key: str, outline: Any) -> str:
         (name, getattr(each, "keys", None))
         for name, each in guard._source.declared.declarations.items()
     ]
-    call_site = _call_site(_launching_line())
+    call_site = traced_site()
     described = repr((guard.__module__, guard._source.own_settings, declared, outline))
     # Two launches that are otherwise alike may differ in which of their numbers are strides.
     if (launch := call_site.launch) and call_site.call is not None:

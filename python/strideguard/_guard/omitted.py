@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import torch
-
-from ..._core import Role
-from ..._guard.contract import Contract
-from ..._guard.declare import Declaration
+from .._core import Role
+from .contract import Contract
+from .declare import Declaration
 
 
 class LeftOut(NamedTuple):
@@ -38,8 +36,8 @@ def forecast(omitted: Sequence[LeftOut], named: Mapping[str, Any]) -> dict[str, 
     """What will be filled in, unless a repair changes it. Whoever relies on it must look again."""
     values: dict[str, Any] = {}
     for integer in omitted:
-        tensor = named.get(integer.tensors[0])
-        if integer.name in named or not isinstance(tensor, torch.Tensor):
+        tensor: Any = named.get(integer.tensors[0])
+        if integer.name in named or not hasattr(tensor, "stride"):
             continue
         each = [
             integer.scale * one for one in (tensor.shape if integer.is_size else tensor.stride())

@@ -1,0 +1,170 @@
+#include "quick_copies.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <strideguard/overlap.hpp>
+#include <strideguard/stats.hpp>
+
+#include "../torch.hpp"
+
+namespace strideguard::python {
+namespace {
+
+struct QuickCopy {
+  nb::object original;
+  Writes writes;
+  View from;
+  nb::object tensor{};
+  nb::object history = nb::none();  ///< Its grad_fn before the call.
+  nb::object baseline = nb::none();
+  std::optional<View> to{};
+  std::optional<View> before{};  ///< The baseline's.
+};
+
+bool is_usual_stage(const CallPlan& plan, const detail::Stage& stage) {
+  constexpr std::int64_t torch_alignment = 64;
+  const std::size_t own = stage.positions.front();
+  const View& view = *plan.call().tensor(own);
+  const bool is_compared = writes_of(plan.call().parameters[own]) == Writes::changes;
+  if (stage.positions.size() > 1 || stage.align > torch_alignment || view.is_conj() ||
+      view.is_neg() || view.dtype() != stage.copy.dtype() || view.shape() != stage.copy.shape() ||
+      (is_compared && self_overlap(view) != Overlap::no))
+    return false;
+  for (std::size_t other = 0; other < plan.call().size(); ++other) {
+    const View* neighbour = plan.call().tensor(other);
+    if (other != own && neighbour != nullptr && overlap(view, *neighbour) != Overlap::no)
+      return false;
+  }
+  return true;
+}
+
+View new_like(const View& model, Device device, nb::object& tensor) {
+  tensor = torch_empty(model.shape(), model.strides(), model.dtype(), device);
+  return View(read_tensor(tensor).value());
+}
+
+/// A small tensor goes to its copy and its baseline in one launch, as to two slices of one view.
+void copy_in(const QuickCopy& each, Stream stream) {
+  constexpr std::int64_t small_bytes = 1 << 20;
+  const View& to = *each.to;
+  const Device device = to.device();
+  if (each.writes == Writes::all) return;
+  if (!each.before || to.bytes() > small_bytes) {
+    detail::copy_on(device, to, each.from, stream);
+    if (each.before) detail::copy_on(device, *each.before, to, stream);
+    return;
+  }
+  const auto twice = [](const View& view, std::uintptr_t address, std::int64_t step) {
+    Dims shape{2};
+    Dims strides{step};
+    for (const std::int64_t size : view.shape()) shape.push_back(size);
+    for (const std::int64_t stride : view.strides()) strides.push_back(stride);
+    return View(reinterpret_cast<void*>(address), view.dtype(), shape, strides, view.device());
+  };
+  const auto [low, high] = std::minmax({to.address(), each.before->address()});
+  detail::copy_on(device, twice(to, low, static_cast<std::int64_t>(high - low) / to.element_size()),
+                  twice(each.from, each.from.address(), 0), stream);
+}
+
+void write_back(const QuickCopy& each, Stream stream) {
+  const Device device = each.from.device();
+  if (each.writes == Writes::all) detail::copy_on(device, each.from, *each.to, stream);
+  if (each.before) detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
+}
+
+/// Whether the function has neither kept the copy, nor had PyTorch change it.
+bool is_left_alone(const QuickCopy& each) {
+  static PyObject* const version = PyUnicode_InternFromString("_version");
+  if (Py_REFCNT(each.tensor.ptr()) > 1) return false;
+  // An inference tensor has no version, and raises. Python knows how to ask first.
+  static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
+  return !nb::cast<bool>(nb::getattr(each.tensor, is_inference)()) &&
+         nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
+}
+
+/// Calls the function with some of its arguments changed. The result is null if it has raised.
+nb::object call_changed(const Signature& signature, const CallPlan& plan, nb::handle function,
+                        const nb::tuple& args, const nb::dict& kwargs,
+                        std::span<const QuickCopy> copies) {
+  const nb::list positional(args);
+  const auto named = nb::steal<nb::dict>(PyDict_Copy(kwargs.ptr()));
+  const auto change = [&](std::size_t position, nb::handle value) {
+    const int parameter = plan.form().leaves[position].parameter;
+    if (std::cmp_less(parameter, std::min(args.size(), signature.variadic.value_or(SIZE_MAX)))) {
+      positional[parameter] = value;
+    } else {
+      named[signature.names[parameter]] = value;
+    }
+  };
+  for (const auto& [position, value] : plan.integers()) change(position, nb::int_(value));
+  for (std::size_t i = 0; i < copies.size(); ++i)
+    change(plan.stages()[i].positions.front(), copies[i].tensor);
+  return nb::steal(PyObject_Call(function.ptr(), nb::tuple(positional).ptr(), named.ptr()));
+}
+
+}  // namespace
+
+std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
+                                                 const CallPlan& plan, nb::handle function,
+                                                 const nb::tuple& args, const nb::dict& kwargs) {
+  if (!plan.is_simple() || (!plan.stages().empty() && may_torch_be_recording()))
+    return std::nullopt;
+  std::vector<QuickCopy> copies;
+  copies.reserve(plan.stages().size());
+  for (const detail::Stage& stage : plan.stages()) {
+    const std::size_t position = stage.positions.front();
+    const View& view = *plan.call().tensor(position);
+    nb::object given = signature.value_of(plan.form().leaves[position].parameter, args, kwargs);
+    if (!is_plain_torch_tensor(given) || !is_usual_stage(plan, stage) ||
+        (!copies.empty() && view.device() != copies[0].from.device()))
+      return std::nullopt;
+    copies.push_back({std::move(given), writes_of(plan.call().parameters[position]), view});
+  }
+  const Device device = copies.empty() ? Device::host() : copies[0].from.device();
+  const std::optional<Stream> stream = torch_stream(device);
+  if (!stream) return std::nullopt;
+
+  CopyCounts counts{.launches = 1};
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    QuickCopy& each = copies[i];
+    const View& model = plan.stages()[i].copy;
+    each.to = new_like(model, device, each.tensor);
+    if (each.writes == Writes::changes) each.before = new_like(model, device, each.baseline);
+    copy_in(each, *stream);
+    if (requires_grad(each.original)) {
+      each.tensor = source.attr("linked")(each.original, each.tensor);
+      each.history = each.tensor.attr("grad_fn");
+    }
+    const int ways = each.writes == Writes::changes ? 2 : 1;
+    counts.copies += ways;
+    counts.bytes += ways * model.bytes();
+  }
+  if (!copies.empty()) {
+    const bool is_captured = device != Device::host() && detail::is_capturing(*stream);
+    detail::count_copies(signature.kernel, is_captured, counts);
+  }
+
+  nb::object result = call_changed(signature, plan, function, args, kwargs, copies);
+  std::optional<nb::python_error> error;
+  if (!result.is_valid()) error.emplace();
+  if (!error && std::ranges::all_of(copies, is_left_alone)) {
+    for (const QuickCopy& each : copies) write_back(each, *stream);
+  } else {
+    nb::list stages;
+    for (std::size_t i = 0; i < copies.size(); ++i) {
+      const QuickCopy& each = copies[i];
+      stages.append(nb::make_tuple(plan.form().names[plan.stages()[i].positions.front()],
+                                   each.original, each.tensor, each.baseline,
+                                   static_cast<int>(each.writes), each.history));
+    }
+    result = source.attr("finish")(stages, args, error ? nb::none() : result, error.has_value());
+  }
+  if (error) {
+    error->restore();
+    throw nb::python_error();
+  }
+  return result;
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "call_plan.hpp"
+
+// The usual copies of a guarded function, made natively: on small tensors, the Python around a copy
+// would cost more than its launch. They are of PyTorch's plain tensors, which are whole arguments
+// and share no memory with the others. _functions/staging.py has the general way.
+
+namespace strideguard::python {
+
+/// Calls the function with copies and writes them back. It gives nothing, and has done nothing, if
+/// the plan is not of the usual kind.
+std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
+                                                 const CallPlan& plan, nb::handle function,
+                                                 const nb::tuple& args, const nb::dict& kwargs);
+
+}  // namespace strideguard::python

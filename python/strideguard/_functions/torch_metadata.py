@@ -1,0 +1,59 @@
+"""Views for tensors that have no memory to read, such as those that a compiler traces."""
+
+import itertools
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from .._arrays.libraries import library_named
+from .._core import HOST, Other, View
+from .._errors import InvalidArgument
+
+_torch = library_named("torch")
+_numbers = itertools.count()
+
+
+def hint(number: Any) -> Any:
+    """The value that a symbol has in the call that is being traced. It adds no guard."""
+    if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return number
+    return 2 if number.node.hint is None else number.node.hint
+
+
+@lru_cache(4096)
+def _made_up_address(_storage: int) -> int:
+    return (next(_numbers) % (1 << 16) + 1) << 44
+
+
+def _storage_of(tensor: torch.Tensor) -> int:
+    try:
+        return int(tensor.untyped_storage()._cdata)
+    except (NotImplementedError, RuntimeError):
+        return id(tensor if tensor._base is None else tensor._base)
+
+
+def real_view(tensor: torch.Tensor) -> View | None:
+    try:
+        return _torch.view(tensor)
+    except InvalidArgument:
+        return None
+
+
+def describe(tensor: torch.Tensor) -> View | Other:
+    """A sparse, nested or quantized tensor has no strides to mend, and passes as it is."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        return Other.PLAIN
+    if (view := real_view(tensor)) is not None:
+        return view
+    tensor.is_contiguous()  # A compiler then guards its graph on the answer.
+    offset = hint(tensor.storage_offset()) * tensor.element_size()
+    return View(
+        _made_up_address(_storage_of(tensor)) + offset,
+        str(tensor.dtype),
+        [hint(each) for each in tensor.shape],
+        [hint(each) for each in tensor.stride()],
+        tensor.device.index or 0 if tensor.is_cuda else HOST,
+        conj=tensor.is_conj(),
+        neg=tensor.is_neg(),
+    )

@@ -1,0 +1,252 @@
+"""The copy that a guarded function gets of a tensor of PyTorch's, and its write-back."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch._subclasses.functional_tensor import FunctionalTensor
+
+from .. import _core
+from .._arrays.libraries import library_named
+from .._arrays.libraries.torch import PLAIN_TYPES
+from .._core import View
+from .._errors import Error
+from .aliases import Frame
+from .plan import WRITTEN_BROADCAST, CannotCopy, Stage, Writes
+from .torch_metadata import real_view
+
+_torch = library_named("torch")
+_HOST_ALIGNMENT = 64
+_unsafe_view = torch.ops.aten._unsafe_view.default
+
+
+def linked(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """A tensor with the memory of `values`, whose gradient flows to the original.
+
+    It is linked even with gradients off, as they are in an autograd.Function. The function may ask
+    whether it requires one, or save it for a second derivative.
+    """
+    was_enabled = torch.is_grad_enabled()
+    torch._C._set_grad_enabled(True)
+    try:
+        if (original.dtype, original.shape) != (values.dtype, values.shape):
+            original = original.to(values.dtype).expand(values.shape)
+        result: torch.Tensor = _unsafe_view(original, values.shape)
+    finally:
+        torch._C._set_grad_enabled(was_enabled)
+    result.data = values
+    return result
+
+
+def _version_of(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def _is_followed(tensor: torch.Tensor) -> bool:
+    """Whether something other than autograd has to see the copy being made."""
+    return type(tensor) not in PLAIN_TYPES or not real_view(tensor) or _core.may_torch_be_recording()
+
+
+def _usual_strides(shape: Sequence[Any]) -> list[Any]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _copy_by_torch(tensor: torch.Tensor, model: View) -> torch.Tensor:
+    """It names no size that a tracer may hold as a symbol."""
+    with torch.enable_grad():
+        tensor = tensor.to(getattr(torch, model.dtype))
+        sizes = zip(tensor.shape, model.shape, strict=True)
+        if any(isinstance(own, int) and own != size for own, size in sizes):
+            tensor = tensor.expand(model.shape)
+        if model.is_contiguous:
+            return tensor.clone(memory_format=torch.contiguous_format)
+        return tensor.new_empty_strided(tensor.shape, model.strides).copy_(tensor)
+
+
+def _copy_natively(tensor: torch.Tensor, model: View, align: int) -> torch.Tensor:
+    copy = tensor.new_empty_strided(model.shape, model.strides, dtype=getattr(torch, model.dtype))
+    if align > _HOST_ALIGNMENT:
+        memory = copy.new_empty(copy.untyped_storage().nbytes() // model.itemsize + align)
+        offset = -memory.data_ptr() % align // model.itemsize
+        copy = memory.as_strided(model.shape, model.strides, offset).detach()
+    if tensor.dtype != copy.dtype or tensor.is_neg():
+        return copy.copy_(tensor)
+    _torch.assign(_torch.view(copy), _torch.view(tensor.expand(model.shape)))
+    return copy
+
+
+def _require_exact(converted: torch.Tensor, source: torch.Tensor) -> None:
+    """It waits for the GPU if the conversion is to integers."""
+    is_integral = not (converted.is_floating_point() or converted.is_complex())
+    if converted.dtype != source.dtype and is_integral and real_view(source):
+        wide = torch.float64 if source.is_floating_point() else torch.int64
+        if not torch.equal(converted.to(wide), source.to(wide).expand(converted.shape)):
+            raise CannotCopy(f"a value does not fit {converted.dtype}.", "pass another dtype")
+
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.contiguous().view(-1).view(torch.uint8)
+
+
+def _refuse_second_derivative(_: Any) -> NoReturn:
+    raise Error(
+        "a guarded autograd.Function has changed a copy of its input in place and saved it, so it "
+        "cannot be differentiated twice. Pass it a contiguous tensor."
+    )
+
+
+def fix_context(context: Any, stages: Sequence[Stage]) -> None:
+    """An autograd.Function has to mark its own inputs, and not their copies."""
+    given = {id(new): old for stage in stages for old, new in stage.pairs}
+    for dirty in context.dirty_tensors or ():
+        if id(dirty) in given and dirty.grad_fn is not None:
+            dirty.grad_fn.register_prehook(_refuse_second_derivative)
+    for marks in ("dirty_tensors", "non_differentiable"):
+        if marked := getattr(context, marks):
+            setattr(context, marks, tuple(given.get(id(each), each) for each in marked))
+
+
+class TorchStage(Stage):
+    def __init__(
+        self,
+        name: str,
+        writes: Writes,
+        buffers: tuple[torch.Tensor, torch.Tensor, torch.Tensor | None],
+        pairs: list[tuple[torch.Tensor, torch.Tensor]],
+        before: list[tuple[int, Any]],
+    ) -> None:
+        """`buffers` are the original, the copy and its baseline. `before` has the version and the
+        grad_fn of each tensor that the function gets."""
+        self.name, self.writes, self.pairs, self._before = name, writes, pairs, before
+        self._original, self._copy, self._baseline = buffers
+        self._shapes = [buffers[0].shape] if len(pairs) == 1 else [new.shape for _, new in pairs]
+        self.is_in_graph = False  # Dynamo has made it, and a later pass will see each write.
+
+    @staticmethod
+    def can_share(frame: Frame, values: Sequence[Any]) -> bool:
+        """A tracer has to see each member as a view of the leader, which has all the gradient."""
+        leader, *others = (values[each.position] for each, _ in frame.members)
+        if not any(map(_is_followed, (leader, *others))):
+            return True
+        return frame.is_leader and all(each is leader or not each.requires_grad for each in others)
+
+    @classmethod
+    def of(cls, frame: Frame, values: Sequence[Any]) -> "TorchStage":
+        leader, model = values[frame.leader.position], frame.copy
+        is_followed, original = _is_followed(leader), leader
+        if not frame.is_leader:
+            shift = (frame.view.address - frame.leader.view.address) // model.itemsize
+            offset = leader.storage_offset() + shift
+            original = leader.detach().as_strided(frame.view.shape, frame.view.strides, offset)
+        if is_followed:
+            copy = _copy_by_torch(original, model)
+        else:
+            copy = _copy_natively(original.detach(), model, frame.leader.align)
+        _require_exact(copy, original)
+        is_real = real_view(copy) is not None and not _torch.is_recording()
+        baseline = copy.detach().clone() if is_real and frame.writes == Writes.CHANGES else None
+
+        made: dict[int, torch.Tensor] = {}
+        for each, first in frame.members:
+            given, part = values[each.position], copy
+            if each.view.place != frame.view.place:
+                part = copy.view(-1)[first : first + given.numel()].view(given.shape)
+            is_linked = given.requires_grad and not is_followed
+            made.setdefault(id(given), linked(given, part) if is_linked else part)
+        givens = (values[each.position] for each, _ in frame.members)
+        pairs = [(each, made[id(each)]) for each in givens]
+        before = [(_version_of(new), new.grad_fn) for _, new in pairs]
+        stage = cls(frame.leader.name, frame.writes, (original, copy, baseline), pairs, before)
+        stage._shapes = [new.shape for _, new in pairs]
+        stage.bytes = math.prod(model.shape) * model.itemsize if is_real else 0
+        return stage
+
+    def _with_new_history(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """The pairs on which autograd has recorded work in place."""
+        histories = zip(self.pairs, self._before, strict=True)
+        return [pair for pair, (_, history) in histories if pair[1].grad_fn is not history]
+
+    def _is_changed_by_torch(self) -> bool:
+        versions = zip(self.pairs, self._before, strict=True)
+        return any(_version_of(new) != version for (_, new), (version, _) in versions)
+
+    def is_whole_write(self) -> bool:
+        return self._baseline is None or bool(self._with_new_history())
+
+    def is_written(self) -> bool:
+        """As far as can be told with no look at the values."""
+        if self.writes == Writes.ALL or self._is_changed_by_torch():
+            return True
+        if isinstance(self._copy, FunctionalTensor):
+            return bool(torch._functionalize_has_data_mutation(self._copy.elem))  # type: ignore[attr-defined]
+        # Other tracers do not show what a kernel writes.
+        is_hidden = _torch.is_recording() and not self.is_in_graph and not self._repeats()
+        return is_hidden and self.writes == Writes.CHANGES and not self._original.requires_grad
+
+    def _repeats(self) -> bool:
+        view = real_view(self._original)
+        if self._original.shape != self._copy.shape:
+            return True
+        if view is not None:
+            return _core.overlaps_itself(view)
+        axes = zip(self._original.shape, self._original.stride(), strict=True)
+        return any(stride == 0 and size > 1 for size, stride in axes)
+
+    def write_back(self) -> None:
+        for (given, new), shape in zip(self.pairs, self._shapes, strict=True):
+            if new.shape != shape:  # The function has resized it.
+                given.data = new.data
+                return
+        if self._repeats():
+            if self.is_written() or self._differs():
+                raise CannotCopy(*WRITTEN_BROADCAST)
+        elif recorded := self._with_new_history():
+            if any(new is not self.pairs[0][1] for _, new in self.pairs):
+                raise CannotCopy(
+                    "the function changes it in place under autograd, and it shares memory with "
+                    "another argument.",
+                    "pass contiguous tensors",
+                )
+            recorded[0][0].copy_(recorded[0][1])
+        elif self._baseline is not None:
+            self._store_changes(self._baseline)
+        elif self.is_written():
+            with torch.no_grad(), torch.inference_mode(self._original.is_inference()):
+                _require_exact(self._copy.to(self._original.dtype), self._copy)
+                self._original.copy_(self._copy)
+
+    def _differs(self) -> bool:
+        """It waits for the GPU, which a graph's capture cannot."""
+        if self._baseline is None or _torch.is_capturing(self._copy.get_device()):
+            return False
+        return not torch.equal(_bits(self._copy.detach()), _bits(self._baseline))
+
+    def _as_stored(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The values as the original's memory would hold them."""
+        stored = tensor.detach().to(self._original.dtype)
+        stored = stored.conj_physical() if self._original.is_conj() else stored
+        return (stored.neg() if self._original.is_neg() else stored).contiguous()
+
+    def _store_changes(self, baseline: torch.Tensor) -> None:
+        copy, view = self._copy, _torch.view(self._original)
+        if view.is_lazy or copy.dtype != self._original.dtype or copy.stride() != baseline.stride():
+            copy, baseline = self._as_stored(copy), self._as_stored(baseline)
+            _require_exact(copy, self._copy.detach())
+            view = View(view.address, view.dtype, view.shape, view.strides, view.device)
+        _torch.assign(view, _torch.view(copy), _torch.view(baseline))
+        if self._is_changed_by_torch() and not self._original.is_inference():
+            torch.autograd.graph.increment_version(self._original)
+
+
+class UsualStrides(Stage):
+    """A view of a contiguous tensor, with the usual strides on its axes of size 1."""
+
+    def __init__(self, name: str, tensor: torch.Tensor) -> None:
+        self.name, self.writes = name, Writes.CHANGES
+        with torch.enable_grad():
+            view = tensor.as_strided(tensor.shape, _usual_strides(tensor.shape))
+        self.pairs = [(tensor, view)]
+
+    def write_back(self) -> None:
+        """The view has the tensor's own memory."""
