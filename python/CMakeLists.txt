@@ -46,6 +46,8 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/watch/hooks.cpp
   src/watch/imports.cpp
   src/watch/journal.cpp
+  src/watch/observer.cpp
+  src/watch/profile.cpp
   src/watch/seen_launch.cpp
   src/watch/watch.cpp)
 strideguard_set_defaults(_core)

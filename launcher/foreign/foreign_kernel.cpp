@@ -271,23 +271,23 @@ std::shared_ptr<const ForeignKernel::Form> ForeignKernel::make_form(
 }
 
 ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& block,
-                                           void* const* parameters, TensorsAtHand& tensors) {
+                                           void* const* parameters, TensorsAtHand& tensors, const Inspection* inspection) {
   if (!is_read_) {
     if (!has_tensors(parameters, tensors)) return {.doubt = Doubt::no_tensors};
     read_code();
   }
   Key key;
   key.add(grid.x, grid.y, grid.z, block.x, block.y, block.z);
-  const bool is_usual = summary_ && add_if_usual(key, parameters, tensors);
+  const bool is_usual = summary_ && inspection == nullptr && add_if_usual(key, parameters, tensors);
   if (const Judged* known = is_usual ? passed_.peek(key.bytes()) : nullptr) return *known;
-  Judged judged = judge_anew(grid, block, parameters, tensors);
+  Judged judged = judge_anew(grid, block, parameters, tensors, inspection);
   if (is_usual && judged.decision != nullptr && judged.decision->findings.empty())
     passed_.keep(key.bytes(), std::make_shared<const Judged>(judged));
   return judged;
 }
 
 ForeignKernel::Judged ForeignKernel::judge_anew(const Extents& grid, const Extents& block,
-                                                void* const* parameters, TensorsAtHand& tensors) {
+                                                void* const* parameters, TensorsAtHand& tensors, const Inspection* inspection) {
   Arguments arguments;
   summary_ ? add_by_code(arguments, parameters, tensors)
            : add_by_search(arguments, parameters, tensors);
@@ -307,7 +307,10 @@ ForeignKernel::Judged ForeignKernel::judge_anew(const Extents& grid, const Exten
   const Doubt doubt = !summary_                                      ? Doubt::no_code
                       : architecture_of_ptx_ != source_.architecture ? Doubt::other_architecture
                                                                      : Doubt::none;
-  return {decide(launch, nullptr), doubt, form->code->serial};
+  if (inspection != nullptr) launch.read = inspection->read;
+  Judged judged{decide(launch, nullptr), doubt, form->code->serial};
+  if (inspection != nullptr) inspection->see(launch, judged);
+  return judged;
 }
 
 std::string ForeignKernel::text_of(Doubt doubt) const {

@@ -197,8 +197,9 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
   translation.judged.wants_bounds = questions != Questions::layouts;
   translation.judged.wants_layouts = questions != Questions::bounds;
   translation.judged.wants_footprints = with_uses;
+  if (launch.read != nullptr) translation.judged.read = *launch.read;
   const ir::Judgement judgement = ir::judge(summary_, translation.judged);
-  Verdicts verdicts{.worst = judgement.verdict};
+  Verdicts verdicts{.worst = judgement.verdict, .depends_on_values = judgement.depends_on_values};
   for (const ir::Trust each : trust_)
     verdicts.uses.push_back({.is_waived = each == ir::Trust::all});
   for (std::size_t i = 0; i < judgement.rulings.size(); ++i) {
@@ -212,7 +213,10 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
         .name = name,
         .verdict = ruling.verdict,
         .is_gathered = summary_.parameters[ruling.argument].is_gathered,
-        .is_waived = ruling.is_error() && position && trust_[*position] == ir::Trust::all});
+        .is_waived = ruling.is_error() && position && trust_[*position] == ir::Trust::all,
+        .position = position,
+        .is_read = summary_.parameters[ruling.argument].is_read,
+        .is_written = summary_.parameters[ruling.argument].is_written});
     if (position && !summary_.loads_pointers) {
       const ir::Footprint& footprint = judgement.footprints[i];
       Use& use = verdicts.uses[*position];

@@ -59,7 +59,9 @@ std::string word_for(const detail::Call& call, std::size_t position) {
                                         : detail::concat(argument.integer);
 }
 
-std::map<std::string, std::string> options_of(const detail::Launch& launch) {
+}  // namespace
+
+std::map<std::string, std::string> detail::audit_options(const Launch& launch) {
   const detail::Backend& backend = *launch.function.backend;
   const auto text_of = [](const Extents& sizes) {
     return detail::concat(sizes.x, ",", sizes.y, ",", sizes.z);
@@ -83,8 +85,6 @@ std::map<std::string, std::string> options_of(const detail::Launch& launch) {
   return options;
 }
 
-}  // namespace
-
 void set_refusal_handler(RefusalHandler handler) { refusal_handler->swap(handler); }
 
 std::string detail::tell_refusal_handler(const Launch& launch, const Decision& decision) {
@@ -95,7 +95,7 @@ std::string detail::tell_refusal_handler(const Launch& launch, const Decision& d
   try {
     remark = handler({kernel_name(launch.function), named_tensors(launch.call), decision.findings,
                       launch.device, launch.config.stream, decision.circumstances.is_capturing,
-                      options_of(launch)});
+                      audit_options(launch)});
   } catch (const std::exception& error) {
     remark = concat("the refusal handler failed: ", error.what());
   } catch (...) {

@@ -38,6 +38,12 @@ std::vector<OddLayout> odd_layouts(const View& input) {
     padded[rank - 1] += 3;
     add("with padded rows", contiguous_strides(padded));
   }
+  if (rank >= 3) {
+    Dims taller = shape;
+    taller[rank - 2] += 2;
+    add("sliced along axis -2", contiguous_strides(taller));
+  }
+  if (rank >= 4) add("channels-last", staging_strides(input, Layout{Layout::Kind::channels_last}));
   Dims stepped = contiguous_strides(shape);
   for (std::size_t axis = 0; axis < rank; ++axis) stepped[axis] *= 2;
   add("stepped", stepped);

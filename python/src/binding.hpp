@@ -71,6 +71,8 @@ void bind_extension_function(nb::module_& module);
 void bind_guarded_function(nb::module_& module);
 void bind_guarded_call(nb::module_& module);
 void bind_journal(nb::module_& module);
+void bind_observer(nb::module_& module);
+void bind_profile(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_policy(nb::module_& module);
 void bind_testing(nb::module_& module);

@@ -6,6 +6,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "arguments.hpp"
+#include "watch/observer.hpp"
 
 namespace strideguard::python {
 namespace {
@@ -19,6 +20,7 @@ void construct_code(InferredCode* self, const std::string& text, const Places& p
                     const std::vector<ir::Trust>& trust, std::int64_t blocks_per_program) {
   const nb::gil_scoped_release others_may_run;
   new (self) InferredCode(ir::summarize(text, {}, blocks_per_program), places, trust);
+  if (has_observer()) self->kept_text = text;
 }
 
 /// The same from PTX. A field of a struct has no place, and so is not known.
@@ -36,7 +38,9 @@ InferredCode code_of_ptx(const std::string& ptx, const std::string& kernel, Plac
                                          places[formal.field->position].first),
                           std::nullopt);
   }
-  return {std::move(summary), places, trust};
+  InferredCode code(std::move(summary), places, trust);
+  if (has_observer()) code.kept_text = ptx;
+  return code;
 }
 
 /// The worst verdict, and a row for each pointer.
@@ -70,10 +74,11 @@ void construct_origins(detail::Origins* self, const std::vector<OriginFields>& e
 
 nb::list to_python(const detail::Verdicts& verdicts) {
   nb::list rows;
-  for (const auto& [name, verdict, finding, is_gathered, is_waived] : verdicts.pointers) {
+  for (const detail::PointerVerdict& each : verdicts.pointers) {
+    const std::optional<Finding>& finding = each.finding;
     const nb::object shown =
         finding ? nb::object(to_python(std::span(&*finding, 1))[0]) : nb::none();
-    rows.append(nb::make_tuple(name, to_string(verdict), shown, is_gathered, is_waived));
+    rows.append(nb::make_tuple(each.name, to_string(each.verdict), shown, each.is_gathered, each.is_waived));
   }
   return rows;
 }

@@ -5,6 +5,7 @@
 #include "backend.hpp"
 #include "interpreter.hpp"
 #include "signature.hpp"
+#include "watch/observer.hpp"
 
 // One launch from Python: bind the call, let the launcher decide, and do as it says. `source` is
 // the Python side (_guard/source.py). A launch that was seen before asks it for nothing but, if it
@@ -165,6 +166,19 @@ class GuardedCall final : public SourceBackend {
     if (!is_judged_below || (decision_ && (decision_->is_refused || decision_->is_repaired)))
       report();
     if (site_.run.is_none()) return result_;
+    // A repaired launch is shown with its copies, as it is made.
+    const bool runs_as_it_is = !decision_ || (!decision_->is_refused && !decision_->is_repaired);
+    if (is_judged_below || !runs_as_it_is || !can_observe()) return make(may_copy);
+    const nb::object answer = show_launch(describe_launch(
+        *launch_, decision_.get(),
+        {.is_readable = code_ && code_->is_readable(), .text = code_ ? code_->kept_text : std::string_view()}), row());
+    if (answer.ptr() == Py_False) throw Refusal(site_.signature.kernel, decision_->findings);
+    nb::object result = make(may_copy);
+    call_after_launch(answer);
+    return result;
+  }
+
+  nb::object make(bool may_copy) {
     const auto is_given = [&](const detail::Decision::Integer& each) {
       const Argument& given = launch_->call.arguments[each.position];
       return given.kind == Argument::Kind::integer && given.integer == each.value;
@@ -247,6 +261,7 @@ class GuardedCall final : public SourceBackend {
     copies_.clear();
     if (launch_ || !site_.signature.infers) slots_ = arguments_.slots();  // They have been used.
     launch_.emplace(under(contract)).may_copy = may_copy;
+    if (can_observe()) launch_->read = observers_reader();
     decision_ = detail::decide(*launch_, slots_);
   }
 
@@ -369,7 +384,7 @@ nb::object launch_described(GuardedCall& call, const Site& site, const nb::tuple
     if (!whole) return call.launch(may_copy);
     return describe_and_launch(site, whole->first, whole->second, may_copy);
   }
-  if (!signature.infers && call.is_valid()) {
+  if (!signature.infers && !has_observer() && call.is_valid()) {
     call.report();
     return call.start();
   }

@@ -63,6 +63,7 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("strides", [](Self self) { return to_python(self.view.strides()); })
       .def_prop_ro("device", [](Self self) { return number_of(self.view.device()); })
       .def_prop_ro("is_contiguous", [](Self self) { return self.view.is_contiguous(); })
+      .def_prop_ro("is_in_bounds", [](Self self) { return self.view.is_in_bounds(); })
       .def_prop_ro("needs_copy", [](Self self) { return needs_copy(self.view); })
       .def_prop_ro("is_lazy", [](Self self) { return self.view.is_conj() || self.view.is_neg(); })
       .def_prop_ro("place",

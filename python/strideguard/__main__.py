@@ -34,6 +34,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KERNEL:ARGUMENT",
         help=_watch.WAIVE_HELP,
     )
+    parser.add_argument("--verify", action="store_true", help=_watch.VERIFY_HELP)
+    parser.add_argument("--dump", type=Path, metavar="FOLDER", help=_watch.DUMP_HELP)
+    parser.add_argument("--provoke", action="store_true", help=_watch.PROVOKE_HELP)
+    parser.add_argument("--provoke-torch", action="store_true", help=_watch.PROVOKE_TORCH_HELP)
     parser.add_argument("--report", type=Path, metavar="FILE", help=_watch.REPORT_HELP)
     parser.add_argument(
         "--exit-zero",
@@ -124,7 +128,8 @@ def main() -> None:
     root = Path.cwd()
     path = options.report and root / options.report
     try:
-        _watch.start(options.policy, options.waive, root)
+        modes = state.Modes.of(options.verify, options.provoke, options.provoke_torch, options.dump)
+        _watch.start(options.policy, options.waive, root, modes)
         if path:
             _watch.claim(path)
     except Error as error:

@@ -9,7 +9,8 @@ import pytest
 
 from . import _core
 from ._errors import Error
-from ._watch import children, journal, text
+from ._modes import start as _modes
+from ._watch import children, journal, state, text
 from ._watch import start as _watch
 
 
@@ -27,6 +28,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=[],
         metavar="KERNEL:ARGUMENT",
         help=_watch.WAIVE_HELP,
+    )
+    group.addoption("--strideguard-verify", action="store_true", help=_watch.VERIFY_HELP)
+    group.addoption("--strideguard-dump", type=Path, metavar="FOLDER", help=_watch.DUMP_HELP)
+    group.addoption("--strideguard-provoke", action="store_true", help=_watch.PROVOKE_HELP)
+    group.addoption(
+        "--strideguard-provoke-torch", action="store_true", help=_watch.PROVOKE_TORCH_HELP
     )
     group.addoption("--strideguard-report", type=Path, metavar="FILE", help=_watch.REPORT_HELP)
     group.addoption(
@@ -52,7 +59,13 @@ class _Watcher:
             self._path = config.invocation_params.dir / options.strideguard_report
             _watch.claim(self._path)
         children.start_family()
-        _watch.start(options.strideguard_policy, options.strideguard_waive, config.rootpath)
+        modes = state.Modes.of(
+            options.strideguard_verify,
+            options.strideguard_provoke,
+            options.strideguard_provoke_torch,
+            options.strideguard_dump,
+        )
+        _watch.start(options.strideguard_policy, options.strideguard_waive, config.rootpath, modes)
         _core.prepare_to_fail_at_exit()
         self._failures_at_start = self._failures_seen = _core.failures()
         self._failed: Counter[Any] = Counter()  # By kernel, in this family.
@@ -79,6 +92,8 @@ class _Watcher:
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         """A test that has failed by itself keeps its own error. One that skips does not."""
         report = (yield).get_result()
+        if report.when == "call":
+            _modes.settle()
         if report.when != "setup" and (findings := self._new_findings()) and not report.failed:
             report.outcome = "failed"
             report.longrepr = f"strideguard flagged a launch:\n{findings}"

@@ -25,7 +25,7 @@ set(architectures 80 90 120)
 set(kernels_ir ${CMAKE_CURRENT_BINARY_DIR}/kernels.ll)
 
 strideguard_add_test(ir_test
-  SOURCES inference_test.cpp judge_test.cpp repair_test.cpp summary_test.cpp
+  SOURCES inference_test.cpp judge_test.cpp repair_test.cpp replay_test.cpp summary_test.cpp
     descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp ptx_test.cpp threads_test.cpp
   LIBRARIES strideguard::ir strideguard::formats)
 strideguard_compile_ir(ir_test kernels.ll -fno-unroll-loops -fno-discard-value-names -gline-tables-only)
@@ -36,7 +36,7 @@ if(STRIDEGUARD_HAS_CUDA)
   foreach(architecture IN LISTS architectures)
     set(ptx kernels.${architecture}.ptx)
     strideguard_compile_cuda(ir_test kernels.cu ${ptx} -ptx -lineinfo -rdc=true -arch=sm_${architecture})
-    add_test(NAME Ptx.Verdicts/${architecture} COMMAND ir_test --gtest_filter=Judge.*:Repair.*)
+    add_test(NAME Ptx.Verdicts/${architecture} COMMAND ir_test --gtest_filter=Judge.*:Repair.*:Replay.*)
     set_tests_properties(Ptx.Verdicts/${architecture} PROPERTIES
       ENVIRONMENT KERNELS_PTX=${CMAKE_CURRENT_BINARY_DIR}/${ptx})
   endforeach()

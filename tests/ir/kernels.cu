@@ -18,6 +18,25 @@ __global__ void add(const float* x, const float* y, float* out, int n) {
   if (i < n) out[i] = x[i] + y[i];
 }
 
+__global__ void pick_label(const float* logits, const long* labels, float* out, int cols,
+                           long ignored) {
+  const long label = labels[block_index()];
+  if (label != ignored) out[block_index()] = logits[block_index() * cols + label];
+}
+
+__global__ void take_rows(const float* table, const int* ids, float* out, int cols) {
+  for (int col = lane_index(); col < cols; col += static_cast<int>(blockDim.x))
+    out[block_index() * cols + col] = table[ids[block_index()] * cols + col];
+}
+
+__global__ void sum_segments(const float* x, const int* order, const int* starts, float* out) {
+  float sum = 0;
+  for (int i = starts[block_index()]; i < starts[block_index() + 1]; ++i) sum += x[order[i]];
+  out[block_index()] = sum;
+}
+
+__global__ void next_in_place(int* ids) { ids[ids[block_index()]] = 0; }
+
 __global__ void unmasked_copy(const float* x, float* out) {
   out[thread_index()] = x[thread_index()];
 }

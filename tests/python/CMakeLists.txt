@@ -22,6 +22,12 @@ add_test(NAME Python.WholePrograms COMMAND ${pytest} ${watching})
 set_tests_properties(Python.WholePrograms PROPERTIES COST 300 ENVIRONMENT
   "${path};CXX=${CMAKE_CXX_COMPILER};CUDACXX=${CMAKE_CUDA_COMPILER};LINKED_LAUNCHER=$<TARGET_FILE:linked_launcher>")
 
+# These repeat the calls of such programs.
+add_test(NAME Python.Modes COMMAND ${pytest}
+  ${CMAKE_CURRENT_SOURCE_DIR}/test_watch_provoke.py ${CMAKE_CURRENT_SOURCE_DIR}/test_watch_verify.py)
+set_tests_properties(Python.Modes PROPERTIES COST 250 ENVIRONMENT
+  "${path};CXX=${CMAKE_CXX_COMPILER};CUDACXX=${CMAKE_CUDA_COMPILER};STRIDE_AUDIT=$<TARGET_FILE:stride-audit>")
+
 add_test(NAME Python.Wheel COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/tests/package)
 set_tests_properties(Python.Wheel PROPERTIES TIMEOUT 3000 COST 150
   ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}")

@@ -241,3 +241,28 @@ def test_hard_inputs_have_the_condition_number_asked_for():
     assert testing.condition_numbers(testing.exact_dot(x, y)) == pytest.approx([condition])
     terms = testing.ill_conditioned_sum(200, 1e3, torch.bfloat16).double()
     assert (terms.abs().sum() / terms.sum()).item() == pytest.approx(1e3, rel=0.05)
+
+
+def test_a_scratch_argument_is_neither_varied_nor_compared():
+    def with_workspace(x, workspace):
+        workspace.view(-1)[:2] = x.stride(0)
+        return x * 2
+
+    x, workspace = randn(6, 8), randn(4, 4)
+    assert "argument 0 (x) transposed" in named_faults(with_workspace, x, workspace)
+    for mark in ("workspace", [1], workspace):
+        assert_layout_invariant(with_workspace, x, workspace, scratch=mark)
+    with pytest.raises(sg.InvalidArgument, match="'space', which is none of the arguments"):
+        assert_layout_invariant(with_workspace, x, workspace, scratch="space")
+
+
+def test_layouts_can_be_chosen():
+    def memory_order(x):
+        return x.as_strided([x.numel()], [1]).clone()
+
+    x, chosen = randn(2, 3, 4, 5), ["channels-last", "sliced along axis -2"]
+    assert sorted(named_faults(memory_order, x, layouts=chosen)) == [
+        f"argument 0 (x) {each}" for each in chosen
+    ]
+    with pytest.raises(sg.InvalidArgument, match="no layout is called 'sliced'"):
+        assert_layout_invariant(memory_order, x, layouts=["sliced"])

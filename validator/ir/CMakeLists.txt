@@ -1,6 +1,7 @@
 # The judge: verdicts on launches, from a kernel's summary. It sees no header of LLVM's.
 strideguard_add_private_library(judge
   src/checks/elementwise.cpp
+  src/checks/indices.cpp
   src/checks/layout.cpp
   src/checks/layout_text.cpp
   src/checks/narrow_index.cpp
@@ -24,7 +25,9 @@ strideguard_add_private_library(judge
   src/repair/walks.cpp
   src/summary/expression.cpp
   src/summary/parameters.cpp
+  src/witness/contents.cpp
   src/witness/evaluate.cpp
+  src/witness/ranges.cpp
   src/witness/search.cpp)
 target_include_directories(strideguard_judge PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(strideguard_judge PUBLIC strideguard::validator)
@@ -57,6 +60,7 @@ target_sources(strideguard_ir PRIVATE
   src/read/llvm/fields.cpp
   src/read/llvm/inline_ptx.cpp
   src/read/llvm/linearity.cpp
+  src/read/llvm/loads.cpp
   src/read/llvm/loops.cpp
   src/read/llvm/memory.cpp
   src/read/llvm/moves.cpp

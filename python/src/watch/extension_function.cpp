@@ -4,6 +4,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "extension_call.hpp"
+#include "observer.hpp"
 #include "seen_launch.hpp"
 
 // A function of an extension, wrapped so that its launches know their call. The wrapper also turns
@@ -20,11 +21,21 @@ nb::object of_extensions(const char* module, const char* name) {
 
 class ExtensionFunction {
  public:
-  ExtensionFunction(nb::object function, std::vector<std::string> names)
-      : function_(std::move(function)), names_(std::move(names)) {}
+  /// `public_form` is what a program calls: the function of pybind11's, or the operator's name.
+  ExtensionFunction(nb::object function, std::vector<std::string> names, nb::object public_form)
+      : function_(std::move(function)),
+        names_(std::move(names)),
+        public_form_(std::move(public_form)) {}
 
   /// `kwargs` may be null.
   nb::object call(nb::handle args, nb::handle kwargs) {
+    if (!can_observe()) return call_under_policy(args, kwargs);
+    if (is_in_trial) return attempt(args, kwargs, false);
+    return observe_call(nb::cast(this, nb::rv_policy::reference), args,
+                        kwargs.is_valid() ? nb::borrow(kwargs) : nb::dict());
+  }
+
+  nb::object call_under_policy(nb::handle args, nb::handle kwargs) {
     if (!watch_has_policy() || !may_need_copies(args, kwargs)) return attempt(args, kwargs, false);
     return of_extensions("repair", "call")(nb::cast(this, nb::rv_policy::reference), args,
                                            kwargs.is_valid() ? nb::borrow(kwargs) : nb::dict());
@@ -50,6 +61,7 @@ class ExtensionFunction {
   }
 
   const std::vector<std::string>& names() const { return names_; }
+  const nb::object& public_form() const { return public_form_; }
 
  private:
   template <class Visit>
@@ -98,6 +110,7 @@ class ExtensionFunction {
 
   nb::object function_;
   std::vector<std::string> names_;
+  nb::object public_form_;
 };
 
 /// By the object that pybind11 gives each function as its `self`. They are never destroyed.
@@ -141,7 +154,7 @@ void wrap_in_place(nb::handle function, const std::vector<std::string>& names) {
   nb::object original =
       nb::steal(PyCFunction_NewEx(new PyMethodDef(method), object->m_self, object->m_module));
   if (!original.is_valid()) throw nb::python_error();
-  pybind11_functions().try_emplace(object->m_self, std::move(original), names);
+  pybind11_functions().try_emplace(object->m_self, std::move(original), names, nb::borrow(function));
   method.ml_meth =
       reinterpret_cast<PyCFunction>(takes_vector ? reinterpret_cast<void*>(call_with_vector)
                                                  : reinterpret_cast<void*>(call_with_tuple));
@@ -161,7 +174,9 @@ void bind_extension_function(nb::module_& module) {
       .def("settle", [](const Stop& self, bool is_repaired) { self.settle(is_repaired); });
   nb::class_<ExtensionFunction>(module, "ExtensionFunction")
       .def_prop_ro("names", &ExtensionFunction::names)
-      .def(nb::init<nb::object, std::vector<std::string>>())
+      .def(nb::init<nb::object, std::vector<std::string>, nb::object>())
+      .def_prop_ro("public_form", &ExtensionFunction::public_form)
+      .def("call_under_policy", &ExtensionFunction::call_under_policy)
       .def("__call__", [](ExtensionFunction& self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.call(args, kwargs); })
       .def("attempt",

@@ -36,7 +36,7 @@ struct RuntimeLaunch {
   static int call(Signature* real, const void* from, const void* kernel, Dim3 grid, Dim3 block,
                   void** parameters, std::size_t shared_bytes, void* stream) {
     if (!admit({kernel, grid, block, parameters, from, address_of(real)})) return launched;
-    return real(kernel, grid, block, parameters, shared_bytes, stream);
+    return note_launched(real(kernel, grid, block, parameters, shared_bytes, stream));
   }
 };
 
@@ -47,7 +47,7 @@ struct RuntimeLaunchEx {
     if (shape != nullptr &&
         !admit({kernel, shape->grid, shape->block, parameters, from, address_of(real)}))
       return launched;
-    return real(shape, kernel, parameters);
+    return note_launched(real(shape, kernel, parameters));
   }
 };
 
@@ -60,8 +60,7 @@ struct DriverLaunch {
                   unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
                   unsigned shared_bytes, void* stream, void** parameters, Extra... extra) {
     if (!admit({kernel, {grid_x, grid_y, grid_z}, {x, y, z}, parameters, from})) return launched;
-    return real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters,
-                extra...);
+    return note_launched(real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters, extra...));
   }
 };
 
@@ -71,7 +70,7 @@ struct DriverLaunchEx {
                   void** parameters, void** extra) {
     if (shape != nullptr && !admit({kernel, shape->grid, shape->block, parameters, from}))
       return launched;
-    return real(shape, kernel, parameters, extra);
+    return note_launched(real(shape, kernel, parameters, extra));
   }
 };
 

@@ -13,7 +13,7 @@
 #include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 
-#include "../binding.hpp"
+#include "observer.hpp"
 
 namespace strideguard::python {
 namespace {
@@ -133,7 +133,13 @@ Row::Row(const std::string& kernel, const PythonLine& defined_at, const std::str
 }
 
 void Row::add(Count count, std::int64_t amount) const {
+  if (has_observer() && is_in_trial) return;
   journal->rows[index_][static_cast<std::size_t>(count)] += amount;
+}
+
+void Row::count_failure() const {
+  add(Count::failed);
+  ++journal->failures;
 }
 
 void Row::note(const std::string& text) const {
@@ -141,6 +147,7 @@ void Row::note(const std::string& text) const {
 }
 
 void Row::record(const Launch& launch, const std::function<PythonLine()>& caller) const {
+  if (has_observer() && is_in_trial) return;
   const Count count = count_of(launch);
   add(count);
   if (launch.fate == Fate::ran && count < Count::safe) {
@@ -149,10 +156,7 @@ void Row::record(const Launch& launch, const std::function<PythonLine()>& caller
   }
   if (launch.fate != Fate::ran)
     add(launch.fate == Fate::refused ? Count::refused : Count::repaired);
-  if (count < Count::waived && launch.fate != Fate::repaired) {
-    add(Count::failed);
-    ++journal->failures;
-  }
+  if (count < Count::waived && launch.fate != Fate::repaired) count_failure();
   if (launch.decision == nullptr) return;
   if (count > Count::waived) {
     if (launch.decision->reported_at == 0 && launch.decision->reported_at.exchange(1) == 0)
@@ -220,12 +224,14 @@ void bind_journal(nb::module_& module) {
               const std::string& reason) { new (self) Row(kernel, {file.c_str(), line}, reason); })
       .def("add", &Row::add)
       .def("note", &Row::note)
+      .def_prop_ro("index", &Row::index)
+      .def("count_failure", &Row::count_failure)
       .def("count_unjudged", [](const Row& self) { self.record({}); });
   module.attr("JOURNAL_BYTES") = sizeof(Journal);
   module.def("has_journal", has_journal);
   module.def("open_journal", open_journal);
   module.def("read_journal", read_journal);
-  module.def("write_event", [](std::string_view event) { write_once(Json::parse(event)); });
+  module.def("write_event", [](std::string_view event) { return write_once(Json::parse(event)); });
   module.def("failures", [] { return journal->failures.load(); });
   module.def("set_family", [](const std::string& family) { writer->family = family; });
   module.def("prepare_to_fail_at_exit", prepare_to_fail_at_exit);

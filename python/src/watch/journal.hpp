@@ -50,6 +50,9 @@ class Row {
   Row(const std::string& kernel, const PythonLine& defined_at, const std::string& reason);
 
   void add(Count count, std::int64_t amount = 1) const;
+  /// Counts a finding that fails the run.
+  void count_failure() const;
+  std::int64_t index() const { return index_; }
 
   struct Launch {
     const detail::Decision* decision = nullptr;

@@ -14,6 +14,7 @@
 #include "driver.hpp"
 #include "extension_call.hpp"
 #include "imports.hpp"
+#include "observer.hpp"
 
 namespace strideguard::python {
 namespace {
@@ -108,9 +109,34 @@ bool can_copies_mend(const Finding& finding) {
   return finding.repairable && finding.rule != Rule::self_overlap && finding.rule != Rule::aliasing;
 }
 
+/// A launch that has been judged.
+struct Judgement {
+  ForeignKernel::Judged judged{.doubt = Doubt::no_tensors};
+  const Row* row = nullptr;
+};
+
+/// The kernel's mutex must be held.
+Judgement judge(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall& call,
+                const ForeignKernel::Inspection* inspection) {
+  Judgement result;
+  try {
+    if (kernel.code && launch.parameters != nullptr) {
+      result.judged =
+          kernel.code->judge(launch.grid, launch.block, launch.parameters, call, inspection);
+    }
+  } catch (const std::exception& error) {  // It is no error of the program's.
+    result.judged.doubt = Doubt::none;
+    kernel.row_for(Doubt::none).note(detail::concat("undecided: ", error.what(), "."));
+  }
+  call.end_launch();
+  result.row = &kernel.row_for(result.judged.doubt);
+  return result;
+}
+
 /// Applies the policy to a launch that has findings.
 bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, const Row& row,
-                   const ForeignKernel::Judged& judged, ExtensionCall& call) {
+                   const ForeignKernel::Judged& judged, ExtensionCall& call,
+                   std::optional<Policy> forced) {
   const std::vector<Finding>& findings = judged.decision->findings;
   const PythonLine line = python_line();
   const auto record = [&row, judged, line](Fate fate) {
@@ -118,7 +144,9 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
                [&] { return PythonLine(line); });
   };
   // A thread that Python does not know gets no policy. Nothing there would catch an exception.
-  const Policy policy = has_policy ? python_policy().value_or(Policy::off) : Policy::off;
+  const Policy policy = forced       ? *forced
+                        : has_policy ? python_policy().value_or(Policy::off)
+                                     : Policy::off;
   const bool may_throw = kernel.calls_torch && seen_launch.runtime != nullptr;
   if ((policy != Policy::refuse && policy != Policy::copy) || !(may_throw || call.is_real())) {
     record(Fate::ran);
@@ -137,6 +165,56 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
   return false;
 }
 
+bool admit_judged(const SeenLaunch& launch, const SeenKernel& kernel, const Judgement& judgement,
+                  ExtensionCall& call, std::optional<Policy> forced) {
+  const auto& [judged, row] = judgement;
+  const detail::Decision* decision = judged.decision.get();
+  if (decision != nullptr && !decision->findings.empty())
+    return admit_flagged(launch, kernel, *row, judged, call, forced);
+  const bool is_proved = judged.doubt == Doubt::none && decision != nullptr &&
+                         decision->verdicts.worst == Verdict::safe;
+  row->record({.decision = decision,
+               .if_no_findings = is_proved ? Count::safe : Count::undecided,
+               .code_serial = judged.code_serial},
+              python_line);
+  return true;
+}
+
+/// What the observer has asked to have called once this thread's launch is made.
+thread_local PyObject* after_launch = nullptr;
+
+/// An error of the observer's cannot pass through the extension, so it is only printed.
+bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall& call) {
+  const nb::gil_scoped_acquire python_lock;
+  std::unique_lock lock(kernel.mutex, std::defer_lock);
+  {
+    const nb::gil_scoped_release its_holder_may_run;
+    lock.lock();
+  }
+  nb::tuple described = describe_blind_launch(kernel.name, kernel.library);
+  const ForeignKernel::Inspection inspection{
+      observers_reader(), [&](const detail::Launch& own, const ForeignKernel::Judged& judged) {
+        described = describe_launch(own, judged.decision.get(),
+                                    {.is_readable = judged.doubt == Doubt::none && kernel.code->sees_every_access() && std::ranges::count(own.call.arguments, Argument::Kind::opaque, &Argument::kind) == 0,
+                                     .file = kernel.library,
+                                     .symbol = kernel.symbol});
+      }};
+  const Judgement judgement = judge(launch, kernel, call, &inspection);
+  lock.unlock();
+  // The program's own launch is reported first, since the observer may take long.
+  if (!is_in_trial && !admit_judged(launch, kernel, judgement, call, {})) return false;
+  nb::object answer;
+  try {
+    answer = show_launch(described, *judgement.row);
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("strideguard");
+    return true;
+  }
+  if (answer.ptr() == Py_False) return admit_judged(launch, kernel, judgement, call, Policy::refuse);
+  after_launch = answer.release().ptr();
+  return true;
+}
+
 }  // namespace
 
 bool admit(const SeenLaunch& launch) {
@@ -149,29 +227,22 @@ bool admit(const SeenLaunch& launch) {
   SeenKernel& kernel = kernel_of(launch);
   // Outside a call, a library that does not use PyTorch cannot have taken any tensor's address.
   if (!call.is_real() && !kernel.calls_torch) call.end_launch();
+  if (can_observe()) return admit_observed(launch, kernel, call);
   std::unique_lock lock(kernel.mutex);
-  ForeignKernel::Judged judged{.doubt = Doubt::no_tensors};
-  try {
-    if (kernel.code && launch.parameters != nullptr)
-      judged = kernel.code->judge(launch.grid, launch.block, launch.parameters, call);
-  } catch (const std::exception& error) {  // It is no error of the program's.
-    judged.doubt = Doubt::none;
-    kernel.row_for(Doubt::none).note(detail::concat("undecided: ", error.what(), "."));
-  }
-  call.end_launch();
-  const Row& row = kernel.row_for(judged.doubt);
+  const Judgement judgement = judge(launch, kernel, call, nullptr);
   lock.unlock();
+  return admit_judged(launch, kernel, judgement, call, {});
+}
 
-  const detail::Decision* decision = judged.decision.get();
-  if (decision != nullptr && !decision->findings.empty())
-    return admit_flagged(launch, kernel, row, judged, call);
-  const bool is_proved = judged.doubt == Doubt::none && decision != nullptr &&
-                         decision->verdicts.worst == Verdict::safe;
-  row.record({.decision = decision,
-              .if_no_findings = is_proved ? Count::safe : Count::undecided,
-              .code_serial = judged.code_serial},
-             python_line);
-  return true;
+int note_launched(int result) {
+  if (!has_observer() || after_launch == nullptr) return result;
+  const nb::gil_scoped_acquire python_lock;
+  try {
+    call_after_launch(nb::steal(std::exchange(after_launch, nullptr)));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("strideguard");
+  }
+  return result;
 }
 
 void set_watch_settings(bool with_policy, Waivers waivers) {

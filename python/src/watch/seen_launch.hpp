@@ -24,6 +24,8 @@ struct SeenLaunch {
 /// extension, which expects exceptions. Otherwise it is left out, with those that follow it in the
 /// same call, and the call raises the refusal when it returns.
 bool admit(const SeenLaunch& launch);
+/// Follows each launch that was admitted, and passes on CUDA's result.
+int note_launched(int result);
 
 /// Each has a glob for a kernel's name, and one for an argument's.
 using Waivers = std::vector<std::pair<std::string, std::string>>;

@@ -21,9 +21,9 @@ def _waiting_for_backward() -> list[FrameType]:
     return [each for each, _ in traceback.walk_stack(waiting[0])] if len(waiting) == 1 else []
 
 
-def callers_frame() -> FrameType:
+def callers_frame(start: FrameType | None = None) -> FrameType:
     """The innermost frame of the user's, or failing that, the outermost frame."""
-    frame = sys._getframe(1)
+    frame = start or sys._getframe(1)
     while not _is_users(frame) and frame.f_back is not None:
         frame = frame.f_back
     if not _is_users(frame):
@@ -31,6 +31,6 @@ def callers_frame() -> FrameType:
     return frame
 
 
-def callers_line() -> tuple[str, int]:
-    frame = callers_frame()
+def callers_line(start: FrameType | None = None) -> tuple[str, int]:
+    frame = callers_frame(start)
     return frame.f_code.co_filename, frame.f_lineno or 0

@@ -45,6 +45,8 @@ class _Block:
 
 
 _UNSET = Settings()
+# Those of a kernel that has no guard of its own. A trial is of the code as it is, with no policy.
+OF_WATCH = Settings()
 of_program: str | None = None  # From --policy. It takes the place of STRIDEGUARD_POLICY.
 traced = _Traced()
 _blocks: ContextVar[tuple[_Block, ...]] = ContextVar("strideguard_blocks", default=())
@@ -134,6 +136,8 @@ def follow_backward_passes() -> None:
 
 def current(nearest: Settings = _UNSET) -> tuple[str | None, int | None]:
     """Each setting comes from `nearest`, or else from the innermost block that gives it."""
+    if nearest is OF_WATCH and _core.is_in_trial():
+        return "off", None
     blocks: list[tuple[str | None, int | None]] = [*traced.blocks]
     for block in _blocks.get():
         blocks.append(block.settings)
@@ -145,4 +149,4 @@ def current(nearest: Settings = _UNSET) -> tuple[str | None, int | None]:
     for outer_name, outer_limit in blocks:
         name = outer_name if name is None else name
         limit = outer_limit if limit is None else limit
-    return name or of_program, limit
+    return name or (None if _core.is_in_trial() else of_program), limit

@@ -11,7 +11,7 @@ from .._watch import state
 
 def settings() -> policy.Settings:
     """For the source of such launches. With no policy they are only reported."""
-    return policy.Settings(None if policy.of_program else "off")
+    return policy.OF_WATCH if policy.of_program else policy.Settings("off")
 
 
 class Described(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .. import _core
+from .declarations import guard_for
 from .journal import OUTCOMES, Report
 from .state import Waiver
 
@@ -17,7 +18,8 @@ def _findings(report: Report) -> Iterator[Json]:
     for record in report.kernels.values():
         for each, text in record.sightings.items():
             if each.is_error:
-                yield {"kernel": record.name, **each._asdict(), "message": text}
+                details = record.details.get(each, {})
+                yield {"kernel": record.name, **each._asdict(), "message": text, **details}
 
 
 def _unjudged(report: Report) -> Iterator[Json]:
@@ -27,6 +29,8 @@ def _unjudged(report: Report) -> Iterator[Json]:
             yield {"kernel": record.name, "launches": count, "reason": reason, "file": file}
     for name, reason in report.unwatched.items():
         yield {"kernel": name, "launches": 0, "reason": reason, "file": name}
+    for name, reason in report.untried.items():
+        yield {"kernel": name, "launches": 0, "reason": f"it was not called again: {reason}", "file": ""}
 
 
 def as_json(report: Report, unused: Sequence[Waiver]) -> Json:
@@ -46,6 +50,12 @@ def as_json(report: Report, unused: Sequence[Waiver]) -> Json:
                 "launches": {each: record.counts[each] for each in OUTCOMES},
             }
             for record in report.kernels.values()
+            if any(record.counts[each] for each in OUTCOMES)
+        ],
+        "provoked": [
+            {"function": record.name, "layouts": record.trials, "guard": guard_for(record)}
+            for record in report.kernels.values()
+            if record.trials
         ],
         "faults": report.faults,
     }

@@ -42,6 +42,10 @@ class KernelRecord:
     counts: Counter[str] = field(default_factory=Counter)  # By outcome, and by the other cells.
     unjudged: Counter[str] = field(default_factory=Counter)  # By reason.
     sightings: dict[Sighting, str] = field(default_factory=dict)  # With the text of each.
+    details: dict[Sighting, dict[str, Any]] = field(default_factory=dict)  # Of those of the modes.
+    trials: int = 0  # The variants that --provoke has tried, if this is a function.
+    # For each of its arguments: the layouts that it has always handled, and if it needs alignment.
+    handled: dict[str, tuple[list[str], bool]] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     # For each compiled kernel and pointer: its worst verdict, and whether loaded values move it.
     pointers: dict[tuple[int, str], tuple[str, bool]] = field(default_factory=dict)
@@ -52,6 +56,7 @@ class KernelRecord:
 class Report:
     kernels: dict[tuple[str, Line], KernelRecord] = field(default_factory=dict)
     unwatched: dict[str, str] = field(default_factory=dict)  # Libraries and programs, with why.
+    untried: dict[str, str] = field(default_factory=dict)  # Functions, with why.
     faults: list[str] = field(default_factory=list)
 
     def counts(self) -> Counter[str]:
@@ -86,6 +91,14 @@ def _add_detail(record: KernelRecord, event: dict[str, Any]) -> None:
     elif event["event"] == "finding":
         sighting = Sighting(*(event[each] for each in Sighting._fields))
         record.sightings.setdefault(sighting, f"{event['subject']}: {event['message']}")
+        if "details" in event:
+            record.details.setdefault(sighting, event["details"])
+    elif event["event"] == "provoked":
+        record.trials += event["trials"]
+        for argument, new in event["handled"].items():
+            layouts, is_aligned = record.handled.get(argument, (new["layouts"], False))
+            common = [each for each in layouts if each in new["layouts"]]
+            record.handled[argument] = (common, is_aligned or new["is_aligned"])
     else:
         key, verdict = (event["code"], event["argument"]), event["verdict"]
         worst = max(verdict, record.pointers.get(key, (verdict,))[0], key=VERDICTS.index)
@@ -103,6 +116,8 @@ def report_of(snapshots: Iterable[Snapshot], family: str | None = None) -> Repor
                     records[event["row"]] = _add_row(report, event, rows[event["row"]])
             elif event["event"] == "unwatched":
                 report.unwatched[event["name"]] = event["reason"]
+            elif event["event"] == "untried":
+                report.untried[event["name"]] = event["reason"]
             elif event["event"] == "fault":
                 report.faults.append(event["error"])
             elif event["row"] in records:

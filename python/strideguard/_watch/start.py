@@ -13,6 +13,7 @@ from typing import Any
 from .. import _core, _startup
 from .._errors import Error, InvalidArgument
 from .._guard import policy as blocks
+from .._modes import start as _modes
 from .._sources.extensions import libraries
 from . import children, files, journal, state, text, waivers
 from .importing import after_import
@@ -23,6 +24,10 @@ POLICY_HELP = (
 )
 WAIVE_HELP = "let one argument's findings through; both names may be globs, and it may be repeated"
 REPORT_HELP = "also write the report there: as SARIF if the name ends in .sarif, and else as JSON"
+VERIFY_HELP = "read indices and values, and repeat strided calls; this waits for the GPU"
+PROVOKE_HELP = "call each function that launches kernels again, with its tensors in other layouts"
+PROVOKE_TORCH_HELP = "provoke PyTorch's own functions too"
+DUMP_HELP = "verify, and save each launch that makes a NaN or leaves an output unwritten there"
 
 # A module of the program's, and the module and function of ours that is then called with it.
 _PATCHES = (
@@ -45,17 +50,20 @@ def _patch_everything() -> None:
         after_import(theirs, functools.partial(_patch, ours, function))
 
 
-def _apply(policy: str | None, waived: Sequence[state.Waiver]) -> None:
+def _apply(policy: str | None, waived: Sequence[state.Waiver], modes: state.Modes) -> None:
+    state.modes = state.Modes._make(new or old for new, old in zip(modes, state.modes, strict=True))
     blocks.of_program = policy or blocks.of_program
-    state.judges_first = blocks.of_program is not None
+    state.judges_first = blocks.of_program is not None or state.modes.are_on
     state.waivers = list(dict.fromkeys([*state.waivers, *waived]))
     _core.set_watch_settings(blocks.of_program is not None, state.waivers)
     children.pass_on(blocks.of_program)
     _patch_everything()
+    if state.modes.are_on:
+        _modes.start()
 
 
-def start(policy: str | None, waived: Sequence[str], project: Path) -> None:
-    """If the process is being watched already, the policy and the waivers are added."""
+def start(policy: str | None, waived: Sequence[str], project: Path, modes: state.Modes) -> None:
+    """If the process is being watched already, the policy, the waivers and the modes are added."""
     if not _core.can_read_ir():
         raise Error("this strideguard was built without LLVM 22, and cannot read a kernel's IR")
     all_waivers = [*map(waivers.parse, waived), *waivers.of_project(project)]
@@ -63,12 +71,13 @@ def start(policy: str | None, waived: Sequence[str], project: Path) -> None:
         policy = _core.default_policy()
     if not _core.has_journal():
         children.create_journal()
-    _apply(policy, all_waivers)
+    _apply(policy, all_waivers, modes)
 
 
 def start_in_child(inherited: dict[str, Any]) -> None:
     children.join_journal(inherited)
-    _apply(inherited["policy"], [state.Waiver(*each) for each in inherited["waivers"]])
+    waived = [state.Waiver(*each) for each in inherited["waivers"]]
+    _apply(inherited["policy"], waived, state.Modes(*inherited["modes"]))
     atexit.register(last_look)
     _startup.forget_rivals_of_program()
 
@@ -76,6 +85,7 @@ def start_in_child(inherited: dict[str, Any]) -> None:
 def last_look() -> None:
     """Adds to the journal what can be known only at a process's end."""
     libraries.note_unwatched()
+    _modes.finish()
     if fault := _core.find_device_fault():
         state.write_event("fault", error=fault)
 

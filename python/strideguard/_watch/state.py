@@ -27,6 +27,27 @@ class Waiver(NamedTuple):
         )
 
 
+class Modes(NamedTuple):
+    """The checks that repeat calls or wait for the GPU, and so run only when they are asked for."""
+
+    verifies: bool = False
+    provokes: bool = False
+    provokes_torch: bool = False
+    dumps: str | None = None  # The folder for the launches that --verify names.
+    is_worker: bool = False  # This process only makes another's trials.
+
+    @classmethod
+    def of(cls, verifies: bool, provokes: bool, with_torch: bool, dumps: object) -> "Modes":
+        """From the options, some of which imply another."""
+        folder = None if dumps is None else os.path.abspath(str(dumps))
+        return cls(verifies or folder is not None, provokes or with_torch, with_torch, folder)
+
+    @property
+    def are_on(self) -> bool:
+        return self.verifies or self.provokes or self.is_worker
+
+
+modes = Modes()
 waivers: Sequence[Waiver] = ()
 # Whether a launch is judged before it is made. If it is only to be reported, that comes after.
 judges_first = False

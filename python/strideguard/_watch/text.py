@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .. import _core
+from .declarations import guard_for
 from .journal import OUTCOMES, VERDICTS, KernelRecord, Report, Sighting
 from .state import Line, Waiver
 
@@ -40,7 +41,7 @@ def _counts_text(counts: Counter[str]) -> str:
     return ", ".join(parts)
 
 
-def _indented(text: str) -> list[str]:
+def indented(text: str) -> list[str]:
     return textwrap.wrap(
         _core.printable(text),
         100,
@@ -49,6 +50,10 @@ def _indented(text: str) -> list[str]:
         break_on_hyphens=False,
         break_long_words=False,
     )
+
+
+def _has_launches(record: KernelRecord) -> bool:
+    return any(record.counts[each] for each in OUTCOMES)
 
 
 def _errors(record: KernelRecord) -> Iterator[str]:
@@ -62,8 +67,12 @@ def _errors(record: KernelRecord) -> Iterator[str]:
         text = record.sightings[group[0]]
         rule = "" if f": {kind.verdict}" in text else f" ({kind.rule})"
         note = " It is waived." if kind.waived else " It was repaired." if kind.repaired else ""
-        place = f" Launched at {', '.join(lines[:_MAX_LINES])}." if lines else ""
-        yield f"{kind.argument}{rule} {text}{note}{place}".strip()
+        verb = "Launched" if _has_launches(record) else "Called"
+        place = f" {verb} at {', '.join(lines[:_MAX_LINES])}." if lines else ""
+        yield from indented(f"{kind.argument}{rule} {text}{note}{place}".strip())
+        if (code := record.details.get(group[0], {}).get("reproduce")) and not kind.waived:
+            yield "    To reproduce it:"
+            yield from (f"      {line}" for line in code)
 
 
 def _doubts(record: KernelRecord) -> Iterator[str]:
@@ -77,15 +86,18 @@ def _doubts(record: KernelRecord) -> Iterator[str]:
 
 
 def error_lines(record: KernelRecord) -> Iterator[str]:
-    yield f"{_title(record)}: {_counts_text(record.counts)}"
-    for error in _errors(record):
-        yield from _indented(error)
+    tried = [f"{record.trials:,} layouts tried"] * bool(record.trials)
+    counts = ", ".join(filter(None, [_counts_text(record.counts), *tried]))
+    yield f"{_title(record)}{': ' * bool(counts)}{counts}"
+    yield from _errors(record)
+    if guard := guard_for(record):
+        yield f"  {guard}"
 
 
 def _kernel_lines(record: KernelRecord) -> Iterator[str]:
     yield from error_lines(record)
     for doubt in _doubts(record):
-        yield from _indented(doubt)
+        yield from indented(doubt)
 
 
 def _treatments(record: KernelRecord) -> Iterator[str]:
@@ -121,16 +133,36 @@ def _unjudged_lines(report: Report) -> Iterator[str]:
         names = [f"{_short(name)} ({count:,})" for name, count in counts.most_common(_MAX_NAMES)]
         names += [f"and {len(counts) - _MAX_NAMES} more"] * (len(counts) > _MAX_NAMES)
         origin = f" from {_line_text(place)}" if place[0] else ""
-        yield from _indented(
+        yield from indented(
             f"{', '.join(names)}: {_launches(counts.total())}{origin}, since {reason}."
         )
     for reason in dict.fromkeys(report.unwatched.values()):
         paths = (name for name, each in report.unwatched.items() if each == reason)
-        yield from _indented(f"{', '.join(map(_tail, paths))}: {reason}.")
+        yield from indented(f"{', '.join(map(_tail, paths))}: {reason}.")
+
+
+def _untried_lines(report: Report) -> Iterator[str]:
+    if report.untried:
+        yield "Not called again:"
+    for reason in dict.fromkeys(report.untried.values()):
+        names = (name for name, each in report.untried.items() if each == reason)
+        yield from indented(f"{', '.join(names)}, since {reason}.")
+
+
+def _modes_text(report: Report) -> str:
+    """The end of the summary, for what --provoke and --verify have done."""
+    records = report.kernels.values()
+    trials = [each.trials for each in records if each.trials]
+    found = sum(not each.waived for record in records for each in record.details)
+    text = f"; {len(trials):,} provoked, in {sum(trials):,} layouts" if trials else ""
+    return text + (f"; {found:,} wrong result{'s' * (found != 1)}" if found else "")
 
 
 def _badness(record: KernelRecord) -> tuple[int, str]:
-    return -min(i for i, each in enumerate(OUTCOMES) if record.counts[each]), record.name
+    if any(not each.waived for each in record.details):
+        return 0, record.name
+    ranks = (i for i, each in enumerate(OUTCOMES) if record.counts[each])
+    return -min(ranks, default=len(OUTCOMES)), record.name
 
 
 def text_of(report: Report, unused: Sequence[Waiver]) -> str:
@@ -139,6 +171,8 @@ def text_of(report: Report, unused: Sequence[Waiver]) -> str:
         record
         for record in report.kernels.values()
         if any(record.counts[each] for each in OUTCOMES if each != "unjudged")
+        or record.details
+        or record.handled
     ]
     lines = [line for record in sorted(judged, key=_badness) for line in _kernel_lines(record)]
     lines += [line for record in judged for line in _treatments(record)]
@@ -148,5 +182,6 @@ def text_of(report: Report, unused: Sequence[Waiver]) -> str:
     total = sum(counts[each] for each in OUTCOMES)
     summary = f"{_launches(total)}: {_counts_text(counts)}" if total else "no launch was seen"
     summary += f"; {counts['refused']:,} refused" if counts["refused"] else ""
-    lines += [f"strideguard: {summary}", *_unjudged_lines(report)]
+    summary += _modes_text(report)
+    lines += [f"strideguard: {summary}", *_unjudged_lines(report), *_untried_lines(report)]
     return "\n".join(map(_core.printable, lines))

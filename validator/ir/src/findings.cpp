@@ -24,6 +24,8 @@ std::string hex_text(std::uintptr_t address) {
 
 std::string_view usual_fix(const Ruling& ruling, const View* view) {
   if (!ruling.is_error()) return "declare a contract to have it checked";
+  if (ruling.is_of_loaded_index && ruling.rule == Rule::out_of_bounds)
+    return "keep that index out of its tensor, or have the kernel skip it";
   switch (ruling.rule) {
     case Rule::null:
       return "pass a tensor";

@@ -6,7 +6,8 @@
 
 // The order in which the judge works on each pointer:
 //   1. Try to prove the bounds of each access (prove/).
-//   2. For an access with no proof, search for a faulty thread (checks/out_of_view.cpp).
+//   2. For an access with no proof, search for a faulty thread (checks/out_of_view.cpp). If
+//      the tensors may be read, replay it with the indices that it loads (checks/indices.cpp).
 //   3. Weigh all the pointer's accesses together, for long rows, narrow indices and races.
 //   4. Try to prove its layout (checks/layout.cpp).
 // The worst verdict counts: a pointer with 3 proved accesses and 1 undecided one is `undecided`.
@@ -28,8 +29,8 @@ void keep_worse(Ruling& ruling, std::optional<Ruling> other) {
 /// Judges all but the layout of one pointer.
 class BoundsJudge {
  public:
-  BoundsJudge(LaunchContext& context, std::size_t pointer)
-      : context_(context), pointer_(pointer), view_(context.view(pointer)) {
+  BoundsJudge(LaunchContext& context, Replay& replay, std::size_t pointer)
+      : context_(context), replay_(replay), pointer_(pointer), view_(context.view(pointer)) {
     if (view_ == nullptr || view_->empty()) return;
     // The order of a dense view's axes does not matter to its bounds.
     const bool is_flat = detail::is_dense(*view_) && view_->byte_range().begin == 0;
@@ -108,6 +109,7 @@ class BoundsJudge {
         fault_searches_++ < limits::searches) {
       if (std::optional<Ruling> fault = find_fault(context_, access.access)) return *fault;
     }
+    if (std::optional<Ruling> settled = replay_.rule_on(access.access)) return *settled;
     return ruling_on(access.access, Verdict::undecided, Rule::out_of_bounds,
                      concat("its bounds are open, since ", why_not(access)));
   }
@@ -125,6 +127,7 @@ class BoundsJudge {
   }
 
   LaunchContext& context_;
+  Replay& replay_;
   std::size_t pointer_;
   const View* view_;
   std::optional<Axes> axes_;
@@ -159,13 +162,14 @@ Footprint footprint_of(const LaunchContext& context, const Ruling& ruling) {
 void rule_on_each(LaunchContext& context, Judgement& judgement) {
   const std::vector<Ruling> layouts =
       context.launch.wants_layouts ? judge_layouts(context) : std::vector<Ruling>{};
+  Replay replay(context);
   for (std::size_t pointer = 0; pointer < context.summary.parameters.size(); ++pointer) {
     const Formal& formal = context.summary.parameters[pointer];
     if (formal.kind != Formal::Kind::pointer) continue;
     const bool is_opaque = context.launch.arguments[pointer].kind == Argument::Kind::opaque;
     Ruling& ruling = judgement.rulings.emplace_back(
         is_opaque                     ? undecided(pointer, "its shape and strides are not known")
-        : context.launch.wants_bounds ? BoundsJudge(context, pointer).rule()
+        : context.launch.wants_bounds ? BoundsJudge(context, replay, pointer).rule()
                                       : Ruling{.argument = pointer});
     if (!formal.escape.empty())
       keep_worse(ruling, undecided(pointer, concat("its bounds are open, since ", formal.escape)));
@@ -179,6 +183,7 @@ void rule_on_each(LaunchContext& context, Judgement& judgement) {
     judgement.footprints.push_back(context.launch.wants_footprints ? footprint_of(context, ruling)
                                                                    : any_footprint);
   }
+  judgement.depends_on_values = replay.has_asked_for_values();
 }
 
 /// The judgement on a launch whose numbers are too large to reason about.

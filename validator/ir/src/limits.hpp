@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // The limits on the judge's work. Proofs and searches can take exponential time, and a launch waits
 // for them, so each has a fixed budget (often called fuel). A budget counts steps and not time, so
@@ -27,5 +28,9 @@ inline constexpr int searches = 12;  ///< The accesses of one pointer that are s
 inline constexpr std::size_t race_searches = 2;  ///< Its stores that are searched for a race.
 inline constexpr std::size_t readings =
     256;  ///< The ways of taking unknown scalars for its strides.
+
+inline constexpr int indirections = 8;  ///< Loads in a chain, each of which gives the next's index.
+inline constexpr std::size_t meaning_nodes = 50000;  ///< What a kernel's meanings may add.
+inline constexpr std::int64_t boxes = 1 << 22;  ///< The boxes of threads in one launch's replay.
 
 }  // namespace strideguard::ir::limits

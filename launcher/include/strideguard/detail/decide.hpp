@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,9 @@ struct Origins {
   std::uint64_t serial = next_serial();
 };
 
+/// Gives the bytes of a view's whole byte range, or none if they cannot be had. It may wait.
+using ReadTensor = std::function<std::vector<std::byte>(const View&)>;
+
 /// A launch as its source describes it. Backend::complete() may add to the config.
 struct Launch {
   const Function& function;
@@ -38,6 +42,7 @@ struct Launch {
   /// It is the call of a function, which gets whole tensors and asks them for their strides. So no
   /// copy makes a stride stale. Its source makes the copies, and keeps aliases together.
   bool is_whole_call = false;
+  const ReadTensor* read = nullptr;  ///< If it is set, the judge may read the indices in a tensor.
 };
 
 /// What a kernel's code says of one of its pointers.
@@ -47,6 +52,9 @@ struct PointerVerdict {
   std::optional<Finding> finding{};  ///< Unless it is safe.
   bool is_gathered = false;          ///< Some offset uses a loaded value.
   bool is_waived = false;
+  std::optional<std::size_t> position{};  ///< Of its argument.
+  bool is_read = true;
+  bool is_written = true;
 };
 
 /// What a launch may do with one tensor. Without code to go by, that is anything.
@@ -61,6 +69,7 @@ struct Verdicts {
   Verdict worst = Verdict::undecided;
   std::vector<PointerVerdict> pointers{};
   std::vector<Use> uses{};  ///< For each argument, if they were asked for.
+  bool depends_on_values = false;  ///< They hold only for what the tensors have in them now.
 };
 
 /// Why the copies that a call needs must not be made.
@@ -179,6 +188,9 @@ void announce(const Launch& launch, const Decision& decision);
 /// Throws the Refusal, or else stages, runs and writes back. Returns false if the backend did not
 /// accept the copies.
 bool execute(const Launch& launch, const Decision& decision, Values values);
+
+/// What `stride-audit` needs to judge a launch again, by the names of its options.
+std::map<std::string, std::string> audit_options(const Launch& launch);
 
 /// All that is found in a launch that has code, with the notes, whatever the policy.
 std::vector<Finding> findings_of(const Launch& launch);

@@ -69,7 +69,8 @@ def _require_memory(tensor: torch.Tensor) -> None:
         )
 
 
-def _tensor_of(view: View) -> torch.Tensor:
+def tensor_of(view: View) -> torch.Tensor:
+    """It does not keep the memory alive."""
     return torch.from_dlpack(_core.to_dlpack(view).__dlpack__())
 
 
@@ -148,13 +149,13 @@ class Torch(Library):
         return device != HOST and bool(torch.cuda.is_current_stream_capturing())
 
     def copy(self, destination: View, source: View) -> None:
-        _tensor_of(destination).copy_(_tensor_of(source))
+        tensor_of(destination).copy_(tensor_of(source))
 
     def copy_changes(self, destination: View, source: View, baseline: View) -> None:
         if 0 in destination.shape:
             return
         target, *compared = as_words(destination, source, baseline)
-        now, before = map(_tensor_of, compared)
+        now, before = map(tensor_of, compared)
         # PyTorch's masked stores either rewrite the other elements or wait for the GPU, which a
         # graph cannot. So every word is stored by index, and the unchanged go to a spare word.
         spare = now.new_empty(())
@@ -162,7 +163,7 @@ class Torch(Library):
         last = target.address + sum((size - 1) * stride for size, stride in reach) * target.itemsize
         begin, end = min(target.address, spare.data_ptr()), max(last, spare.data_ptr())
         words = (end - begin) // target.itemsize + 1
-        memory = _tensor_of(View(begin, target.dtype, [words], [1], target.device))
+        memory = tensor_of(View(begin, target.dtype, [words], [1], target.device))
         places = torch.where(
             (now != before).any(-1, keepdim=True),
             _positions(target, begin, now.device),

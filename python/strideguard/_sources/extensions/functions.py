@@ -4,7 +4,7 @@ import importlib
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
@@ -17,6 +17,9 @@ from .elf import ElfFile
 _KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
 _wrapped: set[str] = set()
+# For each function that is wrapped, by its id(): its module, that module's file, and its path there.
+homes: dict[int, tuple[str, str, str]] = {}
+libraries_of_operators: dict[str, str] = {}  # By name, without the overload.
 _registrations: list[Any] = []  # A registration ends when its object is freed.
 
 
@@ -34,23 +37,24 @@ def _is_pybind11s(value: Any) -> bool:
     return type(value.__self__).__name__.startswith(("PyCapsule", "pybind11_"))
 
 
-def _functions_in(owner: Any, module: str, visited: set[int]) -> Iterator[Any]:
-    """With those of its classes and submodules."""
+def _functions_in(owner: Any, module: str, visited: set[int]) -> Iterator[tuple[str, Any]]:
+    """With those of its classes and submodules, each after the attributes that lead to it."""
     visited.add(id(owner))
-    for value in list(vars(owner).values()):
+    for name, value in list(vars(owner).items()):
         if type(value).__name__ in ("instancemethod", "staticmethod"):
             value = value.__func__
         if _is_pybind11s(value):
-            yield value
+            yield name, value
         elif isinstance(value, ModuleType | type) and id(value) not in visited:
             home = value.__name__ if isinstance(value, ModuleType) else value.__module__
             if f"{home}.".startswith(f"{module}."):
-                yield from _functions_in(value, module, visited)
+                yield from ((f"{name}.{a}", b) for a, b in _functions_in(value, module, visited))
 
 
 def wrap_module(module: ModuleType) -> None:
     if _can_read_tensors():
-        for function in _functions_in(module, module.__name__, set()):
+        for path, function in _functions_in(module, module.__name__, set()):
+            homes[id(function)] = (module.__name__, str(module.__file__), path)
             _core.wrap_in_place(function, documented_names(function))
 
 
@@ -71,14 +75,14 @@ def _wrap_operator(name: str, key: str) -> None:
         name, torch._C.DispatchKey.CUDA
     )
     names = ["keyset", *(each.name for each in schema.arguments)]
-    function = _core.ExtensionFunction(kernel.call_boxed, names)
+    function = _core.ExtensionFunction(kernel.call_boxed, names, name)
     _registrations.append(library := torch.library.Library(namespace, "IMPL"))
     with warnings.catch_warnings():  # PyTorch warns of any kernel that takes another's place.
         warnings.simplefilter("ignore")
         library.impl(rest, function, key, with_keyset=True, allow_override=True)
 
 
-def wrap_operators(libraries: Sequence[ElfFile]) -> None:
+def wrap_operators(libraries: Mapping[str, ElfFile]) -> None:
     """A kernel is a library's if the name of the file that registered it is among its strings."""
     if not _can_read_tensors():
         return
@@ -91,8 +95,10 @@ def wrap_operators(libraries: Sequence[ElfFile]) -> None:
         )
         key = next(keys, None)
         file = key and _registering_file(name, key)
-        if key and file and any(each.has_any_text([file]) for each in libraries):
+        paths = (path for path, each in libraries.items() if file and each.has_any_text([file]))
+        if key and (path := next(paths, None)):
             _wrapped.add(name)
+            libraries_of_operators[name.partition(".")[0]] = path
             # An operator has no schema yet if Python is to define it. Its launches are still seen.
             with suppress(RuntimeError):
                 _wrap_operator(name, key)

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from ... import _core
+from ..._modes import owners
 from ..._watch import state
 from . import functions
 from .elf import ElfFile
@@ -82,8 +83,10 @@ def _watch_new(*, may_have_run: bool) -> None:
                 _watch(path, is_late=is_late)
             except (OSError, ValueError, struct.error, RuntimeError) as error:
                 _note_unwatched(path, f"it cannot be watched ({error})")
-        if _has_launchers and (added := list(_calling_torch.values())[before:]):
+        if _has_launchers and (added := dict(list(_calling_torch.items())[before:])):
             functions.wrap_operators(added)
+            if state.modes.are_on:
+                owners.packages.update(filter(None, map(owners.package_with_file, added)))
 
 
 def _around_loading(load: Callable[..., Any]) -> Callable[..., Any]:
@@ -109,6 +112,7 @@ def watch_all() -> None:
     def wrap_if_launching(module: Any) -> None:
         if _has_launchers and getattr(module, "__file__", None) in _calling_torch:
             functions.wrap_module(module)
+            owners.add(module.__name__)
 
     loader: Any = ExtensionFileLoader
     loader.create_module, loader.exec_module = (

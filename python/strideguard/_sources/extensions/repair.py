@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import torch
 
 from ... import _core
+from ..._arrays.layouts import kind_of_layout
 from ..._arrays.libraries import is_torch_capturing, library_named
 from ..._arrays.libraries.torch import PLAIN_TYPES
 from ..._core import Count
@@ -39,16 +40,6 @@ _sites: dict[Any, CallSite] = {}  # By code and instruction.
 
 class _Obstacle(Exception):
     """Why copies that were made cannot stand for the caller's tensors."""
-
-
-def _kind_of(view: _core.View) -> tuple[Any, ...]:
-    """The order of the axes and the gaps between them, whatever the sizes."""
-    axes = sorted((view.strides[i], size, i) for i, size in enumerate(view.shape) if size > 1)
-    ends = [1, *(stride * size for stride, size, _ in axes)]
-    gaps = [
-        (i, stride == 0, stride == end) for (stride, _, i), end in zip(axes, ends, strict=False)
-    ]
-    return (view.dtype, view.address % 16 == 0, *gaps) if view.needs_copy else ()
 
 
 def _stale_strides(view: _core.View) -> set[int]:
@@ -236,7 +227,7 @@ def call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs) -> Any:
         obstacle = _find_obstacle(views, values, limit)
     if obstacle:
         return _call_as_it_is(function, args, kwargs, obstacle)
-    key = (function.identity, *map(_kind_of, views))
+    key = (function.identity, *map(kind_of_layout, views))
     if key not in _outcomes:
         return _first_call(function, args, kwargs, key)
     if (stop := _outcomes[key]) is None:

@@ -102,6 +102,44 @@ Tensor flat_on_a_thread(const Tensor& x) {
   return out;
 }
 
+Tensor vectors(const Tensor& given) {
+  const Tensor x = given.contiguous();
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_vectors(x.data_ptr<float>(), out.data_ptr<float>(), static_cast<int>(x.numel()),
+                 stream_of(x));
+  return out;
+}
+
+Tensor lookup(const Tensor& table, const Tensor& ids) {
+  Tensor out = at::empty({ids.numel(), table.size(1)}, table.options());
+  launch_lookup(table.data_ptr<float>(), ids.data_ptr<std::int64_t>(), out.data_ptr<float>(),
+                rows_of(out), cols_of(out), stream_of(table));
+  return out;
+}
+
+/// It works out only the first `count` elements, and takes its addresses unseen.
+Tensor reciprocal(const Tensor& x, int count) {
+  Tensor out = at::empty(x.sizes(), x.options());
+  launch_reciprocal(static_cast<float*>(x.data_ptr()), static_cast<float*>(out.data_ptr()), count,
+                    stream_of(x));
+  return out;
+}
+
+/// The functions that are right for every layout, or else raise.
+void bind_mended(pybind11::module_ module) {
+  module.def("flat", flat_of_contiguous);
+  module.def("pitched", [](const Tensor& x) { return pitched(x.stride(1) == 1 ? x : x.contiguous()); });
+  module.def("elementwise", [](const Tensor& x) {
+    return elementwise(x.is_non_overlapping_and_dense() ? x : x.contiguous());
+  });
+  module.def("add_column", [](const Tensor& x) { return x.copy_(add_column(x.contiguous())); });
+  module.def("vectors", [](const Tensor& x) { return vectors(x.clone()); });
+  module.def("lookup", [](const Tensor& table, const Tensor& ids) {
+    TORCH_CHECK(ids.is_contiguous());
+    return lookup(table.contiguous(), ids);
+  });
+}
+
 struct Doubler {
   Tensor run(const Tensor& x) const { return flat_untyped(x); }
   void keep(const Tensor& x) { kept = add_column(x); }
@@ -129,6 +167,11 @@ PYBIND11_MODULE(extension, module) {
   module.def("add_column_and_triple", [](const Tensor& x) { return add_column(x).mul_(3); });
   module.def("draw_and_flat", draw_and_flat);
   module.def("flat_on_a_thread", flat_on_a_thread);
+  module.def("vectors", vectors, pybind11::arg("x"));
+  module.def("lookup", lookup, pybind11::arg("table"), pybind11::arg("ids"));
+  module.def("reciprocal", reciprocal);
+  module.def("add_column_to_copy", [](const Tensor& x) { add_column(x.contiguous()); });
+  bind_mended(module.def_submodule("mended"));
   pybind11::class_<Doubler>(module, "Doubler")
       .def(pybind11::init<>())
       .def("run", &Doubler::run)

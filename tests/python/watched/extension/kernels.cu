@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "kernels.hpp"
@@ -43,6 +44,28 @@ __host__ __device__ void add_column_body(int row, int col, float* x, int cols) {
   if (col < cols) x[row * cols + col] += static_cast<float>(col);
 }
 
+__host__ __device__ void vectors_body(int block, int thread, const float4* x, float4* out,
+                                      int count) {
+#ifndef __CUDA_ARCH__
+  if (reinterpret_cast<std::uintptr_t>(x) % sizeof(float4) != 0) std::abort();
+#endif
+  const int at = block * threads + thread;
+  if (at >= count) return;
+  const float4 four = x[at];
+  out[at] = {2 * four.x, 2 * four.y, 2 * four.z, 2 * four.w};
+}
+
+__host__ __device__ void lookup_body(int row, int col, const float* table, const std::int64_t* ids,
+                                     float* out, int cols) {
+  if (col < cols) out[row * cols + col] = table[ids[row] * cols + col];
+}
+
+__host__ __device__ void reciprocal_body(int block, int thread, const float* x, float* out,
+                                         int count) {
+  const int at = block * threads + thread;
+  if (at < count) out[at] = 1 / x[at];
+}
+
 __device__ int block() { return static_cast<int>(blockIdx.x); }
 __device__ int thread() { return static_cast<int>(threadIdx.x); }
 
@@ -61,7 +84,19 @@ __global__ void elementwise(const float* x, float* out, int count) {
   elementwise_body(block(), thread(), x, out, count);
 }
 __global__ void add_column(float* x, int cols) { add_column_body(block(), thread(), x, cols); }
+__global__ void vectors(const float4* x, float4* out, int count) {
+  vectors_body(block(), thread(), x, out, count);
+}
+__global__ void lookup(const float* table, const std::int64_t* ids, float* out, int cols) {
+  lookup_body(block(), thread(), table, ids, out, cols);
+}
+__global__ void reciprocal(const float* x, float* out, int count) {
+  reciprocal_body(block(), thread(), x, out, count);
+}
 
+Emulation vectors_emulation = emulation_of<vectors_body>(vectors);
+Emulation lookup_emulation = emulation_of<lookup_body>(lookup);
+Emulation reciprocal_emulation = emulation_of<reciprocal_body>(reciprocal);
 Emulation flat_emulation = emulation_of<flat_body>(flat);
 Emulation pitched_emulation = emulation_of<pitched_body>(pitched);
 Emulation strided_emulation = emulation_of<strided_body>(strided);
@@ -89,6 +124,22 @@ void launch_strided(const StridedArguments& arguments, int rows, void* stream) {
 void launch_elementwise(const float* x, float* out, int count, void* stream) {
   const int blocks = (count + threads - 1) / threads;
   elementwise<<<blocks, threads, 0, static_cast<cudaStream_t>(stream)>>>(x, out, count);
+}
+
+void launch_vectors(const float* x, float* out, int count, void* stream) {
+  const int blocks = (count / 4 + threads - 1) / threads;
+  vectors<<<blocks, threads, 0, static_cast<cudaStream_t>(stream)>>>(
+      reinterpret_cast<const float4*>(x), reinterpret_cast<float4*>(out), count / 4);
+}
+
+void launch_lookup(const float* table, const std::int64_t* ids, float* out, int rows, int cols,
+                   void* stream) {
+  lookup<<<rows, threads, 0, static_cast<cudaStream_t>(stream)>>>(table, ids, out, cols);
+}
+
+void launch_reciprocal(const float* x, float* out, int count, void* stream) {
+  const int blocks = (count + threads - 1) / threads;
+  reciprocal<<<blocks, threads, 0, static_cast<cudaStream_t>(stream)>>>(x, out, count);
 }
 
 void launch_add_column(float* x, int rows, int cols, void* stream) {

@@ -10,10 +10,33 @@ namespace strideguard::ir {
 
 /// `wrong`, if a thread is found whose access is outside, misaligned or wrapped.
 std::optional<Ruling> find_fault(LaunchContext& context, const Access& access);
+/// The same for the one thread that an evaluator is at, which is known to make the access.
+std::optional<Ruling> find_fault_at(const LaunchContext& context, Evaluator& evaluator,
+                                    const Access& access, const Point& point);
+/// The ruling on that thread's access, which `words` say is at fault.
+Ruling witnessed(const LaunchContext& context, const Access& access, const Point& point,
+                 std::int64_t offset, Rule rule, std::string_view words);
 /// The highest value of an expression that is found among the threads which may make an access. The
 /// search stops at a value that is `enough`.
 std::optional<std::int64_t> find_highest(LaunchContext& context, const Access& access,
                                          const Affine& affine, std::int64_t enough = largest);
+
+// indices.cpp
+
+/// Settles the bounds of accesses by the integers that the launch really loads.
+class Replay {
+ public:
+  explicit Replay(LaunchContext& context) : context_(context) {}
+
+  /// `safe` or `wrong`. Nothing if that needs a value which is not known, or too much work.
+  std::optional<Ruling> rule_on(const Access& access);
+  bool has_asked_for_values() const { return contents_.has_asked(); }
+
+ private:
+  LaunchContext& context_;
+  Contents contents_{context_.summary, context_.launch};
+  std::int64_t boxes_ = 0;
+};
 
 // rows.cpp
 

@@ -3,7 +3,7 @@
 #include "checks/checks.hpp"
 
 // Looks for a witness: a thread whose access is outside the view's elements, misaligned, wrapped
-// around or through a null pointer. This is the only source of the verdict `wrong`.
+// around or through a null pointer. Only such a thread gives the verdict `wrong`.
 //
 // The method is search-based test generation, with the offset as the score. It climbs to the
 // highest offset, then to the lowest, and then samples, and it tests each point for a fault on the
@@ -67,17 +67,28 @@ std::optional<Ruling> find_fault(LaunchContext& context, const Access& access) {
   if (best->score != faulty) best = search.sample(toward(1), faulty);
   if (best->score != faulty) return std::nullopt;
 
-  const Point& point = best->point;
-  evaluator.move_to(point);
-  Witness witness{.offset = *evaluator.value(access.offset), .width = access.width};
+  evaluator.move_to(best->point);
+  return find_fault_at(context, evaluator, access, best->point);
+}
+
+std::optional<Ruling> find_fault_at(const LaunchContext& context, Evaluator& evaluator,
+                                    const Access& access, const Point& point) {
+  const std::int64_t offset = evaluator.value(access.offset).value();
+  const auto fault = fault_at(evaluator, access, offset, context.view(access.pointer));
+  if (!fault) return std::nullopt;
+  return witnessed(context, access, point, offset, fault->rule, fault->words);
+}
+
+Ruling witnessed(const LaunchContext& context, const Access& access, const Point& point,
+                 std::int64_t offset, Rule rule, std::string_view words) {
+  Witness witness{.offset = offset, .width = access.width};
   std::copy_n(point.begin() + first_block, 3, witness.block.begin());
   std::copy_n(point.begin() + first_thread, 3, witness.thread.begin());
-  const Fault fault = *fault_at(evaluator, access, witness.offset, view);
-  Ruling ruling = ruling_on(
-      access, Verdict::wrong, fault.rule,
-      concat("thread ", id_text(witness.thread, context.launch.block), " of block ",
-             id_text(witness.block, context.launch.grid), " ", verb_for(access), " ",
-             detail::bytes_text(access.width), " at byte ", witness.offset, ", ", fault.words));
+  Ruling ruling =
+      ruling_on(access, Verdict::wrong, rule,
+                concat("thread ", id_text(witness.thread, context.launch.block), " of block ",
+                       id_text(witness.block, context.launch.grid), " ", verb_for(access), " ",
+                       detail::bytes_text(access.width), " at byte ", offset, ", ", words));
   ruling.witness = witness;
   return ruling;
 }

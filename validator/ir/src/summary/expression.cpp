@@ -139,9 +139,11 @@ Id Expressions::substituted(Id root, Id old_leaf, Id replacement) {
     switch (operand_count(node.op)) {
       case 0:
         result = id == old_leaf ? replacement : is_open(id) ? fresh(node.op, node.bits) : id;
+        if (node.op == Op::loaded) substitutions_[result] = {id, old_leaf, replacement};
         break;
       case 1:
-        result = resized(node.op, operand(0), node.bits);
+        result = node.op == Op::read ? read(node.value, operand(0), node.bits)
+                                     : resized(node.op, operand(0), node.bits);
         break;
       case 2:
         result = binary(node.op, operand(0), operand(1));
@@ -151,6 +153,20 @@ Id Expressions::substituted(Id root, Id old_leaf, Id replacement) {
     }
   }
   return renamed.at(root);
+}
+
+Id Expressions::read(std::int64_t pointer, Id address, int bits) {
+  return intern({Op::read, static_cast<std::uint8_t>(bits), {address}, pointer});
+}
+
+std::optional<Id> Expressions::meaning_of(Id loaded) const {
+  const auto found = meanings_.find(loaded);
+  return found != meanings_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<Expressions::Substitution> Expressions::substitution_of(Id loaded) const {
+  const auto found = substitutions_.find(loaded);
+  return found != substitutions_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::optional<std::int64_t> Expressions::apply(const Node& node, std::int64_t left,

@@ -58,19 +58,36 @@ std::optional<std::int64_t> fixed_value(const Node& leaf, const Launch& launch) 
   }
 }
 
-Evaluator::Evaluator(const Summary& summary, const Launch& launch)
-    : summary_(summary), launch_(launch) {}
+Evaluator::Evaluator(const Summary& summary, const Launch& launch, Contents* contents)
+    : summary_(summary), launch_(launch), contents_(contents) {}
 
 void Evaluator::move_to(const Point& point) {
   memos_.resize(summary_.expressions.size());  // Most launches are proved, and never get here.
   point_ = &point;
   unwrapped_nodes_ = 0;
+  reads_.clear();
   ++moment_;
 }
 
 std::optional<std::int64_t> Evaluator::value(Id id) {
-  if (memos_[id].moment != moment_) memos_[id] = {moment_, compute(summary_.expressions[id])};
+  if (memos_[id].moment == moment_) return memos_[id].value;
+  const Node& node = summary_.expressions[id];
+  const std::optional<Id> meaning = contents_ != nullptr && node.op == Op::loaded
+                                        ? summary_.expressions.meaning_of(id)
+                                        : std::nullopt;
+  memos_[id] = {moment_, meaning ? value(*meaning) : compute(node)};
   return memos_[id].value;
+}
+
+std::optional<std::int64_t> Evaluator::read(const Node& node) {
+  const std::optional<std::int64_t> address = value(node.operands[0]);
+  const auto base = fixed_value({.op = Op::pointer, .value = node.value}, launch_);
+  if (!address || !base || *address < 0) return std::nullopt;
+  const std::int64_t offset = *address - *base;
+  const auto found = contents_->extremes(node.value, node.bits / 8, offset, offset);
+  if (!found) return std::nullopt;
+  reads_.push_back({static_cast<std::size_t>(node.value), offset, found->low});
+  return found->low;
 }
 
 std::optional<std::int64_t> Evaluator::compute(const Node& node) {
@@ -93,6 +110,8 @@ std::optional<std::int64_t> Evaluator::compute(const Node& node) {
       }
       return is_certain ? std::optional(-1) : std::nullopt;
     }
+    case Op::read:
+      return read(node);
     case Op::select: {
       const std::optional<std::int64_t> condition = value(node.operands[0]);
       return condition ? value(node.operands[*condition != 0 ? 1 : 2]) : std::nullopt;

@@ -52,6 +52,12 @@ class ForeignKernel {
     std::uint64_t code_serial = 0;
   };
 
+  /// For a caller that looks at the tensors too. `see` is given each launch that is judged.
+  struct Inspection {
+    const ReadTensor* read = nullptr;
+    std::function<void(const Launch&, const Judged&)> see{};
+  };
+
   using IsWaived = std::function<bool(const std::string& argument)>;
 
   ForeignKernel(std::string name, CodeSource source, std::vector<std::int64_t> parameter_bytes,
@@ -63,7 +69,9 @@ class ForeignKernel {
   /// `parameters` has the address of each one's value. No policy is applied, so the decision only
   /// lists the findings. Threads must take turns.
   Judged judge(const Extents& grid, const Extents& block, void* const* parameters,
-               TensorsAtHand& tensors);
+               TensorsAtHand& tensors, const Inspection* inspection = nullptr);
+
+  bool sees_every_access() const { return summary_ && !summary_->loads_pointers; }
 
   /// A clause that explains a doubt, such as "it has no PTX".
   std::string text_of(Doubt doubt) const;
@@ -76,7 +84,7 @@ class ForeignKernel {
   void read_code();
   bool add_if_usual(Key& key, void* const* parameters, TensorsAtHand& tensors) const;
   Judged judge_anew(const Extents& grid, const Extents& block, void* const* parameters,
-                    TensorsAtHand& tensors);
+                    TensorsAtHand& tensors, const Inspection* inspection);
   void add_by_code(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   void add_by_search(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   std::shared_ptr<const Form> make_form(const Arguments& arguments) const;

@@ -39,11 +39,15 @@ class InferredCode final : public Code {
 
   /// The names of the pointers that no launch can write through.
   std::vector<std::string> read_only() const;
+  /// Whether the judge sees every access. It does not in the code that unreadable() gives.
+  bool is_readable() const { return !summary_.kernel.empty() && !summary_.loads_pointers; }
   bool has_hidden_pointers() const { return summary_.has_hidden_pointers; }
 
   /// Gives the *general code*, in which the integers at these positions are parameters and are not
   /// compiled in. The function may be empty, and gives null if that code does not compile.
   std::function<std::shared_ptr<const InferredCode>(const Positions&)> general;
+  /// The IR or PTX that it was read from, if its source has kept that for a dump.
+  std::string kept_text;
 
  private:
   class Translation;

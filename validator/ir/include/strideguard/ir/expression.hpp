@@ -16,6 +16,9 @@
 // For example, `pid * 512 + tid` is five nodes of 32 bits:
 //   0: block    1: constant 512    2: multiply(0, 1)    3: thread    4: add(2, 3)
 // Building `pid * 512` again returns node 2. In block 2^22 that node is -2^31, as it is on a GPU.
+//
+// A loaded value is a leaf, since a proof from metadata can say nothing of it. It may also have a
+// *meaning*, which is an expression that says where it is read. Only a replay looks at that.
 
 namespace strideguard::ir {
 
@@ -36,6 +39,8 @@ enum class Op : std::uint8_t {
   zero_extend,
   sign_extend,
   truncate,
+  /// The bytes at an address in the tensor that `value` names. Only a meaning has such a node.
+  read,
 
   add,
   subtract,
@@ -112,6 +117,17 @@ class Expressions {
   /// depend on that leaf too.
   Id substituted(Id root, Id old_leaf, Id replacement);
 
+  Id read(std::int64_t pointer, Id address, int bits);
+  std::optional<Id> meaning_of(Id loaded) const;
+  void define(Id loaded, Id meaning) { meanings_[loaded] = meaning; }
+  /// How substituted() has made one loaded value from another.
+  struct Substitution {
+    Id source;
+    Id old_leaf;
+    Id replacement;
+  };
+  std::optional<Substitution> substitution_of(Id loaded) const;
+
   /// The result of a cast or a binary node. Nothing for a division by zero or too long a shift.
   std::optional<std::int64_t> apply(const Node& node, std::int64_t left, std::int64_t right) const;
   /// The roots and every node that they are made of, with operands before their users.
@@ -133,6 +149,8 @@ class Expressions {
   std::vector<Node> nodes_;
   std::vector<Traits> traits_;
   std::unordered_map<Node, Id, Hash> ids_;
+  std::unordered_map<Id, Id> meanings_;
+  std::unordered_map<Id, Substitution> substitutions_;
 };
 
 }  // namespace strideguard::ir

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -64,6 +65,9 @@ struct Launch {
   bool wants_layouts = true;
   bool wants_footprints = false;  ///< If not, each footprint allows anything.
   bool is_from_cpp = false;       ///< C++ states a stride at the launch, and has no waivers.
+  /// If this is set, bounds that depend on loaded integers are settled by the values themselves. It
+  /// gives the bytes of a view's whole byte range, or none if they cannot be had.
+  std::function<std::vector<std::byte>(const View&)> read{};
 };
 
 /// A thread that makes a faulty access.
@@ -83,6 +87,7 @@ struct Ruling {
   std::string line{};    ///< The source line of the access.
   std::optional<Witness> witness{};
   std::string advice{};  ///< What to do about it, if the rule's usual fix is not all.
+  bool is_of_loaded_index = false;  ///< A replay has found it.
 
   bool is_error() const { return verdict >= Verdict::suspect; }
 };
@@ -99,6 +104,7 @@ struct Judgement {
   Verdict verdict = Verdict::safe;      ///< The worst, and not safe if some pointer is hidden.
   std::vector<Ruling> rulings;          ///< One for each pointer, in order.
   std::vector<Footprint> footprints{};  ///< One for each ruling.
+  bool depends_on_values = false;       ///< It has asked to read a tensor.
 };
 
 /// Judges each pointer of a launch. Throws InvalidArgument if the arguments, the grid or the block

@@ -103,6 +103,7 @@ class Reader {
     }
     if (touches_.tile_copies.empty())
       summary_.dependences = find_dependences(kernel_, memory_, translator_, accesses_);
+    translator_.define_loads();
   }
 
  private:

@@ -58,6 +58,11 @@ class AccessLifter {
     if (access.may_skip_bytes) require(registers_.unknown(1));
     touch.predicate = guard_;
     touch.gives_result = !access.size && access.address == 1 && fills_outputs(operands_[0]);
+    if (touch.gives_result) {
+      for (const PtxOperand& part : members_of(operands_[0]))
+        touch.otherwise.emplace_back(registers_.held(part.name));
+      touch.is_signed = instruction_.has("s8") || instruction_.has("s16") || instruction_.has("s32");
+    }
     if (!access.size && access.kind == Access::Kind::store) {
       for (const PtxOperand& part : members_of(operands_[1]))
         touch.stored.emplace_back(registers_.held(part.name));

@@ -38,6 +38,9 @@ struct Touch {
   bool is_shared = false;    ///< It is in shared memory.
   bool gives_result = true;  ///< The instruction's result is the loaded bytes, in their order.
   llvm::SmallVector<Handle, 1> stored{};  ///< Equal parts of what is stored, if it is known.
+  /// What each part of the result is if the load is not made. A part is null if that is not known.
+  llvm::SmallVector<Handle, 0> otherwise{};
+  bool is_signed = false;  ///< A register that is wider than its part gets the sign.
 };
 
 /// A value that an instruction uses in some way other than as an address.

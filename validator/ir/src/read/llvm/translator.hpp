@@ -24,8 +24,8 @@
 //   %9 = getelementptr float, ptr %0, i32 %8
 // gives %9 the expression `pointer + sign_extend(block << 9) * 4`.
 //
-// values.cpp translates single instructions, branches.cpp branches, loops.cpp loops, and
-// threads.cpp what depends on other threads.
+// values.cpp translates single instructions, branches.cpp branches, loops.cpp loops, threads.cpp
+// what depends on other threads, and loads.cpp where a loaded value comes from.
 
 namespace strideguard::ir {
 
@@ -41,6 +41,8 @@ class Translator {
   Id value(const llvm::Value* source, Block seen_from, unsigned lane = 0);
   /// The path condition of a block, which says whether a thread gets to it.
   Id reaches(Block block) { return path(tree_.getRoot(), block); }
+  /// Gives a meaning to the loaded values that the summary's accesses depend on. It comes last.
+  void define_loads();
 
   const llvm::DominatorTree& dominators() const { return tree_; }
   const llvm::LoopInfo& loops() const { return loops_; }
@@ -56,6 +58,17 @@ class Translator {
   Id from_vector(const llvm::Instruction& instruction, unsigned lane);
   Id reduced(Op op, const llvm::Value& vector, Block seen_from);
   Id opaque(const llvm::Value& source);
+
+  // loads.cpp
+  /// One of the equal parts of what an instruction loads.
+  struct LoadedPart {
+    const llvm::Instruction* instruction;
+    unsigned index;
+    unsigned count;
+  };
+  void note_load(Id leaf, const llvm::Instruction& instruction, unsigned lane);
+  std::optional<Id> meaning_of(Id leaf, int depth);
+  std::optional<Id> from_part(const LoadedPart& part, int bits);
 
   // threads.cpp
   std::optional<Id> special_register(llvm::StringRef name);
@@ -94,6 +107,7 @@ class Translator {
   llvm::DenseMap<std::pair<const llvm::Value*, unsigned>, Id> values_;
   llvm::DenseMap<Block, Id> entries_;
   llvm::DenseMap<const llvm::Loop*, std::int64_t> loop_numbers_;
+  llvm::DenseMap<Id, LoadedPart> loads_;
   int depth_ = 0;
 };
 

@@ -45,8 +45,12 @@ std::optional<Id> Unifier::by_operands(Id zero, Id one) {
   const Node b = built_[one];
   const int count = operand_count(a.op);
   if (a.op != b.op || (!tables_.of(zero).empty() && !tables_.of(one).empty())) return std::nullopt;
-  if (count == 0)
-    return built_.is_open(zero) ? std::optional(built_.fresh(a.op, a.bits)) : std::nullopt;
+  if (count == 0 && !built_.is_open(zero)) return std::nullopt;
+  if (count == 0) {
+    const Id leaf = built_.fresh(a.op, a.bits);
+    if (a.op == Op::loaded) built_.define(leaf, chosen(zero, one));
+    return leaf;
+  }
   if (built_[a.operands[0]].bits != built_[b.operands[0]].bits) return std::nullopt;
   if (count == 1) return built_.resized(a.op, either(a.operands[0], b.operands[0]), a.bits);
   // A choice inside both factors of a product would make it a product of two variables.
@@ -70,6 +74,10 @@ Id Unifier::unified(Id zero, Id one) {
     }
   }
   if (const std::optional<Id> inner = by_operands(zero, one)) return *inner;
+  return chosen(zero, one);
+}
+
+Id Unifier::chosen(Id zero, Id one) {
   return built_.select(built_.binary(Op::equal, bit_, built_.constant(32, 0)), zero, one);
 }
 

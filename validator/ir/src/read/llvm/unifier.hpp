@@ -26,6 +26,7 @@ class Unifier {
   Id plus_multiple(Id sum, Id bit, std::uint64_t factor);
   std::pair<Id, std::uint64_t> split(Id id);
   std::optional<Id> by_operands(Id zero, Id one);
+  Id chosen(Id zero, Id one);
   Id unified(Id zero, Id one);
 
   Expressions& built_;

@@ -125,6 +125,7 @@ Id Translator::defined(const llvm::Value* source, unsigned lane) {
   ++depth_;
   Id result = from_instruction(*instruction, lane);
   --depth_;
+  if (built_[result].op == Op::loaded) note_load(result, *instruction, lane);
   if (built_.depth(result) > limits::depth) result = opaque(*source);
   return values_[{source, lane}] = result;
 }
@@ -208,7 +209,7 @@ Id Translator::from_bits(const Instruction& cast, unsigned lane) {
   const int to = bits_of(*cast.getType());
   if (std::min(from, to) < 8 || (lanes_of(source) == 0) == (lanes_of(cast) == 0))
     return opaque(cast);
-  if (from > to) {
+  if (lanes_of(source) == 0) {
     const Id whole = value(&source, cast.getParent());
     const Id part = lane == 0 ? whole
                               : built_.binary(Op::shift_right, whole,

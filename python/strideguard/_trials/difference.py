@@ -1,6 +1,6 @@
 """How two results differ."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from .._arrays.libraries import dtype_name
 # A kernel may add in another order for another layout or alignment. Narrow types are summed in
 # float32, and so differ only by their last rounding.
 _WIDE_ULPS, _NARROW_ULPS = 32, 2
-_NUDGES = 16
 
 
 def _on_host(array: Any) -> tuple[Any, float]:
@@ -37,12 +36,19 @@ def is_all_nan(array: Any) -> bool:
     return bool(step and np.isnan(values).all())
 
 
+def has_new_nan(actual: Any, expected: Any) -> bool:
+    if actual is None or expected is None:
+        return False
+    (new, step), (old, _) = _on_host(actual), _on_host(expected)
+    return bool(step and np.isnan(new).any() and not np.isnan(old).any())
+
+
 def nudge(arrays: Iterable[Any]) -> None:
     """Moves about half the floats of each contiguous array by one step or two."""
     random = np.random.default_rng(0)
     for array in arrays:
         values, step = _on_host(array)
-        if step:
+        if step and "float8" not in dtype_name(array.dtype):
             array.reshape(-1)[np.flatnonzero(random.integers(2, size=values.size))] *= 1 + step
 
 
@@ -51,11 +57,17 @@ def _largest(values: Any) -> float:
 
 
 def difference(
-    actual: Any, expected: Any, rtol: float | None, atol: float | None, nudged: Any = None
+    actual: Any,
+    expected: Any,
+    rtol: float | None,
+    atol: float | None,
+    noise: Sequence[tuple[Any, float]] = (),
 ) -> str | None:
     """The end of a sentence that starts "it changes the result".
 
-    `nudged` is the result for inputs that were moved by a step, which shows what rounding can do.
+    `noise` has other results that are as right as the expected one, such as that for inputs which
+    were moved by a step. Each comes with how many times its distance is to be allowed. Integers
+    that differ in one of those may be anything.
     """
     if actual is None or expected is None:
         return None if actual is expected else "to or from None"
@@ -64,14 +76,18 @@ def difference(
         return f"from {kinds[1]} to {kinds[0]}"
     (new, step), (old, _) = _on_host(actual), _on_host(expected)
     same = np.asarray(new == old)
+    others = [(_on_host(x)[0], times) for x, times in noise if np.shape(x) == old.shape]
+    if not step and any((other != old).any() for other, _ in others):
+        return None
     if step:
         sizes = np.where(np.isfinite(old), np.abs(old), 0)
         if rtol is None and atol is None:
             ulps = _WIDE_ULPS if step < 2**-20 else _NARROW_ULPS
             atol = ulps * step * _largest(old)
-        if nudged is not None and np.shape(nudged) == old.shape:
+        for other, times in others:
             with np.errstate(invalid="ignore"):
-                atol = (atol or 0) + _NUDGES * _largest(np.asarray(_on_host(nudged)[0] - old))
+                atol = (atol or 0) + times * _largest(np.asarray(other - old))
+            same = same | (np.isfinite(other) != np.isfinite(old))
         with np.errstate(invalid="ignore", over="ignore"):
             same = same | (np.abs(new - old) <= (atol or 0) + (rtol or 0) * sizes)
         same = same | (np.isnan(new) & np.isnan(old))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from .._arrays.libraries import dtype_name, find_library
+from .._arrays.libraries import dtype_name, find_library, is_tensor
 from .._guard.containers import leaves
 
 
@@ -22,11 +22,6 @@ def _snapshot(value: Any) -> Any:
     if is_tensor(value):
         return value.detach().clone()
     return value.copy() if hasattr(value, "copy") else value
-
-
-def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def _same_random_numbers(arguments: Sequence[Any]) -> AbstractContextManager[object]:
@@ -49,6 +44,8 @@ class Trial(NamedTuple):
     names: Sequence[str]
     differentiated: Sequence[int] = ()  # The positions of the arguments that get a gradient.
     backward: bool = False
+    # What each run is made inside of.
+    around: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def run(self, arguments: Sequence[Any], gradients: Mapping[str, Any] | None = None) -> Outcome:
         """It takes the arguments and gradients over. With no gradients, it draws some."""
@@ -56,7 +53,7 @@ class Trial(NamedTuple):
         for position in self.differentiated:
             sources[self.names[position]] = arguments[position].requires_grad_()
             given[position] = _alias(arguments[position])
-        with _same_random_numbers(arguments):
+        with _same_random_numbers(arguments), self.around():
             first_step = _next_step()
             results = _results(self.function(*given))
             values = {name: _snapshot(each) for name, each in results.items()}
@@ -78,6 +75,7 @@ class Trial(NamedTuple):
                     list(sources.values()),
                     list(given_gradients.values()),
                     allow_unused=True,
+                    retain_graph=True,  # A part of it may be the program's own.
                 )
                 for name, gradient in zip(sources, found, strict=True):
                     values[f"the gradient of {name}"] = _snapshot(gradient)

@@ -1,0 +1,86 @@
+#include <unordered_map>
+#include <utility>
+
+#include "../binding.hpp"
+// This needs Python.h, which the header above includes.
+#include <frameobject.h>
+
+// Tells Python of the calls into some packages, as sys.setprofile() would. It is native so that the
+// calls of every other package, which are nearly all, cost one look-up.
+
+namespace strideguard::python {
+namespace {
+
+class CallProfile {
+ public:
+  /// is_watched(globals) says whether a module's calls matter. It is asked again whenever that
+  /// module or the set of `packages` has grown. enter(frame) is called for each such call, and
+  /// leave(result, has_raised) if that has returned true.
+  CallProfile(nb::set packages, nb::object is_watched, nb::object enter, nb::object leave)
+      : packages_(std::move(packages)),
+        is_watched_(std::move(is_watched)),
+        enter_(std::move(enter)),
+        leave_(std::move(leave)) {}
+
+  void on_event(nb::handle frame, int event, nb::handle value) {
+    if (event == PyTrace_CALL && is_watched(frame) && nb::cast<bool>(enter_(frame)))
+      entered().push_back(frame.ptr());
+    if (event != PyTrace_RETURN || entered().empty() || entered().back() != frame.ptr()) return;
+    entered().pop_back();
+    leave_(value.is_valid() ? value : nb::none(), /*has_raised=*/!value.is_valid());
+  }
+
+ private:
+  static std::vector<const PyObject*>& entered() {
+    thread_local std::vector<const PyObject*> frames;
+    return frames;
+  }
+
+  struct Module {
+    nb::object globals;  ///< Held, so that no other dict takes its address.
+    std::size_t size;
+    bool is_watched;
+  };
+
+  bool is_watched(nb::handle frame) {
+    constexpr std::size_t max_modules = 1 << 14;
+    static PyObject* const name = PyUnicode_InternFromString("f_globals");
+    const nb::object globals = nb::getattr(frame, name);
+    const std::size_t size = nb::len(globals) + packages_.size();
+    const auto known = modules_.find(globals.ptr());
+    if (known != modules_.end() && known->second.size == size) return known->second.is_watched;
+    const bool answer = nb::cast<bool>(is_watched_(globals));
+    // What is freed with the modules may run Python, and so must find the table whole.
+    if (modules_.size() >= max_modules) std::exchange(modules_, {});
+    modules_[globals.ptr()] = {globals, size, answer};
+    return answer;
+  }
+
+  nb::set packages_;
+  nb::object is_watched_;
+  nb::object enter_;
+  nb::object leave_;
+  std::unordered_map<const PyObject*, Module> modules_;
+};
+
+int on_profile_event(PyObject* profile, PyFrameObject* frame, int event, PyObject* value) try {
+  if (event == PyTrace_CALL || event == PyTrace_RETURN)
+    nb::inst_ptr<CallProfile>(profile)->on_event(reinterpret_cast<PyObject*>(frame), event, value);
+  return 0;
+} catch (nb::python_error& error) {
+  error.restore();
+  return -1;
+}
+
+}  // namespace
+
+void bind_profile(nb::module_& module) {
+  const auto install = [](nb::handle self) { PyEval_SetProfile(on_profile_event, self.ptr()); };
+  nb::class_<CallProfile>(module, "CallProfile")
+      .def(nb::init<nb::set, nb::object, nb::object, nb::object>())
+      .def("install", install)
+      // threading.setprofile() and sys.setprofile() call it so, and it then takes their place.
+      .def("__call__", [install](nb::handle self, const nb::args&) { install(self); });
+}
+
+}  // namespace strideguard::python

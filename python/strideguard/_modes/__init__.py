@@ -1,0 +1,1 @@
+"""--provoke and --verify, which look at the values of a watched program and repeat its calls."""
