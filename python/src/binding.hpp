@@ -58,6 +58,9 @@ inline Stream stream_of(std::uintptr_t handle) { return reinterpret_cast<Stream>
 Dtype dtype_named(std::string_view name);
 Policy policy_named(std::string_view name);
 
+/// Whether the program has ever set `max_copy_bytes` anywhere. Python's lock guards it.
+inline bool has_copy_limit = false;
+
 nb::tuple to_python(const Dims& dims);
 nb::list to_python(std::span<const Finding> findings);
 /// For each pointer: its name, verdict and finding, and whether it is gathered and waived.

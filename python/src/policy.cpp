@@ -47,6 +47,7 @@ Policy policy_named(std::string_view name) {
 void bind_policy(nb::module_& module) {
   module.def("call_between", call_between);
   module.def("require_policy", [](std::string_view name) { policy_named(name); });
+  module.def("note_limit", [] { has_copy_limit = true; });
   module.def("default_policy", [] { return to_string(default_policy()); });
   module.def("copy_stats", counts_by_kernel);
   module.def("count_copies",

@@ -1,5 +1,6 @@
 """--provoke, which calls a program's functions again with their tensors in other layouts."""
 
+import collections
 import json
 import re
 import textwrap
@@ -17,7 +18,7 @@ SEEDED = {
     "unit_stride_assumed": (["x"], "transposed"),
     "rows_of_a_batch": (["x"], "sliced along axis -2"),
     "one_pitch_for_both": (["x", "y"], "with padded rows"),
-    "stale_pitch": (["x"], "broadcast along axis 0"),
+    "stale_pitch": (["x"], "with padded rows"),
     "output_like_input": (["x"], "transposed"),
     "given_output": (["out"], "with padded rows"),
     "lost_write": (["x"], "transposed"),
@@ -76,7 +77,11 @@ def test_just_the_tests_of_those_functions_fail_and_the_twins_are_tried(suite):
     outcomes = re.findall(r"^(PASSED|FAILED) \S*::(\S+)", suite.stdout, re.MULTILINE)
     assert len(outcomes) == 53
     assert all((outcome == "FAILED") == ("latent" in name) for outcome, name in outcomes)
-    assert len(suite.report["provoked"]) == len(SEEDED) * 2 - 2 + len(SEEDED_NATIVELY) + 6 + 4
+    tried = collections.Counter(each["function"] for each in suite.report["provoked"])
+    # A guarded twin has the name and the line of what it guards, and so shares its entry.
+    apart = SEEDED.keys() - {"output_like_input", "lost_write", "SavedAsGiven", "latent::squared"}
+    assert all(tried[name] >= 2 for name in apart)
+    assert {"with_atomics", "with_dropout", "with_padding", "mended.vectors"} <= tried.keys()
     assert not [each for each in suite.report["unjudged"] if "called again" in each["reason"]]
     assert suite.returncode == 1
 
@@ -205,7 +210,7 @@ def randn(*shape): return torch.randn(shape, device=device)
 torch.manual_seed(0)
 a, mean, variance = randn(5, 5), randn(8), randn(8).abs()
 torch.linalg.eig(a)
-F.batch_norm(randn(16, 8), mean, variance, training=True)
+F.batch_norm(randn(4, 8, 3, 3), mean, variance, randn(8), randn(8), training=True)
 torch.Tensor.sum(F.dropout(a @ a).softmax(1).t().contiguous().view(-1), 0)
 print(json.dumps([a.stride(), a.is_contiguous(), mean.tolist()]))
 """

@@ -21,7 +21,8 @@ WORKS = {
     "a pybind11 call with one launch": (1001, ""),
     "an operator's call with one launch": (1001, "8 us"),
     "an operator of PyTorch's": (1001, "nothing"),
-    "a training step": (301, "2%"),
+    "a training step that the host limits": (601, "2%"),
+    "a training step that the GPU limits": (101, "2%"),
 }
 
 
@@ -37,7 +38,8 @@ def work() -> None:
     """Answers each name on its input with the microseconds that one call took."""
     import torch
 
-    step = importlib.import_module("watched.transformer").training_step()
+    transformer = importlib.import_module("watched.transformer")
+    step, large_step = transformer.training_step(), transformer.training_step(batch=256)
     extension = importlib.import_module("extension")
     x, out = torch.randn(24, 40, device="cuda"), torch.empty(24, 40, device="cuda")
     operator = torch.ops.watched.flat_into.default
@@ -47,9 +49,11 @@ def work() -> None:
         (repeated(lambda: operator(x, out, 1)), BURST),
         (repeated(lambda: torch.neg(x, out=out)), BURST),
         (lambda: step().item(), 1),
+        (lambda: large_step().item(), 1),
     ]
     by_name = dict(zip(WORKS, bursts, strict=True))
     step()
+    large_step()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     for line in sys.stdin:
         burst, calls = by_name[line.strip()]

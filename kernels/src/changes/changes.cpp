@@ -1,3 +1,4 @@
+#include <cstring>
 #include <utility>
 
 #include <strideguard/detail/copy_changes.hpp>
@@ -7,7 +8,6 @@
 #include "common/host_tuning.hpp"
 #include "common/operands.hpp"
 #include "common/tuning.hpp"
-#include "copy/gpu/tuning.hpp"
 #include "copy/word_plan.hpp"
 
 namespace strideguard::detail {
@@ -19,7 +19,7 @@ namespace {
 std::int64_t piece_elements(Device device, bool is_transposed, std::int64_t element_bytes) {
   const bool is_host = device == Device::host();
   if (!is_transposed) return is_host ? tuning::host_tile : 1;
-  return ceil_div(is_host ? tuning::cache_line_bytes : tuning::sector_bytes, element_bytes);
+  return ceil_div(Changes::compared_bytes, element_bytes);
 }
 
 }  // namespace
@@ -52,6 +52,10 @@ ChangesPlan plan_changes(Device device, const View& destination, const View& sou
 void copy_changes_on(Device device, const View& destination, const View& source,
                      const View& baseline, Stream stream) {
   if (source.empty()) return;
+  // Most copies are only read, and on the host one pass over their bytes shows that.
+  if (device == Device::host() && source.is_contiguous() &&
+      std::memcmp(source.data(), baseline.data(), source.bytes()) == 0)
+    return;
   const ChangesPlan plan = plan_changes(device, destination, source, baseline);
   if (device == Device::host()) {
     copy_changes_on_host(plan);

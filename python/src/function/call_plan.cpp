@@ -25,11 +25,13 @@ Writes writes_of(const Parameter& parameter) {
 }
 
 CallPlan::CallPlan(Signature& signature, nb::handle source, const nb::tuple& args,
-                   const nb::dict& kwargs, std::optional<Policy> assumed)
+                   const nb::dict& kwargs, std::optional<Policy> own_policy,
+                   std::optional<Policy> assumed)
     : signature_(signature),
       source_(source),
       args_(args),
       kwargs_(kwargs),
+      own_policy_(own_policy),
       assumed_(assumed),
       arguments_(signature.describe),
       form_(signature.bind(source, args, kwargs, arguments_)),
@@ -158,7 +160,12 @@ const detail::Wording& CallPlan::wording() const {
 }
 
 void CallPlan::complete(LaunchConfig& config) const {
-  take_settings(source_, config);
+  // Asking Python would cost a quarter of a small repair.
+  if (own_policy_ && !has_copy_limit) {
+    config.policy = own_policy_;
+  } else {
+    take_settings(source_, config);
+  }
   if (assumed_) config.policy = assumed_;
 }
 

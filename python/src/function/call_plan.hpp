@@ -18,9 +18,9 @@ Writes writes_of(const Parameter& parameter);
 
 class CallPlan final : private detail::Backend {
  public:
-  /// With `assumed`, that policy holds, and nothing is logged or thrown.
+  /// `own_policy` is the guard's. With `assumed`, that policy holds, and nothing is logged or thrown.
   CallPlan(Signature& signature, nb::handle source, const nb::tuple& args, const nb::dict& kwargs,
-           std::optional<Policy> assumed = {});
+           std::optional<Policy> own_policy, std::optional<Policy> assumed = {});
 
   /// Whether some integer is not declared, and so may come from a layout.
   bool has_open_arguments() const;
@@ -58,6 +58,7 @@ class CallPlan final : private detail::Backend {
   nb::handle source_;
   const nb::tuple& args_;
   const nb::dict& kwargs_;
+  std::optional<Policy> own_policy_;
   std::optional<Policy> assumed_;
   Arguments arguments_;
   std::shared_ptr<const Form> form_;

@@ -1,6 +1,7 @@
 #include "quick_copies.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include <strideguard/overlap.hpp>
@@ -10,6 +11,8 @@
 
 namespace strideguard::python {
 namespace {
+
+constexpr std::int64_t small_bytes = 1 << 20;
 
 struct QuickCopy {
   nb::object original;
@@ -26,10 +29,8 @@ bool is_usual_stage(const CallPlan& plan, const detail::Stage& stage) {
   constexpr std::int64_t torch_alignment = 64;
   const std::size_t own = stage.positions.front();
   const View& view = *plan.call().tensor(own);
-  const bool is_compared = writes_of(plan.call().parameters[own]) == Writes::changes;
   if (stage.positions.size() > 1 || stage.align > torch_alignment || view.is_conj() ||
-      view.is_neg() || view.dtype() != stage.copy.dtype() || view.shape() != stage.copy.shape() ||
-      (is_compared && self_overlap(view) != Overlap::no))
+      view.is_neg() || view.dtype() != stage.copy.dtype() || view.shape() != stage.copy.shape())
     return false;
   for (std::size_t other = 0; other < plan.call().size(); ++other) {
     const View* neighbour = plan.call().tensor(other);
@@ -44,13 +45,25 @@ View new_like(const View& model, Device device, nb::object& tensor) {
   return View(read_tensor(tensor).value());
 }
 
-/// A small tensor goes to its copy and its baseline in one launch, as to two slices of one view.
+/// A graph that is being captured has to keep its memory, and so takes no spare.
+void take_baseline(QuickCopy& each, SpareBaseline& spare, Stream stream, bool is_captured) {
+  const View& model = *each.to;
+  if (is_captured || !spare.view || spare.stream != stream || spare.view->device() != model.device() ||
+      spare.view->dtype() != model.dtype() || spare.view->shape() != model.shape() ||
+      spare.view->strides() != model.strides()) {
+    each.before = new_like(model, model.device(), each.baseline);
+    return;
+  }
+  each.baseline = std::move(spare.tensor);
+  each.before = std::exchange(spare.view, std::nullopt);
+}
+
+/// On a GPU, a small tensor goes to its copy and its baseline in one launch, as to two slices of one view.
 void copy_in(const QuickCopy& each, Stream stream) {
-  constexpr std::int64_t small_bytes = 1 << 20;
   const View& to = *each.to;
   const Device device = to.device();
   if (each.writes == Writes::all) return;
-  if (!each.before || to.bytes() > small_bytes) {
+  if (!each.before || device == Device::host() || to.bytes() > small_bytes) {
     detail::copy_on(device, to, each.from, stream);
     if (each.before) detail::copy_on(device, *each.before, to, stream);
     return;
@@ -67,20 +80,34 @@ void copy_in(const QuickCopy& each, Stream stream) {
                   twice(each.from, each.from.address(), 0), stream);
 }
 
+/// Whether it may be written, though several of its indices reach one element.
+bool repeats(const QuickCopy& each) { return each.before && self_overlap(each.from) != Overlap::no; }
+
+/// True proves that the copy of such a tensor is as it was. It waits for the GPU.
+bool is_unchanged(const QuickCopy& each, Stream stream) {
+  const View& copy = *each.to;
+  if (!copy.is_contiguous()) return false;
+  if (copy.device() == Device::host())
+    return std::memcmp(copy.data(), each.before->data(), copy.bytes()) == 0;
+  return !detail::is_capturing(stream) && nb::cast<bool>(each.tensor.attr("equal")(each.baseline));
+}
+
 void write_back(const QuickCopy& each, Stream stream) {
   const Device device = each.from.device();
   if (each.writes == Writes::all) detail::copy_on(device, each.from, *each.to, stream);
-  if (each.before) detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
+  if (each.before && !repeats(each)) detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
 }
 
 /// Whether the function has neither kept the copy, nor had PyTorch change it.
 bool is_left_alone(const QuickCopy& each) {
   static PyObject* const version = PyUnicode_InternFromString("_version");
   if (Py_REFCNT(each.tensor.ptr()) > 1) return false;
-  // An inference tensor has no version, and raises. Python knows how to ask first.
   static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
-  return !nb::cast<bool>(nb::getattr(each.tensor, is_inference)()) &&
-         nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
+  if (!nb::cast<bool>(nb::getattr(each.tensor, is_inference)()))
+    return nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
+  // An inference tensor has no version, so only a resize shows.
+  const std::optional<TorchTensor> now = read_tensor(each.tensor);
+  return now && same_elements(View(*now), *each.to);
 }
 
 /// Calls the function with some of its arguments changed. The result is null if it has raised.
@@ -107,7 +134,7 @@ nb::object call_changed(const Signature& signature, const CallPlan& plan, nb::ha
 
 std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
                                                  const CallPlan& plan, nb::handle function,
-                                                 const nb::tuple& args, const nb::dict& kwargs) {
+                                                 const nb::tuple& args, const nb::dict& kwargs, SpareBaseline& spare) {
   if (!plan.is_simple() || (!plan.stages().empty() && may_torch_be_recording()))
     return std::nullopt;
   std::vector<QuickCopy> copies;
@@ -125,12 +152,13 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
   const std::optional<Stream> stream = torch_stream(device);
   if (!stream) return std::nullopt;
 
+  const bool is_captured = device != Device::host() && detail::is_capturing(*stream);
   CopyCounts counts{.launches = 1};
   for (std::size_t i = 0; i < copies.size(); ++i) {
     QuickCopy& each = copies[i];
     const View& model = plan.stages()[i].copy;
     each.to = new_like(model, device, each.tensor);
-    if (each.writes == Writes::changes) each.before = new_like(model, device, each.baseline);
+    if (each.writes == Writes::changes) take_baseline(each, spare, *stream, is_captured);
     copy_in(each, *stream);
     if (requires_grad(each.original)) {
       each.tensor = source.attr("linked")(each.original, each.tensor);
@@ -140,16 +168,20 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     counts.copies += ways;
     counts.bytes += ways * model.bytes();
   }
-  if (!copies.empty()) {
-    const bool is_captured = device != Device::host() && detail::is_capturing(*stream);
-    detail::count_copies(signature.kernel, is_captured, counts);
-  }
+  if (!copies.empty()) detail::count_copies(signature.kernel, is_captured, counts);
 
   nb::object result = call_changed(signature, plan, function, args, kwargs, copies);
   std::optional<nb::python_error> error;
   if (!result.is_valid()) error.emplace();
-  if (!error && std::ranges::all_of(copies, is_left_alone)) {
-    for (const QuickCopy& each : copies) write_back(each, *stream);
+  const auto is_usual = [&](const QuickCopy& each) {
+    return is_left_alone(each) && (!repeats(each) || is_unchanged(each, *stream));
+  };
+  if (!error && std::ranges::all_of(copies, is_usual)) {
+    for (const QuickCopy& each : copies) {
+      write_back(each, *stream);
+      if (each.before && !is_captured && each.before->bytes() <= small_bytes)
+        spare = {each.baseline, each.before, *stream};
+    }
   } else {
     nb::list stages;
     for (std::size_t i = 0; i < copies.size(); ++i) {

@@ -8,10 +8,17 @@
 
 namespace strideguard::python {
 
+/// A small baseline that a call is done with. The next call on that stream may use it again.
+struct SpareBaseline {
+  nb::object tensor;
+  std::optional<View> view;
+  Stream stream = nullptr;
+};
+
 /// Calls the function with copies and writes them back. It gives nothing, and has done nothing, if
 /// the plan is not of the usual kind.
 std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
                                                  const CallPlan& plan, nb::handle function,
-                                                 const nb::tuple& args, const nb::dict& kwargs);
+                                                 const nb::tuple& args, const nb::dict& kwargs, SpareBaseline& spare);
 
 }  // namespace strideguard::python

@@ -1,5 +1,6 @@
 """A guarded function, as the launcher sees it."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
@@ -82,7 +83,7 @@ class FunctionSource(Source):
         sources_by_key[self.key] = self
         has_to_bind = self._rest is not None or self.resolver.has_tuples
         self.native = _core.GuardedFunction(
-            self.signature, values.holds_no_array, bool(declared), has_to_bind
+            self.signature, values.holds_no_array, bool(declared), has_to_bind, settings.policy
         )
 
     def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
@@ -165,11 +166,11 @@ class FunctionSource(Source):
             site, frame, self.formals, call, is_direct=True, added={}, pick=with_receiver
         )
 
-    @uncompiled
-    def linked(self, original: Any, copy: Any) -> Any:
+    @functools.cached_property
+    def linked(self) -> Any:
         from .torch_stage import linked
 
-        return linked(original, copy)
+        return linked
 
     @uncompiled
     def finish(self, made: Sequence[Any], args: Args, result: Any, has_failed: bool) -> Any:

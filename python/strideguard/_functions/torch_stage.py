@@ -12,29 +12,33 @@ from .._arrays.libraries import library_named
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._core import View
 from .._errors import Error
+from .._watch.importing import uncompiled
 from .aliases import Frame
 from .plan import WRITTEN_BROADCAST, CannotCopy, Stage, Writes
 from .torch_metadata import real_view
 
 _torch = library_named("torch")
 _HOST_ALIGNMENT = 64
-_unsafe_view = torch.ops.aten._unsafe_view.default
+_unsafe_view = torch.ops.aten._unsafe_view.default._op
 
 
+@uncompiled
 def linked(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """A tensor with the memory of `values`, whose gradient flows to the original.
 
     It is linked even with gradients off, as they are in an autograd.Function. The function may ask
     whether it requires one, or save it for a second derivative.
     """
-    was_enabled = torch.is_grad_enabled()
-    torch._C._set_grad_enabled(True)
-    try:
-        if (original.dtype, original.shape) != (values.dtype, values.shape):
-            original = original.to(values.dtype).expand(values.shape)
-        result: torch.Tensor = _unsafe_view(original, values.shape)
-    finally:
-        torch._C._set_grad_enabled(was_enabled)
+    if not torch.is_grad_enabled():
+        torch._C._set_grad_enabled(True)
+        try:
+            return linked(original, values)
+        finally:
+            torch._C._set_grad_enabled(False)
+    shape = values.shape
+    if original.dtype != values.dtype or original.shape != shape:
+        original = original.to(values.dtype).expand(shape)
+    result: torch.Tensor = _unsafe_view(original, shape)
     result.data = values
     return result
 

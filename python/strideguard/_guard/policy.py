@@ -29,6 +29,7 @@ class Settings(NamedTuple):
                 raise TypeError(f"max_copy_bytes is an int, not {type(limit).__name__}")
             if not 0 <= operator.index(limit) < 2**63:
                 raise InvalidArgument(f"max_copy_bytes cannot be {limit}")
+            _core.note_limit()
 
 
 class _Traced(threading.local):

@@ -26,6 +26,7 @@ from . import owners, targets
 from .calls import Call, current
 
 _OPERATING = "torch._ops"
+_BETWEEN_GUARD_AND_FUNCTION = ("strideguard._functions.source",)
 _TESTING = {"_pytest", "pluggy", "unittest", "hypothesis"}
 _NOT_CUSTOM = {"aten", "prims", "prim", "strideguard", "profiler", "inductor", "higher_order"}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -45,6 +46,15 @@ def _positional_names(function: Any) -> list[str]:
     return names[: names.index("args")] if "args" in names else names
 
 
+def _wrapper_around(frame: FrameType) -> Any:
+    """The code of a decorator's wrapper, if one has made the call. It may mend the layouts."""
+    caller = frame.f_back
+    while caller is not None and caller.f_globals.get("__name__") in _BETWEEN_GUARD_AND_FUNCTION:
+        caller = caller.f_back
+    code = caller.f_code if caller else None
+    return code if code and code.co_freevars and code.co_flags & inspect.CO_VARARGS else None
+
+
 def _of_function(frame: FrameType, package: str) -> Call | None:
     code, caller = frame.f_code, frame.f_back
     calling = owners.package_of(caller.f_globals.get("__name__")) if caller else ""
@@ -59,7 +69,7 @@ def _of_function(frame: FrameType, package: str) -> Call | None:
     if is_context and code.co_name == "forward":  # Its apply() was taken before ours was there.
         return _of_autograd_function(args[0][1]._forward_cls, [x for _, x in args[1:]], kwargs)
     closure = (variables.get(each) for each in code.co_freevars)
-    identity = (code, *(each.__code__ for each in closure if inspect.isfunction(each)))
+    identity = (code, _wrapper_around(frame), *(each.__code__ for each in closure if inspect.isfunction(each)))
     call = Call(identity, package, args, kwargs, functools.partial(targets.of_frame, frame))
     is_private = code.co_name.startswith("_") and not code.co_name.endswith("__")
     # A backward pass is provoked through its forward pass, which gives it its context.

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from .._arrays.libraries import find_library, is_tensor
 from .._arrays.libraries.dlpack import Dlpack
 from .._errors import InvalidArgument
-from .trial import Outcome, Trial, contents_of
+from .trial import Outcome, Trial, contents_of, remains_of
 from .twins import Layout, odd_layouts, twin
 
 Values: TypeAlias = dict[str, Any]
@@ -89,21 +89,27 @@ class Search:
 
         self._module, self._tolerance, self._trial = difference, tolerance, trial
         self._gradients = list(first.gradients)
-        self._ignored = {contents_of(trial.names[each]) for each in scratch}
         self.first = first.values
         self.inputs = [*arguments, *first.gradients.values()]
         self.names = [*trial.names, *(f"the gradient of {name}" for name in first.gradients)]
-        self.written = {i for i in range(len(arguments)) if self.is_written(i, arguments, self.first)}
+        positions = range(len(arguments))
+        self.written = {each for each in positions if self.is_written(each, arguments, self.first)}
+        self._ignored = {contents_of(trial.names[each]) for each in scratch}
+        # A backward pass may use what was saved for its results, and nobody can rely on that.
+        self._ignored |= {remains_of(trial.names[each]) for each in {*scratch, *self.written}}
         unchanged = {
-            contents_of(name) for i, name in enumerate(trial.names) if i not in self.written
+            title(trial.names[each])
+            for each in {*positions} - self.written
+            for title in (contents_of, remains_of)
         }
-        made = (each for name, each in self.first.items() if name not in unchanged | self._ignored)
+        made = (x for name, x in self.first.items() if name not in unchanged | self._ignored)
         if all(each is None or difference.is_all_nan(each) for each in made):
             raise InvalidArgument("the function returns and writes nothing but NaN, if anything")
 
     def is_written(self, position: int, inputs: Sequence[Any], values: Values) -> bool:
-        left = values.get(contents_of(self.names[position]))
-        return left is not None and bool(self._module.difference(left, inputs[position], 0, 0))
+        left = (values.get(title(self.names[position])) for title in (contents_of, remains_of))
+        differs = self._module.difference
+        return any(each is not None and differs(each, inputs[position], 0, 0) for each in left)
 
     def variants(self) -> Iterator[tuple[int, Layout]]:
         for position, value in enumerate(self.inputs):

@@ -57,6 +57,7 @@ class Trial(NamedTuple):
             first_step = _next_step()
             results = _results(self.function(*given))
             values = {name: _snapshot(each) for name, each in results.items()}
+            values |= _contents(self.names, arguments, contents_of)
             live = {
                 name: each
                 for name, each in results.items()
@@ -79,14 +80,23 @@ class Trial(NamedTuple):
                 )
                 for name, gradient in zip(sources, found, strict=True):
                     values[f"the gradient of {name}"] = _snapshot(gradient)
-        for name, argument in zip(self.names, arguments, strict=True):
-            if find_library(argument) is not None:
-                values[contents_of(name)] = argument
+                values |= _contents(self.names, arguments, remains_of)
         return Outcome(values, dict(gradients))
 
 
 def contents_of(name: str) -> str:
     return f"what is left in {name}"
+
+
+def remains_of(name: str) -> str:
+    return f"what the backward pass leaves in {name}"
+
+
+def _contents(
+    names: Sequence[str], arguments: Sequence[Any], title: Callable[[str], str]
+) -> dict[str, Any]:
+    pairs = zip(names, arguments, strict=True)
+    return {title(name): _snapshot(each) for name, each in pairs if find_library(each) is not None}
 
 
 def _next_step() -> int:

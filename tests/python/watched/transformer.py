@@ -73,14 +73,14 @@ class Block(torch.nn.Module):
         return x + self.down(SwiGlu.apply(*self.up(F.rms_norm(x, x.shape[-1:])).chunk(2, -1)))
 
 
-def training_step():
+def training_step(batch=32):
     torch.manual_seed(0)
     model = torch.nn.Sequential(Block(256), Block(256)).cuda()
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
-    loss_of = torch.compile(lambda x: F.mse_loss(model(x), x.roll(1, 1)), fullgraph=True)
+    loss_of = torch.compile(lambda x: F.mse_loss(model(x), x.roll(1, 1)), fullgraph=True, dynamic=False)
 
     def step():
-        loss = loss_of(torch.randn(32, 256, 256, device="cuda"))
+        loss = loss_of(torch.randn(batch, 256, 256, device="cuda"))
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
