@@ -271,7 +271,8 @@ std::shared_ptr<const ForeignKernel::Form> ForeignKernel::make_form(
 }
 
 ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& block,
-                                           void* const* parameters, TensorsAtHand& tensors, const Inspection* inspection) {
+                                           void* const* parameters, TensorsAtHand& tensors,
+                                           const Inspection* inspection) {
   if (!is_read_) {
     if (!has_tensors(parameters, tensors)) return {.doubt = Doubt::no_tensors};
     read_code();
@@ -287,7 +288,8 @@ ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& b
 }
 
 ForeignKernel::Judged ForeignKernel::judge_anew(const Extents& grid, const Extents& block,
-                                                void* const* parameters, TensorsAtHand& tensors, const Inspection* inspection) {
+                                                void* const* parameters, TensorsAtHand& tensors,
+                                                const Inspection* inspection) {
   Arguments arguments;
   summary_ ? add_by_code(arguments, parameters, tensors)
            : add_by_search(arguments, parameters, tensors);

@@ -195,7 +195,8 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
     apply_policy(launch, *decision);
   }
   // A refusal's text has addresses in it, and is not worth the room.
-  if (!decision->is_refused && !decision->verdicts.depends_on_values) remember_decision(key.bytes(), decision);
+  if (!decision->is_refused && !decision->verdicts.depends_on_values)
+    remember_decision(key.bytes(), decision);
   return decision;
 }
 

@@ -108,7 +108,8 @@ void add_launch(Key& key, const Launch& launch, const Code* code) {
           reinterpret_cast<std::uintptr_t>(launch.function.name.data()), call.fast_check->serial,
           code != nullptr ? code->serial : 0,
           launch.origins != nullptr ? launch.origins->serial : 0, launch.device.kind,
-          launch.device.index, int{launch.has_hooks} | int{launch.read != nullptr} << 1, grid.x, grid.y, grid.z);
+          launch.device.index, int{launch.has_hooks} | int{launch.read != nullptr} << 1, grid.x,
+          grid.y, grid.z);
   add_arguments(
       key, call,
       code != nullptr ? std::span(code->relevant_bits) : std::span<const std::uint64_t>());

@@ -62,10 +62,9 @@ std::string kernel_name(const Function& function) {
 std::string headline(const Function& function, const LaunchConfig& config, std::string_view event) {
   const SourceLine where = function.backend->caller(config);
   constexpr std::string_view launch = cpp_wording.launch;
-  const std::string said =
-      event.starts_with(launch)
-          ? concat(function.backend->wording().launch, event.substr(launch.size()))
-          : std::string(event);
+  const std::string said = event.starts_with(launch) ? concat(function.backend->wording().launch,
+                                                              event.substr(launch.size()))
+                                                     : std::string(event);
   return concat(kernel_name(function), ": ", said, " (", line_text(where.file, where.line), ")");
 }
 

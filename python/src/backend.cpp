@@ -47,9 +47,7 @@ void SourceBackend::complete(LaunchConfig& config) const {
       stream ? *stream : stream_of(nb::cast<std::uintptr_t>(scratch().attr("stream")()));
 }
 
-SourceLine SourceBackend::caller(const LaunchConfig&) const {
-  return callers_line(source_, file_);
-}
+SourceLine SourceBackend::caller(const LaunchConfig&) const { return callers_line(source_, file_); }
 
 bool SourceBackend::is_capturing(Stream stream) const {
   if (is_native_) return device_ != Device::host() && detail::is_capturing(stream);

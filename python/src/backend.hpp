@@ -8,12 +8,12 @@ namespace strideguard::python {
 
 /// A guard's own policy beats any block. So if that is `refuse`, a block would be no help.
 constexpr detail::Wording python_wording(bool is_refused_by_guard) {
-  return {.copy_policy = is_refused_by_guard ? "sg.guard(policy=\"copy\")" : "sg.policy(\"copy\")",
-          .declarations = "sg.guard",
-          .scaled_stride = "stride_of(scale=",
-          .mark_as_input = "declare it with sg.in_()",
-          .instead_of_repairing =
-              "put @sg.guard(policy=\"copy\") on the function that launches it"};
+  return {
+      .copy_policy = is_refused_by_guard ? "sg.guard(policy=\"copy\")" : "sg.policy(\"copy\")",
+      .declarations = "sg.guard",
+      .scaled_stride = "stride_of(scale=",
+      .mark_as_input = "declare it with sg.in_()",
+      .instead_of_repairing = "put @sg.guard(policy=\"copy\") on the function that launches it"};
 }
 
 bool refuses_by_itself(nb::handle source);

@@ -78,7 +78,8 @@ nb::list to_python(const detail::Verdicts& verdicts) {
     const std::optional<Finding>& finding = each.finding;
     const nb::object shown =
         finding ? nb::object(to_python(std::span(&*finding, 1))[0]) : nb::none();
-    rows.append(nb::make_tuple(each.name, to_string(each.verdict), shown, each.is_gathered, each.is_waived));
+    rows.append(nb::make_tuple(each.name, to_string(each.verdict), shown, each.is_gathered,
+                               each.is_waived));
   }
   return rows;
 }

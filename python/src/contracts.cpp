@@ -33,8 +33,8 @@ Names named_tensors(const Parameter& parameter) {
 Parameter replace(Parameter parameter, std::optional<std::string> name, std::optional<Role> role,
                   std::optional<bool> is_list, std::optional<bool> optional,
                   std::optional<bool> inferred, std::optional<int> axis,
-                  std::optional<std::string_view> dtype,
-                  std::optional<std::string_view> value_type, bool any_memory, bool any_layout) {
+                  std::optional<std::string_view> dtype, std::optional<std::string_view> value_type,
+                  bool any_memory, bool any_layout) {
   if (name) parameter.name = std::move(*name);
   parameter.role = role.value_or(parameter.role);
   parameter.list = is_list.value_or(parameter.list);

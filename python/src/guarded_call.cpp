@@ -169,9 +169,11 @@ class GuardedCall final : public SourceBackend {
     // A repaired launch is shown with its copies, as it is made.
     const bool runs_as_it_is = !decision_ || (!decision_->is_refused && !decision_->is_repaired);
     if (is_judged_below || !runs_as_it_is || !can_observe()) return make(may_copy);
-    const nb::object answer = show_launch(describe_launch(
-        *launch_, decision_.get(),
-        {.is_readable = code_ && code_->is_readable(), .text = code_ ? code_->kept_text : std::string_view()}), row());
+    const nb::object answer =
+        show_launch(describe_launch(*launch_, decision_.get(),
+                                    {.is_readable = code_ && code_->is_readable(),
+                                     .text = code_ ? code_->kept_text : std::string_view()}),
+                    row());
     if (answer.ptr() == Py_False) throw Refusal(site_.signature.kernel, decision_->findings);
     nb::object result = make(may_copy);
     call_after_launch(answer);

@@ -50,10 +50,13 @@ void bind_policy(nb::module_& module) {
   module.def("note_limit", [] { has_copy_limit = true; });
   module.def("default_policy", [] { return to_string(default_policy()); });
   module.def("copy_stats", counts_by_kernel);
-  module.def("count_copies",
-             [](const std::string& kernel, bool captured, std::int64_t copies, std::int64_t bytes, std::int64_t launches) {
-               detail::count_copies(kernel, captured, {launches, copies, bytes});
-             }, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("launches") = 1);
+  module.def(
+      "count_copies",
+      [](const std::string& kernel, bool captured, std::int64_t copies, std::int64_t bytes,
+         std::int64_t launches) {
+        detail::count_copies(kernel, captured, {launches, copies, bytes});
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("launches") = 1);
   module.def("reset_copy_stats", reset_copy_stats);
 }
 

@@ -39,20 +39,21 @@ void use_torch_runtime(nb::object module, nb::tuple recorders, nb::object empty_
   nb::object forward_ad = module.attr("autograd").attr("forward_ad");
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
   torch_runtime = {.module = module.release(),
-             .forward_ad = forward_ad.release(),
-             .is_grad_enabled = is_grad_enabled.release(),
-             .recorders = recorders.release(),
-             .empty_on_host = empty_on_host.release(),
-             .empty_on_gpu = empty_on_gpu.release(),
-             .current_gpu = current_gpu.release(),
-             .current_stream = current_stream.release()};
+                   .forward_ad = forward_ad.release(),
+                   .is_grad_enabled = is_grad_enabled.release(),
+                   .recorders = recorders.release(),
+                   .empty_on_host = empty_on_host.release(),
+                   .empty_on_gpu = empty_on_gpu.release(),
+                   .current_gpu = current_gpu.release(),
+                   .current_stream = current_stream.release()};
 }
 
 bool is_true(const nb::object& value) { return static_cast<bool>(nb::bool_(value)); }
 
 /// True proves that Python's Torch.is_followed() is false. False may only mean "unusual".
 bool are_plain_and_unfollowed(std::initializer_list<nb::handle> objects) {
-  if (!std::ranges::all_of(objects, is_plain_torch_tensor) || may_torch_be_recording()) return false;
+  if (!std::ranges::all_of(objects, is_plain_torch_tensor) || may_torch_be_recording())
+    return false;
   return std::ranges::none_of(objects, requires_grad) || !is_true(torch_runtime->is_grad_enabled());
 }
 
@@ -167,7 +168,8 @@ std::optional<Stream> torch_stream(Device device) {
 }
 
 nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Device device) {
-  const nb::handle make = device == Device::host() ? torch_runtime->empty_on_host : torch_runtime->empty_on_gpu;
+  const nb::handle make =
+      device == Device::host() ? torch_runtime->empty_on_host : torch_runtime->empty_on_gpu;
   return make(to_python(shape), to_python(strides), torch_runtime->dtype_object(dtype));
 }
 

@@ -30,7 +30,8 @@ Judgement replayed(const std::string& name, std::int64_t blocks, std::int64_t th
 TEST(Replay, ALabelMustStayInItsRow) {
   const auto with = [](std::int64_t second, std::int64_t ignored) {
     const std::vector<std::int64_t> labels{0, second, 499};
-    return replayed("pick_label", 3, 1, {dense({3, 500}), holding(labels), dense({3}), 500, ignored});
+    return replayed("pick_label", 3, 1,
+                    {dense({3, 500}), holding(labels), dense({3}), 500, ignored});
   };
   EXPECT_EQ(text_of(with(-100, -100)), "safe safe safe");
   EXPECT_TRUE(with(7, -100).depends_on_values);
@@ -89,11 +90,12 @@ class RandomAccess {
     for (std::int16_t& each : table_) each = static_cast<std::int16_t>(number());
     summary_.parameters.assign(2, {.name = "", .kind = Formal::Kind::pointer, .is_read = true});
     const Id offset = built_.binary(Op::add, loaded(), expression(3));
-    const Id condition = built_.binary(pick({Op::less, Op::signed_less, Op::equal}), expression(2),
-                                       expression(2));
-    summary_.accesses.push_back({.width = 1,
-                                 .offset = built_.resized(Op::sign_extend, offset, 64),
-                                 .condition = random_() % 2 == 0 ? condition : built_.negation(condition)});
+    const Id condition =
+        built_.binary(pick({Op::less, Op::signed_less, Op::equal}), expression(2), expression(2));
+    summary_.accesses.push_back(
+        {.width = 1,
+         .offset = built_.resized(Op::sign_extend, offset, 64),
+         .condition = random_() % 2 == 0 ? condition : built_.negation(condition)});
   }
 
   Verdict verdict() const {
@@ -119,11 +121,15 @@ class RandomAccess {
   static constexpr std::int64_t size = 120;
 
   Op pick(std::initializer_list<Op> ops) { return ops.begin()[random_() % ops.size()]; }
-  std::int64_t number() { return static_cast<std::int64_t>(random_() % 24) - (random_() % 16 == 0 ? 30 : 0); }
+  std::int64_t number() {
+    return static_cast<std::int64_t>(random_() % 24) - (random_() % 16 == 0 ? 30 : 0);
+  }
 
   Id loaded() {
-    const Id index = built_.resized(Op::zero_extend, built_.leaf(pick({Op::block, Op::thread}), 32, 0), 64);
-    const Id address = built_.binary(Op::add, built_.leaf(Op::pointer, 64, 1), built_.binary(Op::add, index, index));
+    const Id index =
+        built_.resized(Op::zero_extend, built_.leaf(pick({Op::block, Op::thread}), 32, 0), 64);
+    const Id address = built_.binary(Op::add, built_.leaf(Op::pointer, 64, 1),
+                                     built_.binary(Op::add, index, index));
     const Id leaf = built_.fresh(Op::loaded, 16);
     built_.define(leaf, built_.read(1, address, 16));
     return leaf;
@@ -132,17 +138,21 @@ class RandomAccess {
   Id expression(int depth) {
     const auto choice = random_() % (depth == 0 ? 3 : 9);
     if (choice == 0) return built_.constant(16, number());
-    if (choice == 1) return built_.resized(Op::zero_extend, built_.leaf(pick({Op::block, Op::thread}), 32, 0), 16);
+    if (choice == 1)
+      return built_.resized(Op::zero_extend, built_.leaf(pick({Op::block, Op::thread}), 32, 0), 16);
     if (choice == 2) return loaded();
     const Id left = expression(depth - 1);
-    if (choice == 3) return built_.resized(pick({Op::zero_extend, Op::sign_extend}), built_.resized(Op::truncate, left, 4), 16);
+    if (choice == 3)
+      return built_.resized(pick({Op::zero_extend, Op::sign_extend}),
+                            built_.resized(Op::truncate, left, 4), 16);
     if (choice < 6) {
-      return built_.binary(pick({Op::shift_left, Op::shift_right, Op::signed_shift_right, Op::divide,
-                                 Op::signed_divide, Op::remainder, Op::signed_remainder}),
-                           left, built_.constant(16, 1 + static_cast<std::int64_t>(random_() % 13)));
+      return built_.binary(
+          pick({Op::shift_left, Op::shift_right, Op::signed_shift_right, Op::divide,
+                Op::signed_divide, Op::remainder, Op::signed_remainder}),
+          left, built_.constant(16, 1 + static_cast<std::int64_t>(random_() % 13)));
     }
-    return built_.binary(pick({Op::add, Op::subtract, Op::multiply, Op::bit_and, Op::bit_or, Op::bit_xor,
-                               Op::min, Op::signed_min, Op::max, Op::signed_max}),
+    return built_.binary(pick({Op::add, Op::subtract, Op::multiply, Op::bit_and, Op::bit_or,
+                               Op::bit_xor, Op::min, Op::signed_min, Op::max, Op::signed_max}),
                          left, expression(depth - 1));
   }
 
@@ -155,7 +165,9 @@ class RandomAccess {
     if (node.op == Op::loaded) return value(*built_.meaning_of(id), point);
     const std::int64_t left = value(node.operands[0], point);
     if (node.op == Op::read) return table_[left / 2];
-    return built_.apply(node, left, operand_count(node.op) == 2 ? value(node.operands[1], point) : 0).value();
+    return built_
+        .apply(node, left, operand_count(node.op) == 2 ? value(node.operands[1], point) : 0)
+        .value();
   }
 
   std::mt19937 random_;

@@ -104,7 +104,8 @@ def test_the_printed_lines_reproduce_each_finding(suite, extension, tmp_path):
         "\n".join(each["reproduce"])
         for each in suite.report["findings"]
         # One needs the reader's own module, and the others would fault or leave their tensors.
-        if each["kernel"] in ("flat", "in_a_list", "SavedAsGiven", "latent::squared", "watched::flat")
+        if each["kernel"]
+        in ("flat", "in_a_list", "SavedAsGiven", "latent::squared", "watched::flat")
     ]
     (tmp_path / "again.py").write_text(
         f"for snippet in {snippets!r}:\n"
@@ -149,7 +150,9 @@ print(json.dumps([history, state, versions, random.random(), str(sg.stats())]))
 def test_the_program_computes_and_prints_what_it_does_alone(tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
     done = watch(tmp_path, "--provoke", "train.py")
-    assert [(each["kernel"], each["argument"]) for each in done.report["findings"]] == [("step", "x")]
+    assert [(each["kernel"], each["argument"]) for each in done.report["findings"]] == [
+        ("step", "x")
+    ]
     assert done.stdout == run_python(tmp_path, "train.py").stdout
     assert done.report["launches"]["safe"] == sum(done.report["launches"].values()) == 3
     assert done.returncode == 1
@@ -226,4 +229,7 @@ def test_pytorchs_own_functions_are_tried_only_by_an_option(tmp_path):
     found = {(each["kernel"], each["argument"]) for each in done.report["findings"]}
     assert {name for name, _ in found} <= {"torch.linalg.eig", "torch.nn.functional.batch_norm"}
     if torch.cuda.is_available() and torch.__version__.startswith("2.11"):
-        assert {("torch.linalg.eig", "input"), ("torch.nn.functional.batch_norm", "running_mean")} <= found
+        assert {
+            ("torch.linalg.eig", "input"),
+            ("torch.nn.functional.batch_norm", "running_mean"),
+        } <= found

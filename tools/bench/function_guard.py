@@ -72,7 +72,10 @@ def time_calls(record: Path, device: str) -> None:
         ("one broadcast [2048, 8]", dense[0].expand_as(dense), {}),
         ("the same, declared as an input ", dense[0].expand_as(dense), read),
     ]:
-        versions = {"ours": sg.guard(nothing, policy="copy", **declared), "decorator": contiguous(nothing)}
+        versions = {
+            "ours": sg.guard(nothing, policy="copy", **declared),
+            "decorator": contiguous(nothing),
+        }
         y, out = dense.clone(), dense.clone()
         works = {who: functools.partial(each, x, y, out, 2.0) for who, each in versions.items()}
         table.add(name, rounds.on_host(works, 301, 50, wait))

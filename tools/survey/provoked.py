@@ -28,12 +28,16 @@ def _is_float(value: Any) -> bool:
 
 def effects(function: Any, arguments: list[Any], gradients: list[Any] | None) -> list[Any]:
     """The results, what is left in the arguments, and then their gradients, if there are any."""
-    leaves = [each.requires_grad_() for each in arguments if _is_float(each) and gradients is not None]
+    leaves = [
+        each.requires_grad_() for each in arguments if _is_float(each) and gradients is not None
+    ]
     result = function(*arguments)
     results = [x for x in (result if isinstance(result, tuple) else [result]) if torch.is_tensor(x)]
     values = [each.detach().clone() for each in (*results, *arguments) if torch.is_tensor(each)]
     if gradients:
-        values += torch.autograd.grad(results[: len(gradients)], leaves, gradients, allow_unused=True)
+        values += torch.autograd.grad(
+            results[: len(gradients)], leaves, gradients, allow_unused=True
+        )
     return values
 
 
@@ -57,7 +61,9 @@ class Checked:
             ours = case.reference(*case.arguments())
             for i, each in enumerate(ours if isinstance(ours, tuple) else [ours]):
                 self.inputs.append(torch.randn_like(each))
-                self.names.append(f"the gradient of the result{f'[{i}]' * isinstance(result, tuple)}")
+                self.names.append(
+                    f"the gradient of the result{f'[{i}]' * isinstance(result, tuple)}"
+                )
 
     def laid_out(self, position: int, layout: Any) -> list[Any]:
         return [
@@ -131,7 +137,9 @@ def findings_of(number: int) -> tuple[set[tuple[str, ...]], list[str]]:
     """Each argument and layout that is named, and why the function was not provoked if it was not."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
-        done = _python("-m", "strideguard", "--provoke", "--report", path, __file__, "--call", number)
+        done = _python(
+            "-m", "strideguard", "--provoke", "--report", path, __file__, "--call", number
+        )
         report = json.loads(path.read_text())
     named = {(x["argument"], each) for x in report["findings"] for each in x.get("layouts", ())}
     reasons = [each["reason"] for each in report["unjudged"]] or [done.stderr[-1500:]]
@@ -150,17 +158,19 @@ def main() -> None:
         (named, untried), verdicts = finding.result(), truth.result()
         wrong = {key for key, verdict in verdicts.items() if verdict == "wrong"}
         arguments = {each[0] for each in named}
-        totals[case.place.partition(".")[0]].update({
-            "functions": 1,
-            "not provoked": bool(untried),
-            "with a finding": bool(named),
-            "arguments named": len(arguments),
-            "arguments confirmed": len(arguments & {each[0] for each in wrong}),
-            "layouts checked": len(verdicts),
-            "layouts named": len(named),
-            "layouts confirmed": len(named & wrong),
-            "wrong layouts missed": len(wrong - named),
-        })
+        totals[case.place.partition(".")[0]].update(
+            {
+                "functions": 1,
+                "not provoked": bool(untried),
+                "with a finding": bool(named),
+                "arguments named": len(arguments),
+                "arguments confirmed": len(arguments & {each[0] for each in wrong}),
+                "layouts checked": len(verdicts),
+                "layouts named": len(named),
+                "layouts confirmed": len(named & wrong),
+                "wrong layouts missed": len(wrong - named),
+            }
+        )
         print(f"{case.place}: {sorted(arguments)}", *untried)
         for title, keys in {"not confirmed": named - wrong, "missed": wrong - named}.items():
             for key in sorted(keys):

@@ -88,27 +88,110 @@ def whole_numbers() -> torch.Tensor:
 
 
 CASES = [
-    Case("triformer.layernorm:Fast_Layernorm", layer_norm, lambda: [hidden(), weight(), weight(), 1e-5]),
+    Case(
+        "triformer.layernorm:Fast_Layernorm",
+        layer_norm,
+        lambda: [hidden(), weight(), weight(), 1e-5],
+    ),
     Case("triformer.rms_norm:FastRMSNorm", rms, lambda: [hidden(), weight(), 1e-6]),
-    Case("triformer.softmax:SoftmaxFunction", lambda x, _: x.softmax(-1), lambda: [hidden(), False]),
-    Case("triformer.swiglu:FastSwigluFunction", lambda e, g: functional.silu(e) * g, lambda: [hidden(), hidden()]),
-    Case("triformer.cross_entropy:CrossEntropyLossFunction", lambda x, y, *_: functional.cross_entropy(x, y), lambda: [rows(), labels(), -100, "mean"]),
-    Case("conch.ops.activation.silu_and_mul:silu_and_mul", gated(functional.silu), lambda: [rows()]),
+    Case(
+        "triformer.softmax:SoftmaxFunction", lambda x, _: x.softmax(-1), lambda: [hidden(), False]
+    ),
+    Case(
+        "triformer.swiglu:FastSwigluFunction",
+        lambda e, g: functional.silu(e) * g,
+        lambda: [hidden(), hidden()],
+    ),
+    Case(
+        "triformer.cross_entropy:CrossEntropyLossFunction",
+        lambda x, y, *_: functional.cross_entropy(x, y),
+        lambda: [rows(), labels(), -100, "mean"],
+    ),
+    Case(
+        "conch.ops.activation.silu_and_mul:silu_and_mul", gated(functional.silu), lambda: [rows()]
+    ),
     Case("conch.ops.activation.gelu_tanh_and_mul:gelu_tanh_and_mul", gated(gelu), lambda: [rows()]),
     Case("conch.ops.normalization.rms_norm:rms_norm", rms, lambda: [rows(), weight(), 1e-6]),
-    Case("conch.ops.normalization.rms_norm:fused_add_rms_norm", add_rms_in_place, lambda: [rows(), rows(), weight(), 1e-6]),
-    Case("conch.ops.normalization.gemma_rms_norm:gemma_rms_norm", lambda x, w, eps: x.copy_(rms(x, 1 + w, eps)), lambda: [rows(), weight(), 1e-6]),
-    Case("conch.ops.embedding.rotary_embedding:rotary_embedding", rope_in_place, lambda: [labels(), normal(TOKENS, HEADS * HEAD), normal(TOKENS, 2 * HEAD), HEAD, normal(HIDDEN, HEAD)]),
-    Case("conch.ops.quantization.int8:static_scaled_int8_quant", to_int8, lambda: [rows().to(torch.int8), whole_numbers(), torch.ones(1, device="cuda")]),
-    Case("conch.ops.vllm.reshape_and_cache:reshape_and_cache", into_cache, lambda: [*(normal(TOKENS, 2, HEAD) for _ in "kv"), *(normal(4, 16, 2, HEAD) for _ in "kv"), torch.randperm(64, device="cuda")[:TOKENS].clone()]),
+    Case(
+        "conch.ops.normalization.rms_norm:fused_add_rms_norm",
+        add_rms_in_place,
+        lambda: [rows(), rows(), weight(), 1e-6],
+    ),
+    Case(
+        "conch.ops.normalization.gemma_rms_norm:gemma_rms_norm",
+        lambda x, w, eps: x.copy_(rms(x, 1 + w, eps)),
+        lambda: [rows(), weight(), 1e-6],
+    ),
+    Case(
+        "conch.ops.embedding.rotary_embedding:rotary_embedding",
+        rope_in_place,
+        lambda: [
+            labels(),
+            normal(TOKENS, HEADS * HEAD),
+            normal(TOKENS, 2 * HEAD),
+            HEAD,
+            normal(HIDDEN, HEAD),
+        ],
+    ),
+    Case(
+        "conch.ops.quantization.int8:static_scaled_int8_quant",
+        to_int8,
+        lambda: [rows().to(torch.int8), whole_numbers(), torch.ones(1, device="cuda")],
+    ),
+    Case(
+        "conch.ops.vllm.reshape_and_cache:reshape_and_cache",
+        into_cache,
+        lambda: [
+            *(normal(TOKENS, 2, HEAD) for _ in "kv"),
+            *(normal(4, 16, 2, HEAD) for _ in "kv"),
+            torch.randperm(64, device="cuda")[:TOKENS].clone(),
+        ],
+    ),
     Case("liger_kernel.ops.rms_norm:LigerRMSNormFunction", rms, lambda: [hidden(), weight(), 1e-6]),
-    Case("liger_kernel.ops.layer_norm:LigerLayerNormFunction", layer_norm, lambda: [hidden(), weight(), weight(), 1e-6]),
-    Case("liger_kernel.ops.fused_add_rms_norm:LigerFusedAddRMSNormFunction", lambda x, r, w, eps: (rms(x + r, w, eps), x + r), lambda: [hidden(), hidden(), weight(), 1e-6]),
-    Case("liger_kernel.ops.swiglu:LigerSiLUMulFunction", lambda a, b: functional.silu(a) * b, lambda: [hidden(), hidden()]),
-    Case("liger_kernel.ops.swiglu:LigerFusedGateUpSiLUMulFunction", gated(functional.silu), lambda: [rows()]),
-    Case("liger_kernel.ops.geglu:LigerGELUMulFunction", lambda a, b: gelu(a) * b, lambda: [hidden(), hidden()]),
-    Case("liger_kernel.ops.softmax:LigerSoftmaxFunction", lambda x: x.softmax(-1), lambda: [hidden()]),
-    Case("liger_kernel.ops.rope:LigerRopeFunction", rope, lambda: [*(normal(BATCH, n, TOKENS, HEAD) for n in (HEADS, 2)), *(normal(1, TOKENS, HEAD) for _ in "cs")]),
-    Case("liger_kernel.ops.cross_entropy:LigerCrossEntropyFunction", lambda x, y, _: functional.cross_entropy(x, y), lambda: [rows(), labels(), None]),
-    Case("liger_kernel.ops.dyt:LigerDyTFunction", lambda x, a, g, b: g * (a * x).tanh() + b, lambda: [hidden(), normal(1), weight(), weight()]),
+    Case(
+        "liger_kernel.ops.layer_norm:LigerLayerNormFunction",
+        layer_norm,
+        lambda: [hidden(), weight(), weight(), 1e-6],
+    ),
+    Case(
+        "liger_kernel.ops.fused_add_rms_norm:LigerFusedAddRMSNormFunction",
+        lambda x, r, w, eps: (rms(x + r, w, eps), x + r),
+        lambda: [hidden(), hidden(), weight(), 1e-6],
+    ),
+    Case(
+        "liger_kernel.ops.swiglu:LigerSiLUMulFunction",
+        lambda a, b: functional.silu(a) * b,
+        lambda: [hidden(), hidden()],
+    ),
+    Case(
+        "liger_kernel.ops.swiglu:LigerFusedGateUpSiLUMulFunction",
+        gated(functional.silu),
+        lambda: [rows()],
+    ),
+    Case(
+        "liger_kernel.ops.geglu:LigerGELUMulFunction",
+        lambda a, b: gelu(a) * b,
+        lambda: [hidden(), hidden()],
+    ),
+    Case(
+        "liger_kernel.ops.softmax:LigerSoftmaxFunction", lambda x: x.softmax(-1), lambda: [hidden()]
+    ),
+    Case(
+        "liger_kernel.ops.rope:LigerRopeFunction",
+        rope,
+        lambda: [
+            *(normal(BATCH, n, TOKENS, HEAD) for n in (HEADS, 2)),
+            *(normal(1, TOKENS, HEAD) for _ in "cs"),
+        ],
+    ),
+    Case(
+        "liger_kernel.ops.cross_entropy:LigerCrossEntropyFunction",
+        lambda x, y, _: functional.cross_entropy(x, y),
+        lambda: [rows(), labels(), None],
+    ),
+    Case(
+        "liger_kernel.ops.dyt:LigerDyTFunction",
+        lambda x, a, g, b: g * (a * x).tanh() + b,
+        lambda: [hidden(), normal(1), weight(), weight()],
+    ),
 ]

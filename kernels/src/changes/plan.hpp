@@ -30,13 +30,16 @@ struct Changes {
     }
   }
 
-  /// True proves that a piece of `compared_bytes` is as it was. Most are, so it loads whole vectors.
+  /// True proves that a piece of `compared_bytes` is as it was. Most are, so it loads whole
+  /// vectors.
   STRIDEGUARD_HOST_DEVICE bool is_unchanged(std::int64_t origin) const {
     using Vector = std::array<std::uint64_t, 2>;
     struct alignas(sizeof(Vector)) Aligned {
       Vector words;
     };
-    const auto address = [](const std::byte* each) { return reinterpret_cast<std::uintptr_t>(each); };
+    const auto address = [](const std::byte* each) {
+      return reinterpret_cast<std::uintptr_t>(each);
+    };
     if ((address(source + origin) | address(baseline + origin)) % sizeof(Vector) != 0) return false;
     std::uint64_t changed_bits = 0;
     STRIDEGUARD_UNROLL

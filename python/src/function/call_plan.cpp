@@ -144,12 +144,11 @@ nb::tuple CallPlan::to_python() const {
     const bool takes_contiguous = detail::has_axes_for(dense, call().layout(position)) &&
                                   !detail::find_layout_fault(dense, call().layout(position)) &&
                                   !detail::find_misaligned_pitch(dense, call().layout(position));
-    tensors.append(nb::make_tuple(
-        position, form_->names[position], HeldView{*view},
-        stage != nullptr ? nb::cast(HeldView{stage->copy}) : nb::none(),
-        stage != nullptr ? stage->align : 1,
-        static_cast<int>(writes_of(call().parameters[position])), takes_contiguous,
-        std::ranges::count(odd_, position) > 0));
+    tensors.append(nb::make_tuple(position, form_->names[position], HeldView{*view},
+                                  stage != nullptr ? nb::cast(HeldView{stage->copy}) : nb::none(),
+                                  stage != nullptr ? stage->align : 1,
+                                  static_cast<int>(writes_of(call().parameters[position])),
+                                  takes_contiguous, std::ranges::count(odd_, position) > 0));
   }
   return nb::make_tuple(tensors, integers_, has_findings());
 }

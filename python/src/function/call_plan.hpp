@@ -18,7 +18,8 @@ Writes writes_of(const Parameter& parameter);
 
 class CallPlan final : private detail::Backend {
  public:
-  /// `own_policy` is the guard's. With `assumed`, that policy holds, and nothing is logged or thrown.
+  /// `own_policy` is the guard's. With `assumed`, that policy holds, and nothing is logged or
+  /// thrown.
   CallPlan(Signature& signature, nb::handle source, const nb::tuple& args, const nb::dict& kwargs,
            std::optional<Policy> own_policy, std::optional<Policy> assumed = {});
 

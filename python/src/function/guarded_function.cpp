@@ -51,7 +51,8 @@ class GuardedFunction {
     CallPlan planned(signature_, source, args, kwargs, policy_);
     if (planned.changes_nothing()) return call_as_it_is(function, args, kwargs);
     if (planned.has_open_arguments()) planned.mend_stale_strides(find_caller(nb::none()));
-    if (auto result = call_with_quick_copies(signature_, source, planned, function, args, kwargs, spare_))
+    if (auto result =
+            call_with_quick_copies(signature_, source, planned, function, args, kwargs, spare_))
       return *std::move(result);
     return source.attr("call_with_copies")(function, args, kwargs, planned.to_python());
   } catch (const Refusal& refusal) {
@@ -71,7 +72,8 @@ class GuardedFunction {
 void bind_guarded_function(nb::module_& module) {
   using nb::arg;
   nb::class_<GuardedFunction>(module, "GuardedFunction")
-      .def(nb::init<Signature&, nb::object, bool, bool, std::optional<std::string_view>>(), arg(), arg(), arg(), arg(), arg().none(), nb::keep_alive<1, 2>())
+      .def(nb::init<Signature&, nb::object, bool, bool, std::optional<std::string_view>>(), arg(),
+           arg(), arg(), arg(), arg().none(), nb::keep_alive<1, 2>())
       .def("call", &GuardedFunction::call)
       .def("plan", &GuardedFunction::plan, arg(), arg(), arg(), arg().none(), arg().none());
 }

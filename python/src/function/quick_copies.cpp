@@ -48,9 +48,9 @@ View new_like(const View& model, Device device, nb::object& tensor) {
 /// A graph that is being captured has to keep its memory, and so takes no spare.
 void take_baseline(QuickCopy& each, SpareBaseline& spare, Stream stream, bool is_captured) {
   const View& model = *each.to;
-  if (is_captured || !spare.view || spare.stream != stream || spare.view->device() != model.device() ||
-      spare.view->dtype() != model.dtype() || spare.view->shape() != model.shape() ||
-      spare.view->strides() != model.strides()) {
+  if (is_captured || !spare.view || spare.stream != stream ||
+      spare.view->device() != model.device() || spare.view->dtype() != model.dtype() ||
+      spare.view->shape() != model.shape() || spare.view->strides() != model.strides()) {
     each.before = new_like(model, model.device(), each.baseline);
     return;
   }
@@ -58,7 +58,8 @@ void take_baseline(QuickCopy& each, SpareBaseline& spare, Stream stream, bool is
   each.before = std::exchange(spare.view, std::nullopt);
 }
 
-/// On a GPU, a small tensor goes to its copy and its baseline in one launch, as to two slices of one view.
+/// On a GPU, a small tensor goes to its copy and its baseline in one launch, as to two slices of
+/// one view.
 void copy_in(const QuickCopy& each, Stream stream) {
   const View& to = *each.to;
   const Device device = to.device();
@@ -81,7 +82,9 @@ void copy_in(const QuickCopy& each, Stream stream) {
 }
 
 /// Whether it may be written, though several of its indices reach one element.
-bool repeats(const QuickCopy& each) { return each.before && self_overlap(each.from) != Overlap::no; }
+bool repeats(const QuickCopy& each) {
+  return each.before && self_overlap(each.from) != Overlap::no;
+}
 
 /// True proves that the copy of such a tensor is as it was. It waits for the GPU.
 bool is_unchanged(const QuickCopy& each, Stream stream) {
@@ -95,7 +98,8 @@ bool is_unchanged(const QuickCopy& each, Stream stream) {
 void write_back(const QuickCopy& each, Stream stream) {
   const Device device = each.from.device();
   if (each.writes == Writes::all) detail::copy_on(device, each.from, *each.to, stream);
-  if (each.before && !repeats(each)) detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
+  if (each.before && !repeats(each))
+    detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
 }
 
 /// Whether the function has neither kept the copy, nor had PyTorch change it.
@@ -134,7 +138,8 @@ nb::object call_changed(const Signature& signature, const CallPlan& plan, nb::ha
 
 std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
                                                  const CallPlan& plan, nb::handle function,
-                                                 const nb::tuple& args, const nb::dict& kwargs, SpareBaseline& spare) {
+                                                 const nb::tuple& args, const nb::dict& kwargs,
+                                                 SpareBaseline& spare) {
   if (!plan.is_simple() || (!plan.stages().empty() && may_torch_be_recording()))
     return std::nullopt;
   std::vector<QuickCopy> copies;

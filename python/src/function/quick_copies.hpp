@@ -19,6 +19,7 @@ struct SpareBaseline {
 /// the plan is not of the usual kind.
 std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
                                                  const CallPlan& plan, nb::handle function,
-                                                 const nb::tuple& args, const nb::dict& kwargs, SpareBaseline& spare);
+                                                 const nb::tuple& args, const nb::dict& kwargs,
+                                                 SpareBaseline& spare);
 
 }  // namespace strideguard::python

@@ -154,7 +154,8 @@ void wrap_in_place(nb::handle function, const std::vector<std::string>& names) {
   nb::object original =
       nb::steal(PyCFunction_NewEx(new PyMethodDef(method), object->m_self, object->m_module));
   if (!original.is_valid()) throw nb::python_error();
-  pybind11_functions().try_emplace(object->m_self, std::move(original), names, nb::borrow(function));
+  pybind11_functions().try_emplace(object->m_self, std::move(original), names,
+                                   nb::borrow(function));
   method.ml_meth =
       reinterpret_cast<PyCFunction>(takes_vector ? reinterpret_cast<void*>(call_with_vector)
                                                  : reinterpret_cast<void*>(call_with_tuple));

@@ -60,7 +60,8 @@ struct DriverLaunch {
                   unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
                   unsigned shared_bytes, void* stream, void** parameters, Extra... extra) {
     if (!admit({kernel, {grid_x, grid_y, grid_z}, {x, y, z}, parameters, from})) return launched;
-    return note_launched(real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters, extra...));
+    return note_launched(
+        real(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, parameters, extra...));
   }
 };
 

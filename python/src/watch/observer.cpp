@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include <strideguard/detail/text.hpp>
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/text.hpp>
 #include <strideguard/dump_writer.hpp>
 
 namespace strideguard::python {
@@ -113,7 +113,8 @@ nb::tuple describe_blind_launch(const std::string& kernel, const std::string& li
 }
 
 nb::object show_launch(const nb::tuple& described, const Row& row) {
-  return call_unobserved(of_observer("before_launch"), described, nb::cast(row, nb::rv_policy::copy));
+  return call_unobserved(of_observer("before_launch"), described,
+                         nb::cast(row, nb::rv_policy::copy));
 }
 
 void call_after_launch(nb::handle answer) {

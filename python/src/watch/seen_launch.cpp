@@ -194,10 +194,13 @@ bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall&
   nb::tuple described = describe_blind_launch(kernel.name, kernel.library);
   const ForeignKernel::Inspection inspection{
       observers_reader(), [&](const detail::Launch& own, const ForeignKernel::Judged& judged) {
-        described = describe_launch(own, judged.decision.get(),
-                                    {.is_readable = judged.doubt == Doubt::none && kernel.code->sees_every_access() && std::ranges::count(own.call.arguments, Argument::Kind::opaque, &Argument::kind) == 0,
-                                     .file = kernel.library,
-                                     .symbol = kernel.symbol});
+        described = describe_launch(
+            own, judged.decision.get(),
+            {.is_readable = judged.doubt == Doubt::none && kernel.code->sees_every_access() &&
+                            std::ranges::count(own.call.arguments, Argument::Kind::opaque,
+                                               &Argument::kind) == 0,
+             .file = kernel.library,
+             .symbol = kernel.symbol});
       }};
   const Judgement judgement = judge(launch, kernel, call, &inspection);
   lock.unlock();
@@ -210,7 +213,8 @@ bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall&
     error.discard_as_unraisable("strideguard");
     return true;
   }
-  if (answer.ptr() == Py_False) return admit_judged(launch, kernel, judgement, call, Policy::refuse);
+  if (answer.ptr() == Py_False)
+    return admit_judged(launch, kernel, judgement, call, Policy::refuse);
   after_launch = answer.release().ptr();
   return true;
 }

@@ -81,7 +81,9 @@ def _start_of_run(leader: View, view: View) -> int | None:
     steps = _core.contiguous_strides([size for size, _ in axes])
     for axis, (size, stride) in enumerate(axes):
         count, rest = divmod(math.prod(view.shape), steps[axis])
-        fits = not rest and not any(index[axis + 1 :]) and (axis == 0 or index[axis] + count <= size)
+        fits = (
+            not rest and not any(index[axis + 1 :]) and (axis == 0 or index[axis] + count <= size)
+        )
         if fits and _merged([(count, stride), *axes[axis + 1 :]]) == own:
             return sum(each * step for each, step in zip(index, steps, strict=True))
     return None

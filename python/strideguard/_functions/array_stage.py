@@ -34,7 +34,9 @@ class ArrayStage(Stage):
         ]
 
     def _filled(self, model: View, source: View) -> View:
-        reach = sum((size - 1) * step for size, step in zip(model.shape, model.strides, strict=True))
+        reach = sum(
+            (size - 1) * step for size, step in zip(model.shape, model.strides, strict=True)
+        )
         address = self._scratch.allocate((reach + 1) * model.itemsize)
         view = View(address, model.dtype, model.shape, model.strides, source.device)
         self._library.assign(view, source)

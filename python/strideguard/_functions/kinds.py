@@ -196,5 +196,7 @@ def guard_function(function: Any, options: Options) -> Any:
     if _is_triton_source(function):
         raise TypeError("sg.guard goes above @triton.jit, @triton.autotune and @triton.heuristics")
     if isinstance(function, type):
-        raise TypeError(f"sg.guard takes an autograd.Function, and not the class {name_of(function)}")
+        raise TypeError(
+            f"sg.guard takes an autograd.Function, and not the class {name_of(function)}"
+        )
     return guard_plain(function, options)

@@ -57,6 +57,10 @@ def names_of(function: Any) -> list[str]:
 
 def name_of(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
-    if inspect.isbuiltin(function) or hasattr(function, "overloads") or hasattr(function, "_schema"):
+    if (
+        inspect.isbuiltin(function)
+        or hasattr(function, "overloads")
+        or hasattr(function, "_schema")
+    ):
         name = function.__name__.removesuffix(".default")
     return _core.printable(str(name or type(function).__name__).rpartition("<locals>.")[2])

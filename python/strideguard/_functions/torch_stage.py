@@ -49,7 +49,9 @@ def _version_of(tensor: torch.Tensor) -> int:
 
 def _is_followed(tensor: torch.Tensor) -> bool:
     """Whether something other than autograd has to see the copy being made."""
-    return type(tensor) not in PLAIN_TYPES or not real_view(tensor) or _core.may_torch_be_recording()
+    return (
+        type(tensor) not in PLAIN_TYPES or not real_view(tensor) or _core.may_torch_be_recording()
+    )
 
 
 def _usual_strides(shape: Sequence[Any]) -> list[Any]:

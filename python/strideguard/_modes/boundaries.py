@@ -63,13 +63,19 @@ def _of_function(frame: FrameType, package: str) -> Call | None:
         return None
     variables, parts = variables_of(frame), inspect.getargs(code)
     names, keywords = parts.args[: code.co_argcount], parts.args[code.co_argcount :]
-    args = named(names, [*(variables[each] for each in names), *variables.get(parts.varargs or "", ())])
+    args = named(
+        names, [*(variables[each] for each in names), *variables.get(parts.varargs or "", ())]
+    )
     kwargs = {each: variables[each] for each in keywords} | variables.get(parts.varkw or "", {})
     is_context = bool(args) and isinstance(args[0][1], torch.autograd.function.FunctionCtx)
     if is_context and code.co_name == "forward":  # Its apply() was taken before ours was there.
         return _of_autograd_function(args[0][1]._forward_cls, [x for _, x in args[1:]], kwargs)
     closure = (variables.get(each) for each in code.co_freevars)
-    identity = (code, _wrapper_around(frame), *(each.__code__ for each in closure if inspect.isfunction(each)))
+    identity = (
+        code,
+        _wrapper_around(frame),
+        *(each.__code__ for each in closure if inspect.isfunction(each)),
+    )
     call = Call(identity, package, args, kwargs, functools.partial(targets.of_frame, frame))
     is_private = code.co_name.startswith("_") and not code.co_name.endswith("__")
     # A backward pass is provoked through its forward pass, which gives it its context.
@@ -108,13 +114,23 @@ def _of_operator(frame: FrameType) -> Call | None:
     if not isinstance(operator, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return None
     namespace = str(operator).partition(".")[0]
-    if namespace in _NOT_CUSTOM or "c10d" in namespace or any(each.is_whole for each in current.calls):
+    if (
+        namespace in _NOT_CUSTOM
+        or "c10d" in namespace
+        or any(each.is_whole for each in current.calls)
+    ):
         return None
     name, package, names = _about_operator(operator)
     args = named(names, variables["args"])
-    call = Call(name, package, args, variables["kwargs"], lambda: targets.of_operator(operator, name))
+    call = Call(
+        name, package, args, variables["kwargs"], lambda: targets.of_operator(operator, name)
+    )
     has_own = package is None and any(each.package in owners.packages for each in current.calls)
-    return _as_whole(call, is_inner=has_own or _call_into(package) is not None, is_native=name in extensions.libraries_of_operators)
+    return _as_whole(
+        call,
+        is_inner=has_own or _call_into(package) is not None,
+        is_native=name in extensions.libraries_of_operators,
+    )
 
 
 def _as_whole(call: Call, *, is_inner: bool, is_native: bool) -> Call | None:
@@ -149,13 +165,17 @@ def _leave(result: Any, has_raised: bool) -> None:
     current.calls[-1].leave(result, has_raised=has_raised)
 
 
-def call_extension(function: _core.ExtensionFunction, args: Any, kwargs: dict[str, Any], frame: FrameType) -> Any:
+def call_extension(
+    function: _core.ExtensionFunction, args: Any, kwargs: dict[str, Any], frame: FrameType
+) -> Any:
     """A function of pybind11's has no frame for the profile to see. An operator has had one."""
     public, call = function.public_form, None
     if id(public) in extensions.homes and not any(each.is_whole for each in current.calls):
         package = owners.package_of(extensions.homes[id(public)][0])
         given = named(function.names, args)
-        call = Call(id(public), package, given, kwargs, lambda: targets.of_extension_function(public, frame))
+        call = Call(
+            id(public), package, given, kwargs, lambda: targets.of_extension_function(public, frame)
+        )
         call = _as_whole(call, is_inner=_call_into(package) is not None, is_native=True)
     return _make(call, function.call_under_policy, args, kwargs)
 

@@ -82,7 +82,16 @@ class Call:
         """The key of each kind of trials that is due, with whether those are of the real layouts."""
         values = values_in([self._args, self._kwargs])
         flags = tuple(each for each in values if isinstance(each, bool))
-        kinds = tuple((name, each.ndim, str(each.dtype), str(getattr(each, "device", "")), getattr(each, "requires_grad", False)) for name, each in self.arrays.items())
+        kinds = tuple(
+            (
+                name,
+                each.ndim,
+                str(each.dtype),
+                str(getattr(each, "device", "")),
+                getattr(each, "requires_grad", False),
+            )
+            for name, each in self.arrays.items()
+        )
         keys: dict[Any, bool] = {(self._identity, kinds, flags): False} if self.is_provoked else {}
         if state.modes.verifies and not self.is_pytorchs:
             orders = tuple(kind_of_layout(library_of(x).view(x)) for x in self.arrays.values())
@@ -94,7 +103,9 @@ class Call:
         self._line = callers_line(caller)
         wants_gradients = any(getattr(x, "requires_grad", False) for x in self.arrays.values())
         may_have_them = torch.is_grad_enabled() and not self.is_pytorchs
-        self._has_gradients = (wants_gradients and (self.has_backward or torch.is_grad_enabled())) or may_have_them
+        self._has_gradients = (
+            wants_gradients and (self.has_backward or torch.is_grad_enabled())
+        ) or may_have_them
         is_live = not is_torch_capturing()
         self._due = self._keys() if is_live else {}
         self._has_finite_inputs = False
@@ -127,9 +138,13 @@ class Call:
             *self._copied,
             arrays={name: self._copies[id(each)] for name, each in self.arrays.items()},
             layouts=self._layouts if is_real else None,
-            has_gradients=self._has_gradients and not is_real and not torch.is_inference_mode_enabled(),
+            has_gradients=self._has_gradients
+            and not is_real
+            and not torch.is_inference_mode_enabled(),
             is_pytorchs=self.is_pytorchs,
-            scratch=[x for x in self.arrays if any(w.covers(target.name, x) for w in state.waivers)],
+            scratch=[
+                x for x in self.arrays if any(w.covers(target.name, x) for w in state.waivers)
+            ],
             autocast=[
                 (device, torch.get_autocast_dtype(device))
                 for device in ("cpu", "cuda")

@@ -18,7 +18,9 @@ class Place(NamedTuple):
     line: Line
 
 
-def report(place: Place, argument: str, rule: str, subject: str, message: str, **details: Any) -> bool:
+def report(
+    place: Place, argument: str, rule: str, subject: str, message: str, **details: Any
+) -> bool:
     """Returns whether it is new, and not waived."""
     is_waived = any(each.covers(place.name, argument) for each in state.waivers)
     file, line = place.line

@@ -33,7 +33,11 @@ def wait_for(device: int) -> None:
 
 
 def poison(tensor: torch.Tensor) -> None:
-    if tensor.dtype not in _POISONS or _core.is_in_trial() or not (tensor.is_cuda or has_host_kernels()):
+    if (
+        tensor.dtype not in _POISONS
+        or _core.is_in_trial()
+        or not (tensor.is_cuda or has_host_kernels())
+    ):
         return
     word, pattern = _POISONS[tensor.dtype]
     storage = tensor.untyped_storage()

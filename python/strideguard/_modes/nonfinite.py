@@ -60,7 +60,9 @@ def _message(tensor: torch.Tensor, faults: torch.Tensor) -> str:
     )
 
 
-def _report(launch: Launch, name: str, tensor: torch.Tensor, faults: torch.Tensor, saved: Any) -> None:
+def _report(
+    launch: Launch, name: str, tensor: torch.Tensor, faults: torch.Tensor, saved: Any
+) -> None:
     place, message = Place(launch.kernel, launch.row, launch.line), _message(tensor, faults)
     dumped = dumps.save(launch, saved) if findings.is_new(place, name, "values") else {}
     message += f" The launch is dumped in {dumped['dump']}." if dumped else ""
@@ -78,11 +80,17 @@ def watch(launch: Launch) -> Callable[[], bool]:
             before.append(_Before(operand, tensor, tensor.clone() if is_saved else None))
 
     def after() -> bool:
-        written = (each for each in before if each.operand.is_written and not is_finite(each.tensor))
+        written = (
+            each for each in before if each.operand.is_written and not is_finite(each.tensor)
+        )
         for each in written if launch.has_finite_scalars else ():
             faults = _new_faults(each, launch.kernel)
             if faults.any() and all(map(_was_finite, before)):
-                saved = {x.operand.name: x.saved for x in before if x.saved is not None and x.operand.is_read}
+                saved = {
+                    x.operand.name: x.saved
+                    for x in before
+                    if x.saved is not None and x.operand.is_read
+                }
                 _report(launch, each.operand.name, each.tensor, faults, saved)
                 return True
         return False

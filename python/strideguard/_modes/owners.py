@@ -31,7 +31,9 @@ def package_with_file(path: str) -> str | None:
         if "." in name or not isinstance(module, ModuleType):
             continue
         folders = vars(module).get("__path__") or ()
-        is_inside = isinstance(folders, list) and any(path.startswith(f"{x}{os.sep}") for x in folders)
+        is_inside = isinstance(folders, list) and any(
+            path.startswith(f"{x}{os.sep}") for x in folders
+        )
         if is_inside or vars(module).get("__file__") == path:
             return name
     return None

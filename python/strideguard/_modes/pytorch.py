@@ -36,10 +36,17 @@ def _about(function: Any) -> tuple[str, list[str]] | None:
 class _Provoking(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.compiler.is_compiling() or _core.is_in_trial() or _is_ours() or not (about := _about(func)):
+        if (
+            torch.compiler.is_compiling()
+            or _core.is_in_trial()
+            or _is_ours()
+            or not (about := _about(func))
+        ):
             return func(*args, **kwargs)
         name, names = about
-        call = Call(name, "torch", named(names, args), kwargs, lambda: targets.of_pytorchs(func, name))
+        call = Call(
+            name, "torch", named(names, args), kwargs, lambda: targets.of_pytorchs(func, name)
+        )
         call.is_pytorchs = True
         call.is_blind = any(getattr(each, "is_cuda", False) for each in call.arrays.values())
         call.is_provoked = bool(call.arrays)

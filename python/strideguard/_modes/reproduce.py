@@ -61,7 +61,9 @@ class _Writer:
             if isinstance(value, dict):
                 return "{" + ", ".join(f"{self.expression(name, k)}: {x}" for k, x in items) + "}"
             listed = ", ".join(each for _, each in items)
-            return f"[{listed}]" if isinstance(value, list) else f"({listed}{',' * (len(items) == 1)})"
+            return (
+                f"[{listed}]" if isinstance(value, list) else f"({listed}{',' * (len(items) == 1)})"
+            )
         variable = self._variable(name)
         self.lines.append(f"{variable} = ...  # Your {ascii(type(value).__name__)[1:-1]}.")
         return variable
@@ -75,7 +77,10 @@ def lines_for(job: Job, target: Target, layout: str) -> list[str]:
     if target.module == "torch":
         path = f"torch.{path}"
         loads = target.reference.loads[:-1] if target.reference else ()
-        imports += [f"import {name}" if name else f"torch.ops.load_library({file!r})" for name, file in loads]
+        imports += [
+            f"import {name}" if name else f"torch.ops.load_library({file!r})"
+            for name, file in loads
+        ]
     elif target.module != "__main__" and "<locals>" not in target.path:
         imports.append(f"from {target.module} import {first}")
     writer = _Writer(job, {"torch", "sg", "cupy", first})

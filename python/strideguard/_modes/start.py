@@ -37,7 +37,8 @@ def _with_torch(_: ModuleType) -> None:
 def _follow_kernels() -> None:
     after_import("triton", lambda module: owners.follow_triton(module.JITFunction))
     after_import(
-        "triton.runtime.interpreter", lambda module: owners.follow_triton(module.InterpretedFunction)
+        "triton.runtime.interpreter",
+        lambda module: owners.follow_triton(module.InterpretedFunction),
     )
 
 
@@ -62,6 +63,8 @@ def finish() -> None:
         if boundaries.is_displaced():
             reason = "a profiler has taken the place of the hook that sees calls"
             state.write_event("untried", name="the rest of the program", reason=reason)
-    elif state.modes.are_on and not state.modes.is_worker and {"cupy", "numba"} & sys.modules.keys():
+    elif (
+        state.modes.are_on and not state.modes.is_worker and {"cupy", "numba"} & sys.modules.keys()
+    ):
         reason = "these modes need PyTorch, and the program has not imported it"
         state.write_event("untried", name="the program", reason=reason)

@@ -29,7 +29,9 @@ def _function_running(frame: FrameType) -> FunctionType | None:
 
     def has_the_cells(function: FunctionType) -> bool:
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        return all(name not in variables or cell.cell_contents is variables[name] for name, cell in cells)
+        return all(
+            name not in variables or cell.cell_contents is variables[name] for name, cell in cells
+        )
 
     named = frame.f_globals.get(code.co_name)
     if isinstance(named, FunctionType) and named.__code__ is code and has_the_cells(named):
@@ -63,8 +65,15 @@ def _by_name(function: Any, home: Any, suffix: str = "") -> tuple[str, str, Refe
     for part in path.split("."):
         found = getattr(found, part, None)
     if found is not function and inspect.unwrap(found if callable(found) else len) is not function:
-        scopes = ((name, vars(each)) for name, each in list(sys.modules.items()) if inspect.ismodule(each))
-        names = ((name, key) for name, scope in scopes for key, each in list(scope.items()) if each is function)
+        scopes = (
+            (name, vars(each)) for name, each in list(sys.modules.items()) if inspect.ismodule(each)
+        )
+        names = (
+            (name, key)
+            for name, scope in scopes
+            for key, each in list(scope.items())
+            if each is function
+        )
         module, path = next(names, (module, f"<locals>.{path}"))
     return module, path + suffix, in_module(module, path + suffix)
 
@@ -77,7 +86,9 @@ def of_frame(frame: FrameType) -> Target | None:
 
 
 def of_autograd_function(kind: Any) -> Target:
-    return Target(kind.apply, name_of(kind), _place_of(kind.forward), *_by_name(kind, kind, ".apply"))
+    return Target(
+        kind.apply, name_of(kind), _place_of(kind.forward), *_by_name(kind, kind, ".apply")
+    )
 
 
 def of_extension_function(inner: Any, frame: FrameType) -> Target:
@@ -103,7 +114,11 @@ def of_operator(operator: Any, name: str) -> Target:
     """A worker loads the operator's library, and then its package, which may define it."""
     path = "ops." + str(operator).replace("::", ".")
     file, defined = extensions.libraries_of_operators.get(name), python_operator(name)
-    modules = [each for each, module in list(sys.modules.items()) if file and inspect.ismodule(module) and vars(module).get("__file__") == file]
+    modules = [
+        each
+        for each, module in list(sys.modules.items())
+        if file and inspect.ismodule(module) and vars(module).get("__file__") == file
+    ]
     loads: list[tuple[str | None, str | None]] = [(next(iter(modules), None), file)] * bool(file)
     home = defined._init_fn.__module__ if defined else package_of_operator(name)
     if (reference := in_module(home, path) if home else None) is not None:

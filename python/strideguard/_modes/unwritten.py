@@ -78,7 +78,9 @@ def _storage_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
-def after_call(arguments: Any, result: Any, opened: list[int], last: Launch, *, had_finite_inputs: bool) -> None:
+def after_call(
+    arguments: Any, result: Any, opened: list[int], last: Launch, *, had_finite_inputs: bool
+) -> None:
     """`opened` has what the call's launches have left open. What the caller has passed stays so."""
     passed = {_storage_of(each) for each in values_in(arguments) if has_memory(each)}
     own = {start: _open.pop(start) for start in opened if start in _open and start not in passed}

@@ -55,7 +55,9 @@ def _restore_stats(before: dict[str, Any]) -> None:
     _core.reset_copy_stats()
     for kernel, each in before.items():
         for is_captured, counts in enumerate((each, each.captured)):
-            _core.count_copies(kernel, bool(is_captured), counts.copies, counts.bytes, counts.launches)
+            _core.count_copies(
+                kernel, bool(is_captured), counts.copies, counts.bytes, counts.launches
+            )
 
 
 class Isolation:

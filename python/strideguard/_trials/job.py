@@ -154,7 +154,9 @@ class _Comparison:
             return self._blank._replace(kind="faults", text=text, flagged=notes.stopped)
         # A function that checks a result by itself has seen it go wrong.
         kind = "differs" if notes.flagged and isinstance(error, AssertionError) else "raises"
-        return self._blank._replace(kind=kind, text=f"raises {first_line(error)}", flagged=notes.flagged)
+        return self._blank._replace(
+            kind=kind, text=f"raises {first_line(error)}", flagged=notes.flagged
+        )
 
     def result(self) -> Result:
         search = self._search
@@ -172,7 +174,9 @@ class _Comparison:
             notes = self._isolation.notes
             if notes.stopped:  # The function has caught the refusal.
                 raise Error(notes.stopped)
-            found = self._blank._replace(kind="same", flagged="" if flagged_anyway else notes.flagged)
+            found = self._blank._replace(
+                kind="same", flagged="" if flagged_anyway else notes.flagged
+            )
             if search.change(actual, expected) is None:
                 return found
             again = self._odd()

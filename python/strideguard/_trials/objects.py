@@ -117,7 +117,11 @@ class SavedObjects:
             return []
         is_left_alone = kind.__module__.partition(".")[0] in _LEFT_ALONE or find_library(value)
         is_kernel = any(each.__name__ == "KernelInterface" for each in kind.__mro__)
-        return [] if (is_left_alone and not issubclass(kind, _KEPT_BY_TORCH)) or is_kernel else [vars(value)]
+        return (
+            []
+            if (is_left_alone and not issubclass(kind, _KEPT_BY_TORCH)) or is_kernel
+            else [vars(value)]
+        )
 
     def restore(self) -> None:
         for undo in self._undo:

@@ -60,7 +60,13 @@ def start_family() -> None:
 
 def pass_on(policy: str | None) -> None:
     os.environ[VARIABLE] = json.dumps(
-        {**_journal, "family": family, "policy": policy, "waivers": state.waivers, "modes": state.modes}
+        {
+            **_journal,
+            "family": family,
+            "policy": policy,
+            "waivers": state.waivers,
+            "modes": state.modes,
+        }
     )
     path = os.environ.get("PYTHONPATH")
     if _SITE not in (path or "").split(os.pathsep):

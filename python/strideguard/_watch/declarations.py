@@ -21,6 +21,8 @@ def guard_for(record: KernelRecord) -> str | None:
     for parameter, (layouts, is_aligned) in merged.items():
         is_name = parameter.isidentifier() and not keyword.iskeyword(parameter)
         if layouts and is_name and parameter not in _RESERVED:
-            keys = ", align=16" + ", pitch_align=16" * (layouts[0] != "strided") if is_aligned else ""
+            keys = (
+                ", align=16" + ", pitch_align=16" * (layouts[0] != "strided") if is_aligned else ""
+            )
             parts.append(f'{parameter}=sg.tensor(layout="{layouts[0]}"{keys})')
     return f"@sg.guard({', '.join(parts)})"

@@ -30,7 +30,12 @@ def _unjudged(report: Report) -> Iterator[Json]:
     for name, reason in report.unwatched.items():
         yield {"kernel": name, "launches": 0, "reason": reason, "file": name}
     for name, reason in report.untried.items():
-        yield {"kernel": name, "launches": 0, "reason": f"it was not called again: {reason}", "file": ""}
+        yield {
+            "kernel": name,
+            "launches": 0,
+            "reason": f"it was not called again: {reason}",
+            "file": "",
+        }
 
 
 def as_json(report: Report, unused: Sequence[Waiver]) -> Json:

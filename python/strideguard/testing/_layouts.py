@@ -114,7 +114,9 @@ def assert_layout_invariant(
         raise InvalidArgument("there is no array among the arguments, or each is empty")
     known = {layout.name for _, layout in variants}
     for name in set(layouts or ()) - known:
-        raise InvalidArgument(f"no layout is called {name!r}; these are: {', '.join(sorted(known))}")
+        raise InvalidArgument(
+            f"no layout is called {name!r}; these are: {', '.join(sorted(known))}"
+        )
     chosen = [each for each in variants if layouts is None or each[1].name in layouts]
     is_lenient = (rtol, atol) == (None, None)
     if faults := _faults(search, chosen, is_lenient=is_lenient, allow_refusal=allow_refusal):

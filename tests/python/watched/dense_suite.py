@@ -8,7 +8,9 @@ from watched.seeded import DEVICE, latent, mended
 
 extension = __import__("extension")
 both = pytest.mark.parametrize("ops", [latent, mended], ids=["latent", "mended"])
-both_native = pytest.mark.parametrize("ops", [extension, extension.mended], ids=["latent", "mended"])
+both_native = pytest.mark.parametrize(
+    "ops", [extension, extension.mended], ids=["latent", "mended"]
+)
 
 
 def randn(*shape):
@@ -94,11 +96,19 @@ def test_module(ops, x):
 
 
 def test_atomics():
-    assert_close(mended.with_atomics(x := randn(400 if DEVICE == "cuda" else 9, 12)), x.sum(0), atol=1e-3, rtol=0)
+    assert_close(
+        mended.with_atomics(x := randn(400 if DEVICE == "cuda" else 9, 12)),
+        x.sum(0),
+        atol=1e-3,
+        rtol=0,
+    )
 
 
 def test_dropout(x):
-    for result, kept in [(mended.with_dropout(x), 2 * x), (mended.with_pytorchs_dropout(x), 4 * x * x)]:
+    for result, kept in [
+        (mended.with_dropout(x), 2 * x),
+        (mended.with_pytorchs_dropout(x), 4 * x * x),
+    ]:
         assert_close(result, kept * (result != 0))
 
 

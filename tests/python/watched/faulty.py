@@ -16,7 +16,9 @@ from watched.seeded import DEVICE, latent, launches
 def pick(logits, labels, out, cols, IGNORES: tl.constexpr):
     row = tl.program_id(0)
     label = tl.load(labels + row)
-    tl.store(out + row, tl.load(logits + row * cols + label, (label != -100) | (not IGNORES), other=0.0))
+    tl.store(
+        out + row, tl.load(logits + row * cols + label, (label != -100) | (not IGNORES), other=0.0)
+    )
 
 
 @triton.jit

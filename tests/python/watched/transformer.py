@@ -77,7 +77,9 @@ def training_step(batch=32):
     torch.manual_seed(0)
     model = torch.nn.Sequential(Block(256), Block(256)).cuda()
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
-    loss_of = torch.compile(lambda x: F.mse_loss(model(x), x.roll(1, 1)), fullgraph=True, dynamic=False)
+    loss_of = torch.compile(
+        lambda x: F.mse_loss(model(x), x.roll(1, 1)), fullgraph=True, dynamic=False
+    )
 
     def step():
         loss = loss_of(torch.randn(batch, 256, 256, device="cuda"))

@@ -68,15 +68,15 @@ struct Use {
 struct Verdicts {
   Verdict worst = Verdict::undecided;
   std::vector<PointerVerdict> pointers{};
-  std::vector<Use> uses{};  ///< For each argument, if they were asked for.
+  std::vector<Use> uses{};         ///< For each argument, if they were asked for.
   bool depends_on_values = false;  ///< They hold only for what the tensors have in them now.
 };
 
 /// Why the copies that a call needs must not be made.
 struct Obstacle {
   std::size_t position;
-  std::string reason;  ///< Empty if the call's other findings say it.
-  std::string advice;  ///< What to declare instead, if anything would help.
+  std::string reason;           ///< Empty if the call's other findings say it.
+  std::string advice;           ///< What to declare instead, if anything would help.
   bool stops_any_copy = false;  ///< It would stop a copy that was made sooner, too.
 };
 

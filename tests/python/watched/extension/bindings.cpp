@@ -128,7 +128,8 @@ Tensor reciprocal(const Tensor& x, int count) {
 /// The functions that are right for every layout, or else raise.
 void bind_mended(pybind11::module_ module) {
   module.def("flat", flat_of_contiguous);
-  module.def("pitched", [](const Tensor& x) { return pitched(x.stride(1) == 1 ? x : x.contiguous()); });
+  module.def("pitched",
+             [](const Tensor& x) { return pitched(x.stride(1) == 1 ? x : x.contiguous()); });
   module.def("elementwise", [](const Tensor& x) {
     return elementwise(x.is_non_overlapping_and_dense() ? x : x.contiguous());
   });

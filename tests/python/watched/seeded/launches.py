@@ -34,7 +34,9 @@ def softmax_kernel(x, out, pitch, cols):
 @triton.jit
 def lookup_kernel(table, ids, out, cols):
     col = tl.arange(0, BLOCK)
-    _put_row(out, cols, cols, tl.load(table + tl.load(ids + tl.program_id(0)) * cols + col, col < cols))
+    _put_row(
+        out, cols, cols, tl.load(table + tl.load(ids + tl.program_id(0)) * cols + col, col < cols)
+    )
 
 
 @triton.jit

@@ -150,10 +150,11 @@ class AccessReplay {
     const auto in_order = [&](bool loads_come_first) {
       std::vector<std::size_t> order(all.begin(), all.end());
       std::ranges::stable_sort(order, {}, [&](std::size_t each) {
-        // A loop that loads its end has to wait for the block, and one that does not for the thread.
+        // A loop that loads its end has to wait for the block, and one that does not for the
+        // thread.
         const bool is_thread = each >= first_thread && each < first_counter;
-        return std::tuple(of_loads.contains(each) != loads_come_first, is_thread == loads_come_first,
-                          each >= first_counter);
+        return std::tuple(of_loads.contains(each) != loads_come_first,
+                          is_thread == loads_come_first, each >= first_counter);
       });
       return order;
     };
@@ -173,8 +174,9 @@ class AccessReplay {
     std::erase_if(leaves, [&](Id id) { return summary_.expressions[id].op != Op::loaded; });
     if (leaves.size() != 1) return;
     const Id leaf = leaves[0];
-    const auto [zero, one, two] = std::array{offset_with(whole_.low, leaf, 0), offset_with(whole_.low, leaf, 1),
-                                             offset_with(whole_.low, leaf, 2)};
+    const auto [zero, one, two] =
+        std::array{offset_with(whole_.low, leaf, 0), offset_with(whole_.low, leaf, 1),
+                   offset_with(whole_.low, leaf, 2)};
     if (!zero || !one || !two || *one <= *zero || *two - *one != *one - *zero) return;
     const std::int64_t step = *one - *zero;
     std::vector<std::int64_t> starts{*zero};
@@ -191,8 +193,11 @@ class AccessReplay {
     }
     for (int axis = 0; axis < view_->rank(); ++axis) {
       const std::int64_t bytes = view_->strides()[axis] * view_->element_size();
-      if (!detail::stride_matters(*view_, axis) || bytes <= (slice_ ? slice_->bytes : step)) continue;
-      const auto is_at_start = [&](std::int64_t start) { return start >= 0 && start % bytes < step; };
+      if (!detail::stride_matters(*view_, axis) || bytes <= (slice_ ? slice_->bytes : step))
+        continue;
+      const auto is_at_start = [&](std::int64_t start) {
+        return start >= 0 && start % bytes < step;
+      };
       const auto is_elsewhere = [&](std::int64_t start) { return start / bytes != *zero / bytes; };
       if (std::ranges::all_of(starts, is_at_start) && std::ranges::any_of(starts, is_elsewhere))
         slice_ = {leaf, step, bytes};

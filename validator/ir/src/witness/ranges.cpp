@@ -36,7 +36,8 @@ std::pair<std::uint64_t, std::uint64_t> known_bits(Bounds range) {
   const auto low = static_cast<std::uint64_t>(range.low);
   const int differing = static_cast<int>(std::bit_width(low ^ range.high));
   const std::uint64_t open = differing == 64 ? UINT64_MAX : (std::uint64_t{1} << differing) - 1;
-  const std::uint64_t zeros = range.zeros >= 64 ? UINT64_MAX : (std::uint64_t{1} << range.zeros) - 1;
+  const std::uint64_t zeros =
+      range.zeros >= 64 ? UINT64_MAX : (std::uint64_t{1} << range.zeros) - 1;
   return {low & ~open, (low | open) & ~zeros};
 }
 
@@ -111,7 +112,8 @@ Bounds of_binary(const Node& node, int operand_bits, Bounds a, Bounds b) {
     case Op::signed_less:
       return truth(a.high < b.low, a.low >= b.high);
     case Op::less: {
-      const auto [left, right] = std::pair(without_sign(a, operand_bits), without_sign(b, operand_bits));
+      const auto [left, right] =
+          std::pair(without_sign(a, operand_bits), without_sign(b, operand_bits));
       return truth(left.second < right.first, left.first >= right.second);
     }
     default:
@@ -150,9 +152,12 @@ Bounds RangeEvaluator::compute(Id id) {
       return variable(first_counter);
     case Op::runs: {
       const Bounds count = variable(first_counter);
-      const auto has_ended = [&](const LoopTest& test) { return has_surely_ended(test, count.low); };
-      return truth(count.high == 0,
-                   count.low > 0 && std::ranges::any_of(summary_.loops[node.value].tests, has_ended));
+      const auto has_ended = [&](const LoopTest& test) {
+        return has_surely_ended(test, count.low);
+      };
+      return truth(
+          count.high == 0,
+          count.low > 0 && std::ranges::any_of(summary_.loops[node.value].tests, has_ended));
     }
     case Op::loaded: {
       const std::optional<Id> meaning = expressions.meaning_of(id);
@@ -188,11 +193,12 @@ Bounds RangeEvaluator::compute(Id id) {
 
 Bounds RangeEvaluator::of_read(const Node& node) {
   const Bounds address = value(node.operands[0]);
-  const std::optional<std::int64_t> base = fixed_value({.op = Op::pointer, .value = node.value}, launch_);
+  const std::optional<std::int64_t> base =
+      fixed_value({.op = Op::pointer, .value = node.value}, launch_);
   const auto offset = [&](std::int64_t each) { return std::max<std::int64_t>(each, 0) - *base; };
-  const auto found =
-      base ? contents_.extremes(node.value, node.bits / 8, offset(address.low), offset(address.high))
-           : std::nullopt;
+  const auto found = base ? contents_.extremes(node.value, node.bits / 8, offset(address.low),
+                                               offset(address.high))
+                          : std::nullopt;
   return found ? Bounds{found->low, found->high} : whole_type(node.bits);
 }
 
@@ -200,7 +206,8 @@ Bounds RangeEvaluator::of_read(const Node& node) {
 bool RangeEvaluator::has_surely_ended(const LoopTest& test, std::int64_t times) {
   using Relation = LoopTest::Relation;
   const int bits = summary_.expressions[test.first].bits;
-  const auto [first, step, limit] = std::array{value(test.first), value(test.step), value(test.limit)};
+  const auto [first, step, limit] =
+      std::array{value(test.first), value(test.step), value(test.limit)};
   const auto as_compared = [&](Bounds each) {
     return test.is_signed ? std::pair<Wide, Wide>(each.low, each.high) : without_sign(each, bits);
   };

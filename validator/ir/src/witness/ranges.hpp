@@ -32,7 +32,10 @@ struct Bounds {
 class RangeEvaluator {
  public:
   RangeEvaluator(const Summary& summary, const Launch& launch, Contents& contents)
-      : summary_(summary), launch_(launch), contents_(contents), memos_(summary.expressions.size()) {}
+      : summary_(summary),
+        launch_(launch),
+        contents_(contents),
+        memos_(summary.expressions.size()) {}
 
   /// The box is not copied, so it must outlive the use of its values.
   void move_to(const Box& box);

@@ -86,7 +86,7 @@ struct Ruling {
   std::string reason{};  ///< A sentence, or empty if the verdict is `safe`.
   std::string line{};    ///< The source line of the access.
   std::optional<Witness> witness{};
-  std::string advice{};  ///< What to do about it, if the rule's usual fix is not all.
+  std::string advice{};             ///< What to do about it, if the rule's usual fix is not all.
   bool is_of_loaded_index = false;  ///< A replay has found it.
 
   bool is_error() const { return verdict >= Verdict::suspect; }

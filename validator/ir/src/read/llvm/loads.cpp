@@ -34,8 +34,8 @@ std::optional<Id> Translator::from_part(const LoadedPart& part, int bits) {
   const Memory::Roots roots = memory_.roots(*touch.address);
   const std::int64_t bytes = touch.width / part.count;
   const bool is_ptx = llvm::isa<llvm::CallBase>(part.instruction);
-  if (roots.size() != 1 || roots[0] >= summary_.parameters.size() || bytes < 1 || 8 * bytes > bits ||
-      (is_ptx && touch.otherwise.size() != part.count))
+  if (roots.size() != 1 || roots[0] >= summary_.parameters.size() || bytes < 1 ||
+      8 * bytes > bits || (is_ptx && touch.otherwise.size() != part.count))
     return std::nullopt;
   const Id start = built_.constant(64, touch.displacement + part.index * bytes);
   const Id address = built_.binary(Op::add, value(touch.address, block), start);

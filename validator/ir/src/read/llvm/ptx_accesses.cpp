@@ -61,7 +61,8 @@ class AccessLifter {
     if (touch.gives_result) {
       for (const PtxOperand& part : members_of(operands_[0]))
         touch.otherwise.emplace_back(registers_.held(part.name));
-      touch.is_signed = instruction_.has("s8") || instruction_.has("s16") || instruction_.has("s32");
+      touch.is_signed =
+          instruction_.has("s8") || instruction_.has("s16") || instruction_.has("s32");
     }
     if (!access.size && access.kind == Access::Kind::store) {
       for (const PtxOperand& part : members_of(operands_[1]))
