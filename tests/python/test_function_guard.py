@@ -113,7 +113,7 @@ def test_a_write_to_a_broadcast_is_refused_and_not_lost():
     x = randn(8).expand(6, 8)
     before = x.clone()
     for declared in ({}, {"x": sg.inout()}):
-        with pytest.raises(sg.Refusal, match="several of its indices|reach one element"):
+        with pytest.raises(sg.Refusal, match=r"several of its indices|reach one element"):
             copying(add_ramp, **declared)(x)
     assert torch.equal(x, before)
 

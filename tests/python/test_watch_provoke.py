@@ -11,7 +11,7 @@ from watched.running import HERE, printed, run_python, squeezed, watch
 
 pytestmark = pytest.mark.llvm
 
-# Each seeded bug: the function, the arguments at fault, and a layout that must be among those named.
+# Each seeded bug: the function, the arguments at fault, and a layout that has to be named.
 SEEDED = {
     "flat": (["x"], "transposed"),
     "second_forgotten": (["y"], "stepped"),

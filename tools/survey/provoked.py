@@ -1,8 +1,8 @@
 """Runs --provoke on real libraries, and holds its findings to references in plain PyTorch.
 
 Each function is called once on contiguous tensors under --provoke. Another process then gives it
-every layout that --provoke tries. A layout is *wrong* if the function faults on it, or if it differs
-from the reference in float64 in some value on which the two agree for contiguous tensors.
+every layout that --provoke tries. A layout is *wrong* if the function faults on it, or if it
+differs from the reference in float64 in some value on which the two agree for contiguous tensors.
 """
 
 import collections
@@ -23,7 +23,7 @@ from strideguard._trials.twins import odd_layouts, twin
 
 
 def _is_float(value: Any) -> bool:
-    return torch.is_tensor(value) and value.is_floating_point()
+    return bool(torch.is_tensor(value) and value.is_floating_point())
 
 
 def effects(function: Any, arguments: list[Any], gradients: list[Any] | None) -> list[Any]:
@@ -133,8 +133,8 @@ def verdicts_of(number: int) -> dict[tuple[str, ...], str]:
     return {tuple(json.loads(key)): verdict or "wrong" for key, verdict in parts}
 
 
-def findings_of(number: int) -> tuple[set[tuple[str, ...]], list[str]]:
-    """Each argument and layout that is named, and why the function was not provoked if it was not."""
+def findings_of(number: int) -> tuple[set[Any], list[str]]:
+    """Each argument and layout that is named, and the reasons if nothing was provoked."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
         done = _python(

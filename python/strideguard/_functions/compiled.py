@@ -112,7 +112,7 @@ def _stage_all(name: str, tensors: list[torch.Tensor], integers: list[Any]) -> l
         copied = [each.position for each in plan.tensors if each.copy]
         detached = [each.detach() for each in tensors]
         torch.ops.strideguard.check_call(detached, integers, name, copied)
-    copies = {}
+    copies: dict[int, torch.Tensor] = {}
     for stage in stages:
         if isinstance(stage, TorchStage):
             stage.is_in_graph = True

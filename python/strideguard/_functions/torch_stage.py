@@ -185,7 +185,7 @@ class TorchStage(Stage):
         if self.writes == Writes.ALL or self._is_changed_by_torch():
             return True
         if isinstance(self._copy, FunctionalTensor):
-            return bool(torch._functionalize_has_data_mutation(self._copy.elem))  # type: ignore[attr-defined]
+            return bool(torch._functionalize_has_data_mutation(self._copy.elem))
         # Other tracers do not show what a kernel writes.
         is_hidden = _torch.is_recording() and not self.is_in_graph and not self._repeats()
         return is_hidden and self.writes == Writes.CHANGES and not self._original.requires_grad

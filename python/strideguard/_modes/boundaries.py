@@ -204,7 +204,7 @@ def _follow_autograd_functions() -> None:
         call = _of_autograd_function(kind, args, kwargs) if is_seen else None
         return _make(call, original.__get__(None, kind), *args, **kwargs)
 
-    torch.autograd.Function.apply = classmethod(apply)  # type: ignore[assignment, method-assign]
+    torch.autograd.Function.apply = classmethod(apply)
 
 
 @functools.cache
@@ -222,4 +222,4 @@ def start() -> None:
 
 def is_displaced() -> bool:
     """Whether a profiler of the program's has taken the place of ours, on this thread."""
-    return sys.getprofile() is not _profile()  # type: ignore[comparison-overlap]
+    return sys.getprofile() is not _profile()

@@ -79,7 +79,7 @@ class Call:
         self.opened: list[int] = []
 
     def _keys(self) -> dict[Any, bool]:
-        """The key of each kind of trials that is due, with whether those are of the real layouts."""
+        """The key of each search that is due, with whether it is of the real layouts."""
         values = values_in([self._args, self._kwargs])
         flags = tuple(each for each in values if isinstance(each, bool))
         kinds = tuple(
@@ -135,7 +135,8 @@ class Call:
         return Job(
             target.function,
             self.package or "",
-            *self._copied,
+            args=self._copied[0],
+            kwargs=self._copied[1],
             arrays={name: self._copies[id(each)] for name, each in self.arrays.items()},
             layouts=self._layouts if is_real else None,
             has_gradients=self._has_gradients

@@ -64,7 +64,8 @@ def is_poison(tensor: torch.Tensor) -> torch.Tensor:
 
 def where(mask: torch.Tensor) -> tuple[int, list[int]]:
     """How many elements are set, and the index of the first."""
-    rest, index = int(mask.flatten().view(torch.uint8).argmax()), []
+    rest = int(mask.flatten().view(torch.uint8).argmax())
+    index: list[int] = []
     for size in reversed(mask.shape):
         rest, own = divmod(rest, size)
         index.insert(0, own)
@@ -74,4 +75,4 @@ def where(mask: torch.Tensor) -> tuple[int, list[int]]:
 def bytes_of(view: View) -> bytes:
     """For a view of bytes."""
     wait_for(view.device)
-    return tensor_of(view).cpu().numpy().tobytes()
+    return bytes(tensor_of(view).cpu().numpy().data)

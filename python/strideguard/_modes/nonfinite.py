@@ -54,9 +54,10 @@ def _was_finite(each: _Before) -> bool:
 
 def _message(tensor: torch.Tensor, faults: torch.Tensor) -> str:
     count, first = memory.where(faults)
+    value = tensor[tuple(first)].item()
     return (
         f"wrong: the launch has turned finite inputs into NaN or infinity, in {count:,} of "
-        f"{tensor.numel():,} elements. The first is {first}, which is {tensor[tuple(first)].item()}."
+        f"{tensor.numel():,} elements. The first is {first}, which is {value}."
     )
 
 
@@ -112,7 +113,7 @@ def are_finite_or_new(value: Any) -> bool:
 
 
 def check_results(launch: Launch, result: Any) -> None:
-    """For a call whose inputs were finite, and whose last launch had a pointer of no known tensor."""
+    """For a call on finite inputs, whose last launch had a pointer of no known tensor."""
     for name, tensor in leaves("the result", result):
         if has_memory(tensor) and not is_finite(tensor):
             faults = ~tensor.isfinite() & ~memory.is_poison(tensor)

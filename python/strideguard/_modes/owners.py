@@ -72,7 +72,6 @@ def follow_triton(kind: Any) -> None:
             _note_kernel(each.fn)
 
 
-@functools.cache
 def _is_kernel(kind: type) -> bool:
     return any(
         each.__name__ in _KERNEL_CLASSES and package_of(each.__module__) in MACHINERY

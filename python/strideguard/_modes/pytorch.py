@@ -33,7 +33,7 @@ def _about(function: Any) -> tuple[str, list[str]] | None:
     return name, ["self" if ".Tensor." in name else "input"]
 
 
-class _Provoking(TorchFunctionMode):
+class _Provoking(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if (
@@ -70,4 +70,4 @@ def _is_ours() -> bool:
 
 
 def start() -> None:
-    _Provoking().__enter__()  # type: ignore[no-untyped-call]
+    _Provoking().__enter__()

@@ -30,7 +30,7 @@ def _making(array: Any) -> str:
         low, high = int(tensor.long().min()), int(tensor.long().max())
         made = f"torch.randint({low}, {high + 1}, {shape}{options}).to({dtype})"
     if isinstance(array, torch.Tensor):
-        return made + ".requires_grad_()" * array.requires_grad
+        return made + ".requires_grad_()" * bool(array.requires_grad)
     return f"cupy.asarray({made})" if hasattr(array, "get") else f"{made}.numpy()"
 
 

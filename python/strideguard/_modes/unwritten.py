@@ -47,7 +47,7 @@ def _report(launch: Launch, name: str, tensor: torch.Tensor, dumped: dict[str, s
 
 
 def after_launch(launch: Launch) -> list[int]:
-    """Returns the storages that it has left open. A store at a loaded index is meant to be partial."""
+    """Returns the storages that it has left open. A scatter is meant to be partial."""
     opened = []
     for operand in launch.operands:
         start = (operand.view.storage or (0, 0))[0]

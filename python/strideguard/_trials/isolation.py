@@ -37,7 +37,7 @@ current = _Current()
 
 def _zero(tensor: torch.Tensor) -> None:
     if _core.is_in_trial():
-        tensor.untyped_storage().fill_(0)  # type: ignore[no-untyped-call]
+        tensor.untyped_storage().fill_(0)
 
 
 def _is_outside_trials(_: logging.LogRecord) -> bool:

@@ -1,6 +1,7 @@
 """Puts back the Python objects that a trial has changed, such as a counter or a cache."""
 
 import collections
+import functools
 import random
 import sys
 from collections.abc import Callable, Iterable
@@ -53,9 +54,7 @@ def _generator_state(value: Any) -> Callable[[], None] | None:
     for read, write in (("get_state", "set_state"), ("getstate", "setstate")):
         kinds = [each.__name__ for each in type(value).__mro__]
         if {"Generator", "Random", "RandomState"} & {*kinds} and hasattr(type(value), read):
-            return (lambda put, state: lambda: put(state))(  # type: ignore[no-any-return]
-                getattr(value, write), getattr(value, read)()
-            )
+            return functools.partial(getattr(value, write), getattr(value, read)())
     if hasattr(type(value), "bit_generator"):
         state = value.bit_generator.state
         return lambda: setattr(value.bit_generator, "state", state)
@@ -70,10 +69,11 @@ class SavedObjects:
         self._package = package
         self._undo: list[Callable[[], None]] = []
         modules = (each for name, each in list(sys.modules.items()) if self._is_own(name))
-        generators = [random._inst]  # type: ignore[attr-defined]
+        generators = [random._inst]
         if "numpy.random" in sys.modules:
             generators.append(sys.modules["numpy.random"].mtrand._rand)
-        waiting, seen = collections.deque([*generators, *roots, *modules]), {}
+        waiting = collections.deque([*generators, *roots, *modules])
+        seen: dict[int, Any] = {}
         while waiting and len(seen) < _MAX_OBJECTS:
             value = waiting.popleft()
             if not isinstance(value, int | float | str | None) and id(value) not in seen:

@@ -22,7 +22,7 @@ class Reference(NamedTuple):
 
 def _load(name: str | None, file: str | None) -> Any:
     if name is None:
-        return torch.ops.load_library(file)  # type: ignore[no-untyped-call]
+        return torch.ops.load_library(file)
     try:
         return importlib.import_module(name)
     except ImportError:

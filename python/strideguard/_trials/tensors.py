@@ -24,12 +24,12 @@ def has_memory(value: Any) -> bool:
     )
 
 
-class SavedTensors(TorchDispatchMode):
+class SavedTensors(TorchDispatchMode):  # type: ignore[misc]
     """It knows each tensor that Python holds when it is made. A storage of theirs is saved when an
     operator or a launch is first about to write it."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         live = [each for each in gc.get_objects() if has_memory(each)]
         self._before = [
             (each, each.data, each._version, each.grad if each.is_leaf else None)

@@ -9,7 +9,7 @@ _RESERVED = ("policy", "max_copy_bytes", "waive")
 
 
 def guard_for(record: KernelRecord) -> str | None:
-    """An argument that needs no declaration is left out. The members of one share what all handle."""
+    """An argument that has to be contiguous is left out. A container gets what suits all in it."""
     if not record.handled:
         return None
     merged: dict[str, tuple[list[str], bool]] = {}

@@ -52,9 +52,9 @@ def _fault(
 
 def _faults(search: Search, variants: Sequence[tuple[int, Layout]], **options: bool) -> list[str]:
     faults: list[str] = []
-    for variant in variants:
+    for position, layout in variants:
         try:
-            fault = _fault(search, *variant, **options)
+            fault = _fault(search, position, layout, **options)
         except Exception as error:
             if not faults:
                 raise
@@ -92,7 +92,9 @@ def assert_layout_invariant(
     __tracebackhide__ = True
     names = _parameter_names(function)
     marks = list(scratch) if isinstance(scratch, tuple | list | set) else [scratch]
-    flat, spare, unused = {}, set(), {id(each): each for each in marks}
+    flat: dict[str, Any] = {}
+    spare: set[int] = set()
+    unused = {id(each): each for each in marks}
     for i, argument in enumerate(arguments):
         title = f"argument {i} ({names[i]})" if i < len(names) else f"argument {i}"
         for name, leaf in leaves(title, argument):

@@ -17,7 +17,7 @@ from .elf import ElfFile
 _KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
 _wrapped: set[str] = set()
-# For each function that is wrapped, by its id(): its module, that module's file, and its path there.
+# For each wrapped function, by its id(): its module, that module's file, and its path there.
 homes: dict[int, tuple[str, str, str]] = {}
 libraries_of_operators: dict[str, str] = {}  # By name, without the overload.
 _registrations: list[Any] = []  # A registration ends when its object is freed.

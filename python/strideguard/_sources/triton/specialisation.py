@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from triton.runtime.jit import MockTensor, TensorWrapper, mangle_type
 
-from ..._guard.call import members_of, tuple_like
+from ..._guard.call import members_of
+from ..._guard.containers import tuple_like
 from .compiler import Compilation, compilable
 from .values import is_descriptor
 
