@@ -25,6 +25,8 @@ struct TensorObject {
 using Describe = void (*)(const void* tensor, DLTensor* out, bool read_only);
 using ReadBit = bool (*)(const void* tensor);
 using ReadInteger = std::int32_t (*)(const void* tensor, std::int64_t* out);  ///< 0 if it did.
+using FindGrad = const void* (*)(const void* implementation);  ///< It gives an at::Tensor.
+using ReadFlag = std::int32_t (*)(const void* tensor, bool* out);
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
@@ -34,6 +36,8 @@ struct Torch {
   ReadBit is_conj = nullptr;
   ReadInteger storage_offset = nullptr;
   ReadInteger storage_bytes = nullptr;
+  FindGrad grad = nullptr;
+  ReadFlag is_defined = nullptr;
   bool is_layout_proved = false;
 };
 
@@ -54,6 +58,8 @@ void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
       library != nullptr && look_up(library, "_ZN2at6native6is_negERKNS_6TensorE", found.is_neg) &&
       look_up(library, "_ZN2at6native7is_conjERKNS_6TensorE", found.is_conj) &&
       look_up(library, "aoti_torch_get_storage_offset", found.storage_offset) &&
+      look_up(library, "_ZN3c1010TensorImpl12mutable_gradEv", found.grad) &&
+      look_up(library, "aoti_torch_is_defined", found.is_defined) &&
       look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
     const std::string describe = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor";
     if (!look_up(library, describe.c_str(), found.describe))
@@ -113,6 +119,14 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
 const void* at_tensor_of(nb::handle object) {
   return is_plain_torch_tensor(object) ? at_tensor(object) : nullptr;
 }
+
+bool has_grad(nb::handle tensor) {
+  bool is_defined = false;
+  const void* const inner = reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor;
+  return torch->is_defined(torch->grad(inner), &is_defined) != 0 || is_defined;
+}
+
+bool is_parameter(nb::handle tensor) { return torch->plain_types[1].is(tensor.type()); }
 
 void read_view(const void* tensor, std::optional<View>& view) try {
   view.reset();

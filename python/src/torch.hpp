@@ -31,6 +31,12 @@ const void* at_tensor_of(nb::handle object);
 /// strided memory, or has a dtype that is not known.
 void read_view(const void* tensor, std::optional<View>& view);
 
+/// Whether a plain tensor has a `.grad`. Python's getter would warn for one that is no leaf.
+bool has_grad(nb::handle tensor);
+
+/// Whether a plain tensor is a torch.nn.Parameter.
+bool is_parameter(nb::handle tensor);
+
 /// False proves that no tracer, dispatch mode or forward-mode derivative follows operations.
 bool may_torch_be_recording();
 bool requires_grad(nb::handle tensor);

@@ -297,3 +297,63 @@ def test_triton_kernels_in_a_compiled_function(guard_kernel):
     result = torch.compile(function, fullgraph=True)(x, counts)
     torch.testing.assert_close((result, counts), (2 * x, expected))
     assert torch.autograd.grad(result, x, torch.ones_like(result))[0].unique().tolist() == [2]
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_what_a_backward_pass_writes_to_a_kept_input_reaches_the_caller(is_saved):
+    @sg.guard(policy="copy")
+    class Counting(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, total):
+            ctx.save_for_backward(total if is_saved else None)
+            ctx.total = None if is_saved else total
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, gradient):
+            add_ramp(ctx.saved_tensors[0] if is_saved else ctx.total)
+            return gradient * 2, None
+
+    x, total = randn(3).requires_grad_(), transposed(randn(6, 8))
+    result = Counting.apply(x, total) + Counting.apply(x, total)
+    expected = total + 2 * ramp(total)
+    result.sum().backward()
+    torch.testing.assert_close(total, expected)
+
+
+def test_a_guarded_operator_passes_opcheck():
+    @torch.library.custom_op("function_tests::checked", mutates_args=())
+    def square(x: torch.Tensor) -> torch.Tensor:
+        return x.contiguous() ** 2
+
+    square.register_fake(lambda x: x.new_empty(x.shape))
+    square.register_autograd(
+        lambda ctx, gradient: 2 * gradient * ctx.saved_tensors[0],
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),  # noqa: ARG005
+    )
+    outcome = torch.library.opcheck(copying(square), [transposed(randn(3, 4)).requires_grad_()])
+    assert set(outcome.values()) == {"SUCCESS"}
+
+
+def test_a_compiled_step_updates_a_parameter():
+    @sg.guard(policy="copy")
+    def step(weight, gradient):
+        with torch.no_grad():
+            weight.sub_(flat_op(gradient))
+
+    weight, gradient = torch.nn.Parameter(transposed(randn(6, 8))), transposed(randn(6, 8))
+    expected = weight.detach() - gradient
+    torch.compile(lambda *args: step(*args), fullgraph=True, backend="aot_eager")(weight, gradient)
+    assert torch.equal(weight, expected)
+
+
+def test_a_stride_is_seen_in_a_compiled_call_that_is_part_of_an_expression():
+    @sg.guard(policy="copy")
+    def scaled(x, pitch):
+        return x * pitch
+
+    def caller(x):
+        return torch.relu(scaled(x, x.stride(0))) + 1
+
+    with pytest.raises(sg.Refusal, match="stride_of"):
+        torch.compile(caller, fullgraph=True, backend="aot_eager")(transposed(randn(6, 8)))

@@ -394,3 +394,81 @@ def test_a_large_tensor_and_a_captured_graph():
     assert torch.equal(x, expected)
     assert torch.equal(read, x[0].expand(4, -1))
     assert sg.stats()["add_ramp"].captured.launches == 1
+
+
+def assign_data(x):
+    x.data = x.data * 2
+
+
+def descend(x):
+    if x.grad is not None:
+        with torch.no_grad():
+            x.sub_(flat(x.grad) * x.rate)
+
+
+def clear_grad(x):
+    x.grad = None
+
+
+def set_grad(x):
+    x.grad = flat(x) + 1
+
+
+def write_grad(x):
+    if x.grad is not None:
+        add_ramp(x.grad)
+
+
+def note(x):
+    x.noted = (x.rate, type(x))
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")
+@pytest.mark.parametrize("function", [assign_data, descend, clear_grad, set_grad, write_grad, note])
+@pytest.mark.parametrize("make", [torch.nn.Parameter, torch.Tensor.requires_grad_, lambda x: x])
+@pytest.mark.parametrize("has_grad", [True, False])
+def test_a_copy_has_the_class_the_attributes_and_the_gradient(function, make, has_grad):
+    values, grad = randn(60, 80), randn(60, 80)
+    truth, x = make(values.clone()), make(transposed(values))
+    truth.rate = x.rate = 3
+    if has_grad:
+        truth.grad, x.grad = grad.clone(), transposed(grad)
+    function(truth)
+    copying(function)(x)
+    torch.testing.assert_close((x, x.grad), (truth, truth.grad), rtol=0, atol=0)
+    assert vars(x) == vars(truth)
+
+
+@pytest.mark.parametrize("slots", [True, False])
+def test_a_containers_other_state_is_handed_back(slots):
+    @dataclasses.dataclass
+    class Cache:
+        rows: torch.Tensor
+        if slots:
+            __slots__ = ("rows", "used")
+
+        def __post_init__(self):
+            self.used = 0
+
+        @sg.guard(policy="copy")
+        def append(self, row):
+            self.rows[self.used] = row
+            self.used += 1
+
+    cache, rows = Cache(transposed(randn(2, 4))), randn(2, 4)
+    for row in rows:
+        cache.append(row)
+    assert (cache.used, torch.equal(cache.rows, rows)) == (2, True)
+
+    recent = collections.OrderedDict(a=cache.rows, b=1)
+    copying(lambda recent: recent.move_to_end("a"))(recent)
+    assert (list(recent), recent["a"] is cache.rows) == (["b", "a"], True)
+
+
+def test_a_tensor_and_a_numpy_view_of_it_are_both_written_back():
+    def write(tensor, array):
+        tensor[0], array[1] = 1, 2
+
+    x = torch.zeros(4, 2).t()
+    copying(write)(x, x.numpy())
+    assert x.tolist() == [[1] * 4, [2] * 4]

@@ -102,16 +102,23 @@ void write_back(const QuickCopy& each, Stream stream) {
     detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
 }
 
-/// Whether the function has neither kept the copy, nor had PyTorch change it.
+/// Whether the function has not kept the copy, nor had PyTorch change it, nor given it other memory
+/// or a gradient.
 bool is_left_alone(const QuickCopy& each) {
   static PyObject* const version = PyUnicode_InternFromString("_version");
-  if (Py_REFCNT(each.tensor.ptr()) > 1) return false;
   static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
-  if (!nb::cast<bool>(nb::getattr(each.tensor, is_inference)()))
-    return nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
-  // An inference tensor has no version, so only a resize shows.
+  if (Py_REFCNT(each.tensor.ptr()) > 1 || has_grad(each.tensor)) return false;
   const std::optional<TorchTensor> now = read_tensor(each.tensor);
-  return now && same_elements(View(*now), *each.to);
+  if (!now || now->storage_bytes < each.to->bytes() || !same_elements(View(*now), *each.to))
+    return false;
+  return nb::cast<bool>(nb::getattr(each.tensor, is_inference)()) ||
+         nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
+}
+
+void share_attributes(nb::handle original, nb::handle copy) {
+  const nb::object attributes = nb::steal(PyObject_GenericGetDict(original.ptr(), nullptr));
+  if (!attributes.is_valid() || PyObject_GenericSetDict(copy.ptr(), attributes.ptr(), nullptr) != 0)
+    throw nb::python_error();
 }
 
 /// Calls the function with some of its arguments changed. The result is null if it has raised.
@@ -148,7 +155,8 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     const std::size_t position = stage.positions.front();
     const View& view = *plan.call().tensor(position);
     nb::object given = signature.value_of(plan.form().leaves[position].parameter, args, kwargs);
-    if (!is_plain_torch_tensor(given) || !is_usual_stage(plan, stage) ||
+    if (!is_plain_torch_tensor(given) || is_parameter(given) || has_grad(given) ||
+        !is_usual_stage(plan, stage) ||
         (!copies.empty() && view.device() != copies[0].from.device()))
       return std::nullopt;
     copies.push_back({std::move(given), writes_of(plan.call().parameters[position]), view});
@@ -169,6 +177,7 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
       each.tensor = source.attr("linked")(each.original, each.tensor);
       each.history = each.tensor.attr("grad_fn");
     }
+    share_attributes(each.original, each.tensor);
     const int ways = each.writes == Writes::changes ? 2 : 1;
     counts.copies += ways;
     counts.bytes += ways * model.bytes();
@@ -191,9 +200,9 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     nb::list stages;
     for (std::size_t i = 0; i < copies.size(); ++i) {
       const QuickCopy& each = copies[i];
-      stages.append(nb::make_tuple(plan.form().names[plan.stages()[i].positions.front()],
-                                   each.original, each.tensor, each.baseline,
-                                   static_cast<int>(each.writes), each.history));
+      stages.append(nb::make_tuple(
+          plan.form().names[plan.stages()[i].positions.front()], each.original, each.tensor,
+          each.baseline, static_cast<int>(each.writes), each.history, each.to->address()));
     }
     result = source.attr("finish")(stages, args, error ? nb::none() : result, error.has_value());
   }

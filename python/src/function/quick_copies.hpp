@@ -3,8 +3,9 @@
 #include "call_plan.hpp"
 
 // The usual copies of a guarded function, made natively: on small tensors, the Python around a copy
-// would cost more than its launch. They are of PyTorch's plain tensors, which are whole arguments
-// and share no memory with the others. _functions/staging.py has the general way.
+// would cost more than its launch. They are of PyTorch's plain tensors, which are whole arguments,
+// have no gradient yet and share no memory with the others. _functions/staging.py has the general
+// way.
 
 namespace strideguard::python {
 

@@ -78,7 +78,8 @@ def _put_together(outline: Any, tensors: Iterator[Any], integers: Iterator[Any])
 def _site_name(key: str, outline: Any, blocks: Any) -> str:
     source = sources_by_key[key]
     name = f"{source.name}.{next(_numbers)}"
-    _sites[name] = _Site(source, outline, tuple(blocks), traced_site())
+    callee = source.name.removesuffix(".forward").rpartition(".")[2]
+    _sites[name] = _Site(source, outline, tuple(blocks), traced_site(callee))
     return name
 
 

@@ -36,6 +36,14 @@ def _is_glob(text: str) -> bool:
     return bool(set(text) & set("*?["))
 
 
+def _call_backward(call: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    if not args or not hasattr(args[0], "_strideguard_state"):
+        return call(args, kwargs)
+    from .contexts import with_state
+
+    return with_state(call, args, kwargs)
+
+
 def _wrapper_for(function: Any, source: FunctionSource) -> Callable[..., Any]:
     names = itertools.takewhile(lambda each: not each.is_variadic, source.formals)
     about = (source.key, [each.name for each in names], source.left_out, source.takes_gradients)
@@ -55,6 +63,8 @@ def _wrapper_for(function: Any, source: FunctionSource) -> Callable[..., Any]:
     guarded.__code__ = guarded.__code__.replace(co_name=source.name)
     functools.update_wrapper(guarded, function, updated=["__dict__"] * inspect.isfunction(function))
     call = functools.partial(source.native.call, source, function)
+    if source.takes_gradients:
+        call = functools.partial(_call_backward, call)
     vars(guarded).update(_strideguard=source, _call=call)
     return guarded
 

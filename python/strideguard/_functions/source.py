@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FrameType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from weakref import WeakValueDictionary
 
 from .. import _core
-from .._arrays.libraries import is_torch_capturing
+from .._arrays.libraries import is_tensor, is_torch_capturing
 from .._core import Trust
 from .._errors import Finding
 from .._guard.call import Call, Formal
@@ -28,6 +28,11 @@ from .._watch.importing import only_inlined, uncompiled
 from . import staging, values
 from .plan import CannotCopy, Plan, Stage, Writes
 
+if TYPE_CHECKING:
+    from .attributes import Attributes
+
+# What the copies have on loan from the caller's arguments, besides their values.
+_Lenders: TypeAlias = "tuple[staging.Containers, Attributes | None]"
 _ALIGNMENT = 16
 # Dynamo can take a string for a constant, and not a source.
 sources_by_key: "WeakValueDictionary[str, FunctionSource]" = WeakValueDictionary()
@@ -175,12 +180,14 @@ class FunctionSource(Source):
     @uncompiled
     def finish(self, made: Sequence[Any], args: Args, result: Any, has_failed: bool) -> Any:
         """For copies that were made natively, and that the function has kept or changed."""
-        from .torch_stage import TorchStage
+        from .attributes import hand_back_new_grad
+        from .torch_stage import Before, TorchStage
 
-        stages = [
-            TorchStage(name, Writes(writes), (given, copy, baseline), [(given, copy)], [(0, past)])
-            for name, given, copy, baseline, writes, past in made
-        ]
+        stages = []
+        for name, given, copy, baseline, writes, history, address in made:
+            buffers, before = (given, copy, baseline), Before(0, history, given.shape, address)
+            stages.append(TorchStage(name, Writes(writes), buffers, [(given, copy)], [before]))
+            hand_back_new_grad(given, copy)
         return self._handed_back(stages, args, result, has_failed=has_failed)
 
     def _handed_back(
@@ -194,35 +201,43 @@ class FunctionSource(Source):
     @only_inlined
     def call_with_copies(self, function: Any, args: Args, kwargs: Kwargs, planned: Any) -> Any:
         plan = planned if isinstance(planned, Plan) else Plan.of(planned)
-        stages, containers, (new_args, new_kwargs) = self._staged(args, kwargs, plan)
+        stages, lenders, (new_args, new_kwargs) = self._staged(args, kwargs, plan)
         try:
             result = function(*new_args, **new_kwargs)
         except BaseException:
-            self._finish(stages, containers, args, None, has_failed=True)
+            self._finish(stages, lenders, args, None, has_failed=True)
             raise
-        return self._finish(stages, containers, args, result, has_failed=False)
+        return self._finish(stages, lenders, args, result, has_failed=False)
 
     @uncompiled
     def _finish(
         self,
         stages: Sequence[Stage],
-        containers: staging.Containers,
+        lenders: _Lenders,
         args: Args,
         result: Any,
         *,
         has_failed: bool,
     ) -> Any:
+        containers, attributes = lenders
         containers.hand_back(stages)
+        if attributes is not None:
+            attributes.hand_back(stages)
         result = swapped(result, containers.pairs)
         return self._handed_back(stages, args, result, has_failed=has_failed)
 
     @uncompiled
     def _staged(
         self, args: Args, kwargs: Kwargs, plan: Plan
-    ) -> tuple[list[Stage], staging.Containers, tuple[Args, Kwargs]]:
+    ) -> tuple[list[Stage], _Lenders, tuple[Args, Kwargs]]:
         call = self.bind(args, kwargs)
         leaves = values.leaves_in(call)
         stages = staging.stages_for(plan, leaves, self.refuse_copy)
+        attributes = None
+        if any(is_tensor(stage.pairs[0][0]) for stage in stages):
+            from .attributes import Attributes
+
+            stages += (attributes := Attributes(stages)).stages
         ways = {Writes.CHANGES: 2}
         self.count([s.bytes for s in stages if s.bytes for _ in range(ways.get(s.writes, 1))])
         copies = {id(given): new for stage in stages for given, new in stage.pairs}
@@ -236,4 +251,4 @@ class FunctionSource(Source):
         made: list[tuple[Any, Any]] = []
         taken = iter(new)
         changed = [values.rebuilt(node, node.value, taken.__next__, made) for node in call.nodes]
-        return stages, staging.Containers(made), call.with_values(changed)
+        return stages, (staging.Containers(made), attributes), call.with_values(changed)

@@ -1,13 +1,14 @@
 """Makes the copies that a plan asks for, and hands the function's writes back to the caller."""
 
 import sys
+from collections import UserDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeAlias
 
 from .._arrays.libraries import is_tensor
-from .._guard.containers import items_of, refill, swapped
-from .aliases import alone, frames_to_copy
+from .._guard.containers import items_of, refill, slots_of, swapped
+from .aliases import Frame, alone, frames_to_copy
 from .plan import CannotCopy, Plan, Stage, Writes
 
 # Raises the refusal for an argument.
@@ -22,22 +23,27 @@ def _refusing(name: str, refuse: Refuse) -> Iterator[None]:
         refuse(name, error)
 
 
+def _stages_of(frame: Frame, values: Sequence[Any]) -> list[Stage]:
+    """One for the frame, or one for each member if they cannot share a buffer."""
+    kinds = {is_tensor(values[each.position]) for each, _ in frame.members}
+    if kinds == {False}:
+        from .array_stage import ArrayStage
+
+        return [ArrayStage(frame, values)]
+    from .torch_stage import TorchStage
+
+    if kinds == {True} and (len(frame.members) == 1 or TorchStage.can_share(frame, values)):
+        return [TorchStage.of(frame, values)]
+    return [x for each, _ in frame.members if each.copy for x in _stages_of(alone(each), values)]
+
+
 def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]:
     """`values` are the leaves of the call."""
     stages: list[Stage] = []
     frames = frames_to_copy(plan.tensors)
     for frame in frames:
         with _refusing(frame.leader.name, refuse):
-            if not all(is_tensor(values[each.position]) for each, _ in frame.members):
-                from .array_stage import ArrayStage
-
-                stages.append(ArrayStage(frame, values))
-                continue
-            from .torch_stage import TorchStage
-
-            apart = (alone(each) for each, _ in frame.members if each.copy)
-            shared = [frame] if TorchStage.can_share(frame, values) else apart
-            stages += [TorchStage.of(each, values) for each in shared]
+            stages += _stages_of(frame, values)
     copied = {id(given) for stage in stages for given, _ in stage.pairs}
     for each in plan.tensors:
         given = values[each.position]
@@ -67,10 +73,17 @@ def handed_back(stages: Sequence[Stage], result: Any, args: Sequence[Any]) -> An
     autograd = sys.modules.get("torch.autograd.function")
     for each in (*args[:1], result):
         if autograd is not None and isinstance(each, autograd.FunctionCtx):
-            from .torch_stage import fix_context
+            from .contexts import fix_context
 
             fix_context(each, stages)
     return swapped(result, [pair[::-1] for stage in stages for pair in stage.pairs])
+
+
+def _state_of(container: Any) -> dict[str, Any]:
+    """Its attributes. A UserDict keeps its members in one, and those are handed back as members."""
+    names = [*getattr(container, "__dict__", ()), *slots_of(type(container))]
+    own = {"data"} if isinstance(container, UserDict) else set()
+    return {x: getattr(container, x) for x in names if x not in own and hasattr(container, x)}
 
 
 class Containers:
@@ -78,15 +91,20 @@ class Containers:
 
     def __init__(self, made: Sequence[tuple[Any, Any]]) -> None:
         self.pairs = [(new, old) for old, new in made]
-        self._before = [(old, new, items_of(new)) for old, new in made]
+        self._before = [(old, new, items_of(new), _state_of(new)) for old, new in made]
 
     def hand_back(self, stages: Sequence[Stage]) -> None:
         """What the function has changed in one of them is changed in the caller's."""
         pairs = [*self.pairs, *(pair[::-1] for stage in stages for pair in stage.pairs)]
-        for old, new, before in self._before:
-            after = items_of(new)
+        for old, new, before, state in self._before:
+            after, now = items_of(new), _state_of(new)
             is_same = len(before) == len(after) and all(
                 a[0] == b[0] and a[1] is b[1] for a, b in zip(before, after, strict=True)
             )
             if not is_same:
                 refill(old, [(key, swapped(member, pairs)) for key, member in after])
+            for name in state.keys() - now.keys():
+                object.__delattr__(old, name)
+            for name, value in now.items():
+                if name not in state or state[name] is not value:
+                    object.__setattr__(old, name, swapped(value, pairs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.functional_tensor import FunctionalTensor
@@ -11,7 +11,6 @@ from .. import _core
 from .._arrays.libraries import library_named
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._core import View
-from .._errors import Error
 from .._watch.importing import uncompiled
 from .aliases import Frame
 from .plan import WRITTEN_BROADCAST, CannotCopy, Stage, Writes
@@ -47,6 +46,11 @@ def _version_of(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
+def _address_of(tensor: torch.Tensor) -> int | None:
+    view = real_view(tensor)
+    return view.address if view is not None else None
+
+
 def _is_followed(tensor: torch.Tensor) -> bool:
     """Whether something other than autograd has to see the copy being made."""
     return (
@@ -61,7 +65,8 @@ def _usual_strides(shape: Sequence[Any]) -> list[Any]:
 def _copy_by_torch(tensor: torch.Tensor, model: View) -> torch.Tensor:
     """It names no size that a tracer may hold as a symbol."""
     with torch.enable_grad():
-        tensor = tensor.to(getattr(torch, model.dtype))
+        if tensor.dtype != getattr(torch, model.dtype):
+            tensor = tensor.to(getattr(torch, model.dtype))
         sizes = zip(tensor.shape, model.shape, strict=True)
         if any(isinstance(own, int) and own != size for own, size in sizes):
             tensor = tensor.expand(model.shape)
@@ -95,22 +100,13 @@ def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.contiguous().view(-1).view(torch.uint8)
 
 
-def _refuse_second_derivative(_: Any) -> NoReturn:
-    raise Error(
-        "a guarded autograd.Function has changed a copy of its input in place and saved it, so it "
-        "cannot be differentiated twice. Pass it a contiguous tensor."
-    )
+class Before(NamedTuple):
+    """A tensor that the function gets, as it is when the function is called."""
 
-
-def fix_context(context: Any, stages: Sequence[Stage]) -> None:
-    """An autograd.Function has to mark its own inputs, and not their copies."""
-    given = {id(new): old for stage in stages for old, new in stage.pairs}
-    for dirty in context.dirty_tensors or ():
-        if id(dirty) in given and dirty.grad_fn is not None:
-            dirty.grad_fn.register_prehook(_refuse_second_derivative)
-    for marks in ("dirty_tensors", "non_differentiable"):
-        if marked := getattr(context, marks):
-            setattr(context, marks, tuple(given.get(id(each), each) for each in marked))
+    version: int
+    history: Any  # Its grad_fn.
+    shape: torch.Size
+    address: int | None
 
 
 class TorchStage(Stage):
@@ -120,13 +116,11 @@ class TorchStage(Stage):
         writes: Writes,
         buffers: tuple[torch.Tensor, torch.Tensor, torch.Tensor | None],
         pairs: list[tuple[torch.Tensor, torch.Tensor]],
-        before: list[tuple[int, Any]],
+        before: list[Before],
     ) -> None:
-        """`buffers` are the original, the copy and its baseline. `before` has the version and the
-        grad_fn of each tensor that the function gets."""
+        """`buffers` are the original, the copy and its baseline."""
         self.name, self.writes, self.pairs, self._before = name, writes, pairs, before
         self._original, self._copy, self._baseline = buffers
-        self._shapes = [buffers[0].shape] if len(pairs) == 1 else [new.shape for _, new in pairs]
         self.is_in_graph = False  # Dynamo has made it, and a later pass will see each write.
 
     @staticmethod
@@ -162,20 +156,19 @@ class TorchStage(Stage):
             made.setdefault(id(given), linked(given, part) if is_linked else part)
         givens = (values[each.position] for each, _ in frame.members)
         pairs = [(each, made[id(each)]) for each in givens]
-        before = [(_version_of(new), new.grad_fn) for _, new in pairs]
+        before = [Before(_version_of(x), x.grad_fn, x.shape, _address_of(x)) for _, x in pairs]
         stage = cls(frame.leader.name, frame.writes, (original, copy, baseline), pairs, before)
-        stage._shapes = [new.shape for _, new in pairs]
         stage.bytes = math.prod(model.shape) * model.itemsize if is_real else 0
         return stage
 
     def _with_new_history(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """The pairs on which autograd has recorded work in place."""
         histories = zip(self.pairs, self._before, strict=True)
-        return [pair for pair, (_, history) in histories if pair[1].grad_fn is not history]
+        return [pair for pair, before in histories if pair[1].grad_fn is not before.history]
 
     def _is_changed_by_torch(self) -> bool:
         versions = zip(self.pairs, self._before, strict=True)
-        return any(_version_of(new) != version for (_, new), (version, _) in versions)
+        return any(_version_of(new) != before.version for (_, new), before in versions)
 
     def is_whole_write(self) -> bool:
         return self._baseline is None or bool(self._with_new_history())
@@ -200,8 +193,9 @@ class TorchStage(Stage):
         return any(stride == 0 and size > 1 for size, stride in axes)
 
     def write_back(self) -> None:
-        for (given, new), shape in zip(self.pairs, self._shapes, strict=True):
-            if new.shape != shape:  # The function has resized it.
+        for (given, new), before in zip(self.pairs, self._before, strict=True):
+            # The function has resized it, freed its storage or assigned to its `data`.
+            if new.shape != before.shape or _address_of(new) != before.address:
                 given.data = new.data
                 return
         if self._repeats():
@@ -218,7 +212,8 @@ class TorchStage(Stage):
         elif self._baseline is not None:
             self._store_changes(self._baseline)
         elif self.is_written():
-            with torch.no_grad(), torch.inference_mode(self._original.is_inference()):
+            # The order matters, since inference_mode(False) turns gradients on.
+            with torch.inference_mode(self._original.is_inference()), torch.no_grad():
                 _require_exact(self._copy.to(self._original.dtype), self._copy)
                 self._original.copy_(self._copy)
 

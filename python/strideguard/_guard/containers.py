@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from types import MemberDescriptorType
 from typing import Any
 
 
@@ -24,6 +25,13 @@ def items_of(container: Any) -> list[tuple[Any, Any]]:
     return [(name, getattr(container, name)) for name in fields if hasattr(container, name)]
 
 
+def slots_of(kind: type) -> list[str]:
+    members = (
+        each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()
+    )
+    return [name for name, each in members if isinstance(each, MemberDescriptorType)]
+
+
 def tuple_like(model: tuple[Any, ...], members: Sequence[Any]) -> tuple[Any, ...]:
     if hasattr(model, "_fields"):
         return type(model)(*members)
@@ -36,7 +44,8 @@ def refill(container: Any, items: Sequence[tuple[Any, Any]]) -> None:
         container[:] = [member for _, member in items]
     elif isinstance(container, MutableMapping):
         keys = [key for key, _ in items]
-        for key in [each for each in container if each not in keys]:
+        is_in_order = list(container) == keys[: len(container)]
+        for key in [] if is_in_order else list(container):
             del container[key]
         for key, member in items:
             container[key] = member

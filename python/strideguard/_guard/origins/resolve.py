@@ -59,7 +59,13 @@ def _interned(origins: tuple[Origin, ...]) -> _core.Origins:
     return _core.Origins(origins)
 
 
-def origins_of(
+def origins_of(*args: Any, **kwargs: Any) -> tuple[_core.Origins, Lasts, bool]:
+    """What find_origins() gives, for the judge."""
+    origins, lasts, needs_callers = find_origins(*args, **kwargs)
+    return _interned(origins), lasts, needs_callers
+
+
+def find_origins(
     site: CallSite | None,
     frame: FrameType | None,
     formals: Sequence[Formal],
@@ -68,7 +74,7 @@ def origins_of(
     is_direct: bool,
     added: Added,
     pick: Callable[[Launch], Launch] = lambda launch: launch,
-) -> tuple[_core.Origins, Lasts, bool]:
+) -> tuple[tuple[Origin, ...], Lasts, bool]:
     """The origins, for how long they hold, and whether they depend on the frame's callers.
 
     `pick` takes the kernel's own arguments from those of the call in the source.
@@ -81,7 +87,7 @@ def origins_of(
         frames = frames_from(frame)
         resolver = _Resolver(pick(launch_with_callers(frames) or launch), frames)
         origins = resolver.resolve(formals, call, is_direct, added)
-    return _interned(origins), resolver.lasts, needs_callers
+    return origins, resolver.lasts, needs_callers
 
 
 def _unknown_rest() -> Starred:

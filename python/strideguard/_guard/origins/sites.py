@@ -96,8 +96,9 @@ def site_of(frame: FrameType) -> CallSite:
     return _site_of_call(executing.Source.executing(frame).node)
 
 
-def site_at(filename: str, line: int) -> CallSite:
-    """The one launch that begins on a line, for a compiler that has no frame to show."""
+def site_at(filename: str, line: int, callee: str = "") -> CallSite:
+    """The one launch that begins on a line, for a compiler that has no frame to show. Failing that,
+    it is the one call of a function with the name `callee`, or the call that is outermost."""
     tree = executing.Source.for_filename(filename).tree
     calls = [
         node
@@ -105,6 +106,7 @@ def site_at(filename: str, line: int) -> CallSite:
         if isinstance(node, ast.Call) and node.lineno == line
     ]
     launches = [each for each in calls if isinstance(each.func, ast.Subscript)]
+    named = [each for each in calls if callee in ast.unparse(each.func).split(".")]
     outermost = [each for each in calls if isinstance(getattr(each, "parent", None), ast.stmt)]
-    found = launches or outermost
+    found = (named if callee else []) or launches or outermost
     return _site_of_call(found[0] if len(found) == 1 else None)

@@ -14,8 +14,8 @@ _MACHINERY = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (_er
 
 
 @functools.cache
-def _call_site(place: tuple[str, int] | None) -> CallSite:
-    return CallSite(Part.CALLS) if place is None else site_at(*place)
+def _call_site(place: tuple[str, int] | None, callee: str = "") -> CallSite:
+    return CallSite(Part.CALLS) if place is None else site_at(*place, callee)
 
 
 def _launching_line() -> tuple[str, int] | None:
@@ -39,5 +39,6 @@ def _is_dynamo_reading() -> bool:
     return False
 
 
-def traced_site() -> CallSite:
-    return _call_site(_launching_line())
+def traced_site(callee: str = "") -> CallSite:
+    place = _launching_line()
+    return _call_site(place, callee) if callee else _call_site(place)
