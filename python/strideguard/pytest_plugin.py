@@ -13,6 +13,11 @@ from ._modes import start as _modes
 from ._watch import children, journal, state, text
 from ._watch import start as _watch
 
+_REPEATED = (
+    "  This kernel has had findings in earlier tests too. A finding keeps the details of its first "
+    "launch, so run this test alone to see its own."
+)
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("strideguard")
@@ -80,7 +85,10 @@ class _Watcher:
         kernels = journal.report_of([_watch.snapshot()], children.family).kernels
         before = self._failed
         self._failed = Counter({key: each.counts["failed"] for key, each in kernels.items()})
-        lines = (line for key in self._failed - before for line in text.error_lines(kernels[key]))
+        lines = []
+        for key in self._failed - before:
+            lines += text.error_lines(kernels[key])
+            lines += [_REPEATED] * (before[key] > 0)
         return "\n".join(map(_core.printable, lines))
 
     @pytest.hookimpl(hookwrapper=True)

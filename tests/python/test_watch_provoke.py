@@ -233,3 +233,105 @@ def test_pytorchs_own_functions_are_tried_only_by_an_option(tmp_path):
             ("torch.linalg.eig", "input"),
             ("torch.nn.functional.batch_norm", "running_mean"),
         } <= found
+
+
+def functions_named(done):
+    return sorted({each["kernel"] for each in done.report["findings"]})
+
+
+OWN_KERNEL = """
+kernel = launches.product_kernel
+def product(x, y, x_pitch=8):
+    kernel[(len(x),)](x, y, out := launches.new_like(x), x_pitch, 8, 8)
+    return out
+"""
+STATEFUL = """
+    import numpy, torch.utils.checkpoint, torch.utils.flop_counter
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return product(x.contiguous(), x.contiguous())
+        backward = staticmethod(lambda ctx, gradient: 2 * gradient * ctx.saved_tensors[0])
+
+    class Counter:
+        __slots__ = ("calls", "seen", "raw")
+        def run(self, x, callback):
+            self.calls += 1
+            self.seen += 1
+            self.raw.append(0)
+            callback(0)
+            return Square.apply(x.sin())
+
+    def freeing(x):
+        result = Square.apply(x)
+        x.untyped_storage().resize_(0)
+        return result
+
+    torch.manual_seed(0)
+    counter, called, x = Counter(), [], randn(4, 8).requires_grad_()
+    counter.calls, counter.seen, counter.raw = 0, numpy.zeros(1), bytearray()
+    step = lambda: counter.run(x.cos(), called.append)
+    with torch.utils.flop_counter.FlopCounterMode(display=False) as flops:
+        torch.utils.checkpoint.checkpoint(step, use_reentrant=False).sum().backward()
+    print(counter.calls, counter.seen, counter.raw, called, x.grad, flops.get_total_flops())
+    print(freeing(randn(4, 8)))
+"""
+
+
+def test_trials_leave_checkpoints_arrays_slots_and_callbacks_alone(tmp_path):
+    done = provoked(tmp_path, OWN_KERNEL + textwrap.dedent(STATEFUL))
+    assert {each["function"] for each in done.report["provoked"]} == {"Counter.run", "freeing"}
+    assert (done.returncode, done.stdout) == (0, run_python(tmp_path, "use.py").stdout)
+
+
+def test_a_stride_that_the_caller_passes_changes_with_the_layout(tmp_path):
+    program = """
+        def right(x, pitch, step):
+            return product(x.as_strided(x.shape, (pitch, step)).contiguous(), ONES)
+        def in_a_tuple(x, strides):
+            return right(x, *strides)
+        def ignores_the_step(x, pitch, scale=1):
+            return product(x, ONES, x_pitch=pitch)
+        def by_a_flag(x, is_dense):
+            return product(x if is_dense else x.contiguous(), ONES)
+        x, ONES = randn(4, 8), randn(4, 8)
+        right(x, x.stride(0), step=x.stride(1))
+        in_a_tuple(x, x.stride())
+        ignores_the_step(x, x.stride(0))
+        by_a_flag(x, x.is_contiguous())
+    """
+    done = provoked(tmp_path, OWN_KERNEL + textwrap.dedent(program))
+    assert [each["layouts"] for each in done.report["provoked"]] == [6, 6, 6]
+    (finding,) = done.report["findings"]
+    assert finding["kernel"] == "ignores_the_step"
+    assert "stepped" in finding["layouts"]
+    assert "with padded rows" not in finding["layouts"]
+    assert "ignores_the_step(x, x.stride(0), 1)" in str(finding["reproduce"])
+    reasons = {each["kernel"]: each["reason"] for each in done.report["unjudged"]}
+    assert "works out is_dense" in reasons["by_a_flag"]
+
+
+def test_a_batch_of_one_a_string_and_a_twin_module_each_get_their_own_trials(tmp_path):
+    for name, mends in {"good": True, "bad": False}.items():
+        (tmp_path / f"{name}.py").write_text(
+            f"{CALLS}{OWN_KERNEL}MENDS = {mends}\n"
+            "def twin(x): return product(y := x.contiguous() if MENDS else x, y)\n"
+        )
+    program = """
+        import bad, good
+        def batched(x):
+            rows = x if x.stride(1) == 1 else x.contiguous()
+            return product(rows, torch.ones(x.shape, device=DEVICE), x_pitch=8)
+        def by_name(x, mode):
+            return product(y := x.contiguous() if mode == "safe" else x, y)
+    """
+    (tmp_path / "library.py").write_text(CALLS + OWN_KERNEL + textwrap.dedent(program))
+    calls = """
+        from library import bad, batched, by_name, good
+        batched(randn(1, 8)), batched(randn(4, 8))
+        by_name(randn(4, 8), "safe"), by_name(randn(4, 8), "fast")
+        good.twin(randn(4, 8)), bad.twin(randn(4, 8))
+    """
+    assert functions_named(provoked(tmp_path, calls)) == ["batched", "by_name", "twin"]

@@ -20,6 +20,8 @@ EXPECTED = {
     "page": ("paged_sum", "cache", "out_of_bounds", "table[1, 1] = -1"),
     "nan": ("logarithm", "out", "values", "10 of 100 elements. The first is [0, 0], which is nan"),
     "infinity": ("logarithm", "out", "values", "The first is [0], which is -inf"),
+    "nan_in_place": ("logarithm", "out", "values", "100 of 100 elements"),
+    "nan_beside_a_mask": ("softmax_kernel", "out", "values", "The first is [1, 0], which is nan"),
     "tail": ("logarithm", "out", "unwritten", "36 of 100 elements unwritten"),
     "tail_in_a_workspace": ("logarithm", "out", "unwritten", "The first is [64]"),
     "tail_outside_a_function": ("logarithm", "out", "unwritten", "The first is [64]"),
@@ -39,6 +41,7 @@ def findings_of(done):
     [
         ["ignored_label", "padding_slot", "token", "page", "nan", "tail", "lost_write"],
         ["label_past_its_row", "infinity", "tail_in_a_workspace", "tail_outside_a_function"],
+        ["nan_in_place", "nan_beside_a_mask"],
     ],
 )
 def test_each_fault_is_named_with_its_launch(tmp_path, cases):

@@ -63,18 +63,20 @@ def _of_function(frame: FrameType, package: str) -> Call | None:
         return None
     variables, parts = variables_of(frame), inspect.getargs(code)
     names, keywords = parts.args[: code.co_argcount], parts.args[code.co_argcount :]
-    args = named(
-        names, [*(variables[each] for each in names), *variables.get(parts.varargs or "", ())]
-    )
+    wrapped = [x for x in map(variables.get, code.co_freevars) if inspect.isfunction(x)]
+    given = [*(variables[each] for each in names), *variables.get(parts.varargs or "", ())]
+    is_wrapper = parts.varargs and not names and len(wrapped) == 1
+    args = named(_positional_names(wrapped[0]) if is_wrapper else names, given)
     kwargs = {each: variables[each] for each in keywords} | variables.get(parts.varkw or "", {})
     is_context = bool(args) and isinstance(args[0][1], torch.autograd.function.FunctionCtx)
     if is_context and code.co_name == "forward":  # Its apply() was taken before ours was there.
         return _of_autograd_function(args[0][1]._forward_cls, [x for _, x in args[1:]], kwargs)
-    closure = (variables.get(each) for each in code.co_freevars)
+    # Code objects are equal if their text and their first line are, whatever their file.
     identity = (
         code,
+        frame.f_globals.get("__name__"),
         _wrapper_around(frame),
-        *(each.__code__ for each in closure if inspect.isfunction(each)),
+        *((each.__code__, each.__module__) for each in wrapped),
     )
     call = Call(identity, package, args, kwargs, functools.partial(targets.of_frame, frame))
     is_private = code.co_name.startswith("_") and not code.co_name.endswith("__")

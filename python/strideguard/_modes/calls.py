@@ -1,6 +1,8 @@
 """One call at which a function is tried, from its entry to its return."""
 
 import collections
+import enum
+import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
@@ -14,19 +16,23 @@ from .._arrays.libraries.dlpack import Dlpack
 from .._errors import InvalidArgument
 from .._guard.caller import callers_line
 from .._guard.containers import mapped, values_in
+from .._trials.isolation import unobserved
 from .._trials.job import Job, NotTried, arrays_in
 from .._trials.search import first_line
 from .._trials.tensors import has_memory
 from .._trials.twins import layout_of, twin
 from .._watch import state
 from .._watch.importing import uncompiled
-from . import nonfinite, provoke, unwritten
+from . import nonfinite, provoke, strides, unwritten
 from .launch import Launch
 from .targets import Target
 
 # After so many calls that launch nothing, a function's arguments are no longer copied beforehand.
 _QUIET_CALLS = 3
+# A string may choose a path through the function, or may be a name that is new at every call.
+_MAX_WORDS = 8
 
+_words: dict[Any, set[Any]] = collections.defaultdict(set)
 _tried: set[Any] = set()
 _quiet: collections.Counter[Any] = collections.Counter()
 
@@ -80,12 +86,15 @@ class Call:
 
     def _keys(self) -> dict[Any, bool]:
         """The key of each search that is due, with whether it is of the real layouts."""
-        values = values_in([self._args, self._kwargs])
-        flags = tuple(each for each in values if isinstance(each, bool))
+        values = values_in([[each for _, each in self._args], self._kwargs])
+        words = tuple(each for each in values if isinstance(each, str | enum.Enum))
+        if len(known := _words[self._identity]) < _MAX_WORDS:
+            known.add(words)
+        flags = (*(each for each in values if isinstance(each, bool)), words in known and words)
         kinds = tuple(
             (
                 name,
-                each.ndim,
+                tuple(size > 1 for size in each.shape),
                 str(each.dtype),
                 str(getattr(each, "device", "")),
                 getattr(each, "requires_grad", False),
@@ -101,6 +110,7 @@ class Call:
     @uncompiled
     def enter(self, caller: FrameType | None = None) -> None:
         self._line = callers_line(caller)
+        self._caller: FrameType | None = caller or sys._getframe(1)
         wants_gradients = any(getattr(x, "requires_grad", False) for x in self.arrays.values())
         may_have_them = torch.is_grad_enabled() and not self.is_pytorchs
         self._has_gradients = (
@@ -118,7 +128,7 @@ class Call:
 
     def _copy_arrays(self) -> None:
         try:
-            with torch.no_grad():
+            with torch.no_grad(), unobserved():
                 self._copies = {id(each): twin(each) for each in self.arrays.values()}
         except (RuntimeError, InvalidArgument, MemoryError) as error:
             self.why_not = f"its arguments cannot be copied ({first_line(error)})"
@@ -130,13 +140,20 @@ class Call:
         swap = self._copies.get
         self._copied = mapped([self._args, self._kwargs], lambda each: swap(id(each), each))
 
-    def _job(self, target: Target, *, is_real: bool) -> Job:
+    def _job(self, target: Target, caller: FrameType | None, *, is_real: bool) -> Job:
         assert self._copies is not None
+        swap = self._copies.get
+        args, kwargs = self._copied
+        if not self.is_pytorchs:
+            found = strides.changes_for(self._args, self._kwargs, caller, self._copies)
+            changes = mapped(found, lambda each: swap(id(each), each))
+            args = [(name, changes.get(name, each)) for name, each in args]
+            kwargs = {name: changes.get(name, each) for name, each in kwargs.items()}
         return Job(
             target.function,
             self.package or "",
-            args=self._copied[0],
-            kwargs=self._copied[1],
+            args=args,
+            kwargs=kwargs,
             arrays={name: self._copies[id(each)] for name, each in self.arrays.items()},
             layouts=self._layouts if is_real else None,
             has_gradients=self._has_gradients
@@ -156,6 +173,7 @@ class Call:
     @uncompiled
     def leave(self, result: Any, *, has_raised: bool) -> None:
         current.calls.remove(self)
+        caller, self._caller = self._caller, None
         if has_raised:
             return
         if state.modes.verifies and self.last is not None:
@@ -164,7 +182,7 @@ class Call:
             _quiet.update(self._due.keys())
         elif self._due:
             _tried.update(self._due)
-            self._make_trials()
+            self._make_trials(caller)
 
     def _check_values(self, result: Any, last: Launch) -> None:
         is_finite = self._has_finite_inputs and not self.is_flagged_for_values
@@ -174,7 +192,7 @@ class Call:
             arguments = [self._args, self._kwargs]
             unwritten.after_call(arguments, result, self.opened, last, had_finite_inputs=is_finite)
 
-    def _make_trials(self) -> None:
+    def _make_trials(self, caller: FrameType | None) -> None:
         if (target := self._find()) is None:
             return
         if self._copies is None and not self.why_not:
@@ -183,7 +201,7 @@ class Call:
             try:
                 if self.why_not:
                     raise NotTried(self.why_not)
-                job = self._job(target, is_real=is_real)
+                job = self._job(target, caller, is_real=is_real)
                 provoke.try_job(job, target, self._line, may_fault=self.is_blind)
             except Exception as error:  # It is no error of the program's.
                 reason = str(error) if isinstance(error, NotTried) else f"of {first_line(error)}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import _core
 from .._arrays.libraries import library_named
 from .._guard.containers import leaves, values_in
 from .._trials.tensors import has_memory
@@ -16,11 +17,15 @@ from .launch import Launch, Operand
 
 _torch = library_named("torch")
 
+# The kernels that have been named for an infinity. From then on, a -inf may be theirs and no mask.
+_named_infinities: set[str] = set()
+
 
 class _Before(NamedTuple):
     operand: Operand
     tensor: torch.Tensor
-    # What it held, if the launch may write it, and if that was not all finite or is to be dumped.
+    may_change: bool  # The launch may write it, be that through another argument.
+    # What it held, if it may change, and if that was not all finite or is to be dumped.
     saved: torch.Tensor | None
 
 
@@ -42,14 +47,22 @@ def _new_faults(each: _Before, kernel: str) -> torch.Tensor:
     return faults
 
 
-def _was_finite(each: _Before) -> bool:
+def _was_finite(each: _Before, *, may_be_masked: bool) -> bool:
     """With no code to read, memory that was never written and now is counts as an output."""
-    if not each.operand.is_read or (each.operand.is_written and each.saved is None):
+    if not each.operand.is_read or (each.may_change and each.saved is None):
         return True
-    if each.saved is None:
-        return is_finite(each.tensor)
-    is_output = memory.is_poison(each.saved) & ~memory.is_poison(each.tensor)
-    return bool((each.saved.isfinite() | is_output).all())
+    if each.saved is None and is_finite(each.tensor):
+        return True
+    held = each.tensor if each.saved is None else each.saved
+    is_output = memory.is_poison(held) & ~memory.is_poison(each.tensor)
+    return bool((held.isfinite() | is_output | (held.isneginf() & may_be_masked)).all())
+
+
+def _is_unmasked(each: _Before) -> bool:
+    if not each.operand.is_read or (each.may_change and each.saved is None):
+        return True
+    held = each.tensor if each.saved is None else each.saved
+    return is_finite(held) or not held.isneginf().any()
 
 
 def _message(tensor: torch.Tensor, faults: torch.Tensor) -> str:
@@ -73,12 +86,15 @@ def _report(
 def watch(launch: Launch) -> Callable[[], bool]:
     """Looks at the tensors before the launch. What it returns looks at them after it, and says
     whether it has found something."""
-    before = []
+    before, outputs = [], [each.view for each in launch.operands if each.is_written]
     for operand in launch.operands:
         tensor = memory.values_of(operand.view)
         if tensor is not None and tensor.is_floating_point():
-            is_saved = operand.is_written and (state.modes.dumps or not is_finite(tensor))
-            before.append(_Before(operand, tensor, tensor.clone() if is_saved else None))
+            may_change = operand.is_written or any(_core.overlaps(operand.view, x) for x in outputs)
+            is_saved = may_change and (state.modes.dumps or not is_finite(tensor))
+            before.append(
+                _Before(operand, tensor, may_change, tensor.clone() if is_saved else None)
+            )
 
     def after() -> bool:
         written = (
@@ -86,7 +102,12 @@ def watch(launch: Launch) -> Callable[[], bool]:
         )
         for each in written if launch.has_finite_scalars else ():
             faults = _new_faults(each, launch.kernel)
-            if faults.any() and all(map(_was_finite, before)):
+            # The -inf of a mask explains an infinity, and does not explain a NaN.
+            is_masked = not _named_infinities and not all(_is_unmasked(x) for x in before)
+            faults &= each.tensor.isnan() | (not is_masked)
+            if faults.any() and all(_was_finite(x, may_be_masked=is_masked) for x in before):
+                if each.tensor[faults].isinf().any():
+                    _named_infinities.add(launch.kernel)
                 saved = {
                     x.operand.name: x.saved
                     for x in before

@@ -47,15 +47,25 @@ def _handled(results: Sequence[Result]) -> dict[str, object]:
     return {"layouts": layouts, "is_aligned": not takes_any_address}
 
 
+def _hides_a_stride(job: Job, name: str) -> bool:
+    """A batch of one cannot show whether the function follows the stride of that axis."""
+    return 1 in getattr(job.arrays.get(name), "shape", ())
+
+
 def _report_provoked(job: Job, target: Target, place: Place, results: Sequence[Result]) -> None:
     by_argument = {
         names[0]: list(group) for names, group in itertools.groupby(results, lambda x: x.arguments)
+    }
+    handled = {
+        name: _handled(own)
+        for name, own in by_argument.items()
+        if not job.is_pytorchs and (any(x.is_fault for x in own) or not _hides_a_stride(job, name))
     }
     state.write_event(
         "provoked",
         row=place.row.index,
         trials=sum(each.kind != "unknown" for each in results),
-        handled={} if job.is_pytorchs else {x: _handled(own) for x, own in by_argument.items()},
+        handled=handled,
         call=f"{place.line}{[str(each.view) for each in results[:1]]}",
     )
     for argument, own in by_argument.items():

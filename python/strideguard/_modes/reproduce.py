@@ -1,5 +1,6 @@
 """The lines of Python that reproduce a finding of --provoke."""
 
+import dataclasses
 import keyword
 import math
 import re
@@ -8,8 +9,8 @@ from typing import Any
 import torch
 
 from .._arrays.libraries import dtype_name
-from .._guard.containers import is_container, items_of
-from .._trials.job import Job
+from .._guard.containers import is_container, items_of, values_in
+from .._trials.job import Job, StrideOf
 from .targets import Target
 
 _MAX_LISTED = 64
@@ -50,6 +51,9 @@ class _Writer:
     def expression(self, name: str, value: Any, depth: int = 0) -> str:
         if id(value) in self.variables:
             return self.variables[id(value)]
+        if isinstance(value, StrideOf):
+            scale = f" * {value.scale}" * (value.scale != 1)
+            return f"{self.variables[id(value.array)]}.stride({value.axis}){scale}"
         if type(value) is float and not math.isfinite(value):
             return f"float({str(value)!r})"
         if type(value) in (bool, int, float, str, type(None), torch.dtype, slice):
@@ -66,7 +70,15 @@ class _Writer:
             )
         variable = self._variable(name)
         self.lines.append(f"{variable} = ...  # Your {ascii(type(value).__name__)[1:-1]}.")
-        return variable
+        if not dataclasses.is_dataclass(value) or depth >= 8:
+            return variable
+        fields = [
+            f", {key}={self.expression(key, each, depth + 1)}"
+            for key, each in items_of(value)
+            if any(id(leaf) in self.variables for leaf in values_in(each))
+        ]
+        self.lines.insert(0, "import dataclasses")
+        return f"dataclasses.replace({variable}{''.join(fields)})"
 
 
 def lines_for(job: Job, target: Target, layout: str) -> list[str]:
@@ -83,7 +95,7 @@ def lines_for(job: Job, target: Target, layout: str) -> list[str]:
         ]
     elif target.module != "__main__" and "<locals>" not in target.path:
         imports.append(f"from {target.module} import {first}")
-    writer = _Writer(job, {"torch", "sg", "cupy", first})
+    writer = _Writer(job, {"torch", "sg", "cupy", "dataclasses", first})
     given = [writer.expression(name, each) for name, each in job.args]
     for name, each in job.kwargs.items():
         value = writer.expression(name, each)
@@ -91,8 +103,7 @@ def lines_for(job: Job, target: Target, layout: str) -> list[str]:
         given.append(f"{name}={value}" if is_plain else f"**{{{name!a}: {value}}}")
     variables = ", ".join(writer.variables.values())
     return [
-        *dict.fromkeys(imports),
-        *writer.lines,
+        *dict.fromkeys([*imports, *writer.lines]),
         f"call = lambda {variables}: {path}({', '.join(given)})",
         f"sg.testing.assert_layout_invariant(call, {variables}, layouts=[{layout!r}])",
     ]

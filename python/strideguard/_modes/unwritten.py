@@ -19,6 +19,11 @@ from .launch import Launch
 
 _torch = library_named("torch")
 
+_WORKSPACE = (
+    " It is a workspace, and is named because the call's result has a NaN. If the NaN is there "
+    "without --verify too, it may have another cause."
+)
+
 
 class _Open(NamedTuple):
     launch: Launch  # The last that may have written it.
@@ -31,14 +36,16 @@ class _Open(NamedTuple):
 _open: dict[int, _Open] = {}  # By the address of the storage.
 
 
-def _report(launch: Launch, name: str, tensor: torch.Tensor, dumped: dict[str, str]) -> bool:
+def _report(
+    launch: Launch, name: str, tensor: torch.Tensor, dumped: dict[str, str], caveat: str = ""
+) -> bool:
     is_unwritten = memory.is_poison(tensor)
     if not is_unwritten.any():
         return False
     count, first = memory.where(is_unwritten)
     message = (
         f"wrong: the launch has left {count:,} of {tensor.numel():,} elements unwritten, and "
-        f"nothing else has written them. The first is {first}."
+        f"nothing else has written them. The first is {first}.{caveat}"
     )
     message += f" The launch is dumped in {dumped['dump']}." if dumped else ""
     place = Place(launch.kernel, launch.row, launch.line)
@@ -96,4 +103,4 @@ def after_call(
     if had_finite_inputs and not is_reported and not nonfinite.are_finite(result):
         for start, each in own.items():
             if start not in returned:
-                _report(each.launch, each.name, each.tensor, each.dumped)
+                _report(each.launch, each.name, each.tensor, each.dumped, _WORKSPACE)

@@ -96,5 +96,5 @@ def difference(
     first = np.unravel_index(np.argmin(same), same.shape)
     return (
         f"in {same.size - np.count_nonzero(same)} of {same.size} elements; "
-        f"{list(map(int, first))} is {new[first]:.9g} and was {old[first]:.9g}"
+        f"{list(map(int, first)) or 'it'} is {new[first]:.9g} and was {old[first]:.9g}"
     )

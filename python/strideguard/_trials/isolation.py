@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _core
 from .._guard.stats import stats
@@ -60,6 +61,22 @@ def _restore_stats(before: dict[str, Any]) -> None:
             )
 
 
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Sets aside the program's dispatch modes and its hooks for saved tensors. A checkpoint, or a
+    counter of FLOPs, would take our work for the program's."""
+    autograd, hooks = torch._C._autograd, []
+    while (top := autograd._top_saved_tensors_default_hooks(True)) is not None:
+        hooks.append(top)
+        autograd._pop_saved_tensors_default_hooks()
+    try:
+        with _disable_current_modes():
+            yield
+    finally:
+        for pack, unpack in reversed(hooks):
+            autograd._push_saved_tensors_default_hooks(pack, unpack)
+
+
 class Isolation:
     def __init__(self, roots: Iterable[Any], package: str) -> None:
         self._objects, self.tensors = SavedObjects(roots, package), SavedTensors()
@@ -87,6 +104,7 @@ def isolated(roots: Iterable[Any], package: str) -> Iterator[Isolation]:
     logger, gpus = logging.getLogger("strideguard"), range(torch.cuda.device_count())
     with ExitStack() as stack:
         stack.callback(_core.set_in_trial, _core.set_in_trial(True))
+        stack.enter_context(unobserved())
         stack.callback(_restore_stats, stats())
         logger.addFilter(_is_outside_trials)
         stack.enter_context(warnings.catch_warnings())

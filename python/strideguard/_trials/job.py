@@ -21,6 +21,13 @@ from .twins import Layout, twin
 _FEW_NUDGES, _RERUNS = 4, 16
 
 
+class StrideOf:
+    """Stands for an argument that the caller has taken from a stride of one of the job's arrays."""
+
+    def __init__(self, array: Any, axis: int, scale: int) -> None:
+        self.array, self.axis, self.scale = array, axis, scale
+
+
 @dataclass
 class Job:
     function: Any
@@ -79,8 +86,14 @@ def _contract_with(layout: str) -> _core.Contract:
 def _call(job: Job, *arrays: Any) -> Any:
     swaps = dict(zip(map(id, job.arrays.values()), arrays, strict=True))
 
+    def swap_leaf(leaf: Any) -> Any:
+        if not isinstance(leaf, StrideOf):
+            return swaps.get(id(leaf), leaf)
+        array = swaps[id(leaf.array)]
+        return library_of(array).view(array).strides[leaf.axis] * leaf.scale
+
     def swap(value: Any) -> Any:
-        return mapped(value, lambda each: swaps.get(id(each), each))
+        return mapped(value, swap_leaf)
 
     with ExitStack() as stack:
         for device, dtype in job.autocast:

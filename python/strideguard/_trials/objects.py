@@ -6,14 +6,16 @@ import random
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
 
 from .._arrays.libraries import find_library
+from .._guard.containers import slots_of
 
 _MAX_OBJECTS = 100_000
+_MAX_ARRAY_BYTES = 64 << 20
 # What these packages keep is a cache of compiled code, or belongs to other threads or to the tests.
 _LEFT_ALONE = {
     *("strideguard", "torch", "triton", "cupy", "numba", "numpy", "_pytest", "pluggy", "unittest"),
@@ -49,6 +51,21 @@ def _restore_sequence(live: Any, saved: list[Any]) -> None:
         (live.update if isinstance(live, set) else live.extend)(saved)
 
 
+def _restore_slots(live: Any, saved: dict[str, Any]) -> None:
+    for name, each in saved.items():
+        if getattr(live, name, _MISSING) is each:
+            continue
+        if each is _MISSING:
+            object.__delattr__(live, name)
+        else:
+            object.__setattr__(live, name, each)
+
+
+def _restore_array(live: Any, saved: Any) -> None:
+    if live.shape == saved.shape and live.tobytes() != saved.tobytes():
+        live[...] = saved
+
+
 def _generator_state(value: Any) -> Callable[[], None] | None:
     """What puts a generator of random numbers back as it is now."""
     for read, write in (("get_state", "set_state"), ("getstate", "setstate")):
@@ -63,7 +80,7 @@ def _generator_state(value: Any) -> Callable[[], None] | None:
 
 class SavedObjects:
     """The objects that some roots lead to, through containers, attributes and closures. It enters
-    the modules and the classes of one package, and no others."""
+    the modules and the classes of just one package."""
 
     def __init__(self, roots: Iterable[Any], package: str) -> None:
         self._package = package
@@ -91,7 +108,7 @@ class SavedObjects:
             saved = dict(dict.items(value))
             self._undo.append(lambda: _restore_dict(value, saved))
             return [each for key, each in saved.items() if key != "__builtins__"]
-        if issubclass(kind, list | set | collections.deque):
+        if issubclass(kind, list | set | collections.deque | bytearray):
             members = list(value)
             self._undo.append(lambda: _restore_sequence(value, members))
             return members
@@ -103,9 +120,12 @@ class SavedObjects:
             return [held]
         if kind is MethodType:
             return [value.__self__, value.__func__]
+        if kind is BuiltinMethodType:  # Such as the append() of a list.
+            return [value.__self__]
+        if kind is functools.partial:
+            return [value.func, value.args, value.keywords]
         if kind is FunctionType:
-            is_own = self._is_own(value.__module__)
-            return [vars(value), value.__defaults__, value.__closure__] if is_own else []
+            return self._save_function(value)
         if issubclass(kind, type):
             attributes = dict(vars(value)) if self._is_own(value.__module__) else {}
             self._undo.append(lambda: _restore_class(value, attributes))
@@ -115,13 +135,31 @@ class SavedObjects:
         if undo := _generator_state(value):
             self._undo.append(undo)
             return []
-        is_left_alone = kind.__module__.partition(".")[0] in _LEFT_ALONE or find_library(value)
+        if find_library(value):
+            return self._save_array(value)
+        is_left_alone = kind.__module__.partition(".")[0] in _LEFT_ALONE
         is_kernel = any(each.__name__ == "KernelInterface" for each in kind.__mro__)
-        return (
-            []
-            if (is_left_alone and not issubclass(kind, _KEPT_BY_TORCH)) or is_kernel
-            else [vars(value)]
-        )
+        if (is_left_alone and not issubclass(kind, _KEPT_BY_TORCH)) or is_kernel:
+            return []
+        slots = {name: getattr(value, name, _MISSING) for name in slots_of(kind)}
+        self._undo.append(lambda: _restore_slots(value, slots))
+        return [getattr(value, "__dict__", None), *slots.values()]
+
+    def _save_function(self, function: FunctionType) -> Iterable[Any]:
+        """One of another package's, such as a hook, leads to the globals that its code names."""
+        if str(function.__module__).partition(".")[0] in _LEFT_ALONE:
+            return []
+        scope = function.__globals__
+        named = {each: scope[each] for each in function.__code__.co_names if each in scope}
+        self._undo.append(lambda: scope.update(named))
+        return [vars(function), function.__defaults__, function.__closure__, *named.values()]
+
+    def _save_array(self, array: Any) -> Iterable[Any]:
+        """PyTorch's tensors are saved only when they are about to be written."""
+        if type(array).__name__ == "ndarray" and array.nbytes <= _MAX_ARRAY_BYTES:
+            saved = array.copy()
+            self._undo.append(lambda: _restore_array(array, saved))
+        return []
 
     def restore(self) -> None:
         for undo in self._undo:

@@ -104,7 +104,9 @@ class Search:
         }
         made = (x for name, x in self.first.items() if name not in unchanged | self._ignored)
         if all(each is None or difference.is_all_nan(each) for each in made):
-            raise InvalidArgument("the function returns and writes nothing but NaN, if anything")
+            raise InvalidArgument(
+                "the function leaves nothing but NaN, if anything, in its results and its arguments"
+            )
 
     def is_written(self, position: int, inputs: Sequence[Any], values: Values) -> bool:
         left = (values.get(title(self.names[position])) for title in (contents_of, remains_of))

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._errors import Error
 from .._guard.containers import values_in
+from .trial import is_freed
 
 
 def has_memory(value: Any) -> bool:
@@ -21,6 +22,7 @@ def has_memory(value: Any) -> bool:
         and not (value.is_nested or value.is_quantized)
         and not torch._C._functorch.is_functorch_wrapped_tensor(value)
         and not torch._is_functional_tensor(value)
+        and not is_freed(value)
     )
 
 

@@ -1,8 +1,9 @@
 """One run of the function under test, forward and backward."""
 
+import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from .._arrays.libraries import dtype_name, find_library, is_tensor
@@ -17,21 +18,30 @@ def _results(value: Any) -> dict[str, Any]:
     }
 
 
+def is_freed(tensor: Any) -> bool:
+    """Whether its storage has been resized to nothing, as FSDP does to save memory."""
+    is_strided = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
+    return bool(is_strided and tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0)
+
+
 def _snapshot(value: Any) -> Any:
     """A backward pass, or the next run, may write over a result."""
     if is_tensor(value):
-        return value.detach().clone()
+        return None if is_freed(value) else value.detach().clone()
     return value.copy() if hasattr(value, "copy") else value
 
 
-def _same_random_numbers(arguments: Sequence[Any]) -> AbstractContextManager[object]:
-    """Every run starts from one state of PyTorch's generators, as dropout needs."""
-    tensors = list(filter(is_tensor, arguments))
-    if not tensors:
-        return nullcontext()
-    gpus = {each.get_device() for each in tensors if each.is_cuda}
-    context: AbstractContextManager[object] = sys.modules["torch"].random.fork_rng(devices=gpus)
-    return context
+@contextmanager
+def _same_random_numbers(arguments: Sequence[Any]) -> Iterator[None]:
+    """Every run starts from one state of the global generators, as dropout needs."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if (numpy := sys.modules.get("numpy.random")) is not None:
+            stack.callback(numpy.set_state, numpy.get_state(legacy=False))
+        if tensors := list(filter(is_tensor, arguments)):
+            gpus = {each.get_device() for each in tensors if each.is_cuda}
+            stack.enter_context(sys.modules["torch"].random.fork_rng(devices=gpus))
+        yield
 
 
 class Outcome(NamedTuple):
@@ -58,10 +68,12 @@ class Trial(NamedTuple):
             results = _results(self.function(*given))
             values = {name: _snapshot(each) for name, each in results.items()}
             values |= _contents(self.names, arguments, contents_of)
+            # A backward pass would read the memory of an argument that has been freed.
+            has_backward = self.backward and not any(map(is_freed, filter(is_tensor, arguments)))
             live = {
                 name: each
                 for name, each in results.items()
-                if self.backward and getattr(each, "requires_grad", False)
+                if has_backward and getattr(each, "requires_grad", False)
             }
             for index, each in enumerate(_parameters(live.values(), first_step)):
                 sources[f"parameter {index} ({dtype_name(each.dtype)} {list(each.shape)})"] = each

@@ -93,6 +93,10 @@ def _unwritten_outside_a_function(fills):
         out[64:] = 0
 
 
+def _softmax_of(rows):
+    launches.softmax(tensor(*rows))
+
+
 def _training():
     table, weight = amid(50, 12).requires_grad_(), amid(12, 200).requires_grad_()
     for _ in range(3):
@@ -114,6 +118,9 @@ CASES = {
     "right_pages": lambda: _paged([[4, 0, -1], [1, -1, -1]], [32, 16]),
     "nan": lambda: launches.softmax(log_of(amid(10, 10) * (torch.arange(10, device=DEVICE) - 0.5))),
     "infinity": lambda: log_of(torch.arange(100.0, device=DEVICE)),
+    "nan_in_place": lambda: logarithm[(2,)](x := amid(100) - 2, x, 100),
+    "nan_beside_a_mask": lambda: _softmax_of([[1.0, -torch.inf], [-torch.inf, -torch.inf]]),
+    "right_masked_softmax": lambda: _softmax_of([[1.0, -torch.inf], [-torch.inf, 2.0]]),
     "right_mask": lambda: mask_above[(1,)](amid(100) * 2, amid(100), 100),
     "right_nan_from_before": lambda: log_of(torch.full([100], torch.nan, device=DEVICE)),
     "tail": lambda: log_of(amid(100) + 1, blocks=1),

@@ -236,7 +236,7 @@ class AccessReplay {
     const auto start = slice_ && !fault ? offset_with(point, slice_->index, 0) : std::nullopt;
     if (start && floor_divide(*offset, slice_->bytes) != floor_divide(*start, slice_->bytes)) {
       fault = witnessed(context_, access_, point, *offset, Rule::out_of_bounds,
-                        "outside the row that its ids pick");
+                        "outside the row that its position picks");
     }
     if (!fault) {
       const bool is_inside = is_within(*view_, *offset, access_.width).has_value();
