@@ -329,7 +329,7 @@ def test_a_guarded_operator_passes_opcheck():
     square.register_fake(lambda x: x.new_empty(x.shape))
     square.register_autograd(
         lambda ctx, gradient: 2 * gradient * ctx.saved_tensors[0],
-        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),  # noqa: ARG005
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
     )
     outcome = torch.library.opcheck(copying(square), [transposed(randn(3, 4)).requires_grad_()])
     assert set(outcome.values()) == {"SUCCESS"}

@@ -1,7 +1,8 @@
 """Times what python -m strideguard adds to a program: watch.py FOLDER
 
-FOLDER has the tests' extension, as tests/python/watched/build.py leaves it. Two workers share one
-core, and only one of them is watched. They take turns, so that both meet the same noise.
+FOLDER has the tests' extension, as tests/python/watched/build.py leaves it. The workers share one
+core, and half of them are watched. They take turns, so that all meet the same noise. There are
+several pairs, since two runs of one program can differ by as much as watching costs.
 """
 
 import importlib
@@ -14,15 +15,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-BURST = 50
+BURST, PAIRS = 50, 4
 # The rounds, and the target.
 WORKS = {
-    "an extension's launch": (1001, "0.5 us"),
-    "a pybind11 call with one launch": (1001, ""),
-    "an operator's call with one launch": (1001, "8 us"),
-    "an operator of PyTorch's": (1001, "nothing"),
-    "a training step that the host limits": (601, "2%"),
-    "a training step that the GPU limits": (101, "2%"),
+    "an extension's launch": (501, "0.5 us"),
+    "a pybind11 call with one launch": (501, ""),
+    "an operator's call with one launch": (501, "8 us"),
+    "an operator of PyTorch's": (501, "nothing"),
+    "a training step that the host limits": (401, "2%"),
+    "a training step that the GPU limits": (31, "2%"),
 }
 
 
@@ -81,13 +82,17 @@ def main(folder: Path) -> None:
             stdout=subprocess.PIPE,
             text=True,
         )
-        for options in ([], ["-m", "strideguard"])
+        for options in ([], ["-m", "strideguard"]) * PAIRS
     ]
-    print(f"{'Under python -m strideguard, in us':40}{'alone':>10}{'added':>10}  quartiles")
+    print(f"{'Under python -m strideguard, in us':40}{'alone':>10}{'added':>10}  over the pairs")
     for name, (rounds, target) in WORKS.items():
-        pairs = [[ask(each, name) for each in workers] for _ in range(rounds)]
-        alone = statistics.median(first for first, _ in pairs)
-        low, added, high = statistics.quantiles(second - first for first, second in pairs)
+        times = [[ask(each, name) for each in workers] for _ in range(rounds)]
+        alone = statistics.median(each for turn in times for each in turn[::2])
+        by_pair = [
+            statistics.median(turn[first + 1] - turn[first] for turn in times)
+            for first in range(0, len(workers), 2)
+        ]
+        low, added, high = min(by_pair), statistics.mean(by_pair), max(by_pair)
         aim = f"  target {target}" if target else ""
         print(f"{name:40}{alone:10.2f}{added:+10.2f}  {low:+.2f} to {high:+.2f}{aim}", flush=True)
     for each in workers:
