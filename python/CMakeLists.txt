@@ -60,14 +60,20 @@ target_link_options(_core PRIVATE LINKER:-soname,libstrideguard_python.so)
 # An extension beside this one may link another strideguard, or another CUDA runtime.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 
+nanobind_add_module(_dump_writer NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard src/dump_writer.cpp)
+strideguard_set_defaults(_dump_writer)
+target_link_libraries(_dump_writer PRIVATE strideguard::formats strideguard::launcher)
+target_link_options(_dump_writer PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+add_dependencies(_core _dump_writer)
+
 set(package ${CMAKE_CURRENT_BINARY_DIR}/strideguard)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(_core _dump_writer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 # The type stub is written from the bindings, so that it cannot differ from them.
 nanobind_add_stub(_core_stub MODULE _core OUTPUT ${package}/_core.pyi
   PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
 
 if(SKBUILD)
-  install(TARGETS _core DESTINATION .)
+  install(TARGETS _core _dump_writer DESTINATION .)
   install(FILES ${package}/_core.pyi DESTINATION .)
   return()
 endif()

@@ -85,7 +85,7 @@ class _Watcher:
         kernels = journal.report_of([_watch.snapshot()], children.family).kernels
         before = self._failed
         self._failed = Counter({key: each.counts["failed"] for key, each in kernels.items()})
-        lines = []
+        lines: list[str] = []
         for key in self._failed - before:
             lines += text.error_lines(kernels[key])
             lines += [_REPEATED] * (before[key] > 0)

@@ -8,7 +8,6 @@
 
 #include <strideguard/copy.hpp>
 #include <strideguard/detail/text.hpp>
-#include <strideguard/dump_writer.hpp>
 
 namespace strideguard::python {
 namespace {
@@ -56,19 +55,6 @@ nb::list errors_of(const detail::Decision* decision) {
                                  std::ranges::any_of(decision->verdicts.pointers, is_witnessed)));
   }
   return errors;
-}
-
-/// Writes a dump of a launch, from views whose memory `fetch` gives as bytes.
-void write_launch(const nb::bytes& path, const std::vector<std::pair<std::string, HeldView>>& named,
-                  const std::map<std::string, std::string>& options, nb::handle fetch) {
-  std::vector<View> views;
-  views.reserve(named.size());
-  for (const auto& [name, held] : named) views.push_back(held.view.named(name));
-  const auto from_python = [&](Device device, void* to, const void* from, std::int64_t bytes) {
-    const HeldView source{View(from, Dtype::uint8, {bytes}, {1}, device)};
-    std::memcpy(to, nb::cast<nb::bytes>(fetch(source)).c_str(), bytes);
-  };
-  write_views(path.c_str(), views, {.fetch = from_python, .launch = options});
 }
 
 }  // namespace
@@ -129,7 +115,6 @@ void bind_observer(nb::module_& module) {
   module.def("set_observer", [](nb::object given) { observer = given.release().ptr(); });
   module.def("set_in_trial", [](bool is_on) { return std::exchange(is_in_trial, is_on); });
   module.def("is_in_trial", [] { return is_in_trial; });
-  module.def("write_launch", write_launch);
 }
 
 }  // namespace strideguard::python
