@@ -40,9 +40,9 @@ TEST_P(LayoutVariants, HoldTheValuesOfTheirDenseTwins) {
     strides.emplace(odd.strides().begin(), odd.strides().end());
     misaligned += odd.address() % 16 != 0 ? 1 : 0;
   });
-  const std::set<std::vector<std::int64_t>> expected{{12, 1, 3}, {1, 2, 6},  {21, 7, 1},
-                                                     {24, 8, 2}, {0, 4, 1},  {4, 0, 1},
-                                                     {3, 1, 0},  {12, 4, 1}, {}};
+  const std::set<std::vector<std::int64_t>> expected{{12, 1, 3}, {1, 2, 6}, {21, 7, 1}, {20, 4, 1},
+                                                     {24, 8, 2}, {0, 4, 1}, {4, 0, 1},  {3, 1, 0},
+                                                     {12, 4, 1}, {}};
   EXPECT_EQ(strides, expected);
   EXPECT_EQ(misaligned, 2);
 }

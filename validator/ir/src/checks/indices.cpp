@@ -223,7 +223,7 @@ class AccessReplay {
   }
 
   std::optional<Ruling> rule_on_thread(const Point& point) {
-    const Ruling safe{.argument = access_.pointer};
+    Ruling safe{.argument = access_.pointer};
     evaluator_.move_to(point);
     const std::optional<std::int64_t> offset = evaluator_.value(access_.offset);
     std::vector<Evaluator::Read> reads(evaluator_.reads().begin(), evaluator_.reads().end());
