@@ -11,8 +11,7 @@ import torch
 
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._core import View, contiguous_strides
-from .aliases import alone
-from .plan import Planned, Stage, Writes
+from .plan import Stage
 from .torch_metadata import real_view
 from .torch_stage import TorchStage
 
@@ -28,12 +27,11 @@ def _grad_of(tensor: torch.Tensor) -> torch.Tensor | None:
 def _stage_for_grad(name: str, grad: torch.Tensor, copy: torch.Tensor) -> Stage | None:
     """A kernel may walk a tensor and its gradient in step, so both get the same layout."""
     view = real_view(grad)
-    if view is None or not (view.needs_copy or view.address % 16 or not copy.is_contiguous()):
+    if view is None or (not view.needs_copy and copy.is_contiguous()):
         return None
     strides = contiguous_strides(view.shape) if copy.is_contiguous() else copy.stride()
     model = View(0, view.dtype, view.shape, strides, view.device)
-    planned = Planned(0, f"{name}.grad", view, model, 16, Writes.CHANGES, True, False)
-    return TorchStage.of(alone(planned), [grad])
+    return TorchStage.of_one(f"{name}.grad", grad, model, 16)
 
 
 class Attributes:

@@ -12,6 +12,7 @@ from .._errors import InvalidArgument
 from .._guard.containers import swapped, values_in
 from .._guard.contract import Contract
 from .._guard.policy import Settings
+from .._guard.resolve import is_glob
 from .parameters import name_of, names_of, parameter_named, parameters_of
 from .source import FunctionSource
 
@@ -27,13 +28,9 @@ class Options(NamedTuple):
         """Only what concerns these parameters."""
         declared = {key: each for key, each in self.contract.declarations.items() if key in names}
         waivers = [
-            each for each in self.waivers if each.partition(".")[0] in names or _is_glob(each)
+            each for each in self.waivers if each.partition(".")[0] in names or is_glob(each)
         ]
         return Options(Contract(**declared), self.settings, waivers)
-
-
-def _is_glob(text: str) -> bool:
-    return bool(set(text) & set("*?["))
 
 
 def _call_backward(call: Any, args: Sequence[Any], kwargs: Any) -> Any:
@@ -115,8 +112,8 @@ def guard_autograd_function(original: Any, options: Options) -> Any:
     derivative = "vjp" if original.vjp is not base.vjp else "backward"
     steps = {each: getattr(original, each) for each in ("forward", derivative)}
     known = [name for each in steps.values() for name in names_of(each)]
-    for name in {*options.contract.declarations, *(each for each in options.waivers)} - {*known}:
-        if not _is_glob(name) and name.partition(".")[0] not in known:
+    for name in {*options.contract.declarations, *options.waivers} - {*known}:
+        if not is_glob(name) and name.partition(".")[0] not in known:
             hint = _core.did_you_mean(name, known)
             raise InvalidArgument(f"{name_of(original)} has no parameter {name!r}{hint}")
     members: dict[str, Any] = {

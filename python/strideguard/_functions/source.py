@@ -23,6 +23,7 @@ from .._guard.origins.resolve import Lasts, origins_of
 from .._guard.origins.sites import CallSite
 from .._guard.origins.values import Starred, Value
 from .._guard.policy import Settings
+from .._guard.resolve import is_glob
 from .._guard.source import Args, Kwargs, Source
 from .._watch.importing import only_inlined, uncompiled
 from . import staging, values
@@ -76,7 +77,7 @@ class FunctionSource(Source):
         self.declared, self.waivers, self.takes_gradients = contract, waivers, takes_gradients
         self.resolver.undeclared = tensor(align=_ALIGNMENT)
         self.resolver.require_parameters(
-            each.partition(".")[0] for each in waivers if not set(each) & set("*?[")
+            each.partition(".")[0] for each in waivers if not is_glob(each)
         )
         self._rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None)
         self._keywords = {
@@ -169,7 +170,7 @@ class FunctionSource(Source):
         call = self.bind(args, kwargs)
         return origins_of(
             site, frame, self.formals, call, is_direct=True, added={}, pick=with_receiver
-        )
+        ).for_judge()
 
     @functools.cached_property
     def linked(self) -> Any:

@@ -12,8 +12,8 @@ from .._arrays.libraries import library_named
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._core import View
 from .._watch.importing import uncompiled
-from .aliases import Frame
-from .plan import WRITTEN_BROADCAST, CannotCopy, Stage, Writes
+from .aliases import Frame, alone
+from .plan import WRITTEN_BROADCAST, CannotCopy, Planned, Stage, Writes
 from .torch_metadata import real_view
 
 _torch = library_named("torch")
@@ -160,6 +160,12 @@ class TorchStage(Stage):
         stage = cls(frame.leader.name, frame.writes, (original, copy, baseline), pairs, before)
         stage.bytes = math.prod(model.shape) * model.itemsize if is_real else 0
         return stage
+
+    @classmethod
+    def of_one(cls, name: str, tensor: torch.Tensor, model: View, align: int) -> "TorchStage":
+        """For a tensor that is in no plan, and that may be written."""
+        planned = Planned(0, name, _torch.view(tensor), model, align, Writes.CHANGES, True, False)
+        return cls.of(alone(planned), [tensor])
 
     def _with_new_history(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """The pairs on which autograd has recorded work in place."""

@@ -22,6 +22,10 @@ def _each(declared: "Declared | None") -> Iterator[Declaration]:
             yield from _each(member)
 
 
+def is_glob(waiver: str) -> bool:
+    return bool(set(waiver) & set("*?["))
+
+
 class Resolver:
     """With `none_is_safe`, the kernel cannot use a tensor that is None, as Triton's cannot.
 

@@ -47,22 +47,25 @@ def _new_faults(each: _Before, kernel: str) -> torch.Tensor:
     return faults
 
 
+def _nonfinite_input(each: _Before) -> torch.Tensor | None:
+    """What the launch was given to read, unless that was all finite."""
+    if not each.operand.is_read or (each.may_change and each.saved is None):
+        return None
+    held = each.tensor if each.saved is None else each.saved
+    return None if is_finite(held) else held
+
+
 def _was_finite(each: _Before, *, may_be_masked: bool) -> bool:
     """With no code to read, memory that was never written and now is counts as an output."""
-    if not each.operand.is_read or (each.may_change and each.saved is None):
+    if (held := _nonfinite_input(each)) is None:
         return True
-    if each.saved is None and is_finite(each.tensor):
-        return True
-    held = each.tensor if each.saved is None else each.saved
     is_output = memory.is_poison(held) & ~memory.is_poison(each.tensor)
     return bool((held.isfinite() | is_output | (held.isneginf() & may_be_masked)).all())
 
 
-def _is_unmasked(each: _Before) -> bool:
-    if not each.operand.is_read or (each.may_change and each.saved is None):
-        return True
-    held = each.tensor if each.saved is None else each.saved
-    return is_finite(held) or not held.isneginf().any()
+def _has_mask(each: _Before) -> bool:
+    held = _nonfinite_input(each)
+    return held is not None and bool(held.isneginf().any())
 
 
 def _message(tensor: torch.Tensor, faults: torch.Tensor) -> str:
@@ -103,7 +106,7 @@ def watch(launch: Launch) -> Callable[[], bool]:
         for each in written if launch.has_finite_scalars else ():
             faults = _new_faults(each, launch.kernel)
             # The -inf of a mask explains an infinity, and does not explain a NaN.
-            is_masked = not _named_infinities and not all(_is_unmasked(x) for x in before)
+            is_masked = not _named_infinities and any(map(_has_mask, before))
             faults &= each.tensor.isnan() | (not is_masked)
             if faults.any() and all(_was_finite(x, may_be_masked=is_masked) for x in before):
                 if each.tensor[faults].isinf().any():

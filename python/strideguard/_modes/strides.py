@@ -11,7 +11,7 @@ from .._core import OriginKind
 from .._functions import values
 from .._guard.call import Call, Formal
 from .._guard.origins.flow import Launch
-from .._guard.origins.resolve import find_origins
+from .._guard.origins.resolve import origins_of
 from .._guard.origins.sites import Part, site_of
 from .._guard.origins.values import Starred, Value
 from .._trials.job import NotTried, StrideOf
@@ -41,11 +41,9 @@ def changes_for(
     formals = [Formal(name) for name in (*names, *kwargs)]
     keywords = dict(args[count:]) | kwargs
     call = Call("", formals, tuple(x for _, x in args[:count]), keywords, values.describe)
-    origins, _, _ = find_origins(
-        site, caller, formals, call, is_direct=True, added={}, pick=with_receiver
-    )
+    found = origins_of(site, caller, formals, call, is_direct=True, added={}, pick=with_receiver)
     given, changes = values.leaves_in(call), {}
-    for leaf, origin in zip(call.leaves(), origins, strict=True):
+    for leaf, origin in zip(call.leaves(), found.origins, strict=True):
         if not isinstance(leaf.stand_in, int):
             continue
         if origin.kind == OriginKind.STRIDE and id(given[origin.tensors[0]]) in copies:

@@ -59,13 +59,16 @@ def _interned(origins: tuple[Origin, ...]) -> _core.Origins:
     return _core.Origins(origins)
 
 
-def origins_of(*args: Any, **kwargs: Any) -> tuple[_core.Origins, Lasts, bool]:
-    """What find_origins() gives, for the judge."""
-    origins, lasts, needs_callers = find_origins(*args, **kwargs)
-    return _interned(origins), lasts, needs_callers
+class Found(NamedTuple):
+    origins: tuple[Origin, ...]
+    lasts: Lasts
+    needs_callers: bool  # They depend on the frame's callers too.
+
+    def for_judge(self) -> tuple[_core.Origins, Lasts, bool]:
+        return _interned(self.origins), self.lasts, self.needs_callers
 
 
-def find_origins(
+def origins_of(
     site: CallSite | None,
     frame: FrameType | None,
     formals: Sequence[Formal],
@@ -74,8 +77,8 @@ def find_origins(
     is_direct: bool,
     added: Added,
     pick: Callable[[Launch], Launch] = lambda launch: launch,
-) -> tuple[tuple[Origin, ...], Lasts, bool]:
-    """The origins, for how long they hold, and whether they depend on the frame's callers.
+) -> Found:
+    """The origin of each leaf of a call.
 
     `pick` takes the kernel's own arguments from those of the call in the source.
     """
@@ -87,7 +90,7 @@ def find_origins(
         frames = frames_from(frame)
         resolver = _Resolver(pick(launch_with_callers(frames) or launch), frames)
         origins = resolver.resolve(formals, call, is_direct, added)
-    return origins, resolver.lasts, needs_callers
+    return Found(origins, resolver.lasts, needs_callers)
 
 
 def _unknown_rest() -> Starred:

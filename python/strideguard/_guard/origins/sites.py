@@ -97,8 +97,8 @@ def site_of(frame: FrameType) -> CallSite:
 
 
 def site_at(filename: str, line: int, callee: str = "") -> CallSite:
-    """The one launch that begins on a line, for a compiler that has no frame to show. Failing that,
-    it is the one call of a function with the name `callee`, or the call that is outermost."""
+    """The call that begins on a line, for a compiler that has no frame to show. Among several, a
+    call of the function named `callee` comes first, then a launch, and then the outermost."""
     tree = executing.Source.for_filename(filename).tree
     calls = [
         node
@@ -106,7 +106,7 @@ def site_at(filename: str, line: int, callee: str = "") -> CallSite:
         if isinstance(node, ast.Call) and node.lineno == line
     ]
     launches = [each for each in calls if isinstance(each.func, ast.Subscript)]
-    named = [each for each in calls if callee in ast.unparse(each.func).split(".")]
+    named = [each for each in calls if callee and callee in ast.unparse(each.func).split(".")]
     outermost = [each for each in calls if isinstance(getattr(each, "parent", None), ast.stmt)]
-    found = (named if callee else []) or launches or outermost
+    found = named or launches or outermost
     return _site_of_call(found[0] if len(found) == 1 else None)

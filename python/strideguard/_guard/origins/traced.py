@@ -14,7 +14,7 @@ _MACHINERY = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (_er
 
 
 @functools.cache
-def _call_site(place: tuple[str, int] | None, callee: str = "") -> CallSite:
+def _call_site(place: tuple[str, int] | None, callee: str) -> CallSite:
     return CallSite(Part.CALLS) if place is None else site_at(*place, callee)
 
 
@@ -26,7 +26,7 @@ def _launching_line() -> tuple[str, int] | None:
     traced = torch._guards.TracingContext.extract_stack() if _is_dynamo_reading() else []
     for frame in reversed(traced or traceback.extract_stack()):
         place = (frame.filename, frame.lineno or 0)
-        if not place[0].startswith(_MACHINERY) and _call_site(place).part != Part.PASSES_ON:
+        if not place[0].startswith(_MACHINERY) and _call_site(place, "").part != Part.PASSES_ON:
             return place
     return None
 
@@ -40,5 +40,4 @@ def _is_dynamo_reading() -> bool:
 
 
 def traced_site(callee: str = "") -> CallSite:
-    place = _launching_line()
-    return _call_site(place, callee) if callee else _call_site(place)
+    return _call_site(_launching_line(), callee)

@@ -143,7 +143,7 @@ class JudgedRawKernelSource(RawKernelSource):
         call = self.bind(args, kwargs)
         return origins_of(
             site, frame, self.formals, call, is_direct=is_direct, added={}, pick=_members_of_args
-        )
+        ).for_judge()
 
 
 class RawKernelGuard(Guard):

@@ -20,8 +20,7 @@ from ..._arrays.libraries.torch import PLAIN_TYPES
 from ..._core import Count
 from ..._errors import InvalidArgument, Refusal
 from ..._functions import staging
-from ..._functions.aliases import alone
-from ..._functions.plan import CannotCopy, Planned, Writes
+from ..._functions.plan import CannotCopy
 from ..._functions.torch_stage import TorchStage
 from ..._guard import policy
 from ..._guard.caller import callers_frame
@@ -118,8 +117,7 @@ class _Saved:
 class _Copy:
     def __init__(self, tensor: torch.Tensor, view: _core.View) -> None:
         model = view.as_strided(view.shape, _core.contiguous_strides(view.shape))
-        planned = Planned(0, "", view, model, 1, Writes.CHANGES, True, False)
-        self.stage = TorchStage.of(alone(planned), [tensor])
+        self.stage = TorchStage.of_one("", tensor, model, 1)
         self.tensor = self.stage.pairs[0][1]
         self._owners = self._count_of_owners()
 

@@ -28,7 +28,7 @@ from ..._guard.origins.heuristics import asks_for_strides
 from ..._guard.origins.resolve import Added, Lasts, origins_of
 from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
-from ..._guard.resolve import Resolver
+from ..._guard.resolve import Resolver, is_glob
 from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
 from . import layers, values
 from .code import CodeReader, compile_for
@@ -150,7 +150,7 @@ class TritonSource(Source):
             identity=above.identity if above else 0,
         )
         self.resolver.require_parameters(
-            each.partition(".")[0] for each in waivers if not set(each) & set("*?[")
+            each.partition(".")[0] for each in waivers if not is_glob(each)
         )
         self.below = None
         if self._infers and self.layers:
@@ -195,7 +195,9 @@ class TritonSource(Source):
     ) -> tuple[_core.Origins, Lasts, bool]:
         call = self.bind(args, kwargs)
         added = self._added if is_direct else self._added | _added_by_wrappers(frame)
-        return origins_of(site, frame, self.formals, call, is_direct=is_direct, added=added)
+        return origins_of(
+            site, frame, self.formals, call, is_direct=is_direct, added=added
+        ).for_judge()
 
     def looks_ahead(self) -> bool:
         """Whether a launch has to be decided before the layers see it."""
