@@ -15,10 +15,28 @@ strideguard_add_library(kernels
   src/copy/host/simd.cpp
   src/copy/host/tiling.cpp
   src/copy/word_plan.cpp
-  src/precision/precision.cpp
-  src/precision/rounding_model.cpp
+  src/precision/accuracy/bias.cpp
+  src/precision/accuracy/causes.cpp
+  src/precision/accuracy/compare.cpp
+  src/precision/accuracy/expected_error.cpp
+  src/precision/accuracy/relative_errors.cpp
+  src/precision/accuracy/table.cpp
+  src/precision/accuracy/text.cpp
+  src/precision/error_map.cpp
+  src/precision/results.cpp
+  src/precision/sums/arithmetic.cpp
+  src/precision/sums/causes.cpp
+  src/precision/sums/compare.cpp
+  src/precision/sums/controls.cpp
+  src/precision/sums/host.cpp
+  src/precision/sums/inputs.cpp
+  src/precision/sums/judge.cpp
+  src/precision/sums/matmul.cpp
+  src/precision/sums/missing_terms.cpp
+  src/precision/sums/rounding_model.cpp
+  src/precision/sums/text.cpp
   src/precision/text.cpp
-  src/precision/typical_term.cpp
+  src/precision/value_causes.cpp
   src/reduce/accumulator.cpp
   src/reduce/exact/host/dense_pass.cpp
   src/reduce/exact/host/exact.cpp
@@ -52,6 +70,7 @@ if(STRIDEGUARD_HAS_CUDA)
     src/changes/gpu.cu
     src/convert/gpu.cu
     src/copy/gpu/copy.cu
+    src/precision/sums/gpu.cu
     src/reduce/exact/gpu/exact.cu
     src/reduce/exact/gpu/exact_columns.cu
     src/reduce/exact/gpu/exact_rows.cu

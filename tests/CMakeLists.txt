@@ -78,7 +78,11 @@ strideguard_add_test(kernels_test
 target_include_directories(kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src)
 
 strideguard_add_test(matchers_test
-  SOURCES matchers/ill_conditioned_test.cpp matchers/layout_variants_test.cpp matchers/matchers_test.cpp
+  SOURCES
+    matchers/accuracy_test.cpp
+    matchers/ill_conditioned_test.cpp
+    matchers/layout_variants_test.cpp
+    matchers/matchers_test.cpp
   LIBRARIES strideguard::matchers ${MPFR_LIBRARY})
 
 set(launch_tests

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -133,8 +132,14 @@ bool has_result(const Bytes& before, const Bytes& after, const DtypeInfo& type) 
   return false;
 }
 
-/// Empty if there is none.
-std::string difference(const Bytes& a, const Bytes& b, const View& output) {
+/// "input 1 (y)", or "output 0" for a view with no name.
+std::string title_of(std::string_view role, std::size_t position, const View& view) {
+  const std::string name = concat(" (", detail::printable(view.name()), ")");
+  return concat(role, " ", position, view.name().empty() ? "" : name);
+}
+
+/// Empty if there is none. `of` names the output, if there are several.
+std::string difference(const Bytes& a, const Bytes& b, const View& output, const std::string& of) {
   const std::int64_t size = output.element_size();
   std::int64_t count = 0;
   std::int64_t first = 0;
@@ -142,7 +147,7 @@ std::string difference(const Bytes& a, const Bytes& b, const View& output) {
     if (std::memcmp(&a[i * size], &b[i * size], size) != 0 && count++ == 0) first = i;
   }
   if (count == 0) return "";
-  return concat("changes ", count, " of ", output.count(), " elements, the first at ",
+  return concat("changes ", count, " of ", output.count(), " elements", of, ", the first at ",
                 detail::shape_text(detail::index_at(first, output.shape())));
 }
 
@@ -154,10 +159,8 @@ void for_each_layout(const std::vector<View>& inputs,
     for (const OddLayout& layout : detail::odd_layouts(inputs[argument])) {
       Copies copies(stream);
       const View odd = copies.of(inputs[argument], layout);
-      const std::string name =
-          odd.name().empty() ? "" : concat(" (", detail::printable(odd.name()), ")");
       LayoutVariant variant{
-          argument, concat("input ", argument, name, " ", layout.name, ": ", odd), {}, {}};
+          argument, concat(title_of("input", argument, odd), " ", layout.name, ": ", odd), {}, {}};
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         variant.inputs.push_back(i == argument ? odd : copies.of(inputs[i]));
         variant.dense.push_back(copies.of(variant.inputs.back()));
@@ -168,43 +171,67 @@ void for_each_layout(const std::vector<View>& inputs,
 }
 
 std::vector<std::string> find_layout_dependence(const KernelUnderTest& kernel,
-                                                const std::vector<View>& inputs, const View& output,
-                                                Stream stream) {
+                                                const std::vector<View>& inputs,
+                                                const KernelOutputs& outputs,
+                                                const LayoutCheck& check) {
+  const std::vector<View>& views = outputs.views;
+  if (views.empty()) throw InvalidArgument("there is no output to compare");
   // From poison, an element that is skipped shows. From what the caller left there, so does a fault
   // in a kernel that adds to its output.
-  Copies copies(stream);
-  const View original = copies.of(output);
-  const std::array starts{copies.blank(output), original};
-  const auto written = [&](const View& start, const std::vector<View>& arguments) {
-    assign(output, start, stream);
+  Copies copies(check.stream);
+  std::vector<View> poisoned;
+  std::vector<View> originals;
+  for (const View& output : views) {
+    poisoned.push_back(copies.blank(output));
+    originals.push_back(copies.of(output));
+  }
+  const auto reset_to = [&](const std::vector<View>& starts) {
+    for (std::size_t i = 0; i < views.size(); ++i) assign(views[i], starts[i], check.stream);
+  };
+  const auto written = [&](const std::vector<View>& starts, const std::vector<View>& arguments) {
+    reset_to(starts);
     kernel(arguments);
-    return bytes_of(output, stream);
+    std::vector<Bytes> all;
+    all.reserve(views.size());
+    for (const View& output : views) all.push_back(bytes_of(output, check.stream));
+    return all;
+  };
+
+  std::vector<bool> has_any_result(views.size());
+  const auto fault_from = [&](const std::vector<View>& starts,
+                              const LayoutVariant& variant) -> std::string {
+    const std::vector<Bytes> expected = written(starts, variant.dense);
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      has_any_result[i] = has_any_result[i] || has_result(bytes_of(starts[i], check.stream),
+                                                          expected[i], info(views[i].dtype()));
+    }
+    std::vector<Bytes> actual;
+    try {
+      actual = written(starts, variant.inputs);
+    } catch (const Refusal&) {
+      return check.allow_refusal ? "" : "is refused";
+    }
+    std::string fault;
+    for (std::size_t i = 0; i < views.size() && fault.empty(); ++i) {
+      const std::string of =
+          views.size() > 1 ? concat(" of ", title_of("output", i, views[i])) : "";
+      fault = difference(actual[i], expected[i], views[i], of);
+    }
+    return fault;
   };
 
   std::vector<std::string> lines;
-  bool has_any_result = false;
-  const auto fault_from = [&](const View& start, const LayoutVariant& variant) -> std::string {
-    const Bytes expected = written(start, variant.dense);
-    has_any_result =
-        has_any_result || has_result(bytes_of(start, stream), expected, info(output.dtype()));
-    try {
-      return difference(written(start, variant.inputs), expected, output);
-    } catch (const Refusal&) {
-      return "is refused";
-    }
-  };
   const auto try_variant = [&](const LayoutVariant& variant) {
-    std::string fault;
-    for (const View& start : starts) {
-      if (fault.empty()) fault = fault_from(start, variant);
-    }
+    std::string fault = fault_from(poisoned, variant);
+    if (fault.empty()) fault = fault_from(originals, variant);
     if (!fault.empty()) lines.push_back(concat(variant.description, ", ", fault));
-    assign(output, original, stream);
+    reset_to(originals);
   };
-  for_each_layout(inputs, try_variant, stream);
-  if (lines.empty() && !has_any_result) {
-    throw InvalidArgument(
-        "the kernel wrote nothing but NaN to the output, or has no input to vary");
+  for_each_layout(inputs, try_variant, check.stream);
+  for (std::size_t i = 0; i < views.size() && lines.empty(); ++i) {
+    if (has_any_result[i]) continue;
+    throw InvalidArgument(concat("the kernel wrote nothing but NaN to ",
+                                 title_of("output", i, views[i]), ", or has no input to vary"));
   }
   return lines;
 }

@@ -28,7 +28,7 @@ void reduce_into_views(const HeldView& values, const HeldView* bounds, const Sum
 }
 
 void accumulate_into(const HeldView& state, const Sums& sums) {
-  const auto& [x, y, axes, stream] = sums.exact;
+  const auto& [x, y, axes, stream, epilogue] = sums.exact;
   y ? accumulate(state.view, x, *y, {.stream = stream})
     : accumulate(state.view, x, {.stream = stream});
 }
@@ -56,7 +56,7 @@ Dims shape_with_kept_axes(const ExactSums& checked, const Dims& shape) {
 
 void reduce_into(const Results& results, const ExactSums& sums, std::string_view method,
                  Allocator& scratch) {
-  const auto& [x, y, axes, stream] = sums;
+  const auto& [x, y, axes, stream, epilogue] = sums;
   const ReduceOptions options{
       .method = method_named(method), .stream = stream, .allocator = &scratch};
   const nb::gil_scoped_release others_may_run;

@@ -71,28 +71,42 @@ TEST_P(Precision, NeverAccusesAnHonestSum) {
   EXPECT_GT(conclusive, 1000);
 }
 
-// Each addition loses all of its term, which is as bad as rounding gets, and the same as dropping
-// it.
+// Each addition loses all of its term, which is as bad as rounding gets. A plain loop does that.
 TEST_P(Precision, AllowsTheWorstOrderAndLittleMore) {
   Terms terms{std::vector(101, 0x1p-24), std::vector(101, 1.0)};
   terms.x[0] = 1;
-  EXPECT_EQ(compare_dot(1, float32, terms).explanation(), inconclusive);
+  ASSERT_EQ(summed(terms, float32, 101, true), 1);
+  EXPECT_EQ(compare_dot(1, float32, terms).explanation(), rounding_only);
   EXPECT_EQ(compare_dot(1 - 3 * 0x1p-24, float32, terms).explanation(), not_explained);
   EXPECT_EQ(compare_dot(1, float32, terms, {.depth = 7}).explanation(), not_explained);
   EXPECT_EQ(compare_dot(1, float32, terms, {Dtype::float64}).explanation(), not_explained);
 }
 
-TEST_P(Precision, ALongSumIsInconclusiveUntilItsDepthIsStated) {
-  const auto ones = [](std::size_t count) {
-    return Terms{std::vector(count, 1.0), std::vector(count, 1.0)};
-  };
-  EXPECT_EQ(compare_dot(4000, float32, ones(4000)).explanation(), rounding_only);
-  EXPECT_EQ(compare_dot(3999, float32, ones(4000)).explanation(), not_explained);
-  EXPECT_EQ(compare_dot(4200, float32, ones(4200)).explanation(), inconclusive);
-  EXPECT_EQ(compare_dot(4199, float32, ones(4200)).explanation(), inconclusive);
-  EXPECT_EQ(compare_dot(4100, float32, ones(4200)).explanation(), not_explained);
-  EXPECT_EQ(compare_dot(4200, float32, ones(4200), {.depth = 13}).explanation(), rounding_only);
-  EXPECT_EQ(compare_dot(4199, float32, ones(4200), {.depth = 13}).explanation(), not_explained);
+TEST_P(Precision, AMissingTermShowsWhereTheProvenBoundWouldHideIt) {
+  const Terms ones{std::vector(20'000, 1.0), std::vector(20'000, 1.0)};
+  EXPECT_EQ(compare_dot(20'000, float32, ones).explanation(), rounding_only);
+  const Comparison comparison = compare_dot(19'999, float32, ones);
+  EXPECT_EQ(comparison.explanation(), not_explained);
+  EXPECT_GT(comparison.worst.allowed, 20);
+}
+
+TEST_P(Precision, AnErrorAsLargeAsATermIsInconclusiveUntilTheDepthIsStated) {
+  const Terms ones{std::vector(200'000, 1.0), std::vector(200'000, 1.0)};
+  EXPECT_EQ(compare_dot(200'000, float32, ones).explanation(), rounding_only);
+  EXPECT_EQ(compare_dot(199'999, float32, ones).explanation(), inconclusive);
+  EXPECT_EQ(compare_dot(199'999, float32, ones, {.depth = 18}).explanation(), not_explained);
+}
+
+// The errors of equal terms all go one way, against the assumption of the statistical limit.
+TEST_P(Precision, EqualTermsPassInEveryOrder) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    const double term = float32.nearest(static_cast<double>(random.between(1, 1000)) / 997);
+    const auto count = static_cast<std::size_t>(random.between(50, 3000));
+    const Terms terms{std::vector(count, term), std::vector(count, 1.0)};
+    const double result = summed(terms, float32, random.pick({7, 64, 500, 3000}), true);
+    ASSERT_EQ(compare_dot(result, float32, terms).explanation(), rounding_only) << seed;
+  }
 }
 
 // PyTorch's (x * y).sum() stores the products before it adds them in float32.
@@ -123,17 +137,12 @@ TEST_P(Precision, RaisesADepthThatNoTreeHas) {
   EXPECT_EQ(comparison.explanation(), rounding_only);
 }
 
-TEST_P(Precision, TheTypicalTermIsTheMedianOfThoseNotZero) {
-  Terms skewed{std::vector(1024, 1.0), std::vector(1024, 1.0)};
-  skewed.x[0] = 1e6;
-  const Comparison comparison = compare_dot(1e6 + 1023 - 32, float32, skewed);
-  EXPECT_EQ(comparison.explanation(), inconclusive);
-  EXPECT_DOUBLE_EQ(comparison.worst.typical_term, 1);
-
+TEST_P(Precision, ZerosCountNeitherAsTypicalTermsNorAsAdditions) {
   Terms sparse{std::vector(100'000, 0.0), std::vector(100'000, 1.0)};
   for (int i = 0; i < 20; ++i) sparse.x[5000L * i] = 3;
   EXPECT_EQ(compare_dot(60, float32, sparse).explanation(), rounding_only);
-  EXPECT_EQ(compare_dot(57, float32, sparse).explanation(), not_explained);
+  EXPECT_EQ(compare_dot(57, float32, sparse).worst.typical_term, 3);
+  EXPECT_EQ(compare_dot(60 - 0x1p-10, float32, sparse).explanation(), not_explained);
 }
 
 TEST_P(Precision, AShortSumThatIsSkewedByChanceLeavesTheRestConclusive) {
@@ -196,7 +205,10 @@ TEST_P(Precision, ReportsTheWorstElementAndTheOneMostUlpsOff) {
             "not explained by rounding: 1 of 4 elements. The worst:\n"
             "  Element [1, 1] is 9.999992, and the exact float32 sum is 10.\n"
             "  The error is 7.6e-06, or 8 ulps. The condition number is 1.\n"
-            "  Summing 2 terms in float32 in any order can be off by 6e-07 at most.");
+            "  Summing 2 terms in float32 in any order can be off by 6e-07 at most.\n"
+            "  The errors lie in row 1 and column 1. Each mark is an element: # if it fails.\n"
+            "    0 ..\n"
+            "    1 .#");
 }
 
 TEST(PrecisionRefuses, AResultOrSummationThatDoesNotFit) {

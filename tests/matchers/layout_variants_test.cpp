@@ -92,17 +92,41 @@ TEST_P(LayoutVariants, SeeTheFaultOfAKernelThatAddsToItsOutput) {
                InvalidArgument);
 }
 
-TEST_P(LayoutVariants, CountARefusalAndWillNotPassAKernelThatWritesNothing) {
+TEST_P(LayoutVariants, PassARefusalUnlessAskedAndWillNotPassAKernelThatWritesNothing) {
   const Memory<float> input = counting(4);
   const Memory<float> output = counting(4);
   const auto picky = [&](const std::vector<View>& in) {
     if (in[0].strides()[0] == 2) throw Refusal("picky", {});
     copy(output.view({4}), in[0]);
   };
-  EXPECT_THAT(find_layout_dependence(picky, {input.view({4})}, output.view({4})),
-              ElementsAre(HasSubstr("stepped: float32 [4], strides (2), is refused")));
+  EXPECT_TRUE(is_layout_invariant(picky, {input.view({4})}, output.view({4})));
+  EXPECT_THAT(
+      find_layout_dependence(picky, {input.view({4})}, output.view({4}), {.allow_refusal = false}),
+      ElementsAre(HasSubstr("stepped: float32 [4], strides (2), is refused")));
   EXPECT_THROW(find_layout_dependence([](const auto&) {}, {input.view({4})}, output.view({4})),
                InvalidArgument);
+}
+
+TEST_P(LayoutVariants, NameTheOneOfSeveralOutputsThatChanges) {
+  const Memory<float> input = counting(4);
+  const Memory<float> output = counting(8);
+  const std::vector<float> before = output.read();
+  const View first = output.view({4});
+  const View second = output.view({4}, {1}, 4).named("mean");
+  const auto writes = [&](bool reads_flat) {
+    return [&, reads_flat](const std::vector<View>& in) {
+      copy(first, in[0]);
+      copy(second, reads_flat ? in[0].as_strided({4}, {1}) : in[0]);
+    };
+  };
+  EXPECT_TRUE(is_layout_invariant(writes(false), {input.view({4})}, {first, second}));
+  EXPECT_THAT(find_layout_dependence(writes(true), {input.view({4})}, {first, second}),
+              ElementsAre(HasSubstr("3 of 4 elements of output 1 (mean), the first at [1]"),
+                          HasSubstr("broadcast")));
+  EXPECT_EQ(output.read(), before);
+  const auto skips_one = [&](const std::vector<View>& in) { copy(first, in[0]); };
+  EXPECT_THAT([&] { find_layout_dependence(skips_one, {input.view({4})}, {first, second}); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("output 1 (mean)")));
 }
 
 }  // namespace

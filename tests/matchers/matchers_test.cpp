@@ -87,10 +87,13 @@ TEST_P(Matchers, AFlatReadOfAStridedInputIsNot) {
 }
 
 TEST_P(Matchers, AnAccumulatorThatHidesATermFailsAsInconclusive) {
+  // Each product is below the least float16, so such an accumulator may lose any of them.
   x.assign(x.size(), 0x1p-13);
   y.assign(y.size(), 0x1p-13);
-  EXPECT_EQ(unexplained(fused(), {Dtype::float32}), "");
-  EXPECT_THAT(unexplained(fused(), {Dtype::float16}), HasSubstr("inconclusive"));
+  EXPECT_EQ(unexplained(fused(), {Dtype::float16}), "");
+  const std::vector<double> zeros(rows);
+  EXPECT_THAT(unexplained(zeros, {Dtype::float16}), HasSubstr("inconclusive"));
+  EXPECT_THAT(unexplained(zeros, {Dtype::float32}), HasSubstr("not explained"));
 }
 
 TEST_P(Matchers, CountUlpsFromTheCorrectlyRoundedSum) {

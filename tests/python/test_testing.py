@@ -214,15 +214,14 @@ def test_rounding_is_told_from_a_missing_term(convert):
         testing.assert_explained_by_rounding(convert((x * y)[:, 1:].sum(1)), sums)
 
 
-def test_a_wide_margin_is_inconclusive():
+def test_an_error_that_a_narrow_accumulator_excuses_is_inconclusive():
     x = torch.ones(2000, dtype=torch.float16)
-    testing.assert_explained_by_rounding(
-        x.sum(), testing.exact_sum(x), accumulator=torch.float32, depth=11
-    )
+    sums = testing.exact_sum(x)
+    testing.assert_explained_by_rounding(x.sum(), sums, accumulator=torch.float16)
     with pytest.raises(AssertionError, match="inconclusive"):
-        testing.assert_explained_by_rounding(
-            x.sum(), testing.exact_sum(x), accumulator=torch.float16
-        )
+        testing.assert_explained_by_rounding(x[2:].sum(), sums, accumulator=torch.float16)
+    with pytest.raises(AssertionError, match="not explained"):
+        testing.assert_explained_by_rounding(x[2:].sum(), sums)
 
 
 def test_ulps_are_counted_from_the_correctly_rounded_sum():

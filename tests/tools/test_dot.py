@@ -117,18 +117,20 @@ def test_a_flat_read_of_a_strided_input_is_not_explained(dot):
     assert "not explained by rounding: 64 of 64" in result.text
 
 
-def test_a_long_sum_is_inconclusive_until_its_depth_is_stated(dot):
+def test_a_long_sum_needs_a_stated_depth_only_if_its_terms_have_one_sign(dot):
     x, y = normal(2**16, np.float32)
     x[5] = y[5] = 1
-    right = (x * y).sum()
     stated = ("--accumulator", "fp32", "--depth", "32")
-    for result, options, status, verdict in [
-        (right, (), 1, "inconclusive"),
-        (right - np.float32(1), (), 1, "inconclusive"),
-        (right, stated, 0, "rounding only"),
-        (right - np.float32(1), stated, 1, "not explained by rounding"),
+    for terms, dropped, options, status, verdict in [
+        (y, 0, (), 0, "rounding only"),
+        (y, 1, (), 1, "not explained by rounding"),
+        (x, 0, (), 0, "rounding only"),
+        (x, 1, (), 1, "inconclusive"),
+        (x, 0, stated, 0, "rounding only"),
+        (x, 1, stated, 1, "not explained by rounding"),
     ]:
-        found = dot(x, y, "--against", result, *options, "--json")
+        result = (x * terms).sum() - np.float32(dropped)
+        found = dot(x, terms, "--against", result, *options, "--json")
         assert (found.status, report(found)["against"]["verdict"]) == (status, verdict)
 
 
@@ -186,6 +188,13 @@ ONES = np.ones(4, np.float32)
         ((ONES[0], torch_zip(tensor_opcodes((10**15,), (0,)))), "the limit is"),
         ((ONES[0], torch_zip(tensor_opcodes((10**9, 0), (0, 0))), "--axis", "1"), "the limit is"),
         ((ONES[0], torch_zip(tensor_opcodes((2**40, 2**40, 0), (0, 0, 0))), "--axis", "2"), "2^61"),
+        ((ONES, ONES, "--linear"), "requires --against"),
+        ((np.ones((2, 3)), np.ones((4, 5)), "--against", np.ones((2, 5))), "no matrix product"),
+        ((np.ones((2, 3)), np.ones((4, 5)), "--matmul", "--against", ONES), "inner sizes differ"),
+        (
+            (*2 * [torch_zip(tensor_opcodes((4, 10**12), (0, 0)))], "--against", np.ones((4, 4))),
+            "the limit is",
+        ),
         ((ONES, ONES, "--axis", ""), "whole number"),
         ((ONES, ONES, "--axis", str(2**32)), "no axis 4294967296"),
         ((np.ones((4096, 1, 1)), np.ones((4096, 1)), "--axis", "2"), "16777216 sums"),
@@ -196,3 +205,47 @@ def test_bad_input_names_its_cause(dot, arguments, cause):
     result = dot(*arguments)
     assert (result.status, result.text) == (2, "")
     assert cause in result.errors
+
+
+def test_a_matmul_and_a_linear_layer_are_told_by_their_shapes(dot):
+    x, weight = next(normal((3, 20, 64), np.float32)), next(normal((48, 64), np.float32)) + 1
+    bias, out = weight[:, 0].copy(), x @ weight.T
+    for y, product in [(weight, "linear"), (np.ascontiguousarray(weight.T), "matmul")]:
+        result = dot(x, y, "--bias", bias, "--against", out + bias, "--json")
+        assert (result.status, report(result)["product"]) == (0, product)
+        assert report(result)["shape"] == [3, 20, 48]
+        result = dot(x, y, "--bias", bias, "--against", out, "--json")
+        assert (result.status, report(result)["against"]["cause"]) == (1, "The bias was not added.")
+    out[1, 16:] = 0
+    assert (
+        "rows 16 to 19 and all 48 columns, of matrix [1]" in dot(x, weight, "--against", out).text
+    )
+
+
+def test_a_square_weight_needs_to_be_told_which_way_it_goes(dot):
+    x, weight = normal((32, 32), np.float32)
+    out = x @ weight.T
+    assert "add --matmul or --linear" in dot(x, weight, "--against", out).errors
+    assert dot(x, weight, "--linear", "--against", out).status == 0
+    result = dot(x, weight, "--matmul", "--against", out)
+    assert result.status == 1
+    assert "as if it were stored transposed" in " ".join(result.text.split())
+
+
+def test_int8_weights_with_a_scale_for_each_output(dot):
+    x, weight = (np.int8(each * 30) for each in normal((24, 64)))
+    scales = np.linspace(0.5, 1, 20, dtype=np.float32)[:, None]
+    out = np.int32(x) @ np.int32(weight[:20]).T
+    assert dot(x, weight[:20], "--against", out).status == 0
+    scaled = np.float16(out * scales.T)
+    assert dot(x, weight[:20], "--scale-y", scales, "--against", scaled).status == 0
+    assert dot(x, weight[:20], "--against", scaled).status == 1
+
+
+def test_tf32_is_noted_and_can_be_forbidden(dot):
+    x, y = normal((40, 128), np.float32)
+    cut_x, cut_y = ((each.view(np.int32) & -8192).view(np.float32) for each in (x, y))
+    given = (x, y, "--against", cut_x @ cut_y.T, "--json")
+    assert "TF32" in report(dot(*given))["against"]["caveat"]
+    assert "caveat" not in report(dot(*given, "--products", "tf32"))["against"]
+    assert dot(*given, "--products", "float32").status == 1

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <iosfwd>
 #include <optional>
 #include <string>
@@ -9,15 +10,27 @@
 
 namespace strideguard::audit {
 
+/// How two tensors are multiplied.
+enum class Product : std::uint8_t {
+  by_shapes,  ///< A dot product, unless only a matrix product can have the result's shape.
+  matmul,     ///< x @ y
+  linear,     ///< x @ y.T, as a Linear layer keeps its weight.
+};
+
 struct DotOptions {
   std::string x;
   std::string y;
   std::vector<std::int64_t> axes;  ///< None for all.
   std::optional<std::string> against;
   Summation summation;
+  Product product = Product::by_shapes;
+  std::optional<std::string> bias;
+  std::optional<std::string> scale_x;
+  std::optional<std::string> scale_y;
 };
 
-/// Each vector has an element for each sum, in row-major order.
+/// Each vector has an element for each sum, in row-major order. A matrix product is only judged,
+/// and has no conditions or methods.
 struct DotReport {
   struct MethodResults {
     Method method;
@@ -26,6 +39,7 @@ struct DotReport {
   };
 
   std::vector<std::string> inputs;  ///< Each one's name and layout.
+  std::optional<Product> product;   ///< There is none for a dot product.
   detail::SumShape sums;
   std::vector<double> conditions;
   std::vector<MethodResults> methods;  ///< `exact` first.

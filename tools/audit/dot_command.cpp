@@ -10,7 +10,7 @@ using detail::concat;
 
 constexpr const char* dot_description =
     "Computes sum(x*y) by each method, with its error bound. With --against, says whether\n"
-    "rounding explains someone else's result.";
+    "rounding explains someone else's result, which may be a matmul's or a Linear layer's.";
 
 constexpr const char* dot_footer =
     "Exit status: 0 computed, or rounding only; 1 not explained by rounding, or inconclusive;\n"
@@ -18,7 +18,8 @@ constexpr const char* dot_footer =
     "Examples:\n"
     "  stride-audit dot x.npy y.npy\n"
     "  stride-audit dot run.pt:x run.pt:y --axis 1 --against run.pt:out\n"
-    "  stride-audit dot x.npy y.npy --against out.npy --accumulator float32 --depth 24";
+    "  stride-audit dot x.npy y.npy --against out.npy --accumulator float32 --depth 24\n"
+    "  stride-audit dot run.pt:x run.pt:weight --linear --bias run.pt:bias --against run.pt:out";
 
 std::optional<Dtype> parse_float_dtype(const CLI::Option& option) {
   if (option.empty()) return std::nullopt;
@@ -54,26 +55,43 @@ int dot_command(std::span<char*> arguments) {
   app.add_option("Y", options.y, "The other; the two broadcast as in NumPy")
       ->type_name("FILE[:NAME]")
       ->required();
-  const CLI::Option* axes =
-      app.add_option("--axis")
-          ->description("Sum along this axis, and not over all; may be repeated")
-          ->type_name("N")
-          ->take_all();
+  CLI::Option* axes = app.add_option("--axis")
+                          ->description("Sum along this axis, and not over all; may be repeated")
+                          ->type_name("N")
+                          ->take_all();
   CLI::Option* against =
       app.add_option("--against", options.against, "A result to judge")->type_name("FILE[:NAME]");
   const auto about_result = [&](const char* name, const char* type, const char* help) {
     return app.add_option(name)->description(help)->type_name(type)->needs(against);
   };
   const auto* accumulator = about_result("--accumulator", "DTYPE", "What its sums were rounded to");
-  const auto* products = about_result(
-      "--products", "DTYPE", "What its products were rounded to, if not the accumulator's dtype");
+  const auto* products =
+      about_result("--products", "DTYPE", "What its products were rounded to, or tf32");
+  const auto* partials =
+      about_result("--partials", "DTYPE", "What a split sum stored its parts as");
   const auto* depth = about_result("--depth", "N", "The most additions from a term to its sum");
+  CLI::Option* matmul = app.add_flag("--matmul")->description("The result is X @ Y");
+  CLI::Option* linear =
+      app.add_flag("--linear")->description("The result is X @ Y.T, as in a Linear layer");
+  const auto add_operand = [&](const char* name, std::optional<std::string>& to, const char* help) {
+    return app.add_option(name, to, help)->type_name("FILE[:NAME]");
+  };
+  for (CLI::Option* option :
+       {matmul->excludes(linear), linear,
+        add_operand("--bias", options.bias, "What was added to a matrix product"),
+        add_operand("--scale-x", options.scale_x, "The scale of X, or of each of its rows"),
+        add_operand("--scale-y", options.scale_y, "The scale of Y, or of each output column")}) {
+    option->needs(against)->excludes(axes);
+  }
   app.add_flag("--json", as_json, "Print one JSON object, with every sum");
   app.footer(dot_footer);
   if (const std::optional<int> status = parse(app, arguments)) return *status;
   options.axes = parse_integers(*axes);
   options.summation.accumulator = parse_float_dtype(*accumulator);
-  options.summation.products = parse_float_dtype(*products);
+  options.summation.partials = parse_float_dtype(*partials);
+  if (!products->empty()) options.summation.products = parse_products(products->results().front());
+  if (!matmul->empty()) options.product = Product::matmul;
+  if (!linear->empty()) options.product = Product::linear;
   if (!depth->empty()) options.summation.depth = parse_integers(*depth).front();
 
   const DotReport report = compute_dot(options);

@@ -70,6 +70,19 @@ void write_array(std::ostream& out, std::span<const double> numbers, const Dims&
   out << ']';
 }
 
+void write_methods_as_json(std::ostream& out, const DotReport& report) {
+  const Dims& shape = report.sums.shape;
+  write_array(out << R"("condition":)", report.conditions, shape);
+  const char* separator = ",\n \"methods\":{\n  \"";
+  for (const auto& [method, values, bounds] : report.methods) {
+    out << std::exchange(separator, ",\n  \"") << to_string(method) << R"(":{"value":)";
+    write_array(out, values, shape);
+    write_array(out << R"(,"bound":)", bounds, shape);
+    out << '}';
+  }
+  out << '}';
+}
+
 void write_element(std::ostream& out, const ElementError& element) {
   out << R"({"index":)" << detail::shape_text(element.index);
   for (const auto& [key, number] : {std::pair{"value", element.actual},
@@ -77,6 +90,8 @@ void write_element(std::ostream& out, const ElementError& element) {
                                     {"ulps", element.ulps},
                                     {"error", element.error},
                                     {"bound", element.allowed},
+                                    {"excess", element.excess},
+                                    {"limit", element.limit},
                                     {"typical_term", element.typical_term},
                                     {"condition", element.condition}}) {
     out << ",\"" << key << "\":" << json_number(number);
@@ -85,7 +100,7 @@ void write_element(std::ostream& out, const ElementError& element) {
 }
 
 void write_comparison(std::ostream& out, const Comparison& comparison) {
-  const auto& [accumulator, depth, products] = comparison.summation;
+  const auto& [accumulator, depth, products, partials] = comparison.summation;
   out << R"({"verdict":")" << to_string(comparison.explanation()) << R"(","accumulator":")"
       << to_string(*accumulator) << R"(","products":")"
       << to_string(products.value_or(*accumulator)) << R"(","depth":)"
@@ -93,6 +108,12 @@ void write_comparison(std::ostream& out, const Comparison& comparison) {
       << R"(,"inconclusive":)" << comparison.inconclusive << R"(,"not_explained":)"
       << comparison.not_explained << R"(,"worst":)";
   comparison.elements > 0 ? write_element(out, comparison.worst) : void(out << "null");
+  // These are our own sentences, and have nothing in them that JSON would escape.
+  for (const auto& [key, text] : {std::pair{"together", comparison.diagnosis.together},
+                                  {"cause", comparison.diagnosis.cause},
+                                  {"caveat", comparison.caveat}}) {
+    if (!text.empty()) out << ",\"" << key << "\":\"" << text << '"';
+  }
   out << '}';
 }
 
@@ -100,6 +121,14 @@ void write_comparison(std::ostream& out, const Comparison& comparison) {
 
 void write_text(std::ostream& out, const DotReport& report) {
   for (const std::string& input : report.inputs) out << detail::printable(input) << '\n';
+  if (report.product) {
+    out << '\n'
+        << (report.product == Product::linear ? "A Linear layer, X @ Y.T" : "A matmul, X @ Y")
+        << ", of shape " << detail::shape_text(report.sums.shape) << " with "
+        << counted(report.sums.terms, "product") << " in each element.\n\n"
+        << to_string(*report.comparison) << '\n';
+    return;
+  }
   const std::size_t count = report.conditions.size();
   out << '\n'
       << counted(count, "sum") << " of " << counted(report.sums.terms, "product") << ", in "
@@ -109,19 +138,13 @@ void write_text(std::ostream& out, const DotReport& report) {
 }
 
 void write_json(std::ostream& out, const DotReport& report) {
-  const Dims& shape = report.sums.shape;
   out << R"({"version":1,"dtype":")" << to_string(report.sums.dtype) << R"(","shape":)"
-      << detail::shape_text(shape) << R"(,"terms":)" << report.sums.terms << ",\n"
-      << R"( "condition":)";
-  write_array(out, report.conditions, shape);
-  const char* separator = ",\n \"methods\":{\n  \"";
-  for (const auto& [method, values, bounds] : report.methods) {
-    out << std::exchange(separator, ",\n  \"") << to_string(method) << R"(":{"value":)";
-    write_array(out, values, shape);
-    write_array(out << R"(,"bound":)", bounds, shape);
-    out << '}';
+      << detail::shape_text(report.sums.shape) << R"(,"terms":)" << report.sums.terms << ",\n ";
+  if (report.product) {
+    out << R"("product":")" << (report.product == Product::linear ? "linear" : "matmul") << '"';
+  } else {
+    write_methods_as_json(out, report);
   }
-  out << '}';
   if (report.comparison) write_comparison(out << ",\n \"against\":", *report.comparison);
   out << "}\n";
 }

@@ -57,9 +57,15 @@ View Operands::values_of(const Dump& dump, const DumpTensor& tensor) {
   const bool is_dense =
       tensor.kind == DumpTensor::Kind::dense || tensor.kind == DumpTensor::Kind::numpy;
   if (!is_dense) throw FormatError(concat("it is a ", tensor.kind, " tensor, and must be dense"));
-  if (!tensor.dtype || !detail::reducible_dtypes.contains(*tensor.dtype)) {
+  const auto is_real = [](const DtypeInfo& type) {
+    return type.kind != DtypeKind::boolean && type.kind <= DtypeKind::floating;
+  };
+  if (!tensor.dtype || !is_real(info(*tensor.dtype))) {
+    throw FormatError(concat("it is ", type_text(tensor), ", and must be floats or integers"));
+  }
+  if (tensor.neg && !detail::reducible_dtypes.contains(*tensor.dtype)) {
     throw FormatError(
-        concat("it is ", type_text(tensor), ", and must be float16, bfloat16, float32 or float64"));
+        concat("it is ", type_text(tensor), " with a neg bit; save its resolve_neg()"));
   }
   if (!tensor.storage || !dump.storages[*tensor.storage].read) {
     throw FormatError("the file describes it, but holds none of its values");

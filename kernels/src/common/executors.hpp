@@ -15,8 +15,11 @@ struct ChangesPlan;
 struct ConvertPlan;
 struct CopyPlan;
 struct ExactPlan;
+struct Moments;
 struct ReducePlan;
 struct Reduction;
+struct TermRule;
+struct TermWalk;
 
 /// The host's side of this is in copy/host/copy.hpp.
 void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning = {});
@@ -43,10 +46,14 @@ void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream);
 void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream);
 void round_on_gpu(const View& value, const std::int64_t* state, Stream stream);
 
+/// Stores the moments of every sum, for a precision test.
+void moments_on_host(const TermWalk& terms, const TermRule& rule, Moments* moments);
+void moments_on_gpu(const TermWalk& terms, const TermRule& rule, Moments* moments, Stream stream);
+
 void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream);
 void free_on_gpu(void* data, Stream stream) noexcept;
 
-// One kernel of each .cu file, by which preload() finds the rest.
+// One kernel of each .cu file that a launch may need, by which preload() finds the rest.
 const void* a_changes_kernel();
 const void* a_convert_kernel();
 const void* a_copy_kernel();

@@ -47,35 +47,6 @@ const Contract& contract_for(const Arguments& arguments) {
 
 Argument argument_for(const View* view) { return view != nullptr ? Argument(*view) : Argument(); }
 
-/// By NumPy's rules; nothing if they do not allow it.
-std::optional<Dims> broadcast_together(const Dims& a, const Dims& b) {
-  if (a.size() < b.size()) return broadcast_together(b, a);
-  Dims shape = a;
-  for (std::size_t i = 0; i < b.size(); ++i) {
-    std::int64_t& size = shape[a.size() - b.size() + i];
-    if (size != b[i] && size != 1 && b[i] != 1) return std::nullopt;
-    if (size == 1) size = b[i];
-  }
-  return shape;
-}
-
-/// 1 for each axis that is reduced, and 0 for the others.
-Dims mark_reduced(const ReducedAxes& axes, const Dims& shape) {
-  const auto rank = std::ssize(shape);
-  Dims is_reduced;
-  while (is_reduced.size() < shape.size()) is_reduced.push_back(axes.listed ? 0 : 1);
-  if (!axes.listed) return is_reduced;
-  for (const std::int64_t axis : *axes.listed) {
-    if (axis < -rank || axis >= rank) {
-      throw InvalidArgument(concat("shape ", shape_text(shape), " has no axis ", axis));
-    }
-    const std::int64_t index = axis < 0 ? axis + rank : axis;
-    if (is_reduced[index]) throw InvalidArgument(concat("axis ", index, " is given twice"));
-    is_reduced[index] = 1;
-  }
-  return is_reduced;
-}
-
 /// The stride of a result's nth axis among those not of size 1, which need not line up with the
 /// inputs'.
 std::int64_t result_stride(const View* view, std::size_t nth) {
@@ -127,6 +98,33 @@ T* data_of(const View* view) {
 }
 
 }  // namespace
+
+std::optional<Dims> broadcast_together(const Dims& a, const Dims& b) {
+  if (a.size() < b.size()) return broadcast_together(b, a);
+  Dims shape = a;
+  for (std::size_t i = 0; i < b.size(); ++i) {
+    std::int64_t& size = shape[a.size() - b.size() + i];
+    if (size != b[i] && size != 1 && b[i] != 1) return std::nullopt;
+    if (size == 1) size = b[i];
+  }
+  return shape;
+}
+
+Dims mark_reduced(const ReducedAxes& axes, const Dims& shape) {
+  const auto rank = std::ssize(shape);
+  Dims is_reduced;
+  while (is_reduced.size() < shape.size()) is_reduced.push_back(axes.listed ? 0 : 1);
+  if (!axes.listed) return is_reduced;
+  for (const std::int64_t axis : *axes.listed) {
+    if (axis < -rank || axis >= rank) {
+      throw InvalidArgument(concat("shape ", shape_text(shape), " has no axis ", axis));
+    }
+    const std::int64_t index = axis < 0 ? axis + rank : axis;
+    if (is_reduced[index]) throw InvalidArgument(concat("axis ", index, " is given twice"));
+    is_reduced[index] = 1;
+  }
+  return is_reduced;
+}
 
 Dtype require_reducible(Dtype dtype) {
   if (reducible_dtypes.contains(dtype)) return dtype;

@@ -55,6 +55,12 @@ struct Reduction {
   bool is_aligned(std::size_t input, const void* run, std::int64_t bytes) const;
 };
 
+/// By NumPy's rules; nothing if they do not allow it.
+std::optional<Dims> broadcast_together(const Dims& a, const Dims& b);
+
+/// 1 for each axis that is reduced, and 0 for the others.
+Dims mark_reduced(const ReducedAxes& axes, const Dims& shape);
+
 /// Throws a Refusal, or InvalidArgument for an axis that is not there or is given twice. It reads
 /// metadata only, but waits for the stream if the host is to work on managed memory.
 Reduction check_reduction(ReduceOperands operands, const ReducedAxes& axes, Stream stream);

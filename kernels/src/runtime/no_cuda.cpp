@@ -41,6 +41,8 @@ void accumulate_on_gpu(const Reduction&, std::int64_t*, Stream) { current_gpu();
 
 void round_on_gpu(const View&, const std::int64_t*, Stream) { current_gpu(); }
 
+void moments_on_gpu(const Terms&, const TermRule&, Moments*, Stream) { current_gpu(); }
+
 void* allocate_on_gpu(std::int64_t, int, Stream) {
   current_gpu();
   return nullptr;

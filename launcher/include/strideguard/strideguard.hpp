@@ -3,6 +3,7 @@
 // Everything that comes with strideguard::launcher, but for dlpack.hpp and torch.hpp.
 
 #include <strideguard/accumulator.hpp>
+#include <strideguard/accuracy.hpp>
 #include <strideguard/buffer.hpp>
 #include <strideguard/copy.hpp>
 #include <strideguard/detail/pybind11.hpp>

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <strideguard/gpu.hpp>
@@ -45,11 +47,26 @@ void for_each_layout(const std::vector<View>& inputs,
 
 using KernelUnderTest = std::function<void(const std::vector<View>& inputs)>;
 
-/// A line for each variant on which the kernel writes other bits to `output` than on its dense
-/// twin, or throws a Refusal. Each is run with `output` poisoned, and with what it holds now, which
-/// it holds again afterwards. Throws InvalidArgument if the kernel writes nothing but NaN there.
+/// The views that a kernel writes: `out`, or `{out, mean, variance}`.
+struct KernelOutputs {
+  KernelOutputs(const View& one) : views{one} {}
+  KernelOutputs(std::initializer_list<View> some) : views(some) {}
+  KernelOutputs(std::vector<View> some) : views(std::move(some)) {}
+
+  std::vector<View> views;
+};
+
+struct LayoutCheck {
+  bool allow_refusal = true;  ///< A Refusal is no wrong result, and so passes unless this is false.
+  Stream stream = nullptr;
+};
+
+/// A line for each variant on which the kernel writes other bits to an output than on its dense
+/// twin. Each is run with the outputs poisoned, and with what they hold now, which they hold again
+/// afterwards. Throws InvalidArgument if the kernel writes nothing but NaN to an output.
 std::vector<std::string> find_layout_dependence(const KernelUnderTest& kernel,
-                                                const std::vector<View>& inputs, const View& output,
-                                                Stream stream = nullptr);
+                                                const std::vector<View>& inputs,
+                                                const KernelOutputs& outputs,
+                                                const LayoutCheck& check = {});
 
 }  // namespace strideguard::matchers

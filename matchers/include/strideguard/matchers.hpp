@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include <strideguard/accuracy.hpp>
 #include <strideguard/ill_conditioned.hpp>
 #include <strideguard/layout_variants.hpp>
 #include <strideguard/precision.hpp>
@@ -14,7 +15,8 @@
 // Precision regression tests with GoogleTest:
 //
 //   EXPECT_THAT(out, within_ulps(2, sg::exact_dot(x, y, /*axis=*/1)));
-//   EXPECT_THAT(out, explained_by_rounding(sg::exact_dot(x, y, 1), {sg::Dtype::float32, 12}));
+//   EXPECT_THAT(out, explained_by_rounding(sg::exact_matmul(a, b)));
+//   EXPECT_THAT(out, is_accurate({truth, baseline}));
 //   EXPECT_TRUE(is_layout_invariant(kernel, {x, y}, out));
 
 namespace strideguard {
@@ -55,6 +57,25 @@ class PrecisionMatcher final : public ::testing::MatcherInterface<const View&> {
   Summation summation_;
 };
 
+class AccuracyMatcher final : public ::testing::MatcherInterface<const View&> {
+ public:
+  explicit AccuracyMatcher(Reference reference) : reference_(std::move(reference)) {}
+
+  bool MatchAndExplain(const View& result,
+                       ::testing::MatchResultListener* listener) const override {
+    const Accuracy accuracy = compare_accuracy(result, reference_);
+    *listener << to_string(accuracy);
+    return accuracy.verdict == Explanation::rounding_only;
+  }
+
+  void DescribeTo(std::ostream* out) const override {
+    *out << "is about as accurate as the baseline";
+  }
+
+ private:
+  Reference reference_;
+};
+
 }  // namespace detail
 
 namespace matchers {
@@ -66,18 +87,24 @@ inline ::testing::Matcher<const View&> within_ulps(std::int64_t ulps, const Exac
   return ::testing::MakeMatcher(new detail::PrecisionMatcher(ulps, sums, summation));
 }
 
-/// Each element is one that such a summation could give. It fails as inconclusive if that would be
-/// so with a typical term missing too.
+/// The errors are those of such a summation, one by one and together. It fails as inconclusive if
+/// a missing term would look the same.
 inline ::testing::Matcher<const View&> explained_by_rounding(const ExactSums& sums,
                                                              const Summation& summation = {}) {
   return ::testing::MakeMatcher(new detail::PrecisionMatcher(std::nullopt, sums, summation));
 }
 
-/// The kernel writes the same bits to `output` for each layout of each input.
+/// The result is about as near to the truth as the baseline is, and has no bias of its own.
+inline ::testing::Matcher<const View&> is_accurate(const Reference& reference) {
+  return ::testing::MakeMatcher(new detail::AccuracyMatcher(reference));
+}
+
+/// The kernel writes the same bits to its outputs for each layout of each input.
 inline ::testing::AssertionResult is_layout_invariant(const KernelUnderTest& kernel,
                                                       const std::vector<View>& inputs,
-                                                      const View& output, Stream stream = nullptr) {
-  const std::vector<std::string> lines = find_layout_dependence(kernel, inputs, output, stream);
+                                                      const KernelOutputs& outputs,
+                                                      const LayoutCheck& check = {}) {
+  const std::vector<std::string> lines = find_layout_dependence(kernel, inputs, outputs, check);
   ::testing::AssertionResult result(lines.empty());
   for (const std::string& line : lines) result << "\n  " << line;
   return result;

@@ -17,13 +17,17 @@ class Operands(NamedTuple):
     stream: int
     views: list[View]
 
-    def sums(self, axes: Sequence[int] | None) -> _core.Sums:
-        """The checked reduction of one array, or of the product of two."""
+    def require_kernels(self) -> None:
+        """Raises unless strideguard's own kernels can run where the arrays are."""
         if self.device != HOST and not _core.has_gpu():
             raise CudaError(
                 "strideguard can reduce only host arrays here: it was built without the CUDA "
                 "Toolkit, or the driver is too old for CUDA 13"
             )
+
+    def sums(self, axes: Sequence[int] | None) -> _core.Sums:
+        """The checked reduction of one array, or of the product of two."""
+        self.require_kernels()
         x, y, *_ = *self.views, None
         assert x is not None
         return _core.Sums(x, y, axes, self.stream)

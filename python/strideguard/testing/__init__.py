@@ -1,5 +1,6 @@
-"""Assertions for the tests of kernels: that layout changes nothing, and that sums are precise."""
+"""Assertions for the tests of kernels: layout changes nothing, and results are precise."""
 
+from ._accuracy import assert_accurate
 from ._layouts import assert_layout_invariant
 from ._precision import (
     ExactSums,
@@ -8,6 +9,7 @@ from ._precision import (
     compare,
     condition_numbers,
     exact_dot,
+    exact_matmul,
     exact_sum,
     ill_conditioned_dot,
     ill_conditioned_sum,
@@ -15,12 +17,14 @@ from ._precision import (
 
 __all__ = [
     "ExactSums",
+    "assert_accurate",
     "assert_explained_by_rounding",
     "assert_layout_invariant",
     "assert_within_ulps",
     "compare",
     "condition_numbers",
     "exact_dot",
+    "exact_matmul",
     "exact_sum",
     "ill_conditioned_dot",
     "ill_conditioned_sum",

@@ -21,7 +21,7 @@ using Enclosures = std::array<OffsetInterval, tuning::host_tile>;
 class FixedPointPass {
  public:
   FixedPointPass(const Reduction& reduction, const HostOptions& options)
-      : tiling_(reduction, *options.kernels, {.of_magnitudes = options.of_magnitudes}),
+      : tiling_(reduction, *options.kernels, {}),
         products_round_(reduction.is_dot && reduction.dtype == Dtype::float64) {}
 
   fixed_point::Number sum(const Place& output, int threads) const {
@@ -74,10 +74,7 @@ class HostExact {
             count_threads(options.threads, count_positions(reduction.outputs) * reduction.terms())),
         precision_(precision_for(reduction)),
         dense_pass_(reduction, *options.dense_kernels),
-        tiling_(reduction, kernels_,
-                {.may_cross = true,
-                 .may_be_dense = dense_pass_.is_usable() && !options.of_magnitudes,
-                 .of_magnitudes = options.of_magnitudes}),
+        tiling_(reduction, kernels_, {.may_cross = true, .may_be_dense = dense_pass_.is_usable()}),
         second_pass_(reduction, options),
         destination_(reduction) {}
 

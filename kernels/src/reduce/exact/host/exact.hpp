@@ -9,8 +9,7 @@
 namespace strideguard::detail {
 
 struct HostOptions {
-  int threads = 0;             ///< As in ReduceOptions.
-  bool of_magnitudes = false;  ///< Sum |term| instead.
+  int threads = 0;  ///< As in ReduceOptions.
   const TileKernels* kernels = &tile_kernels().front();
   const UpwardKernels* dense_kernels = &upward_kernels().front();
 };

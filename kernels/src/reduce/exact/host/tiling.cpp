@@ -45,7 +45,6 @@ Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Options& opti
 Tiling::Tiling(const Reduction& reduction, const TileKernels& kernels, const Options& options)
     : reduction_(reduction),
       kernels_(kernels),
-      of_magnitudes_(options.of_magnitudes),
       walk_(choose_walk(reduction, options)),
       places_(walk_.places),
       steps_(walk_.steps) {}
@@ -77,11 +76,8 @@ Tiling::Terms<std::byte> Tiling::locate(const Place& place, std::int64_t step) c
 Tiling::Terms<double> Tiling::load(const Place& place, std::int64_t step, Buffers& buffers) const {
   const Terms<std::byte> terms = locate(place, step);
   const auto widen = [&](std::size_t input, const std::byte* first, Tile& tile) {
-    const double* values = kernels_.widen(first, walk_.run.strides[input],
-                                          reduction_.input_dtypes[input], terms.count, tile);
-    if (!of_magnitudes_) return values;
-    for (int i = 0; i < terms.count; ++i) tile[i] = magnitude_of(values[i]);
-    return std::as_const(tile).data();
+    return kernels_.widen(first, walk_.run.strides[input], reduction_.input_dtypes[input],
+                          terms.count, tile);
   };
   return {widen(Reduction::x, terms.x, buffers.x),
           reduction_.is_dot ? widen(Reduction::y, terms.y, buffers.y) : nullptr, terms.count};

@@ -35,7 +35,6 @@ class Tiling {
   struct Options {
     bool may_cross = false;     ///< Run across outputs, if that reads memory better.
     bool may_be_dense = false;  ///< Take steps longer than a tile, if the run is dense and long.
-    bool of_magnitudes = false;
   };
 
   Tiling(const Reduction& reduction, const TileKernels& kernels, const Options& options);
@@ -67,7 +66,6 @@ class Tiling {
 
   const Reduction& reduction_;
   const TileKernels& kernels_;
-  bool of_magnitudes_;
   Walk walk_;
   Indexer<5, WideIndex> places_;
   Indexer<3, WideIndex> steps_;
