@@ -36,7 +36,7 @@ def _longest_sum(name: str, tensor: torch.Tensor) -> int:
     return max(tensor.shape[-2:], default=0)
 
 
-class _InOneDtype(TorchFunctionMode):  # type: ignore[misc]
+class _InOneDtype(TorchFunctionMode):
     """Runs every operation in one floating dtype. That takes in a module's weights, and undoes the
     casts that a reference makes, such as `x.float()`."""
 
@@ -65,7 +65,7 @@ class _InOneDtype(TorchFunctionMode):  # type: ignore[misc]
         return func(*written, *mapped(args[len(written) :], self._cast), **options)
 
 
-class _FusedSoftmax(torch.autograd.Function):  # type: ignore[misc]
+class _FusedSoftmax(torch.autograd.Function):
     """A softmax whose gradient is that of fused attention. Such a kernel takes each row's sum of
     probabilities times gradients from its own output, which has been rounded to 16 bits."""
 
@@ -82,7 +82,7 @@ class _FusedSoftmax(torch.autograd.Function):  # type: ignore[misc]
         return probabilities * (gradient - total), None, None, None
 
 
-class _OnTensorCores(TorchFunctionMode):  # type: ignore[misc]
+class _OnTensorCores(TorchFunctionMode):
     """Rounds what a kernel on tensor cores must round, such as the factors of each matrix product.
     A reference that widens its inputs would else be more exact than any fast kernel can be."""
 

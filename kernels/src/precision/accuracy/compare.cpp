@@ -77,7 +77,7 @@ Accuracy compare_accuracy(const View& result, const Reference& reference) {
 
   const detail::ExpectedError expected(table);
   const detail::RelativeErrors errors(table, expected);
-  const std::vector<std::uint8_t> failed = errors.failed();
+  const std::vector<std::uint8_t>& failed = errors.failed();
   accuracy.worst = errors.worst(result.shape());
   accuracy.not_explained = std::ranges::count(failed, 1);
   std::string& together = accuracy.diagnosis.together;

@@ -55,7 +55,6 @@ ExpectedError::ExpectedError(const ResultTable& table)
     }
     rows_[row] = std::max(rows_[row], least * sizes_[row]);
   }
-  relative_ = mean_of(sizes_) > 0 ? mean_of(rows_) / mean_of(sizes_) : 0;
   floors_ = floors_of(rows_, sizes_, table.matmul_terms > 0);
 
   for (std::int64_t row = 0; row < table.rows; ++row) {

@@ -18,7 +18,8 @@ class ExpectedError {
   double at(std::int64_t row, std::int64_t column) const {
     const double size = table_.size(row * table_.columns + column);
     const double level = std::max(rows_[row] * columns_[column], floors_[row]);
-    return std::sqrt((level + relative_ * size * size) / 2);
+    const double share = sizes_[row] > 0 ? size * size / sizes_[row] : 1;
+    return std::sqrt((level + share * of_row(row)) / 2);
   }
 
   /// The variance of the errors in a row.
@@ -29,7 +30,6 @@ class ExpectedError {
  private:
   const ResultTable& table_;
   // All of these are variances, or factors of them.
-  double relative_ = 0;
   std::vector<double> sizes_;
   std::vector<double> rows_;
   std::vector<double> columns_;

@@ -39,30 +39,41 @@ bool may_be_biased(const ResultTable& table, const Block& tile) {
 }  // namespace
 
 RelativeErrors::RelativeErrors(const ResultTable& table, const ExpectedError& expected)
-    : table_(table), expected_(expected), errors_(table.count()) {
+    : table_(table), expected_(expected), errors_(table.count()), failed_(table.count()), deviations_(deviations_among(table.count())) {
+  for (std::int64_t i = 0; i < table.count(); ++i) {
+    largest_of_baseline_ = std::max(largest_of_baseline_, std::abs(table.baseline_error(i)));
+  }
   const double drift = tensor_core_drift(table);
-  double baseline_worst = 0;
+  double worst = 0;
   for (std::int64_t row = 0, i = 0; row < table.rows; ++row) {
     for (std::int64_t column = 0; column < table.columns; ++column, ++i) {
+      const bool is_lost = !table.is_finite_at(i) &&
+                           !table.rounding.is_rounding_of(table.actual[i], table.truth[i]);
+      const double excess =
+          is_lost ? HUGE_VAL : std::abs(table.excess(i)) - drift * std::abs(table.size(i));
+      if (excess <= 0) continue;
       const double deviation = expected.at(row, column);
-      const double excess = std::abs(table.excess(i)) - drift * std::abs(table.size(i));
-      if (excess > 0) errors_[i] = excess / deviation;
-      if (!table.is_finite_at(i) &&
-          !table.rounding.is_rounding_of(table.actual[i], table.truth[i])) {
-        errors_[i] = HUGE_VAL;
-      }
-      if (deviation > 0) {
-        baseline_worst = std::max(baseline_worst, std::abs(table.baseline_error(i)) / deviation);
-      }
+      errors_[i] = excess / deviation;
+      // An error that the baseline has too is never held against the result.
+      const double share = excess / std::max(limit_for(deviation), std::abs(table.baseline_error(i)));
+      failed_[i] = share > 1 ? 1 : 0;
+      if (share <= worst) continue;
+      worst = share;
+      worst_ = i;
     }
   }
-  limit_ = max_spread(table) * std::max(deviations_among(table.count()), baseline_worst);
+  mark_tiles();
 }
 
-double RelativeErrors::spread_of(const Block& block) const {
+double RelativeErrors::limit_for(double deviation) const {
+  const double limit = max_spread(table_) * deviations_ * deviation;
+  // On real data a few errors are far larger than the rest, in the baseline as in any kernel.
+  return std::clamp(max_spread(table_) * largest_of_baseline_, limit, 8 * limit);
+}
+
+double RelativeErrors::spread_of(const Block& block, double cap) const {
   double squares = 0;
-  for_each_in(table_, block,
-              [&](std::int64_t i) { squares += std::pow(std::min(errors_[i], limit_), 2); });
+  for_each_in(table_, block, [&](std::int64_t i) { squares += std::pow(std::min(errors_[i], cap), 2); });
   return std::sqrt(squares / static_cast<double>(block.rows * block.columns));
 }
 
@@ -73,36 +84,34 @@ double RelativeErrors::spread_limit(const Block& block) const {
   return max_spread(table_) * (1 + (deviations_among(blocks) - 1) / std::sqrt(2 * draws - 1));
 }
 
-std::vector<std::uint8_t> RelativeErrors::failed() const {
-  std::vector<std::uint8_t> marks(errors_.size());
-  for (std::size_t i = 0; i < errors_.size(); ++i) marks[i] = errors_[i] > limit_ ? 1 : 0;
+void RelativeErrors::mark_tiles() {
   for (std::int64_t top = 0; top < table_.rows; top += pooled_side) {
     for (std::int64_t left = 0; left < table_.columns; left += pooled_side) {
       const Block tile{top, left, lesser(pooled_side, table_.rows - top),
                        lesser(pooled_side, table_.columns - left)};
-      const bool fails =
-          spread_of(tile) > spread_limit(tile) ||
+      // With this cap, it takes a quarter of a tile to fail it, and not one row of outliers.
+ const double limit = spread_limit(tile);
+ const bool fails = spread_of(tile, 2 * limit) > limit ||
           (may_be_biased(table_, tile) && scale_bias(table_, expected_, tile).is_too_large());
       if (!fails) continue;
       for_each_in(table_, tile, [&](std::int64_t i) {
-        if (errors_[i] > 1) marks[i] = 1;
+        if (errors_[i] > 1) failed_[i] = 1;
       });
     }
   }
-  return marks;
 }
 
 std::string RelativeErrors::spread_fault() const {
-  const double spread = spread_of(table_.whole());
   const double limit = spread_limit(table_.whole());
+  const double spread = spread_of(table_.whole(), 4 * limit);
   if (spread <= limit) return "";
   return concat("Together the errors are ", rough_text(spread),
                 " times those to expect, and the limit is ", rough_text(limit), ".");
 }
 
 Accuracy::Element RelativeErrors::worst(const Dims& shape) const {
-  const std::int64_t i = std::ranges::max_element(errors_) - errors_.begin();
-  const double limit = limit_ * expected_.at(i / table_.columns, i % table_.columns) +
+  const std::int64_t i = worst_;
+  const double limit = limit_for(expected_.at(i / table_.columns, i % table_.columns)) +
                        tensor_core_drift(table_) * std::abs(table_.size(i));
   return {index_at(i, shape), table_.actual[i], table_.truth[i], limit * table_.unit};
 }
