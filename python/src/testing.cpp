@@ -83,6 +83,7 @@ void bind_testing(nb::module_& module) {
              arg("scale_a").none(), arg("scale_b").none(), arg("scale"), arg("stream"));
   nb::class_<Accuracy>(module, "Accuracy")
       .def_prop_ro("explanation", [](const Accuracy& self) { return to_string(self.verdict); })
+      .def_ro("not_explained", &Accuracy::not_explained)
       .def_prop_rw(
           "cause", [](const Accuracy& self) { return self.diagnosis.cause; },
           [](Accuracy& self, std::string cause) { self.diagnosis.cause = std::move(cause); })

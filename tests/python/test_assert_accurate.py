@@ -50,6 +50,45 @@ def test_a_variance_over_n_minus_1_fails_far_below_one_step(rows, size):
     assert f"n - 1 in place of n gives, for n = {size}" in message
 
 
+@pytest.mark.parametrize("keepdim", [False, True])
+def test_a_vector_may_have_no_bias_either(keepdim):
+    def variance(x):
+        return x.var(-1, correction=0, keepdim=keepdim)
+
+    x = randn(1024, 1024, dtype=torch.float16)
+    assert_accurate(variance(x.flip(-1)), variance, x)
+    assert "bias in scale" in failure(x.var(-1, keepdim=keepdim), variance, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(("keys", "sharpness"), [(1, 1), (64, 8), (512, 4)])
+def test_attention_passes_for_one_query_whatever_the_baselines_luck(dtype, keys, sharpness):
+    def reference(q, k, v):
+        return (q @ k.mT / 8).softmax(-1) @ v
+
+    for _ in range(15):
+        q = (randn(1, 2, 1, 64, dtype=dtype) * sharpness).requires_grad_()
+        k, v = (randn(1, 2, keys, 64, dtype=dtype, requires_grad=True) for _ in "kv")
+        result = torch.nn.functional.scaled_dot_product_attention(q, k, v)
+        assert_accurate(result, reference, q, k, v)
+    assert "not explained" in failure(result * 1.2, reference, q, k, v)
+
+
+def test_float32_may_be_exact_for_inputs_one_step_away_and_no_further():
+    x = randn(64, 512) + 1000
+    powers = (x * 1.4426950408889634 - x.amax(-1, keepdim=True) * 1.4426950408889634).exp2()
+    assert_accurate(powers / powers.sum(-1, keepdim=True), softmax, x)
+    one_pass = x.square().mean(-1) - x.mean(-1).square()
+    assert "not explained" in failure(one_pass, lambda x: x.var(-1, correction=0), x)
+    whole = x.round()
+    assert "not explained" in failure(whole - 0.25, torch.floor, whole)
+
+
+def test_a_truth_of_nothing_but_nan_is_inconclusive():
+    x = -randn(4, 8).exp()
+    assert "inconclusive" in failure(x.log(), torch.log, x)
+
+
 def test_zeros_fail_however_small_the_truth_is():
     x = randn(4, 50_000)
     assert torch.allclose(x * 0, x.softmax(-1), atol=1e-2)
@@ -117,7 +156,8 @@ def test_the_inputs_and_their_gradients_are_left_alone():
     before, state = x.detach().clone(), torch.get_rng_state()
     result = x * x * 2
     assert_accurate(result, lambda a, b: a.clone().mul_(2) * b, x, x)
-    assert_accurate(x.detach() * 2, lambda a: a.mul_(2), x)
+    with pytest.warns(UserWarning, match="No gradient is judged"):
+        assert_accurate(x.detach() * 2, lambda a: a.mul_(2), x)
     assert x.grad is None
     assert torch.equal(x, before)
     assert torch.equal(torch.get_rng_state(), state)
@@ -134,7 +174,9 @@ def test_each_value_of_a_container_and_each_gradient_is_named():
     wrong = {"out": x * y / 2, "more": (None, x.exp2())}
     assert failure(wrong, reference, *inputs).startswith("the result['more'][1] is not")
     cut_off = reference({"x": x, "y": y.detach()}, 0.5)
-    assert failure(cut_off, reference, *inputs).startswith("the gradient of input 0['y'] is not")
+    assert failure(cut_off, reference, *inputs).startswith(
+        "the gradient of input 0['y'] is missing"
+    )
 
 
 def test_tf32_is_named_and_can_be_stated():
@@ -168,8 +210,12 @@ def test_bad_arguments_name_their_cause():
         assert_accurate(x, lambda x: 1 / 0, x)
     with pytest.raises(sg.InvalidArgument, match=r"torch\.int64.*arrays of floats"):
         assert_accurate(x.argmax(1), lambda x: x.argmax(1), x)
-    with pytest.raises(sg.InvalidArgument, match="another number"):
+    with pytest.raises(sg.InvalidArgument, match="number 1, and the reference's 2"):
         assert_accurate(x, lambda x: (x, x), x)
+    with pytest.raises(sg.InvalidArgument, match="no input is an array"):
+        assert_accurate(x, lambda: x)
+    with pytest.raises(sg.InvalidArgument, match="Remove its last cast"):
+        assert_accurate(x, lambda x: x.to(torch.float8_e5m2), x)
     with pytest.raises(sg.InvalidArgument, match="no array"):
         assert_accurate(None, lambda x: None, x)
     assert "has shape [4, 8], and the reference's has [8, 4]" in failure(x, torch.t, x)

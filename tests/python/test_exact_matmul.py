@@ -248,6 +248,27 @@ def test_a_failure_names_its_cause(fault, cause):
     assert cause in failure(MATMUL_FAULTS[fault](widened(torch.bfloat16), a, b), exact_matmul(a, b))
 
 
+def test_a_bias_that_was_not_stated_is_not_taken_for_rounding():
+    a, b = randn(48, 4096, dtype=torch.bfloat16), randn(4096, 64, dtype=torch.bfloat16)
+    result = (a.float() @ b.float() + 3 * randn(64)).bfloat16()
+    assert "column is off by a constant" in failure(result, exact_matmul(a, b))
+
+
+@pytest.mark.parametrize("kind", ["equal", "ramps"])
+def test_no_terms_are_named_if_others_would_fit_as_well(kind):
+    a, b = (each.to(DEVICE) for each in structured(kind, 390))
+    message = failure(a[:, :384] @ b[:, :384].mT, exact_matmul(a, b.mT))
+    assert "Terms 384 to 389" in message or "of 390" not in message
+
+
+def test_float16_partial_sums_fail_in_a_long_sum():
+    a, b = randn(64, 16384, dtype=torch.float16), randn(16384, 64, dtype=torch.float16)
+    result = 0
+    for x, y in zip(a.chunk(8, 1), b.chunk(8), strict=True):
+        result = result + (x.float() @ y.float()).half()
+    assert "partial sums in float16" in failure(result, exact_matmul(a, b))
+
+
 def test_transposes_are_named():
     a, b = randn(32, 32), randn(32, 32)
     assert "stored transposed" in failure((a @ b).mT, exact_matmul(a, b))
@@ -295,3 +316,8 @@ def test_errors_as_large_as_a_term_are_inconclusive_and_better_inputs_are_named(
 def test_bad_arguments_name_their_cause(shapes, options, cause):
     with pytest.raises(sg.InvalidArgument, match=cause):
         compare(randn(2, 5), exact_matmul(*(randn(*shape) for shape in shapes)), **options)
+
+
+def test_a_tensor_in_place_of_the_sums_is_refused():
+    with pytest.raises(TypeError, match="must come from exact_matmul"):
+        compare(randn(2), randn(2))

@@ -182,7 +182,7 @@ ONES = np.ones(4, np.float32)
         ((ONES, torch_zip(tensor_opcodes((4,), (2,)))), "beyond its storage"),
         ((ONES, ONES, "--axis", "1"), "no axis 1"),
         ((ONES, ONES, "--depth", "3"), "requires --against"),
-        ((ONES, ONES, "--against", ONES), "the result has shape [4]"),
+        ((ONES, ONES, "--against", ONES), "the result has shape [4], which no matrix product"),
         ((ONES, ONES, "--against", ONES[0], "--accumulator", "int8"), 'not "int8"'),
         ((ONES, ONES, "--against", ONES[0], "--depth", "-2"), "depth of -2"),
         ((ONES[0], torch_zip(tensor_opcodes((10**15,), (0,)))), "the limit is"),

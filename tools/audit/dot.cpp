@@ -92,7 +92,7 @@ std::optional<Product> choose_product(const DotOptions& options, const View& x, 
   const bool may_be_dot = !result || !options.axes.empty() || result->count() == 1;
   if (may_be_dot && !has_epilogue) return std::nullopt;
   const std::optional<Product> product = product_by_shapes(x, y, *result);
-  if (product || (!has_epilogue && x.shape() == y.shape())) return product;
+  if (product) return product;
   throw InvalidArgument(concat("the result has shape ", detail::shape_text(result->shape()),
                                ", which no matrix product of ", detail::shape_text(x.shape()),
                                " and ", detail::shape_text(y.shape()),

@@ -104,26 +104,37 @@ std::string Suspects::uniform_cause() const {
   return "";
 }
 
-std::string Suspects::row_cause(std::int64_t columns) const {
-  if (std::cmp_less(columns, min_fitted) || positions_.size() < min_fitted) return "";
-  const std::vector<std::int64_t> fitted = sample_positions(columns, 256);
-  const auto moved_with_row = [&](std::int64_t i, bool is_scaled) {
+bool Suspects::are_moved_with_line(std::int64_t columns, bool is_row, bool is_scaled) const {
+  const std::int64_t length = is_row ? columns : std::ssize(actual_) / columns;
+  if (std::cmp_less(length, min_fitted) || positions_.size() < min_fitted) return false;
+  const std::vector<std::int64_t> fitted = sample_positions(length, 64);
+  return are_explained_by([&](std::int64_t i) {
     double cross = 0;
     double squares = 0;
-    for (const std::int64_t column : fitted) {
-      const std::int64_t at = i - i % columns + column;
+    for (const std::int64_t step : fitted) {
+      const std::int64_t at = is_row ? i - i % columns + step : i % columns + step * columns;
       const double regressor = is_scaled ? truth_(at) : 1;
       cross += (actual_[at] - truth_(at)) * regressor;
       squares += regressor * regressor;
     }
     return truth_(i) + (is_scaled ? truth_(i) : 1) * cross / squares;
-  };
-  if (are_explained_by([&](std::int64_t i) { return moved_with_row(i, true); })) {
-    return "Each wrong row is off by a factor of its own. Check what rows are divided by: an "
+  });
+}
+
+std::string Suspects::line_cause(std::int64_t columns) const {
+  if (are_moved_with_line(columns, false, false)) {
+    return "Each wrong column is off by a constant of its own. A bias may be missing on one side, "
+           "or misread.";
+  }
+  if (are_moved_with_line(columns, true, true)) {
+    return "Each wrong row is off by a factor of its own. Check the row's scale or its divisor: an "
            "epsilon, a count, or a sum that misses a term or is too narrow.";
   }
-  if (are_explained_by([&](std::int64_t i) { return moved_with_row(i, false); })) {
-    return "Each wrong row is off by a constant of its own. Check a mean that is taken from it.";
+  if (are_moved_with_line(columns, true, false)) {
+    return "Each wrong row is off by a constant of its own. Check a mean, or the axis of a bias.";
+  }
+  if (are_moved_with_line(columns, false, true)) {
+    return "Each wrong column is off by a factor of its own. Check its weight or its scale.";
   }
   return "";
 }

@@ -30,10 +30,12 @@ class Suspects {
   std::string gross_cause(const Dims& shape) const;
   /// A constant factor, a constant offset, or a result that was truncated to its dtype.
   std::string uniform_cause() const;
-  /// A factor or an offset that is the same along each row, but differs between the rows.
-  std::string row_cause(std::int64_t columns) const;
+  /// A factor or an offset that is the same along each row, or along each column.
+  std::string line_cause(std::int64_t columns) const;
 
  private:
+  /// Whether a factor, or else an offset, that is fitted to each row or column explains them.
+  bool are_moved_with_line(std::int64_t columns, bool is_row, bool is_scaled) const;
   /// Errors of one step, which all go the same way.
   std::string tipped_cause() const;
   /// The sum of the excesses, each as a share of that element's error against the real truth.

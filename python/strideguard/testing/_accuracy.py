@@ -1,14 +1,13 @@
 """Holds any kernel's result, and its gradients, to the accuracy of a reference implementation."""
 
-import math
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .. import _core
 from .._arrays.libraries import dtype_name, find_library, is_tensor
-from .._arrays.operands import operands
 from .._errors import InvalidArgument
 from .._guard.containers import leaves, swapped, values_in
+from ._expectation import Expectation, largest
 from ._reference import Runner, is_float_array
 
 
@@ -22,49 +21,24 @@ def _runner(
     return Runner(reference, inputs, tf32)
 
 
-def _longest_sum(arrays: Sequence[Any]) -> int:
-    """A kernel sums along the last axis of an array, or along all the others."""
-    shapes = [tuple(each.shape) for each in arrays if is_float_array(each)]
-    return max((max(each[-1], math.prod(each[:-1])) for each in shapes if each), default=0)
+def _named_inputs(runner: Runner) -> list[tuple[str, Any]]:
+    return [each for i, given in enumerate(runner.inputs) for each in leaves(f"input {i}", given)]
 
 
-class _Expectation:
-    """The truth and the baseline of each result, and then of each gradient."""
-
-    def __init__(self, runner: Runner, results: Sequence[Any], cotangents: Sequence[Any]) -> None:
-        self.runner = runner
-        self.truths = runner.run("float64", cotangents)
-        floats = [each for each in results if is_float_array(each)]
-        if all(dtype_name(each.dtype) == "float64" for each in floats):
-            # No finer run can show the errors of float64, so those of float32 are scaled down.
-            self.baselines = [
-                truth + (coarse - truth) * 2.0**-29 if is_float_array(truth) else truth
-                for truth, coarse in zip(
-                    self.truths, runner.run("float32", cotangents), strict=True
-                )
-            ]
-        else:
-            self.baselines = runner.run(None, cotangents)
-
-    def compare(self, position: int, name: str, actual: Any) -> _core.Accuracy:
-        truth, baseline = self.truths[position], self.baselines[position]
-        if not is_float_array(actual) or find_library(truth) is None:
-            kind = getattr(actual, "dtype", type(actual).__name__)
-            raise InvalidArgument(
-                f"{name} is {kind}, and the reference's is "
-                f"{getattr(truth, 'dtype', type(truth).__name__)}. Both must be arrays of floats"
-            )
-        if tuple(actual.shape) != tuple(truth.shape):
-            raise AssertionError(
-                f"{name} has shape {list(actual.shape)}, "
-                f"and the reference's has {list(truth.shape)}"
-            )
-        terms = _longest_sum([actual, *values_in(self.runner.inputs)])
-        with operands(actual, truth, baseline) as given:
-            given.require_kernels()
-            first, second, third = given.views
-            matmul_terms = self.runner.matmul_terms
-            return _core.compare_accuracy(first, second, third, terms, matmul_terms, given.stream)
+def _require_alike(name: str, actual: Any, truth: Any) -> None:
+    kinds = [getattr(each, "dtype", type(each).__name__) for each in (actual, truth)]
+    if not is_float_array(actual) or not is_float_array(truth):
+        raise InvalidArgument(
+            f"{name} is {kinds[0]}, and the reference's is {kinds[1]}. Both must be arrays of floats"
+        )
+    if dtype_name(truth.dtype) != "float64":
+        raise InvalidArgument(
+            f"for {name}, the reference returns {kinds[1]} from float64 inputs. Remove its last cast"
+        )
+    if tuple(actual.shape) != tuple(truth.shape):
+        raise AssertionError(
+            f"{name} has shape {list(actual.shape)}, and the reference's has {list(truth.shape)}"
+        )
 
 
 def _flat_read_cause(runner: Runner, position: int, results: Sequence[Any]) -> str | None:
@@ -72,11 +46,9 @@ def _flat_read_cause(runner: Runner, position: int, results: Sequence[Any]) -> s
     for name, array in _named_inputs(runner):
         if (flat := runner.read_flat(array)) is None:
             continue
-        misread = type(runner)(
-            runner.function, swapped(runner.inputs, [(array, flat)]), runner.tf32
-        )
+        misread = runner.with_inputs(swapped(runner.inputs, [(array, flat)]))
         try:
-            accuracy = _Expectation(misread, results, ()).compare(position, "", results[position])
+            accuracy = Expectation(misread, results, ()).compare(position, results[position])
         except InvalidArgument:
             continue
         if accuracy.explanation == "rounding only":
@@ -84,8 +56,41 @@ def _flat_read_cause(runner: Runner, position: int, results: Sequence[Any]) -> s
     return None
 
 
-def _named_inputs(runner: Runner) -> list[tuple[str, Any]]:
-    return [each for i, given in enumerate(runner.inputs) for each in leaves(f"input {i}", given)]
+def _result_faults(expectation: Expectation, names: Sequence[str]) -> Iterator[str]:
+    results = expectation.results
+    for position, (name, actual) in enumerate(zip(names, results, strict=True)):
+        if actual is None and expectation.truths[position] is None:
+            continue
+        _require_alike(name, actual, expectation.truths[position])
+        accuracy = expectation.compare(position, actual)
+        if accuracy.explanation != "rounding only":
+            cause = _flat_read_cause(expectation.runner, position, results)
+            accuracy.cause = cause or accuracy.cause
+            yield f"{name} is {accuracy}"
+
+
+def _gradient_faults(expectation: Expectation) -> Iterator[str]:
+    runner, first = expectation.runner, len(expectation.results)
+    names = {id(array): name for name, array in reversed(_named_inputs(runner))}
+    gradients = runner.gradients(expectation.results, expectation.cotangents)
+    sizes = [largest(each) for each in expectation.truths[first:]]
+    for i, (array, actual) in enumerate(zip(runner.differentiable(), gradients, strict=True)):
+        name = names[id(array)]
+        # A gradient that is 0 in exact arithmetic has no size of its own to judge its errors by.
+        is_zero = sizes[i] <= 2.0**-40 * max(sizes)
+        if is_zero and (actual is None or largest(actual) <= 2.0**-14 * max(sizes)):
+            continue
+        if actual is None:
+            yield (
+                f"the gradient of {name} is missing: the result was not computed from that tensor, "
+                "or the backward pass returns None for it"
+            )
+            continue
+        accuracy = expectation.compare(first + i, actual)
+        # Likewise, a gradient that has nearly cancelled is all error, and only has to stay small.
+        is_small = max(sizes[i], largest(actual)) <= max(sizes) / 16
+        if accuracy.explanation not in ("rounding only", "inconclusive" if is_small else None):
+            yield f"the gradient of {name} is {accuracy}"
 
 
 def assert_accurate(
@@ -93,10 +98,10 @@ def assert_accurate(
 ) -> None:
     """A kernel's result is about as accurate as `reference(*inputs)` is in the same precision.
 
-    The reference runs twice, on copies of the inputs: in float64 for the truth, and as it is for
-    the error to expect. The result may be an array, or a tuple, list or dict of them. If it has a
-    gradient function, the gradient of each input that requires one is judged too, and no `.grad`
-    changes. `products="tf32"` says that the kernel's matrix products are meant to be TF32.
+    The reference runs on copies of the inputs: in float64 for the truth, and as it is for the error
+    to expect. The result may be an array, or a tuple, list or dict of them. If it has a gradient
+    function, the gradient of each input that requires one is judged too, and no `.grad` changes.
+    `products="tf32"` says that the kernel's matrix products are meant to be TF32.
     """
     __tracebackhide__ = True
     if not callable(reference):
@@ -105,34 +110,28 @@ def assert_accurate(
         )
     if products not in (None, "tf32"):
         raise InvalidArgument(f'products is "tf32" or None, not {products!r}')
-    runner = _runner(reference, inputs, result, products == "tf32")
+    if not any(find_library(each) for each in values_in(inputs)):
+        raise InvalidArgument("no input is an array; pass the kernel's inputs after the reference")
     named = list(leaves("the result", result))
     results = [each for _, each in named]
-    if not any(each is not None for each in results):
+    if all(each is None for each in results):
         raise InvalidArgument("the result has no array")
-    cotangents = runner.cotangents(results)
-    expectation = _Expectation(runner, results, cotangents)
-    differentiable = runner.differentiable() if cotangents else []
-    if len(expectation.truths) != len(results) + len(differentiable):
-        raise InvalidArgument(
-            f"the result has {len(results)} values, and the reference returns another number"
-        )
 
-    faults = []
-    for position, (name, actual) in enumerate(named):
-        if actual is None and expectation.truths[position] is None:
-            continue
-        accuracy = expectation.compare(position, name, actual)
-        if accuracy.explanation != "rounding only":
-            accuracy.cause = _flat_read_cause(runner, position, results) or accuracy.cause
-            faults.append(f"{name} is {accuracy}")
+    runner = _runner(reference, inputs, result, products == "tf32")
+    cotangents = runner.cotangents(results)
+    if not cotangents and runner.expects_gradients():
+        warnings.warn(
+            "No gradient is judged: an input requires one, but the result has no gradient function. "
+            "If that is meant, detach the inputs.",
+            stacklevel=2,
+        )
+    expectation = Expectation(runner, results, cotangents)
+    if runner.result_count != len(results):
+        raise InvalidArgument(
+            f"the kernel's values number {len(results)}, and the reference's {runner.result_count}"
+        )
+    faults = list(_result_faults(expectation, [name for name, _ in named]))
     if cotangents and not faults:
-        names = {id(array): name for name, array in reversed(_named_inputs(runner))}
-        gradients = zip(differentiable, runner.gradients(results, cotangents), strict=True)
-        for position, (array, actual) in enumerate(gradients, len(results)):
-            name = f"the gradient of {names[id(array)]}"
-            accuracy = expectation.compare(position, name, actual)
-            if accuracy.explanation != "rounding only":
-                faults.append(f"{name} is {accuracy}")
+        faults = list(_gradient_faults(expectation))
     if faults:
         raise AssertionError("\n".join(faults))

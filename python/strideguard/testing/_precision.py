@@ -57,6 +57,11 @@ def exact_matmul(
 @contextmanager
 def _checked(sums: ExactSums, *others: Any) -> Iterator[tuple[_core.Sums, list[_core.View]]]:
     """The sums as the core has them, and the views of the other arrays."""
+    if not isinstance(sums, ExactSums):
+        raise TypeError(
+            "the exact result must come from exact_matmul, exact_dot or exact_sum, "
+            f"and is a {type(sums).__name__}"
+        )
     extras = [] if sums.epilogue is None else list(sums.epilogue[:3])
     with operands(*sums.arrays, *(each for each in extras if each is not None), *others) as given:
         views = iter(given.views)

@@ -1,5 +1,6 @@
 """Runs a reference implementation in a chosen precision, on copies of a kernel's inputs."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,21 @@ class Runner:
         self.inputs = tuple(inputs)
         self.tf32 = tf32
         self.matmul_terms = 0  # The longest matrix product that a run has shown.
+        self.result_count = 0  # Of the values that the reference returns.
+
+    def with_inputs(self, inputs: Sequence[Any]) -> "Runner":
+        return type(self)(self.function, inputs, self.tf32)
+
+    def nudged(self, seed: int) -> "Runner":
+        """The same, with each value of each floating input moved by about one step at random."""
+        arrays = {id(each): each for each in values_in(self.inputs) if is_float_array(each)}
+        moved = {key: self._nudge(each, seed) for key, each in arrays.items()}
+        return self.with_inputs(mapped(self.inputs, lambda each: moved.get(id(each), each)))
+
+    def _nudge(self, array: Any, seed: int) -> Any:
+        module = sys.modules[type(array).__module__.partition(".")[0]]
+        steps = module.random.default_rng(seed).integers(-1, 2, array.shape)
+        return (array * (1 + steps * float(module.finfo(array.dtype).eps))).astype(array.dtype)
 
     def run(self, dtype: str | None, cotangents: Sequence[Any] = ()) -> list[Any]:
         """Each value of the reference's result. A `dtype` of None leaves the inputs' as they are.
@@ -43,7 +59,13 @@ class Runner:
                 return value
             return value.astype(dtype if dtype and is_float_array(value) else value.dtype)
 
-        return values_in(self.function(*mapped(self.inputs, copy)))
+        results = values_in(self.function(*mapped(self.inputs, copy)))
+        self.result_count = len(results)
+        return results
+
+    def expects_gradients(self) -> bool:
+        """Whether a result that was computed now from these inputs should have a gradient."""
+        return False
 
     def differentiable(self) -> list[Any]:
         """The inputs whose gradients are judged."""
@@ -54,7 +76,7 @@ class Runner:
         return []
 
     def gradients(self, results: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-        """The kernel's own, for each of differentiable()."""
+        """The kernel's own, for each of differentiable(). One that it does not give is None."""
         return []
 
     def read_flat(self, array: Any) -> Any:

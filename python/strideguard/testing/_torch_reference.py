@@ -10,6 +10,8 @@ from torch.overrides import TorchFunctionMode
 from .._guard.containers import mapped, values_in
 from ._reference import Runner
 
+# With a seed that tests use, a random gradient would be a copy of one of their inputs.
+_SEED = 0x9E3779B9
 _HALVES = (torch.float16, torch.bfloat16)
 _WORKING = (*_HALVES, torch.float32, torch.float64)
 _CASTS = {"float", "half", "bfloat16", "double"}
@@ -144,10 +146,10 @@ def _gradients(results: Sequence[Any], cotangents: Sequence[Any], inputs: list[A
         if cotangent is not None and result.requires_grad
     ]
     if not pairs:
-        return [torch.zeros_like(each) for each in inputs]
+        return [None] * len(inputs)
     outputs, incoming = zip(*pairs, strict=True)
     return list(
-        torch.autograd.grad(outputs, inputs, incoming, retain_graph=True, materialize_grads=True)
+        torch.autograd.grad(outputs, inputs, incoming, retain_graph=True, allow_unused=True)
     )
 
 
@@ -159,6 +161,17 @@ class TorchRunner(Runner):
 
     def differentiable(self) -> list[Any]:
         return [each for each in self._tensors() if each.requires_grad]
+
+    def expects_gradients(self) -> bool:
+        return torch.is_grad_enabled() and bool(self.differentiable())
+
+    def _nudge(self, array: Any, seed: int) -> Any:
+        if not isinstance(array, torch.Tensor) or array.element_size() == 1:
+            return array
+        generator = torch.Generator(array.device).manual_seed(_SEED - 1 - seed)
+        steps = torch.randint(-1, 2, array.shape, generator=generator, device=array.device)
+        moved = array.detach() * (1 + steps.to(array.dtype) * torch.finfo(array.dtype).eps)
+        return moved.requires_grad_(array.requires_grad)
 
     def _run(self, dtype: str | None, cotangents: Sequence[Any]) -> list[Any]:
         wanted = getattr(torch, dtype) if dtype else None
@@ -173,9 +186,11 @@ class TorchRunner(Runner):
             results = values_in(
                 self._call(mapped(self.inputs, lambda x: copies.get(id(x), x)), wanted)
             )
+        self.result_count = len(results)
         if len(cotangents) == len(results):
             inputs = [starts[id(each)] for each in self.differentiable()]
-            results += _gradients(results, cotangents, inputs)
+            found = zip(inputs, _gradients(results, cotangents, inputs), strict=True)
+            results += [torch.zeros_like(x) if each is None else each for x, each in found]
         return [each.detach() if isinstance(each, torch.Tensor) else each for each in results]
 
     def _call(self, inputs: Sequence[Any], dtype: torch.dtype | None) -> Any:
@@ -193,8 +208,7 @@ class TorchRunner(Runner):
         def draw(position: int, result: Any) -> Any:
             if not isinstance(result, torch.Tensor) or not result.requires_grad:
                 return None
-            # With a seed that tests use, the gradient would be a copy of one of their inputs.
-            generator = torch.Generator(result.device).manual_seed(0x9E3779B9 + position)
+            generator = torch.Generator(result.device).manual_seed(_SEED + position)
             drawn = torch.randn(result.shape, generator=generator, device=result.device)
             return drawn.to(result.dtype)
 

@@ -95,7 +95,12 @@ Bias bias_along(const ResultTable& table, const ExpectedError& expected, const B
   // With few rows chance is large, but a row's factor is off by only a few roundings.
   const double share =
       static_cast<double>(block.rows * block.columns) / static_cast<double>(table.count());
-  const double one_row = 8 * least_relative_error(table) + 6 * baseline.typical_slope();
+  double roundings = 8 * least_relative_error(table);
+  if (table.is_flat && table.is_narrow()) {
+    // The elements of a vector share a rounding only if the baseline has some besides the last.
+    roundings = std::min(roundings, 4 * std::sqrt(baseline_noise / by_row.squares()));
+  }
+  const double one_row = roundings + 6 * baseline.typical_slope();
   const double rate = false_alarm_rate * share;
   bias.limit = std::max(by_column.chance(rate), std::min(by_row.chance(rate), one_row));
   bias.limit += bias_of_a_right_kernel(table, share < 1);

@@ -48,10 +48,10 @@ std::string accuracy_cause(const Accuracy& accuracy, const ResultTable& table,
   if (cause.empty() && is_widespread) cause = tf32_cause(accuracy, table);
   if (cause.empty() && table.matmul_terms == 0) cause = norm_cause(table, expected, row_length);
   if (cause.empty()) cause = suspects.uniform_cause();
-  if (cause.empty()) cause = suspects.row_cause(row_length);
+  if (cause.empty()) cause = suspects.line_cause(row_length);
   if (!cause.empty() || !is_widespread || accuracy.error > 0x1p-4) return cause;
-  return "Errors of this size, in every part of the result, come from a value that is kept in a "
-         "narrower dtype, or from a constant that is slightly wrong.";
+  return "No one cause fits. Small errors in every part of a result come from a value that is kept "
+         "in a narrower dtype, from a wrong constant, or from a small term that is missing.";
 }
 
 }  // namespace strideguard::detail

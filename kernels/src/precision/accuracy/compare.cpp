@@ -56,9 +56,10 @@ std::string fault_together(const ResultTable& table, const detail::ExpectedError
   return fault.empty() ? errors.spread_fault() : fault;
 }
 
-/// Whether the result has passed only because the baseline is useless. A baseline that errs by far
+/// Whether the result has passed only because the reference is useless. A baseline that errs by far
 /// more than the truth's size shows a truth of 0, against which any real value would stand out.
 bool is_blind(const Accuracy& accuracy, const ResultTable& table) {
+  if (std::ranges::all_of(table.truth, [](double value) { return std::isnan(value); })) return true;
   return accuracy.baseline_error > 0.5 && accuracy.baseline_error < 1000 &&
          accuracy.error > 3 * detail::least_relative_error(table) &&
          std::ranges::count(table.excesses, 0) < table.count();

@@ -39,7 +39,11 @@ bool may_be_biased(const ResultTable& table, const Block& tile) {
 }  // namespace
 
 RelativeErrors::RelativeErrors(const ResultTable& table, const ExpectedError& expected)
-    : table_(table), expected_(expected), errors_(table.count()), failed_(table.count()), deviations_(deviations_among(table.count())) {
+    : table_(table),
+      expected_(expected),
+      errors_(table.count()),
+      failed_(table.count()),
+      deviations_(deviations_among(table.count())) {
   for (std::int64_t i = 0; i < table.count(); ++i) {
     largest_of_baseline_ = std::max(largest_of_baseline_, std::abs(table.baseline_error(i)));
   }
@@ -47,15 +51,16 @@ RelativeErrors::RelativeErrors(const ResultTable& table, const ExpectedError& ex
   double worst = 0;
   for (std::int64_t row = 0, i = 0; row < table.rows; ++row) {
     for (std::int64_t column = 0; column < table.columns; ++column, ++i) {
-      const bool is_lost = !table.is_finite_at(i) &&
-                           !table.rounding.is_rounding_of(table.actual[i], table.truth[i]);
+      const bool is_lost =
+          !table.is_finite_at(i) && !table.rounding.is_rounding_of(table.actual[i], table.truth[i]);
       const double excess =
           is_lost ? HUGE_VAL : std::abs(table.excess(i)) - drift * std::abs(table.size(i));
       if (excess <= 0) continue;
       const double deviation = expected.at(row, column);
       errors_[i] = excess / deviation;
       // An error that the baseline has too is never held against the result.
-      const double share = excess / std::max(limit_for(deviation), std::abs(table.baseline_error(i)));
+      const double share =
+          excess / std::max(limit_for(deviation), std::abs(table.baseline_error(i)));
       failed_[i] = share > 1 ? 1 : 0;
       if (share <= worst) continue;
       worst = share;
@@ -73,7 +78,8 @@ double RelativeErrors::limit_for(double deviation) const {
 
 double RelativeErrors::spread_of(const Block& block, double cap) const {
   double squares = 0;
-  for_each_in(table_, block, [&](std::int64_t i) { squares += std::pow(std::min(errors_[i], cap), 2); });
+  for_each_in(table_, block,
+              [&](std::int64_t i) { squares += std::pow(std::min(errors_[i], cap), 2); });
   return std::sqrt(squares / static_cast<double>(block.rows * block.columns));
 }
 
@@ -90,8 +96,9 @@ void RelativeErrors::mark_tiles() {
       const Block tile{top, left, lesser(pooled_side, table_.rows - top),
                        lesser(pooled_side, table_.columns - left)};
       // With this cap, it takes a quarter of a tile to fail it, and not one row of outliers.
- const double limit = spread_limit(tile);
- const bool fails = spread_of(tile, 2 * limit) > limit ||
+      const double limit = spread_limit(tile);
+      const bool fails =
+          spread_of(tile, 2 * limit) > limit ||
           (may_be_biased(table_, tile) && scale_bias(table_, expected_, tile).is_too_large());
       if (!fails) continue;
       for_each_in(table_, tile, [&](std::int64_t i) {

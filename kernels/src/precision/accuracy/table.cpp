@@ -28,6 +28,7 @@ ResultTable::ResultTable(const View& result, const Reference& reference)
       rounding(result.dtype()),
       roundoff(std::max(unit_roundoff(result.dtype()), unit_roundoff(reference.baseline.dtype()))),
       inner_roundoff(std::min(roundoff, unit_roundoff(Dtype::float32))),
+      is_flat(result.rank() < 2 || result.shape()[result.rank() - 1] == 1),
       terms(reference.terms),
       matmul_terms(reference.matmul_terms) {
   const Dtype finest = reference.truth.dtype();

@@ -51,6 +51,7 @@ struct ResultTable {
   double roundoff;
   /// That of the arithmetic inside a kernel: float32's, or float64's.
   double inner_roundoff;
+  bool is_flat;  ///< Whether the result has no rows of its own: it is a vector, or one column.
   double unit = 0;
   std::int64_t rows = 1;
   std::int64_t columns = 1;

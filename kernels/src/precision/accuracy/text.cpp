@@ -35,7 +35,7 @@ std::string to_string(const Accuracy& accuracy) {
     text += '\n';
     text += detail::wrapped(
         "  ",
-        "The baseline is so far off that it would excuse any fault. Use inputs "
+        "The reference is so far off that it would excuse any fault. Use inputs "
         "for which the reference neither overflows nor cancels, such as random ones of mean 0.");
   }
   return text + detail::diagnosis_text(accuracy.diagnosis);

@@ -66,6 +66,8 @@ void add_float8_chains(std::vector<Arithmetic>& all, std::int64_t terms) {
 
 }  // namespace
 
+bool Arithmetic::has_long_chains() const { return rule.chain > promoted_chain; }
+
 std::vector<Arithmetic> right_arithmetics(const SumInputs& inputs, const Summation& stated) {
   const Summation summation = completed(inputs, stated);
   const std::int64_t terms = inputs.shape().terms;
@@ -154,7 +156,7 @@ std::string caveat_for(const Arithmetic& arithmetic, const Summation& stated) {
     return "The kernel cuts its float32 factors to TF32. Set `products` to tf32 if that is meant, "
            "or to float32 to forbid it.";
   }
-  if (arithmetic.rule.chain > promoted_chain && !stated.depth) {
+  if (arithmetic.has_long_chains() && !stated.depth) {
     return concat("The kernel adds up to ", arithmetic.rule.chain,
                   " terms in float8 tensor cores, which keep 14 bits. Set `depth` to that if it is "
                   "meant, or to 128 to forbid it.");

@@ -20,6 +20,9 @@ struct Arithmetic {
   std::optional<Truncation> truncation{};
   /// If it is set, this arithmetic applies only to a result whose errors resemble that rule's.
   std::optional<TermRule> resembles{};
+
+  /// Whether float8 sums stay in the tensor cores for longer than libraries leave them there.
+  bool has_long_chains() const;
 };
 
 /// Each arithmetic that is right for these inputs, given what was stated. The first has exact

@@ -86,15 +86,19 @@ void find_cause(Comparison& comparison, const Evidence& evidence, const Arithmet
   if (cause.empty()) cause = missing_terms_cause(evidence, arithmetic, suspects.positions());
   if (!cause.empty()) return;
 
-  // Coarser rounding reaches most elements, where a fault may be in a few.
+  // Coarser rounding reaches many elements, where a fault may be in a few.
   const bool is_widespread = outcome.not_explained == 0 ||
                              outcome.not_explained == inputs.count() ||
-                             outcome.not_explained > 1 + inputs.count() / 20;
+                             outcome.not_explained > 1 + inputs.count() / 100;
   const std::optional<Coarser> coarser =
       is_widespread ? explaining_summation(evidence, stated, suspects) : std::nullopt;
   // Other products are modelled to the bit. Other sums only allow an error of some size, and so a
   // constant factor says more than they do.
-  if (!coarser || coarser->summation.products == stated.products) cause = suspects.uniform_cause();
+  if (!coarser || coarser->summation.products == stated.products) {
+    cause = suspects.uniform_cause();
+    const Dims& shape = evidence.shape;
+    if (cause.empty() && shape.size() > 1) cause = suspects.line_cause(shape[shape.size() - 1]);
+  }
   if (!cause.empty() || !coarser) return;
   cause = coarser->cause;
   comparison.alternative = coarser->summation;

@@ -81,6 +81,9 @@ std::vector<Arithmetic> best_fitting(const Evidence& evidence, std::vector<Arith
     if (all[i].resembles && lacks_errors_of(evidence, *all[i].resembles, positions)) continue;
     kept.push_back(all[i]);
   }
+  // A caveat is only for a result that nothing finer explains.
+  std::ranges::stable_partition(kept,
+                                [](const Arithmetic& each) { return !each.has_long_chains(); });
   return kept;
 }
 

@@ -122,7 +122,8 @@ Moments SumInputs::after_epilogue(Moments moments, std::int64_t position) const 
   const auto [scale, bias] = epilogue_at(position);
   // A kernel may start from the bias, which is then in every partial sum.
   return {moments.sum * scale + bias, moments.magnitude * std::abs(scale) + std::abs(bias),
-          std::hypot(moments.wander * scale, bias), moments.count + (bias != 0 ? 1 : 0)};
+          std::hypot(moments.wander * scale, bias), moments.count + (bias != 0 ? 1.0F : 0.0F),
+          moments.agreement};
 }
 
 AllMoments SumInputs::moments(const TermRule& rule) const {

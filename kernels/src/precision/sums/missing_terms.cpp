@@ -80,9 +80,7 @@ class TermSearch {
   std::optional<TermRange> followed_range() const {
     TermRange best;
     for_each_range([&](const TermRange& each) {
-      // Without the common factor, dropping some terms looks like doubling all the others.
-      const double factor = std::copysign(factors_[each.end] - factors_[each.begin], each.cross);
-      if (each.gain() > best.gain() && std::abs(error_factor_ - factor) < 0.5) best = each;
+      if (each.gain() > best.gain() && has_the_errors_factor(each)) best = each;
     });
     const double left = squared_error() - best.gain();
     if (!(best.gain() * static_cast<double>(size()) > 64 * left)) return std::nullopt;
@@ -94,7 +92,24 @@ class TermSearch {
     return best;
   }
 
+  /// Whether other terms fit nearly as well, as they do if the inputs are smooth or all equal.
+  bool has_rival(const TermRange& range) const {
+    bool is_found = false;
+    for_each_range([&](const TermRange& each) {
+      const bool is_apart = each.end <= range.begin || each.begin >= range.end;
+      is_found =
+          is_found || (is_apart && each.gain() > 0.7 * range.gain() && has_the_errors_factor(each));
+    });
+    return is_found;
+  }
+
  private:
+  /// Without the common factor, dropping some terms looks like doubling all the others.
+  bool has_the_errors_factor(const TermRange& range) const {
+    const double factor = std::copysign(factors_[range.end] - factors_[range.begin], range.cross);
+    return std::abs(error_factor_ - factor) < 0.5;
+  }
+
   double total(std::int64_t begin, std::int64_t end, std::size_t j) const {
     return partial_sums_[end * size() + j] - partial_sums_[begin * size() + j];
   }
@@ -191,6 +206,9 @@ std::string missing_terms_cause(const Evidence& evidence, const Arithmetic& arit
                                              ? only_fitting_range(search, rounding)
                                              : search.followed_range();
   if (!range || 0.9 * search.squared_error() - range->gain() > rounding) return "";
+  // If the common factor was all of the error, what is left of it fits any range by chance.
+  const bool is_regressed = search.size() >= min_regressed;
+  if (is_regressed && (range->gain() < rounding / 64 || search.has_rival(*range))) return "";
   const bool is_one = range->end - range->begin == 1;
   return concat(is_one ? concat("Term ", range->begin)
                        : concat("Terms ", range->begin, " to ", range->end - 1),

@@ -100,9 +100,9 @@ Noise RoundingModel::noise(const Moments& truth, double factors) const {
   const double path = path_of(truth);
   const double size = std::abs(truth.sum);
   // A tree's level holds each term once, so its squared sums are at most three times path².
-  const double additions = summation_.depth
-                               ? std::min(truth.count, 3 * static_cast<double>(*summation_.depth))
-                               : truth.count;
+  const double additions =
+      summation_.depth ? std::min<double>(truth.count, 3 * static_cast<double>(*summation_.depth))
+                       : truth.count;
   // Besides those come the rounding of each product and its factors, and of the last addition.
   Noise noise{.deviation = roundoff_ * path * std::sqrt((additions + 3) / 3),
               .slack = total_roundoff_ * (size + truth.wander) + fixed_slack(truth, factors),
@@ -111,7 +111,7 @@ Noise RoundingModel::noise(const Moments& truth, double factors) const {
   if (summation_.partials) noise.slack += 16 * unit_roundoff(*summation_.partials) * path;
   if (!truncation_ || truth.count == 0) return noise;
 
-  const double chain = std::min(truth.count, static_cast<double>(truncation_->chain));
+  const double chain = std::min<double>(truth.count, static_cast<double>(truncation_->chain));
   const double unit = power_of_two(-truncation_->fraction_bits);
   // Terms lose toward zero, which adds up only as far as their signs agree. The sums always do.
   const double loss = unit * (chain + 4) * size * (0.25 + size / truth.magnitude);
@@ -121,7 +121,7 @@ Noise RoundingModel::noise(const Moments& truth, double factors) const {
     noise.jitter = unit * truth.wander * (1 + std::sqrt(chain) / 4);
   } else {
     noise.drift = loss / 2;
-    noise.jitter = unit * truth.wander * (2 + 0.3 * chain);
+    noise.jitter = unit * truth.wander * (2 + (0.06 + 0.25 * truth.agreement) * chain);
   }
   return noise;
 }

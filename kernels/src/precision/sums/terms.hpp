@@ -31,7 +31,9 @@ struct Moments {
   /// How far the partial sums lie from a straight line between 0 and the sum, as a root mean
   /// square. It includes √Σterm², for the orders other than the terms' own.
   double wander;
-  double count;  ///< Of the terms that are not zero.
+  float count;  ///< Of the terms that are not zero.
+  /// How far the signs of neighbouring terms agree. It is 1 if all do, and 0.14 for random ones.
+  float agreement;
 };
 
 /// A way to form the terms. Each but `exact` copies what some hardware does, to the bit.
@@ -133,6 +135,8 @@ class MomentSums {
         low_ += fused_multiply_add(x[i], y[i], -multiply(x[i], y[i]));
       }
     }
+    agreeing_ += signs_ < 0 ? -signs_ : signs_;
+    signs_ = 0;
     const double progress = static_cast<double>(k + size) / static_cast<double>(terms.count);
     const double weight = size / static_cast<double>(terms.count);
     partial_squares_ += weight * high_ * high_;
@@ -152,7 +156,8 @@ class MomentSums {
     // The squares of tiny float64 terms underflow, and their root is at least this.
     const double least = count_ > 0 ? magnitude_ / sqrt(static_cast<double>(count_)) : 0;
     return {std::bit_cast<double>(bits), magnitude_, wander > least ? wander : least,
-            static_cast<double>(count_)};
+            static_cast<float>(count_),
+            count_ > 0 ? static_cast<float>(agreeing_) / static_cast<float>(count_) : 0};
   }
 
  private:
@@ -162,7 +167,9 @@ class MomentSums {
     low_ += split.error;
     magnitude_ += magnitude_of(term);
     squares_ += term * term;
-    count_ += term != 0 ? 1 : 0;
+    const int sign = (term > 0 ? 1 : 0) - (term < 0 ? 1 : 0);
+    count_ += sign & 1;
+    signs_ += sign;
   }
 
   /// One instruction. It aligns the products and the sum so far to the largest exponent among them,
@@ -191,6 +198,8 @@ class MomentSums {
   double magnitude_ = 0;
   double squares_ = 0;
   std::int64_t count_ = 0;
+  int signs_ = 0;              ///< Their sum over this chunk.
+  std::int64_t agreeing_ = 0;  ///< The sum of |that| over the chunks.
   double chain_ = 0;
   // Means over the chunks, of the partial sum and of the share of the terms that it holds.
   double partial_squares_ = 0;
