@@ -8,6 +8,7 @@
 #include <strideguard/detail/text.hpp>
 
 #include "common/operands.hpp"
+#include "common/parallel.hpp"
 #include "reduce/exact/destination.hpp"
 
 namespace strideguard::detail {
@@ -26,8 +27,22 @@ View HostCopies::of(const View& view) {
 std::vector<double> as_doubles(const View& view, Stream stream) {
   HostCopies copies(stream);
   std::vector<double> values(view.count());
-  copy_on(Device::host(), View(values.data(), view.shape(), Device::host()), copies.of(view),
-          nullptr);
+  if (view.dtype() == Dtype::float64 && view.is_contiguous() && !view.is_neg() && !view.empty()) {
+    const Device device = view.device() == Device::host() ? Device::host() : current_gpu();
+    fetch(device, values.data(), view.data(), view.bytes(), stream);
+    return values;
+  }
+  const View from = copies.of(view);
+  const View to(values.data(), view.shape(), Device::host());
+  const int threads = count_threads(0, 4 * view.count());
+  if (threads == 1) {
+    copy_on(Device::host(), to, from, nullptr);
+    return values;
+  }
+  const auto axis = static_cast<int>(std::ranges::max_element(view.shape()) - view.shape().begin());
+  in_parallel(threads, view.shape()[axis], [&](std::int64_t begin, std::int64_t end) {
+    copy_on(Device::host(), to.sliced(axis, begin, end), from.sliced(axis, begin, end), nullptr);
+  });
   return values;
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core
-from .._arrays.libraries import dtype_name
+from .._arrays.libraries import dtype_name, is_tensor
 from .._arrays.operands import operands
 from .._guard.containers import values_in
 from ._reference import Runner, is_float_array
@@ -21,6 +21,7 @@ def _longest_sum(arrays: Sequence[Any]) -> int:
 
 def largest(array: Any) -> float:
     """The largest magnitude, which is NaN if any is."""
+    array = array.detach() if is_tensor(array) else array
     return float(abs(array).max()) if math.prod(array.shape) else 0.0
 
 
@@ -49,7 +50,7 @@ class Expectation:
         are few rows, or where just a few elements fail. Such a result is held to further draws."""
         accuracy = self._against(position, actual, self.baselines[position])
         has_few_rows = math.prod(actual.shape[:-1]) < 64
-        has_outliers = 0 < 1000 * accuracy.not_explained < math.prod(actual.shape)
+        has_outliers = 0 < 100 * accuracy.not_explained < math.prod(actual.shape)
         draws = _FURTHER_DRAWS if has_few_rows or has_outliers else int(_is_wide(actual))
         for seed in range(draws if accuracy.explanation != "rounding only" else 0):
             again = self._against(position, actual, self._drawn_baseline(position, seed))

@@ -100,7 +100,10 @@ Bias bias_along(const ResultTable& table, const ExpectedError& expected, const B
     // The elements of a vector share a rounding only if the baseline has some besides the last.
     roundings = std::min(roundings, 4 * std::sqrt(baseline_noise / by_row.squares()));
   }
-  const double one_row = roundings + 6 * baseline.typical_slope();
+  // That does not hold for a tile, or among the many rows of a matrix product. Either may be ruled
+  // by one row that has cancelled.
+  const bool may_be_ruled = share < 1 || (table.matmul_terms > 0 && table.rows >= 64);
+  const double one_row = may_be_ruled ? HUGE_VAL : roundings + 6 * baseline.typical_slope();
   const double rate = false_alarm_rate * share;
   bias.limit = std::max(by_column.chance(rate), std::min(by_row.chance(rate), one_row));
   bias.limit += bias_of_a_right_kernel(table, share < 1);

@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <optional>
 
 #include <strideguard/accuracy.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "common/default_float_mode.hpp"
+#include "common/parallel.hpp"
 #include "precision/accuracy/bias.hpp"
 #include "precision/accuracy/causes.hpp"
 #include "precision/accuracy/relative_errors.hpp"
@@ -40,8 +44,8 @@ std::string bias_fault(const detail::Bias& bias, std::string_view kind) {
   return text("The errors of a typical row", bias.by_row, bias.row_limit);
 }
 
-std::string fault_together(const ResultTable& table, const detail::ExpectedError& expected,
-                           const detail::RelativeErrors& errors) {
+/// Why the result is biased. It is empty if it is not.
+std::string any_bias_fault(const ResultTable& table, const detail::ExpectedError& expected) {
   std::string fault =
       bias_fault(detail::scale_bias(table, expected, table.whole()), "bias in scale");
   // A matrix product can spread one rounding over every row and column, all with one sign.
@@ -53,7 +57,7 @@ std::string fault_together(const ResultTable& table, const detail::ExpectedError
     centred.by_row = 0;  // Rows that are much alike have little left to measure a factor by.
     fault = bias_fault(centred, "bias in scale");
   }
-  return fault.empty() ? errors.spread_fault() : fault;
+  return fault;
 }
 
 /// Whether the result has passed only because the reference is useless. A baseline that errs by far
@@ -74,15 +78,23 @@ Accuracy compare_accuracy(const View& result, const Reference& reference) {
   accuracy.dtype = result.dtype();
   accuracy.elements = table.count();
   if (table.count() == 0) return accuracy;
-  measure_errors(accuracy, table);
 
   const detail::ExpectedError expected(table);
-  const detail::RelativeErrors errors(table, expected);
+  std::optional<detail::RelativeErrors> relative;
+  std::string bias;
+  const std::array<std::function<void()>, 3> passes{[&] { relative.emplace(table, expected); },
+                                                    [&] { bias = any_bias_fault(table, expected); },
+                                                    [&] { measure_errors(accuracy, table); }};
+  detail::in_parallel(detail::count_threads(0, 4 * table.count()), std::ssize(passes),
+                      [&](std::int64_t begin, std::int64_t end) {
+                        for (std::int64_t i = begin; i < end; ++i) passes[i]();
+                      });
+  const detail::RelativeErrors& errors = *relative;
   const std::vector<std::uint8_t>& failed = errors.failed();
   accuracy.worst = errors.worst(result.shape());
   accuracy.not_explained = std::ranges::count(failed, 1);
   std::string& together = accuracy.diagnosis.together;
-  if (accuracy.not_explained == 0) together = fault_together(table, expected, errors);
+  if (accuracy.not_explained == 0) together = bias.empty() ? errors.spread_fault() : bias;
 
   if (accuracy.not_explained > 0 || !together.empty()) {
     accuracy.verdict = Explanation::not_explained;

@@ -57,11 +57,11 @@ void add_float8_chains(std::vector<Arithmetic>& all, std::int64_t terms) {
     if (summation.depth && std::min(chain, terms) > *summation.depth) break;
     all.push_back({summation, {.kind = TermRule::Kind::float8_chains, .chain = chain}});
   }
-  // Other chips and other splits give other bits, but errors of the same kind.
+  // Other chips and other splits give other bits, but errors of about the same size.
   const std::int64_t longest = std::min(terms, summation.depth.value_or(promoted_chain));
-  all.push_back({summation, {}, Truncation{float8_sum_bits, longest}});
-  if (summation.depth) return;
-  all.back().resembles = {.kind = TermRule::Kind::float8_chains, .chain = promoted_chain};
+  const TermRule hopper{.kind = TermRule::Kind::float8_chains,
+                        .chain = round_up(std::max<std::int64_t>(longest, 1), terms_per_chunk)};
+  all.push_back({summation, {}, Truncation{float8_sum_bits, longest}, hopper});
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct Arithmetic {
   Summation summation;  ///< Its accumulator is set, and its products if the rule rounds them.
   TermRule rule{};
   std::optional<Truncation> truncation{};
-  /// If it is set, this arithmetic applies only to a result whose errors resemble that rule's.
+  /// If it is set, the truncation costs little more than that rule's does on the same inputs.
   std::optional<TermRule> resembles{};
 
   /// Whether float8 sums stay in the tensor cores for longer than libraries leave them there.

@@ -37,27 +37,6 @@ double misfit_of(const Evidence& evidence, const detail::TermRule& rule,
   return detail::quantile(misfits, 0.5);
 }
 
-/// Whether a sample of the result shows clearly that it has no share in this rule's errors.
-bool lacks_errors_of(const Evidence& evidence, const detail::TermRule& rule,
-                     std::span<const std::int64_t> positions) {
-  double cross = 0;
-  double rule_squares = 0;
-  double own_squares = 0;
-  for (const std::int64_t i : positions) {
-    const double size = detail::path_of(evidence.truth[i]);
-    const double own = (evidence.actual[i] - evidence.truth[i].sum) / size;
-    const double rules = (evidence.inputs.moments_at(i, rule).sum - evidence.truth[i].sum) / size;
-    if (!std::isfinite(own - rules)) continue;
-    cross += own * rules;
-    rule_squares += rules * rules;
-    own_squares += own * own;
-  }
-  const double share = cross / rule_squares;
-  const auto count = static_cast<double>(positions.size());
-  const double standard_error = std::sqrt((own_squares - share * cross) / rule_squares / count);
-  return share + 4 * standard_error < 0.35;
-}
-
 /// The arithmetics that fit the result about as well as the best does, with the best first. The
 /// others are not this kernel's, and their allowances must not excuse its faults.
 std::vector<Arithmetic> best_fitting(const Evidence& evidence, std::vector<Arithmetic> all) {
@@ -78,7 +57,6 @@ std::vector<Arithmetic> best_fitting(const Evidence& evidence, std::vector<Arith
   std::vector<Arithmetic> kept;
   for (const auto& [misfit, i] : ranked) {
     if (misfit > 2.5 * ranked.front().first) break;
-    if (all[i].resembles && lacks_errors_of(evidence, *all[i].resembles, positions)) continue;
     kept.push_back(all[i]);
   }
   // A caveat is only for a result that nothing finer explains.

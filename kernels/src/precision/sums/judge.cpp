@@ -197,10 +197,27 @@ class SumJudge {
     std::vector<double> shares;
     for (const std::int64_t at : sample_positions(count_, 1 << 16)) {
       const Noise noise = model_.noise(evidence_.truth[position(at)], factors(at));
-      const double share = std::abs(excess_of(at)) / (noise.drift + noise.jitter);
-      if (share > 0 && std::isfinite(share)) shares.push_back(share);
+      const double excess = std::abs(excess_of(at));
+      const double share = (excess - noise.deviation) / (noise.drift + noise.jitter);
+      if (excess > 0 && std::isfinite(share)) shares.push_back(std::max(share, 0.0));
     }
     if (shares.size() >= 32) truncation_share_ = std::min(4 * quantile(shares, 0.9), 1.0);
+    if (arithmetic_.resembles) limit_truncation_by(*arithmetic_.resembles);
+  }
+
+  /// A product of two float8 values has few bits to lose, so the model is far too wide for most
+  /// inputs. A copy of real hardware shows by how much.
+  void limit_truncation_by(const TermRule& rule) {
+    const SumInputs& inputs = evidence_.inputs;
+    std::vector<double> shares;
+    for (const std::int64_t i : sample_positions(inputs.count(), inputs.sample_size())) {
+      const Noise noise = model_.noise(evidence_.truth[i], 0);
+      const double error = inputs.moments_at(i, rule).sum - evidence_.truth[i].sum;
+      const double share = std::abs(error) / (noise.drift + noise.jitter);
+      if (std::isfinite(share)) shares.push_back(share);
+    }
+    if (shares.size() >= 32)
+      truncation_share_ = std::min(truncation_share_, 2 * quantile(shares, 0.9));
   }
 
   Assessed assess(std::int64_t at) const {

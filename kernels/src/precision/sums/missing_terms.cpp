@@ -188,7 +188,7 @@ bool misses_terms(const Evidence& evidence, const Arithmetic& arithmetic,
   const TermSearch search(evidence, arithmetic.rule, positions, true);
   const std::optional<TermRange> range =
       search.size() < min_regressed ? std::nullopt : search.followed_range();
-  if (!range) return false;
+  if (!range || search.has_rival(*range)) return false;
   // A right kernel does lose terms that are too small to change its sum.
   const auto length = static_cast<double>(range->end - range->begin);
   const double term = std::sqrt(range->squares / static_cast<double>(search.size()) / length);
