@@ -220,6 +220,12 @@ def test_long_float8_sums_warn_and_a_scale_that_looks_like_them_fails():
     assert "times the true ones" in failure(exact * result.sum() / exact.sum(), sums)
 
 
+def test_a_result_may_not_be_exact_here_and_long_float8_sums_there():
+    a, b = randn(48, 1024, dtype=FLOAT8, mean=3), randn(1024, 48, dtype=FLOAT8, mean=3)
+    truncated = MATMUL_FAULTS["a truncated result"](widened(torch.bfloat16), a, b)
+    assert "truncated to bfloat16" in failure(truncated, exact_matmul(a, b))
+
+
 def test_a_dropped_term_shows_under_a_larger_drift():
     a, b = randn(32, 16384, dtype=torch.float16, mean=3), randn(16384, 32, mean=3).half()
     model, sums = as_tensor_cores_do(8, 24), exact_matmul(a, b)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include <strideguard/precision.hpp>
 
@@ -41,7 +42,14 @@ double misfit_of(const Evidence& evidence, const detail::TermRule& rule,
 /// others are not this kernel's, and their allowances must not excuse its faults.
 std::vector<Arithmetic> best_fitting(const Evidence& evidence, std::vector<Arithmetic> all) {
   const detail::SumInputs& inputs = evidence.inputs;
-  if (all.size() == 1 || inputs.count() < 32) return all;
+  const detail::ResultRounding rounding(evidence.dtype);
+  const auto is_correct = [&](std::int64_t i) {
+    return rounding.is_rounding_of(evidence.actual[i], evidence.truth[i].sum);
+  };
+  if (all.size() == 1 || inputs.count() < 32 ||
+      std::ranges::all_of(std::views::iota(std::int64_t{0}, inputs.count()), is_correct)) {
+    return all;
+  }
   const std::vector<std::int64_t> positions =
       detail::sample_positions(inputs.count(), inputs.sample_size());
   std::vector<std::pair<double, std::size_t>> ranked(all.size());

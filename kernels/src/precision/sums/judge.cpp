@@ -229,11 +229,13 @@ class SumJudge {
     error.actual = actual;
     error.expected = own.nearest(truth.sum);
     const bool are_finite = std::isfinite(actual) && std::isfinite(truth.sum);
-    if (own.is_rounding_of(actual, truth.sum)) {
+    // Other terms must account for every element, and not just for those that exact terms do not.
+    const bool is_correct = own.is_rounding_of(actual, truth.sum);
+    if (is_correct && (modelled_.empty() || !are_finite)) {
       error.error = are_finite ? std::abs(actual - truth.sum) : 0;
       return element;
     }
-    error.ulps = own.steps_between(actual, error.expected);
+    error.ulps = is_correct ? 0 : own.steps_between(actual, error.expected);
     if (!are_finite) {
       error.error = error.excess = HUGE_VAL;
       element.breaks_bound = !model_.may_overflow(actual, truth, factors(at));
@@ -249,7 +251,7 @@ class SumJudge {
     if (error.excess > one_way && deviation > 0) {
       element.deviations = std::copysign(error.excess - one_way, excess) / deviation;
     }
-    element.breaks_bound = error.error > error.allowed;
+    element.breaks_bound = !is_correct && error.error > error.allowed;
     if (element.breaks_bound || error.excess > error.limit) {
       error.explanation = Explanation::not_explained;
     } else if (!std::isfinite(error.allowed)) {
