@@ -13,7 +13,7 @@ install(FILES
   ${PROJECT_BINARY_DIR}/strideguard-config-version.cmake
   ${CMAKE_CURRENT_LIST_DIR}/cuda_standard.cmake
   ${CMAKE_CURRENT_LIST_DIR}/infer_contract.cmake
-  ${CMAKE_CURRENT_LIST_DIR}/libzip.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/archive_libraries.cmake
   DESTINATION ${package_dir})
 if(STRIDEGUARD_TOOLS)
   install(EXPORT strideguard-formats-targets NAMESPACE strideguard:: DESTINATION ${package_dir})

@@ -2,10 +2,10 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/contract_file.cpp
   src/contract_writer.cpp
   src/dump.cpp
+  src/input/archive.cpp
   src/input/file.cpp
   src/input/folder.cpp
   src/input/gzip.cpp
-  src/input/gzip_size.cpp
   src/input/stream.cpp
   src/input/zip.cpp
   src/input/zip_row.cpp
@@ -21,6 +21,8 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/python_literal.cpp
   src/report.cpp
   src/safetensors.cpp
+  src/search/census.cpp
+  src/search/distributed_checkpoint.cpp
   src/search/items.cpp
   src/search/search.cpp
   src/search/shard_index.cpp
@@ -28,6 +30,9 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/text_encoding.cpp
   src/torch_legacy.cpp
   src/torch_zip.cpp
+  src/values/difference.cpp
+  src/values/difference_causes.cpp
+  src/values/difference_tally.cpp
   src/values/elements.cpp
   src/values/numbers.cpp
   src/values/statistics.cpp
@@ -42,12 +47,17 @@ strideguard_add_library(formats EXPORT strideguard-formats-targets
   src/write/torch_archive.cpp
   src/write/views.cpp)
 
-# Contracts are one batch, so that a program that reads only those loads no archive library.
+# Contracts are one batch, so that a program that reads only those loads no archive library. The
+# search is another, so that a program that only writes dumps links no reader of archives.
 set_target_properties(strideguard_formats PROPERTIES UNITY_BUILD_MODE GROUP)
 get_target_property(sources strideguard_formats SOURCES)
 foreach(source IN LISTS sources)
   if(source MATCHES "contract_|json|text_encoding|input/(file|stream)|signature")
     set(batch contracts)
+  elseif(source MATCHES "/(input|search)/")
+    set(batch search)
+  elseif(source MATCHES "difference")
+    set(batch difference)
   elseif(source MATCHES "/(values|write)/")
     set(batch output)
   else()
@@ -56,9 +66,9 @@ foreach(source IN LISTS sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
 endforeach()
 
-include(${PROJECT_SOURCE_DIR}/cmake/libzip.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/archive_libraries.cmake)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)
 target_link_libraries(strideguard_formats
   PUBLIC strideguard::validator
-  PRIVATE strideguard::libzip ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE strideguard::archive_libraries ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -192,10 +192,6 @@ endif()
 add_subdirectory(cmake)
 
 if(STRIDEGUARD_TOOLS)
-  find_package(ZLIB REQUIRED)
-  strideguard_add_test(formats_test SOURCES formats/gzip_size_test.cpp LIBRARIES strideguard::formats ZLIB::ZLIB)
-  target_include_directories(formats_test PRIVATE ${PROJECT_SOURCE_DIR}/formats/src)
-
   strideguard_cuda_or_cxx(dumper/dumper_test.cu)
   strideguard_add_test(dumper_test SOURCES dumper/dumper_test.cu LIBRARIES strideguard::dumper)
   strideguard_add_executable(write_views SOURCES dumper/write_views.cpp LIBRARIES strideguard::dumper)

@@ -78,6 +78,7 @@ void detail::append_dump(Dump& whole, Dump part, std::string_view prefix) {
     add_tensor(whole, std::move(tensor));
   }
   whole.metadata.merge(part.metadata);
+  whole.skipped_data |= part.skipped_data;
   whole.has_more_paths |= part.has_more_paths;
 }
 

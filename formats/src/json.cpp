@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
 #include "readers.hpp"
 
@@ -68,27 +67,46 @@ void require_modest(std::string_view text) {
   }
 }
 
-/// The parser would keep the last of two equal keys. (Its own callback could refuse them, but takes
-/// quadratic time.)
-class KeyCheck : public Skim {
+/// Builds the document as it is read. The library's own builder would keep the last of two equal
+/// keys, and its callback for refusing them takes quadratic time.
+class DocumentBuilder : public Skim {
  public:
-  bool key(std::string& name) override {
-    if (!open_.back().insert(name).second) {
-      fail("the key ", excerpt(name), " appears twice in one object");
-    }
+  explicit DocumentBuilder(Json& root) : next_(&root) {}
+
+  bool null() override { return put(nullptr); }
+  bool boolean(bool value) override { return put(value); }
+  bool number_integer(std::int64_t value) override { return put(value); }
+  bool number_unsigned(std::uint64_t value) override { return put(value); }
+  bool number_float(double value, const std::string&) override { return put(value); }
+  bool string(std::string& value) override { return put(value); }
+  bool start_object(std::size_t) override { return open(Json::object()); }
+  bool start_array(std::size_t) override { return open(Json::array()); }
+  bool end_object() override { return end_array(); }
+  bool end_array() override {
+    open_.pop_back();
     return true;
   }
-  bool start_object(std::size_t size) override {
-    open_.emplace_back();
-    return Skim::start_object(size);
-  }
-  bool end_object() override {
-    open_.pop_back();
-    return Skim::end_object();
+  bool key(std::string& name) override {
+    const auto [member, is_new] = open_.back()->emplace(name, nullptr);
+    if (!is_new) fail("the key ", excerpt(name), " appears twice in one object");
+    next_ = &*member;
+    return true;
   }
 
  private:
-  std::vector<std::unordered_set<std::string>> open_;
+  bool put(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    return true;
+  }
+  bool open(Json container) {
+    put(std::move(container));
+    open_.push_back(next_);
+    return true;
+  }
+
+  std::vector<Json*> open_;
+  Json* next_;  ///< Where the next value goes, unless that is into a list.
 };
 
 struct KeySearch : Skim {
@@ -113,9 +131,10 @@ std::string json_text(const nlohmann::ordered_json& json) {
 
 Json parse_json(std::string_view text) {
   require_modest(text);
-  KeyCheck keys;
-  Json::sax_parse(text, &keys);
-  return Json::parse(text);
+  Json root;
+  DocumentBuilder builder(root);
+  Json::sax_parse(text, &builder);
+  return root;
 }
 
 std::string_view first_top_key(std::string_view text, std::span<const std::string_view> wanted) {

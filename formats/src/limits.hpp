@@ -28,8 +28,11 @@ inline constexpr std::size_t contract_arguments = 512;
 
 inline constexpr std::size_t members = 500'000;  ///< Of a folder, or of a file's archives together.
 inline constexpr std::size_t zip_directory_bytes = 32 * mib;
-inline constexpr int wrappings = 4;                          ///< Archives inside archives.
-inline constexpr std::size_t stream_bytes = 8 * gib;         ///< Unpacked, or from a pipe.
+inline constexpr int wrappings = 4;                   ///< Archives inside archives.
+inline constexpr std::size_t stream_bytes = 8 * gib;  ///< Unpacked, or from a pipe.
+inline constexpr std::size_t bomb_bytes =
+    gib;  ///< The most that is unpacked at over bomb_ratio to 1.
+inline constexpr std::size_t bomb_ratio = 500;
 inline constexpr std::size_t all_unpacked_bytes = 64 * gib;  ///< What unpacking adds to one file.
 
 }  // namespace strideguard::detail::limits

@@ -8,11 +8,62 @@
 
 namespace strideguard::detail {
 
+namespace {
+
+/// NumPy's other names and one-letter codes for each type, as on 64-bit Linux, between spaces.
+constexpr auto numpy_aliases = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"b1", " ? bool bool_ bool8 "},
+    {"i1", " b int8 byte "},
+    {"i2", " h int16 short "},
+    {"i4", " i int32 intc "},
+    {"i8", " l q n p int64 int int_ intp long longlong "},
+    {"u1", " B uint8 ubyte "},
+    {"u2", " H uint16 ushort "},
+    {"u4", " I uint32 uintc "},
+    {"u8", " L Q N P uint64 uint uintp ulong ulonglong "},
+    {"f2", " e float16 half "},
+    {"f4", " f float32 single "},
+    {"f8", " d float64 float float_ double "},
+    {"f16", " g float128 longdouble "},
+    {"c8", " F complex64 csingle "},
+    {"c16", " D complex128 complex complex_ cdouble "},
+    {"c32", " G complex256 clongdouble "},
+    {"S0", " S a bytes bytes_ "},
+    {"S1", " c "},
+    {"U0", " U str str_ unicode "},
+    {"V0", " V void "},
+    {"M8", " M datetime64 "},
+    {"m8", " m timedelta64 "},
+    {"O", " object object_ "},
+});
+
+/// A record of unnamed fields, such as "f4,i8".
+NumpyType parse_numpy_fields(std::string_view descr) {
+  NumpyType type{.descr = std::string(descr), .item_bytes = 0};
+  for (const auto field : std::views::split(descr, ',')) {
+    std::string_view name(field.begin(), field.end());
+    name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
+    if (name.empty()) continue;
+    const std::optional<std::int64_t> bytes = parse_numpy_type(name).item_bytes;
+    if (!bytes) return {.descr = type.descr};
+    *type.item_bytes += *bytes;
+  }
+  return type;
+}
+
+}  // namespace
+
 NumpyType parse_numpy_type(std::string_view descr) {
+  if (descr.find(',') != std::string_view::npos) return parse_numpy_fields(descr);
   NumpyType type{.descr = std::string(descr)};
   std::string_view rest = descr;
   if (rest.starts_with('>')) type.byte_order = std::endian::big;
   if (rest.find_first_of("<>|=") == 0) rest.remove_prefix(1);
+  const std::string_view name = rest.substr(0, rest.find('['));  // A time has its unit after that.
+  for (const auto& [code, aliases] : numpy_aliases) {
+    const bool is_word = name.find(' ') == std::string_view::npos;
+    if (is_word && aliases.find(concat(" ", name, " ")) != std::string_view::npos) rest = code;
+  }
   if (rest.starts_with('O')) return {.descr = "|O"};
 
   std::uint32_t length = 0;
@@ -22,7 +73,7 @@ NumpyType parse_numpy_type(std::string_view descr) {
   }
   type.item_bytes = std::int64_t{length} * (rest.front() == 'U' ? 4 : 1);
   if (rest.front() == 'V') type.descr = concat("|", rest);  // ml_dtypes writes a byte order.
-  type.dtype = dtype_named(&DtypeNames::numpy, rest);
+  type.dtype = dtype_named(&DtypeNames::numpy, concat(rest.substr(0, 1), length));
   return type;
 }
 

@@ -35,6 +35,24 @@ StorageSource storages_in(const std::shared_ptr<const Container>& container, std
   };
 }
 
+/// torch.serialization.skip_data leaves a hole with no checksum for each storage. Another program
+/// may fill the holes later.
+bool was_saved_without_data(const Container& container, const std::string& folder) {
+  const std::vector<Container::Member>& members = container.members();
+  const std::optional<std::size_t> pickle = container.find(folder + "data.pkl");
+  if (!pickle || !members[*pickle].has_checksum) return false;
+  const std::string storages = folder + "data/";
+  bool has_hole = false;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    if (!members[i].name.starts_with(storages) || members[i].size == 0) continue;
+    if (members[i].has_checksum) return false;
+    const Bytes start = container.read_start(i, 256);
+    if (start.view.find_first_not_of('\0') != std::string_view::npos) return false;
+    has_hole = true;
+  }
+  return has_hole;
+}
+
 void reject_bad_start(std::string_view program) try {
   const Pickle start(program);
 } catch (const Truncated&) {  // NOLINT(bugprone-empty-catch): the rest is still to come.
@@ -58,6 +76,10 @@ Dump read_torch_folder(const std::shared_ptr<const Container>& container,
   // A frozen TorchScript module keeps its weights here.
   dump.torchscript = read("constants.pkl", "constants/", "constants");
   if (dump.torchscript) dump.pickled.reset();
+  dump.skipped_data = was_saved_without_data(*container, folder);
+  for (DumpStorage& storage : dump.storages) {
+    if (dump.skipped_data) storage.read = nullptr;
+  }
   if (const std::optional<std::size_t> found = container->find(concat(folder, launch_record))) {
     const Json launch = parse_json(container->read_start(*found, limits::contract_bytes).view);
     for (const auto& [key, value] : launch.items()) {

@@ -7,6 +7,7 @@ from . import _startup  # noqa: F401  It has to come first.
 
 # isort: split
 from . import distributed, testing
+from ._arrays.dump import dump
 from ._arrays.operations import Bounded, contiguous, dot, overlaps, result_type, sum
 from ._core import VERSION
 from ._errors import CudaError, Error, Finding, InvalidArgument, Refusal
@@ -48,6 +49,7 @@ __all__ = [
     "count_of",
     "distributed",
     "dot",
+    "dump",
     "guard",
     "in_",
     "include_dir",

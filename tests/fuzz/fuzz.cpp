@@ -11,12 +11,12 @@
 #include <sstream>
 
 #include <strideguard/contract_file.hpp>
+#include <strideguard/difference.hpp>
 #include <strideguard/dump_writer.hpp>
 
 #include "audit.hpp"
 #include "flat_read.hpp"
 #include "input/container.hpp"
-#include "input/gzip_size.hpp"
 #include "readers.hpp"
 #include "text.hpp"
 
@@ -61,10 +61,7 @@ Dump read_pickle(const Bytes& program) try {
   return detail::read_torch_folder(std::make_shared<AroundPickle>(program), "");
 }
 
-Dump read_archive(const Bytes& contents) {
-  detail::min_gzip_size(contents.view, UINT64_MAX);  // Which only a far larger file would reach.
-  return read_dump(contents);
-}
+Dump read_archive(const Bytes& contents) { return read_dump(contents); }
 
 using Reader = Dump (*)(const Bytes&);
 
@@ -76,6 +73,28 @@ Reader choose_reader() {
                                                    {"archive", read_archive}};
   const char* name = std::getenv("STRIDEGUARD_FUZZ_READER");
   return readers.at(name != nullptr ? name : "archive");
+}
+
+/// A tensor never differs from itself. Its neighbour gives the causes something to work on.
+void compare_neighbours(const Dump& dump) {
+  std::vector<std::pair<const DumpTensor*, Bytes>> small;
+  for (const DumpTensor& tensor : dump.tensors) {
+    if (small.size() == 4 || !has_numbers(dump, tensor) || paper_view(dump, tensor).count() > 4096)
+      continue;
+    small.emplace_back(&tensor, dump.storages[*tensor.storage].read());
+  }
+  for (std::size_t i = 0; i < small.size(); ++i) {
+    const auto& [next, next_bytes] = small[(i + 1) % small.size()];
+    const StoredTensor a{dump, *small[i].first, small[i].second.view};
+    const StoredTensor b{dump, *next, next_bytes.view};
+    if (compare_values(a, a).differing != 0) std::abort();
+    if (a.tensor.shape != b.tensor.shape ||
+        info(*a.tensor.dtype).kind != info(*b.tensor.dtype).kind) {
+      cause_of_other_shape(a, b);
+    } else if (const Difference difference = compare_values(a, b); difference.differing > 0) {
+      cause_of(difference, a, b);
+    }
+  }
 }
 
 /// A copy may be refused, but one that is written must be readable, and have no layout to fault.
@@ -109,6 +128,7 @@ void examine(Dump dump, std::size_t seed) {
   file.chosen.resize(file.dump.tensors.size());
   std::iota(file.chosen.begin(), file.chosen.end(), 0);
   audit::add_values(file, {});
+  compare_neighbours(file.dump);
   audit::hold_to_contiguous(file);
   for (TensorReport& report : file.report.tensors) {
     if (!report.tensor.strides) continue;

@@ -5,14 +5,35 @@ import json
 import pickle
 import re
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import torch
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests/tools"))
 from samples import FIXTURES, GRADIENT, archive, layout  # noqa: E402
+from test_attachments import ARCHIVES, packed, save_in_chunks  # noqa: E402
+
+
+def attachments():
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "ck")
+        save_in_chunks(
+            folder, torch.ones(2, 3), [(slice(0, 2), slice(*each)) for each in [(0, 1), (1, 3)]]
+        )
+        members = {each.name: each.read_bytes() for each in folder.iterdir()}
+        yield "archive", archive(members, zipfile.ZIP_DEFLATED)
+        for each in ARCHIVES:
+            yield "archive", packed(folder, *each).read_bytes()
+        for each in folder.iterdir():
+            each.unlink()
+        (folder / "x.npy").write_bytes((FIXTURES / "fortran.npy").read_bytes())
+        (folder / "link.npy").symlink_to("x.npy")
+        for each in ARCHIVES:
+            yield "archive", packed(folder, *each).read_bytes()
 
 
 def seeds():
@@ -33,6 +54,7 @@ def seeds():
     shard = (FIXTURES / "float4.safetensors").read_bytes()
     index = json.dumps({"weight_map": {"x": "a.safetensors"}}).encode()
     yield "archive", archive({"m.index.json": index, "a.safetensors": shard})
+    yield from attachments()
     yield "json", index
     shared = {**GRADIENT, "storage": 0, "storage_bytes": 9000, "offset": 2}
     yield "json", layout(shared, {**shared, "name": "é", "strides": [-1, 3]})

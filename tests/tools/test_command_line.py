@@ -90,7 +90,8 @@ def test_names_cannot_steer_the_terminal(run, tmp_path):
         (archive({"x.npy": b""}), "empty"),
         (archive({"word/document.xml": b""}), "holds no dump"),
         (b"GGUF\3\0\0\0" + bytes(50), "GGUF"),
-        (b"\xfd7zXZ\0" + bytes(50), "xz"),
+        (b"\xfd7zXZ\0" + bytes(50), "truncated or damaged"),
+        (b"Rar!\x1a" + bytes(50), "RAR"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

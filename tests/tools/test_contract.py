@@ -278,7 +278,10 @@ def test_however_the_contract_was_saved(hold, encoding):
     assert errors(hold(text.encode(encoding), [tensor("梯度", [2], [2])])) == [("梯度", "layout")]
 
 
-def test_with_no_contract_the_same_view_is_a_note_and_partial_overlap_an_error(audit):
+def test_with_overlap_failing_the_same_view_is_a_note_and_partial_overlap_an_error(run):
+    def audit(contents):
+        return run("-", "--json", "--fail-on", "aliasing", stdin=contents)
+
     whole = tensor("a", [8], storage=0)
     result = audit(layout(whole, whole | {"name": "tied"}))
     assert result.status == 0

@@ -58,7 +58,7 @@ def test_dumps_agree_with_the_libraries_that_wrote_them(run, folder):
     files = json.loads((path / "expected.json").read_bytes())["files"]
     assert files
     for name, expected in files.items():
-        result = run(path / name, "--json")
+        result = run(path / name, "--json", "--fail-on", "aliasing")
         (file,) = result.files
         assert format_of(file) == expected["format"], name
         for key in expected.keys() & {"member", "locations", "metadata"}:

@@ -2,9 +2,10 @@ import pytest
 from samples import GRADIENT, layout
 
 
-def test_tensors_of_any_size_share_storages(audit):
+def test_tensors_of_any_size_share_storages(run):
     huge = {"name": "huge", "dtype": "bfloat16", "shape": [10**9, 10**6], "strides": [10**6, 1]}
-    result = audit(layout({**GRADIENT, "storage": 5}, huge, {**huge, "storage": 5, "offset": 3}))
+    contents = layout({**GRADIENT, "storage": 5}, huge, {**huge, "storage": 5, "offset": 3})
+    result = run("-", "--json", "--fail-on", "aliasing", stdin=contents)
     assert result.error_findings == [("g", "layout"), ("huge", "aliasing")]
     assert [(t["storage"], t["offset"]) for t in result.tensors] == [(0, 0), (1, 0), (0, 3)]
     assert result.tensors[1]["nan"] is None

@@ -43,7 +43,9 @@ std::string full_path(const FileReport& file) {
 std::string argument_name(const FileReport& file, const DumpTensor& tensor) {
   if (!tensor.name.empty()) return tensor.name;
   std::filesystem::path path = full_path(file);
-  if (path.extension() == ".gz" || path.extension() == ".zip") path = path.stem();
+  for (const char* wrapping : {".gz", ".xz", ".zst", ".bz2", ".zip"}) {
+    if (path.extension() == wrapping) path = path.stem();
+  }
   return path.stem().string();
 }
 

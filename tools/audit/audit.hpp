@@ -20,8 +20,9 @@ AuditedFile describe(FoundDump found);
 /// Scans the chosen tensors, and notes NaNs and infinities. Throws FormatError.
 void add_values(AuditedFile& file, const ScanProgress& progress);
 
-/// With no contract: each tensor is to be contiguous, and no two may partly overlap.
-void hold_to_contiguous(AuditedFile& file);
+/// With no contract, each tensor is to be contiguous. None is known to be written, so two that
+/// partly overlap are by default only a note.
+void hold_to_contiguous(AuditedFile& file, Severity of_overlap = Severity::note);
 
 /// Names the tensor in the finding, and keeps the findings in the order of their rules.
 void add_finding(TensorReport& report, Finding finding);

@@ -8,6 +8,7 @@
 #include "command_line.hpp"
 #include "fix.hpp"
 #include "flat_read.hpp"
+#include "gate.hpp"
 #include "kernel.hpp"
 #include "kernel_file.hpp"
 #include "launch.hpp"
@@ -22,7 +23,7 @@ using detail::concat;
 constexpr const char* description =
     "Lists the tensors in dumps, and finds those that a kernel would misread. The kernel is\n"
     "taken to need contiguous tensors, unless --contract or --kernel describes it. Reads layout\n"
-    "files and what torch.save, pickle, NumPy and safetensors write, also zipped or gzipped.\n"
+    "files and what torch.save, pickle, NumPy and safetensors write, also inside archives.\n"
     "Runs no code from them.";
 
 constexpr const char* footer =
@@ -32,10 +33,12 @@ constexpr const char* footer =
     "  stride-audit grads.pt --explain scores_grad\n"
     "  stride-audit bug_report.zip --fix dense.pt\n"
     "  stride-audit checkpoint/ --name '*.q_proj.*' --no-values\n"
+    "  stride-audit checkpoint.pt --fail-on values --allow channels-last\n"
     "  stride-audit inputs.pt --contract rms_norm.json --scalar eps=1e-5\n"
     "  stride-audit inputs.pt --kernel add.ll --grid 16 --block 128 --args x,y,out,16384\n"
     "  stride-audit --kernel norms.ll:rms_norm --print-contract > rms_norm.json\n"
     "  stride-audit --json *.npy | jq '.files[].tensors[] | select(.nan > 0) | .name'\n\n"
+    "To compare two runs, see `stride-audit diff --help`.\n"
     "For sum(x*y), and whether rounding explains a result, see `stride-audit dot --help`.";
 
 struct Options {
@@ -44,6 +47,8 @@ struct Options {
   std::vector<std::string> scalars;
   KernelOptions kernel;
   std::vector<std::string> names;
+  std::vector<std::string> failing_rules;
+  std::vector<std::string> allowed_causes;
   std::optional<std::string> explained;
   std::optional<std::string> fix;
   bool without_values = false;
@@ -66,7 +71,13 @@ std::optional<std::string> failure_of(const Work& work) try {
 class Audit {
  public:
   explicit Audit(const Options& options)
-      : options_(options), selection_(options.names, options.explained), output_(options.as_json) {
+      : options_(options),
+        selection_(options.names, options.explained),
+        gate_(options.failing_rules, options.allowed_causes),
+        output_(options.as_json) {
+    if (options.without_values && gate_.fails_on(Rule::values)) {
+      throw InvalidArgument("--fail-on values cannot be checked with --no-values");
+    }
     if (!options.kernel.is_partial()) kernel_.emplace(options.kernel);
     if (!options.contract) return;
     if (const auto failure =
@@ -149,8 +160,9 @@ class Audit {
   /// A dump of a refused launch tells what the options do not. With no code for it, or for any
   /// other dump, the tensors are to be contiguous.
   void judge_as_recorded(AuditedFile& file) {
+    const Severity of_overlap = gate_.fails_on(Rule::aliasing) ? Severity::error : Severity::note;
     const KernelOptions whole = options_.kernel.completed_by(file.dump);
-    if (!whole.path) return hold_to_contiguous(file);
+    if (!whole.path) return hold_to_contiguous(file, of_overlap);
     const bool is_asked = options_.kernel.path.has_value();
     const std::optional<std::string> failure = failure_of([&] {
       // The path comes from the dump, so it must be no pipe and no device.
@@ -165,7 +177,7 @@ class Audit {
       file.report.error = failure;
     } else if (failure) {
       file.report.notes.push_back(concat("Its launch is not judged: ", *failure));
-      hold_to_contiguous(file);
+      hold_to_contiguous(file, of_overlap);
     } else {
       file.report.notes.push_back(concat("Its launch is judged by the kernel that is now in ",
                                          detail::printable(kernel_path(*whole.path)), "."));
@@ -183,7 +195,10 @@ class Audit {
   }
 
   void print_files() {
-    for (; !files_.empty(); files_.pop_front()) output_.add(std::move(files_.front()));
+    for (; !files_.empty(); files_.pop_front()) {
+      gate_.apply(files_.front().report);
+      output_.add(std::move(files_.front()));
+    }
   }
 
   const Options& options_;
@@ -192,6 +207,7 @@ class Audit {
   std::optional<Verdict> worst_;
   Scalars scalars_;
   Selection selection_;
+  Gate gate_;
   Output output_;
   std::deque<AuditedFile> files_;  ///< Those that must wait to be printed.
   std::vector<AuditedFile*> bare_;
@@ -230,6 +246,14 @@ int audit_command(std::span<char*> arguments) {
       ->needs(kernel);
   app.add_option("--name", options.names, "Only the tensors that match; may be repeated")
       ->type_name("GLOB")
+      ->allow_extra_args(false);
+  app.add_option("--fail-on", options.failing_rules,
+                 "Fail on this rule too, such as values or aliasing")
+      ->type_name("RULE")
+      ->allow_extra_args(false);
+  app.add_option("--allow", options.allowed_causes,
+                 "Do not fail on this layout, such as channels-last")
+      ->type_name("CAUSE")
       ->allow_extra_args(false);
   // By hand, since CLI11 would take "", which is a bare tensor's name, for no value.
   const auto add_text = [&](const char* name, const char* type, std::optional<std::string>& value,

@@ -44,8 +44,10 @@ inline ExitStatus once_written(ExitStatus status) {
   return unusable;
 }
 
-/// Each runs a command, and returns the exit status. `dot` is given the arguments after that word.
+/// Each runs a command, and returns the exit status. `diff` and `dot` are given the arguments after
+/// that word.
 int audit_command(std::span<char*> arguments);
+int diff_command(std::span<char*> arguments);
 int dot_command(std::span<char*> arguments);
 
 }  // namespace strideguard::audit

@@ -125,6 +125,10 @@ AuditedFile describe(FoundDump found) {
   report.shards = dump.shards;
   report.metadata = dump.metadata;
   if (const std::optional<std::string> note = lost_strides(dump)) report.notes.push_back(*note);
+  if (dump.skipped_data) {
+    report.notes.emplace_back(
+        "It was saved under torch.serialization.skip_data, and has no values.");
+  }
   if (dump.has_more_paths) {
     report.notes.emplace_back(
         "Its objects refer to one another along too many paths to list, so each tensor is listed "

@@ -25,8 +25,10 @@ int main(int argc, char** argv) try {
   std::signal(SIGBUS, on_bus_error);
   std::signal(SIGXFSZ, SIG_IGN);  // So that a write fails, and its draft is removed.
   const std::span<char*> arguments(argv + 1, argv + argc);
-  const bool is_dot = !arguments.empty() && std::string_view(arguments.front()) == "dot";
-  return is_dot ? audit::dot_command(arguments.subspan(1)) : audit::audit_command(arguments);
+  const std::string_view command = arguments.empty() ? "" : arguments.front();
+  if (command == "diff") return audit::diff_command(arguments.subspan(1));
+  if (command == "dot") return audit::dot_command(arguments.subspan(1));
+  return audit::audit_command(arguments);
 } catch (const std::bad_alloc&) {
   std::cerr << "stride-audit: out of memory\n";
   return audit::unusable;

@@ -12,7 +12,7 @@ namespace {
 
 using detail::concat;
 
-/// Nothing says which tensors are written, so any may be. Each gets at most one finding.
+/// The overlaps among the tensors of one storage. Each gets at most one finding.
 class SharedStorage {
  public:
   /// Tensors that interleave must be compared pair by pair; this bounds that for a whole file.
@@ -21,8 +21,8 @@ class SharedStorage {
     std::int64_t undecided = 200;
   };
 
-  SharedStorage(const Dump& dump, std::vector<TensorReport*> reports)
-      : reports_(std::move(reports)), reported_(reports_.size()) {
+  SharedStorage(const Dump& dump, std::vector<TensorReport*> reports, Severity severity)
+      : reports_(std::move(reports)), reported_(reports_.size()), severity_(severity) {
     for (const TensorReport* report : reports_) views_.push_back(paper_view(dump, report->tensor));
   }
 
@@ -30,7 +30,7 @@ class SharedStorage {
     std::vector<const View*> distinct = without_twins();
     detail::for_each_meeting_pair(distinct, [&](std::size_t a, std::size_t b) {
       if (--budget.pairs < 0 || budget.undecided < 0) {
-        report(b, Severity::error,
+        report(b, severity_,
                "too many tensors share its storage to compare every pair. Their overlap is "
                "undecided, so they count as overlapping.");
         return false;
@@ -38,12 +38,12 @@ class SharedStorage {
       if (reported_[b]) return true;
       const Overlap found = overlap(views_[a], views_[b]);
       if (found == Overlap::yes) {
-        report(b, Severity::error,
+        report(b, severity_,
                concat("it overlaps ", views_[a].name(),
                       " and is not the same view, so a kernel that ", "writes either would race."));
       } else if (found == Overlap::undecided) {
         --budget.undecided;
-        report(b, Severity::error,
+        report(b, severity_,
                concat("whether it overlaps ", views_[a].name(), " ", detail::undecided_text));
       }
       return true;
@@ -87,11 +87,12 @@ class SharedStorage {
   std::vector<TensorReport*> reports_;
   std::vector<View> views_;
   std::vector<bool> reported_;
+  Severity severity_;
 };
 
 }  // namespace
 
-void hold_to_contiguous(AuditedFile& file) {
+void hold_to_contiguous(AuditedFile& file, Severity of_overlap) {
   static const Contract flat_kernel("kernel", {in("tensor")});
   std::vector<std::vector<TensorReport*>> by_storage(file.dump.storages.size());
   for (TensorReport& report : file.report.tensors) {
@@ -104,7 +105,7 @@ void hold_to_contiguous(AuditedFile& file) {
   }
   SharedStorage::Budget budget;
   for (std::vector<TensorReport*>& sharing : by_storage) {
-    if (sharing.size() > 1) SharedStorage(file.dump, std::move(sharing)).check(budget);
+    if (sharing.size() > 1) SharedStorage(file.dump, std::move(sharing), of_overlap).check(budget);
   }
 }
 

@@ -67,6 +67,7 @@ def small_dump(audit: str, path: Path) -> None:
     ratio, memory = peer_time / our_time, peak_mib(ours)
     times = f"{our_time * 1e3:.1f} ms; Python and torch.load {peer_time * 1e3:.0f} ms"
     row("a small dump", f"{times}: {ratio:.0f} times", "100 times", ratio >= 100)
+    row("", f"{our_time * 1e3:.1f} ms", "under 10 ms", our_time < 0.01)
     row("", f"{memory:.1f} MiB; they {peak_mib(peer):.0f} MiB", "under 20 MiB", memory < 20)
 
 
@@ -81,19 +82,48 @@ def large_checkpoint(audit: str, path: Path) -> None:
     row(f"metadata of {path.stat().st_size / 2**30:.1f} GiB", times, "under 50 ms", ours < 0.05)
 
 
-def value_scan(audit: str, path: Path, dtype: str, order: str = "C") -> None:
+def value_scan(
+    audit: str, path: Path, dtype: str, order: str = "C", is_zipped: bool = False
+) -> None:
     """NumPy has its array in memory already, and ours starts a process and maps the file."""
     count = 512 * MIB // np.dtype(dtype).itemsize
     values = np.random.default_rng(1).standard_normal(count, np.float32) * 20
     array = values.astype(dtype).reshape(4096, -1)
     array = array.T if order == "F" else array
-    np.save(path, array)
+    with path.open("wb") as file:
+        np.savez(file, array) if is_zipped else np.save(file, array)
     ours, peer = in_turns(
         5, runner([audit, path]), lambda: (np.isnan(array).any(), array.min(), array.max())
     )
     speeds = f"{array.nbytes / ours / 1e9:.1f} GB/s; NumPy {array.nbytes / peer / 1e9:.1f}"
-    work = f"scanning {dtype}{', transposed' if order == 'F' else ''}"
+    work = (
+        f"scanning {dtype}{', transposed' if order == 'F' else ''}{', with checksums' * is_zipped}"
+    )
     row(work, f"{speeds}: {peer / ours:.2f} times", "1.00 times", ours <= peer)
+
+
+def two_checkpoints(audit: str, path: Path, work: str, change: float) -> None:
+    """Each has 2 GiB. The peer is timed after PyTorch has been imported."""
+    paths = [path.with_name(name) for name in ("a.pt", "b.pt")]
+    tensors = {f"layers.{i}.weight": torch.randn(4096, 2048) for i in range(64)}
+    torch.save(tensors, paths[0])
+    torch.save(
+        {name: x.add_(torch.randn(2048), alpha=change) for name, x in tensors.items()}, paths[1]
+    )
+    tensors.clear()
+
+    def load_and_compare() -> list[bool]:
+        a, b = (torch.load(each) for each in paths)
+        return [torch.allclose(a[name], b[name]) for name in a]
+
+    command: Command = [audit, "diff", *paths]
+    ours, peer = in_turns(3, runner(command), load_and_compare)
+    times = f"{ours:.2f} s; torch.load and allclose {peer:.2f} s: {peer / ours:.1f} times"
+    row(f"diff of 2 GiB, {work}", times, "3 times", peer >= 3 * ours)
+    heap = peak_heap_mib(command)
+    row("", f"{heap:.1f} MiB of heap", "under 100 MiB", heap < 100)
+    for each in paths:
+        each.unlink()
 
 
 def growth(audit: str, path: Path, work: str, make: Callable[[int], object]) -> None:
@@ -112,7 +142,8 @@ def refusal(audit: str, path: Path, name: str, contents: bytes) -> None:
     path.write_bytes(contents)
     (seconds,), memory = in_turns(3, runner([audit, path], (2,))), peak_mib([audit, path])
     result = f"{seconds * 1e3:.0f} ms, {memory:.0f} MiB"
-    row(f"refusing {name}", result, "1 s, 256 MiB", seconds <= 1 and memory <= 256)
+    limit = 5 if oversized.CASES[name][1] == "500 to 1" else 1  # A stream must be unpacked first.
+    row(f"refusing {name}", result, f"{limit} s, 256 MiB", seconds <= limit and memory <= 256)
 
 
 def main(audit: str, scratch: str) -> None:
@@ -124,6 +155,9 @@ def main(audit: str, scratch: str) -> None:
         for dtype in ("float32", "float64", "float16", "int64", "int8"):
             value_scan(audit, path, dtype)
         value_scan(audit, path, "float32", "F")
+        value_scan(audit, path, "float32", is_zipped=True)
+        two_checkpoints(audit, path, "the same", 0)
+        two_checkpoints(audit, path, "all different", 1e-6)
         growth(audit, path, "values", lambda scale: torch.rand(scale * 25_000_000))
         growth(
             audit,

@@ -1,8 +1,10 @@
 """Files that are past a limit of stride-audit, each with words of the refusal that it must get."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import pickle
 import random
 import struct
@@ -46,6 +48,12 @@ def many_safetensors() -> bytes:
     return safetensors("{" + ",".join(f'"{i}":{entry}' for i in range(500_001)) + "}")
 
 
+def tensors_in_several_files() -> bytes:
+    program = b"\x80\2(" + TENSOR * 130_000 + b"l."
+    one = zipped({"a/data.pkl": program, "a/data/0": bytes(4)}, zipfile.ZIP_STORED)
+    return zipped({f"{number}.pt": one for number in range(4)})
+
+
 def gzip_bomb(start: bytes) -> bytes:
     return gzip.compress(start) + gzip.compress(bytes(64 * MIB)) * 160
 
@@ -85,8 +93,20 @@ CASES: dict[str, tuple[Callable[[], bytes], str]] = {
     "pickle opcodes": (lambda: torch_zip(b"N" + b"q\0" * 21_000_000), "20000000 opcodes"),
     "JSON values": (lambda: safetensors('{"a":[' + f"[{'0,' * 999}0]," * 9000), "4000000 values"),
     "a gzip bomb": (lambda: gzip_bomb(npy(str(10 * 2**30))), "8 GiB"),
-    "a gzip bomb of a zip": (lambda: gzip_bomb(b"PK\3\4"), "8 GiB"),
-    "a gzip bomb after noise": (lambda: gzip_bomb(b"PK\3\4" + random.randbytes(3 * MIB)), "8 GiB"),
+    "a gzip bomb of a zip": (lambda: gzip_bomb(b"PK\3\4"), "500 to 1"),
+    "a gzip bomb after noise": (
+        lambda: gzip_bomb(b"PK\3\4" + random.randbytes(3 * MIB)),
+        "500 to 1",
+    ),
+    "an xz bomb": (
+        lambda: lzma.compress(b"PK\3\4") + lzma.compress(bytes(32 * MIB), preset=1) * 99,
+        "500 to 1",
+    ),
+    "a bzip2 bomb": (
+        lambda: bz2.compress(b"PK\3\4") + bz2.compress(bytes(32 * MIB)) * 99,
+        "500 to 1",
+    ),
+    "tensors of several files": (tensors_in_several_files, "500000 tensors"),
     "a zip bomb": (lambda: zip_bomb(1, 9 * 2**30), "8 GiB"),
     "a zip bomb of many": (lambda: zip_bomb(100, 2**30), "64 GiB"),
     "a zip directory": (lambda: zipped({f"{i:0200}": b"" for i in range(140_000)}, 0), "32 MiB"),

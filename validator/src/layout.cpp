@@ -18,8 +18,9 @@ std::string_view to_string(Layout::Kind kind) {
 }
 
 std::string_view to_string(LayoutCause cause) {
-  constexpr std::array<std::string_view, 6> names{"broadcast", "reversed",    "transposed",
-                                                  "stepped",   "padded rows", "overlapping"};
+  constexpr std::array<std::string_view, 7> names{"broadcast",    "reversed",    "transposed",
+                                                  "stepped",      "padded rows", "overlapping",
+                                                  "channels-last"};
   return names[static_cast<std::size_t>(cause)];
 }
 
@@ -193,7 +194,9 @@ bool is_dense(const View& view) {
   return view.is_contiguous() || !dense_fault(view, own_order(view), {});
 }
 
-std::optional<LayoutFault> find_layout_fault(const View& view, const Arrangement& layout) {
+namespace {
+
+std::optional<LayoutFault> first_layout_fault(const View& view, const Arrangement& layout) {
   if (layout.kind == Kind::strided || view.count() <= 1) return std::nullopt;
   if (layout.kind == Kind::contiguous && view.is_contiguous()) return std::nullopt;
   if (layout.kind == Kind::same_order) {
@@ -202,6 +205,17 @@ std::optional<LayoutFault> find_layout_fault(const View& view, const Arrangement
   }
   const auto fault = dense_fault(view, axis_order(view, layout), layout);
   return !fault && layout.kind == Kind::rows ? collapse_fault(view) : fault;
+}
+
+}  // namespace
+
+std::optional<LayoutFault> find_layout_fault(const View& view, const Arrangement& layout) {
+  std::optional<LayoutFault> fault = first_layout_fault(view, layout);
+  if (fault && fault->cause == LayoutCause::transposed && (view.rank() == 4 || view.rank() == 5) &&
+      !view.is_contiguous() && !first_layout_fault(view, Layout{Kind::channels_last})) {
+    fault->cause = LayoutCause::channels_last;
+  }
+  return fault;
 }
 
 std::optional<int> find_misaligned_pitch(const View& view, const Arrangement& layout) {

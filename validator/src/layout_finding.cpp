@@ -36,6 +36,7 @@ std::string consequence(const View& view, LayoutCause cause, bool dense) {
     case LayoutCause::reversed:
       return "forwards from its far end";
     case LayoutCause::transposed:
+    case LayoutCause::channels_last:
       return "the elements in the wrong order";
     case LayoutCause::stepped:
       return "the elements that the step skips";
@@ -62,6 +63,9 @@ std::string origin_text(const View& view, LayoutFault fault) {
           "Axes ", std::min(fault.axis, fault.other_axis), " and ",
           std::max(fault.axis, fault.other_axis),
           " are transposed, as t(), permute() or empty_like() of such a tensor leaves them");
+    case LayoutCause::channels_last:
+      return "It is channels-last, as memory_format=torch.channels_last or a permuted image leaves "
+             "it";
     case LayoutCause::stepped:
       return concat("Axis ", fault.axis, " is stepped, as [::", stride,
                     "] or one column of a matrix leaves it");

@@ -94,6 +94,7 @@ struct Dump {
   std::vector<DumpTensor> tensors{};
   std::vector<DumpStorage> storages{};  ///< In order of first use.
   bool torchscript = false;
+  bool skipped_data = false;  ///< It was saved under torch.serialization.skip_data.
   /// Its objects refer to one another so much that each is listed along one path only.
   bool has_more_paths = false;
   std::map<std::string, std::string> metadata{};  ///< Of a safetensors file.

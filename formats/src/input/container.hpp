@@ -12,12 +12,14 @@
 
 namespace strideguard::detail {
 
-/// Files by name: a zip archive, or a folder with its subfolders. Calls throw FormatError.
+/// Files by name: an archive, or a folder with its subfolders. Calls throw FormatError.
 class Container {
  public:
   struct Member {
     std::string name;  ///< A path, with slashes. That of a folder in an archive ends with one.
     std::uint64_t size = 0;
+    bool has_checksum = false;
+    std::string link{};  ///< If it is a link: the path that it leads to, from the container's top.
   };
 
   Container() = default;
@@ -32,7 +34,7 @@ class Container {
     return found == by_name_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Mapped where it lies, or else unpacked.
+  /// Mapped where it lies, or else unpacked. Its checksum is verified, if it has one.
   virtual Bytes read(std::size_t index, const Vet& vet) const = 0;
   /// At least its first `count` bytes, if it has as many.
   virtual Bytes read_start(std::size_t index, std::size_t /*count*/) const {
@@ -51,7 +53,15 @@ class Container {
   std::map<std::string_view, std::size_t> by_name_;
 };
 
+/// The path that a symbolic link with this name leads to.
+inline std::string link_target(const std::filesystem::path& name, const std::filesystem::path& to) {
+  return (name.parent_path() / to).lexically_normal();
+}
+
 std::shared_ptr<const Container> open_zip(const Bytes& contents);
+
+/// A tar or a 7-Zip archive.
+std::shared_ptr<const Container> open_tar_or_7z(const Bytes& contents);
 
 /// The archives that were written one after another into a file, which is usually one.
 std::vector<Bytes> split_zips(const Bytes& contents);

@@ -15,6 +15,19 @@ Descriptor::Descriptor(int number, std::string_view action) : number_(number) {
 
 Descriptor::~Descriptor() { close(number_); }
 
+void Descriptor::resize(std::size_t size) const {
+  if (ftruncate(number_, static_cast<off_t>(size)) != 0) fail_from_errno("set a file's size");
+}
+
+Descriptor temporary_file() {
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / "strideguard-XXXXXX";
+  if (error) fail("cannot ", writing_temporary, ": ", error.message());
+  const int number = mkostemp(name.data(), O_CLOEXEC);
+  if (number >= 0) unlink(name.c_str());
+  return {number, writing_temporary};
+}
+
 Bytes Descriptor::map(std::size_t size) const {
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, number_, 0);
   if (address == MAP_FAILED) fail_from_errno("map it");

@@ -46,6 +46,8 @@ class Folder : public Container {
                                (!name.starts_with('.') || name == ".data");
       if (is_searched && !list(path, found)) continue;
       found.push_back({path, entry->is_regular_file(ignored) ? entry->file_size(ignored) : 0});
+      if (entry->is_symlink(ignored))
+        found.back().link = link_target(path, fs::read_symlink(*entry, ignored));
     }
     return error;
   }

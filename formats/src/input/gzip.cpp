@@ -1,19 +1,16 @@
+// gzip goes through zlib, since libarchive does not verify a gzip file's checksum.
+
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
 #include <new>
-#include <utility>
 
-#include "input/gzip_size.hpp"
 #include "input/stream.hpp"
 #include "readers.hpp"
 
 namespace strideguard::detail {
 namespace {
-
-/// Once this much is unpacked, it is worth counting ahead.
-constexpr std::size_t sample_bytes = 64 * limits::mib;
 
 class Inflater {
  public:
@@ -28,20 +25,11 @@ class Inflater {
   std::size_t read(std::span<char> space) {
     std::size_t count = 0;
     while (count == 0 && !ended_) count = step(space);
-    const bool was_short = unpacked_bytes_ < sample_bytes;
-    unpacked_bytes_ += count;
-    if (was_short && unpacked_bytes_ >= sample_bytes && is_too_long())
-      fail_as_too_long("unpacks to");
+    bomb_check_.add(count, packed_.size() - rest_.size());
     return count;
   }
 
  private:
-  bool is_too_long() const {
-    constexpr std::size_t best_ratio = 1032;
-    return packed_.size() > limits::stream_bytes / best_ratio &&
-           min_gzip_size(packed_, limits::stream_bytes) > limits::stream_bytes;
-  }
-
   std::size_t step(std::span<char> space) {
     const std::size_t given = std::min(rest_.size(), limits::gib);
     state_.next_in = reinterpret_cast<const Bytef*>(rest_.data());
@@ -64,7 +52,7 @@ class Inflater {
 
   z_stream state_{};
   std::string_view packed_;
-  std::size_t unpacked_bytes_ = 0;
+  BombCheck bomb_check_;
   std::string_view rest_;
   bool ended_ = false;
 };
@@ -73,15 +61,7 @@ class Inflater {
 
 Bytes gunzip(const Bytes& packed, const Vet& vet) {
   Inflater inflater(packed.view);
-  bool is_vetted = !vet;
-  const auto next = [&](std::span<char> space) {
-    const std::size_t count = inflater.read(space);
-    // At once, since damage further on is no matter in what is no dump.
-    constexpr std::size_t telling_bytes = 16;
-    if (!std::exchange(is_vetted, true) && count >= telling_bytes) vet({space.data(), count});
-    return count;
-  };
-  return drain(next, vet);
+  return drain([&](std::span<char> space) { return inflater.read(space); }, vet);
 }
 
 }  // namespace strideguard::detail

@@ -1,10 +1,5 @@
 #include "input/stream.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdlib>
 #include <cstring>
 
 #include "input/file.hpp"
@@ -13,17 +8,11 @@
 namespace strideguard::detail {
 namespace {
 
-constexpr std::size_t first_look = 8192;
+/// It is short, since damage further on is no matter in what is no dump.
+constexpr std::size_t first_look = 1024;
 constexpr std::size_t block_bytes = limits::mib / 4;
-/// Just past the longest header, so that the second look sees any whole.
+/// Just past the longest header, so that the last look sees any whole.
 constexpr std::size_t in_memory_bytes = limits::json_bytes + limits::mib;
-
-Descriptor temporary_file() {
-  const char* folder = std::getenv("TMPDIR");
-  const int number = open(folder != nullptr && *folder != '\0' ? folder : "/tmp",
-                          O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  return {number >= 0 ? number : memfd_create("strideguard", MFD_CLOEXEC), "make a temporary file"};
-}
 
 bool is_all_zero(std::string_view block) {
   return block.front() == '\0' &&
@@ -31,19 +20,18 @@ bool is_all_zero(std::string_view block) {
 }
 
 Bytes drain_to_file(std::string start, const Stream& stream) {
-  constexpr std::string_view action = "write it to a temporary file, whose folder TMPDIR chooses";
   const Descriptor file = temporary_file();
-  file.write_at(0, start, action);
+  file.write_at(0, start, writing_temporary);
   std::size_t size = start.size();
   std::string(block_bytes, '\0').swap(start);
   while (const std::size_t count = fill(stream, start)) {
     if (size + count > limits::stream_bytes) fail_as_too_long("has");
     // Zeros are left as holes.
     const std::string_view block(start.data(), count);
-    if (!is_all_zero(block)) file.write_at(size, block, action);
+    if (!is_all_zero(block)) file.write_at(size, block, writing_temporary);
     size += count;
   }
-  if (ftruncate(file.number(), static_cast<off_t>(size)) != 0) fail_from_errno(action);
+  file.resize(size);
   return file.map(size);
 }
 
@@ -52,6 +40,20 @@ Bytes drain_to_file(std::string start, const Stream& stream) {
 void fail_as_too_long(std::string_view verb) {
   fail("it ", verb, " more than ", bytes_text(limits::stream_bytes),
        ", the limit for what is unpacked or piped; save it as a plain file first");
+}
+
+void require_no_bomb(std::uint64_t unpacked, std::uint64_t packed) {
+  if (unpacked <= limits::bomb_bytes || unpacked / limits::bomb_ratio <= packed) return;
+  fail("it unpacks to more than ", bytes_text(limits::bomb_bytes), " at over ", limits::bomb_ratio,
+       " to 1. If you trust it, unpack it first with its own tool, such as gunzip, unzip or tar "
+       "-xf");
+}
+
+void BombCheck::add(std::size_t count, std::uint64_t packed) {
+  unpacked_ += count;
+  if (unpacked_ - marks_.back().first >= 16 * limits::mib) marks_.emplace_back(unpacked_, packed);
+  while (marks_.size() > 1 && unpacked_ - marks_[1].first > limits::bomb_bytes) marks_.pop_front();
+  require_no_bomb(unpacked_ - marks_.front().first, packed - marks_.front().second);
 }
 
 std::size_t fill(const Stream& stream, std::span<char> space) {
@@ -67,7 +69,7 @@ std::size_t fill(const Stream& stream, std::span<char> space) {
 // The text grows as data comes, so that a size that is only claimed costs nothing.
 Bytes drain(const Stream& stream, const Vet& vet) {
   std::string text;
-  for (const std::size_t goal : {first_look, in_memory_bytes}) {
+  for (const std::size_t goal : {first_look, 8 * first_look, in_memory_bytes}) {
     while (text.size() < goal) {
       const std::size_t done = text.size();
       text.resize(std::min(done + block_bytes, goal));

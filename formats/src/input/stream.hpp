@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <functional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include <strideguard/dump.hpp>
 
@@ -23,7 +26,23 @@ Bytes drain(const Stream& stream, const Vet& vet);
 
 [[noreturn]] void fail_as_too_long(std::string_view verb);
 
+/// Fails once a stream has unpacked to a great size from very little.
+void require_no_bomb(std::uint64_t unpacked, std::uint64_t packed);
+
+/// The same for each stretch of a stream, so that noise at its start does not put off the refusal.
+class BombCheck {
+ public:
+  /// The stream has given `count` more bytes, and has used `packed` in all.
+  void add(std::size_t count, std::uint64_t packed);
+
+ private:
+  std::uint64_t unpacked_ = 0;
+  std::deque<std::pair<std::uint64_t, std::uint64_t>> marks_{{0, 0}};  ///< Of both totals.
+};
+
 /// What a gzip file holds, through all of its members.
 Bytes gunzip(const Bytes& packed, const Vet& vet);
+/// The same for xz, Zstandard and bzip2.
+Bytes decompress(const Bytes& packed, const Vet& vet);
 
 }  // namespace strideguard::detail

@@ -1,6 +1,9 @@
+#include <libdeflate.h>
 #include <zip.h>
+#include <zlib.h>
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 #include <utility>
 
@@ -63,6 +66,18 @@ struct Source {
   zip_error_t error{};
 };
 
+/// The halves of a large member are taken side by side, so that the checksum keeps up with a scan.
+std::uint32_t checksum_of(std::string_view data) {
+  const auto of = [](std::string_view part) {
+    return libdeflate_crc32(0, part.data(), part.size());
+  };
+  if (data.size() < 4 * limits::mib) return of(data);
+  const std::string_view back = data.substr(data.size() / 2);
+  std::future<std::uint32_t> of_back = std::async(of, back);
+  const std::uint32_t of_front = of(data.substr(0, data.size() / 2));
+  return static_cast<std::uint32_t>(crc32_combine(of_front, of_back.get(), std::ssize(back)));
+}
+
 class ZipArchive : public Container {
  public:
   explicit ZipArchive(Bytes contents) : source_{std::move(contents)} {
@@ -85,6 +100,7 @@ class ZipArchive : public Container {
     if (member.size > limits::stream_bytes) {
       fail_as_too_long(concat("has the member ", excerpt(member.name), ", which unpacks to"));
     }
+    require_no_bomb(member.size, member.comp_size);
     return drain(unpacker(member, file), vet);
   }
 
@@ -118,9 +134,11 @@ class ZipArchive : public Container {
         fail("the zip archive is truncated or damaged: its members claim more bytes than it has");
       }
       unclaimed -= member.comp_size;
-      listed[index] = {member.name, member.size};
+      // torch.save can be told to leave the checksum 0.
+      listed[index] = {member.name, member.size, member.crc != 0};
       std::ranges::replace(listed[index].name, '\\', '/');  // As Windows PowerShell writes them.
     }
+    is_verified_.resize(listed.size());
     set_members(std::move(listed));
   }
 
@@ -140,7 +158,6 @@ class ZipArchive : public Container {
     return file;
   }
 
-  /// The checksum is passed over: torch.save can be told to leave it 0.
   Bytes in_place(const zip_stat_t& member, const File& file) const {
     char first = 0;
     const bool found = zip_fread(file.get(), &first, 1) == 1 && source_.last_read.size() == 1;
@@ -149,11 +166,18 @@ class ZipArchive : public Container {
     if (data.size() != member.size || member.comp_size != member.size) {
       fail("zip member ", excerpt(member.name), " is truncated or damaged");
     }
+    if (members()[member.index].has_checksum && !is_verified_[member.index]) {
+      if (checksum_of(data) != member.crc) {
+        fail("zip member ", excerpt(member.name), " is damaged: its checksum is wrong");
+      }
+      is_verified_[member.index] = true;
+    }
     return {data, source_.contents.owner};
   }
 
   static Stream unpacker(const zip_stat_t& member, const File& file) {
     return [&member, &file, left = member.size](std::span<char> space) mutable -> std::size_t {
+      if (left == 0 && member.crc == 0) return 0;  // One more read would verify the checksum.
       const zip_int64_t count = zip_fread(file.get(), space.data(), space.size());
       if (count < 0 || std::cmp_greater(count, left) || (count == 0 && left > 0)) {
         fail("zip member ", excerpt(member.name),
@@ -166,6 +190,7 @@ class ZipArchive : public Container {
 
   mutable Source source_;
   std::unique_ptr<zip_t, void (*)(zip_t*)> zip_{nullptr, zip_discard};
+  mutable std::vector<bool> is_verified_;
   mutable std::mutex mutex_;
 };
 

@@ -45,12 +45,6 @@ std::string key_text(const Node& key, std::size_t place, bool in_tuple = false) 
   return concat("(", text, key.items.size() == 1 ? ",)" : ")");
 }
 
-/// TorchScript wraps some containers in a call that only tags their type.
-bool is_type_tag(const Node& call) {
-  return call.callable->kind == Kind::global &&
-         call.callable->callable->text == "torch.jit._pickle";
-}
-
 /// For each node, whether a tensor can be reached from it. The rest of a checkpoint may be as deep
 /// and as tangled as it likes.
 std::vector<bool> find_leads(const Pickle& pickle) {
@@ -286,6 +280,12 @@ void collect(const Pickle& pickle, const Bytes& program, const StorageSource& st
 
 void collect_tensors(const Pickle& pickle, const Bytes& program, const StorageSource& storages,
                      std::string_view prefix, Dump& dump) {
+  // They are counted before any is built. A parameter is a wrapper, and so does not count.
+  require_room_for(dump.tensors.size() +
+                   std::ranges::count_if(pickle.nodes(), [](const Node& node) {
+                     return TensorReader::may_be_tensor(node) &&
+                            node.callable->text.starts_with("_rebuild_tensor");
+                   }));
   const std::size_t storages_before = dump.storages.size();
   try {
     collect(pickle, program, storages, prefix, dump, /*once=*/false);

@@ -23,6 +23,15 @@ inline bool has_pairs_as_argument(const PickleNode& call) {
   return call.calls("collections", "OrderedDict") && !call.arguments->items.empty();
 }
 
+/// Whether a call only gives a type to the container that is its first argument. TorchScript tags
+/// its lists so, and results such as that of x.max(dim=1) are made so from a tuple.
+inline bool is_type_tag(const PickleNode& call) {
+  if (call.callable->kind != PickleNode::Kind::global || call.arguments->items.empty())
+    return false;
+  const std::string_view module = call.callable->callable->text;
+  return module == "torch.jit._pickle" || module == "torch.return_types";
+}
+
 /// Whether a call that rebuilds a tensor also gives it a subclass or attributes.
 inline bool restores_attributes(const PickleNode& call) {
   const std::string_view function = call.callable->text;

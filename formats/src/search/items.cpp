@@ -63,9 +63,27 @@ std::optional<std::size_t> find_owner(const TorchFolders& folders, std::string_v
   return std::nullopt;
 }
 
+/// A Hugging Face cache keeps each file in blobs/ under its hash, and links to it from each
+/// snapshot. This marks all but the first link to each.
+std::vector<bool> find_cached_twice(const Container& container) {
+  std::vector<bool> is_repeat(container.members().size());
+  for (std::size_t i = 0; i < is_repeat.size(); ++i) {
+    const std::filesystem::path link = container.members()[i].link;
+    const std::optional<std::size_t> blob = container.find(link.native());
+    if (link.parent_path().filename() != "blobs" || !blob) continue;
+    is_repeat[i] = is_repeat[*blob];
+    is_repeat[*blob] = true;
+  }
+  return is_repeat;
+}
+
+bool is_index(std::string_view name) {
+  return name.ends_with(".index.json") || name.ends_with(".metadata");
+}
+
 }  // namespace
 
-Items::Items(const Container& container) : passed_over_(container.members().size()) {
+Items::Items(const Container& container) : passed_over_(find_cached_twice(container)) {
   const std::vector<Container::Member>& members = container.members();
   const TorchFolders folders = find_torch_folders(container);
   for (std::size_t i = 0; i < members.size(); ++i) {
@@ -78,8 +96,8 @@ Items::Items(const Container& container) : passed_over_(container.members().size
     const std::string& name = members[items_.front().index].name;
     only_torch_folder_ = name.substr(0, name.size() - pickle_name.size());
   }
-  std::ranges::stable_partition(
-      items_, [&](Item item) { return members[item.index].name.ends_with(".index.json"); });
+  std::ranges::stable_partition(items_,
+                                [&](Item item) { return is_index(members[item.index].name); });
 }
 
 std::optional<Items::Item> Items::next() {

@@ -6,6 +6,8 @@
 #include "input/file.hpp"
 #include "json.hpp"
 #include "readers.hpp"
+#include "search/census.hpp"
+#include "search/distributed_checkpoint.hpp"
 #include "search/items.hpp"
 #include "search/place.hpp"
 #include "search/shard_index.hpp"
@@ -45,8 +47,7 @@ void vet_dump(std::string_view start) try {
     fail<NotADump>("it is a JSON list or a log, and not a layout file");
   }
   if (signature == Signature::json) return require_json_size(start);
-  if (signature != Signature::zip && signature != Signature::gzip)
-    read_plain(signature, {start, {}});
+  if (!is_wrapping(signature)) read_plain(signature, {start, {}});
 } catch (const Truncated& rest_to_come) {
   if (rest_to_come.needed > limits::stream_bytes) fail_as_too_long("has");
 }
@@ -66,10 +67,11 @@ bool leads_to(std::string_view outer, std::string_view inner) {
   return inner.starts_with(outer) && (inner.size() == outer.size() || inner[outer.size()] == '/');
 }
 
-std::shared_ptr<const Container> open_archive(const Place& place, const Bytes& contents) {
-  std::shared_ptr<const Container> archive = open_zip(contents);
+std::shared_ptr<const Container> open_archive(const Place& place, const Bytes& contents,
+                                              bool is_zip = true) {
+  std::shared_ptr<const Container> archive = is_zip ? open_zip(contents) : open_tar_or_7z(contents);
   const std::vector<Container::Member>& members = archive->members();
-  if (members.empty()) fail<NotADump>("the zip archive is empty");
+  if (members.empty()) fail<NotADump>("the archive is empty");
   place.allowance->spend_members(members.size());
   place.allowance->grant_bytes(contents.view.size());
   for (const Container::Member& member : members) place.allowance->spend_bytes(member.size);
@@ -186,9 +188,15 @@ class Search {
     const Signature signature = find_signature(contents.view);
     if (signature == Signature::zip) return look_in_zip(place.unwrapped(), contents);
     if (signature == Signature::json) return look_at_json(place, contents.view, neighbours);
-    if (signature != Signature::gzip) return report(place, read_plain(signature, contents));
+    if (signature == Signature::pickle && is_checkpoint_metadata(contents.view)) {
+      if (neighbours == nullptr) fail("it is a distributed checkpoint's metadata; name its folder");
+      return report(place, read_distributed_checkpoint(contents, neighbours->read));
+    }
+    if (!is_wrapping(signature)) return report(place, read_plain(signature, contents));
     const Place inner = place.unwrapped();
-    const Bytes unpacked = gunzip(contents, vet_dump);
+    if (signature == Signature::tar_or_7z)
+      return look_in(inner, open_archive(inner, contents, false));
+    const Bytes unpacked = (signature == Signature::gzip ? gunzip : decompress)(contents, vet_dump);
     place.allowance->spend_bytes(unpacked.view.size());
     look_at(inner, unpacked, neighbours);
   }
@@ -231,6 +239,14 @@ class Search {
     if (row.size() > 1) return report(place, read_torch_row(place, row));
     const Members archive = open_archive(place, contents);
     const std::vector<Container::Member>& members = archive->members();
+    const auto is_packaged = [](const auto& member) {
+      return member.name.ends_with("/.data/extern_modules");
+    };
+    if (std::ranges::any_of(members, is_packaged)) {
+      fail<NotADump>(
+          "it is a torch.package archive, which is not read; load it with PackageImporter, "
+          "and torch.save its state_dict()");
+    }
     const auto is_array = [](const auto& member) { return member.name.ends_with(".npy"); };
     if (wanted_member_.empty() && std::ranges::all_of(members, is_array)) {
       try {
@@ -246,6 +262,9 @@ class Search {
     if (const std::optional<std::string> folder = items->only_torch_folder()) {
       return report(place, read_torch_folder(container, *folder));
     }
+    // Only the outermost archive is counted, since the count looks into the others.
+    const bool is_outermost = place.wrappings > 0 && place.member.empty();
+    if (is_outermost && wanted_member_.empty()) require_few_tensors(*container);
     look_at_next(place, container, items);
   }
 

@@ -8,9 +8,7 @@
 #include "readers.hpp"
 
 namespace strideguard::detail {
-namespace {
 
-/// A stranger's index must not point at other files of this machine.
 std::string path_inside(const std::string& shard) {
   const std::filesystem::path path =
       std::filesystem::path(shard.substr(0, limits::name_bytes)).lexically_normal();
@@ -20,8 +18,6 @@ std::string path_inside(const std::string& shard) {
   }
   return path.string();
 }
-
-}  // namespace
 
 ShardIndex read_shard_index(std::string_view text) {
   const Json root = parse_json(text);

@@ -14,6 +14,10 @@ namespace strideguard::detail {
 /// For each shard, by its path from the index's folder: the tensors that it should hold.
 using ShardIndex = std::map<std::string, std::vector<std::string>>;
 
+/// A shard's path in its normal form. It fails unless that stays inside the index's folder, since a
+/// stranger's index must not point at other files of this machine.
+std::string path_inside(const std::string& shard);
+
 /// From UTF-8. Throws FormatError.
 ShardIndex read_shard_index(std::string_view text);
 

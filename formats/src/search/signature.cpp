@@ -16,6 +16,10 @@ constexpr auto ours = std::to_array<std::pair<std::string_view, Signature>>({
     {"PK\3\4", Signature::zip},
     {"PK\5\6", Signature::zip},
     {"\x1F\x8B", Signature::gzip},
+    {"\xFD\x37zXZ", Signature::compressed},
+    {"\x28\xB5\x2F\xFD", Signature::compressed},
+    {"\x50\x2A\x4D\x18", Signature::compressed},  // pzstd starts with a frame that is skipped.
+    {"7z\xBC\xAF", Signature::tar_or_7z},
     {npy_signature, Signature::npy},
     {"\x80\2", Signature::pickle},
     {"\x80\3", Signature::pickle},
@@ -24,21 +28,15 @@ constexpr auto ours = std::to_array<std::pair<std::string_view, Signature>>({
 });
 
 struct Foreign {
-  std::size_t at;
   std::string_view signature;
   std::string_view what;
 };
 
 /// Named, since their owners often take them for dumps.
 constexpr auto foreign = std::to_array<Foreign>({
-    {257, "ustar", "a tar archive; unpack it, and name the folder"},
-    {0, "\xFD\x37zXZ", "compressed with xz; unpack it first"},
-    {0, "\x28\xB5\x2F\xFD", "compressed with Zstandard; unpack it first"},
-    {4, "1AY&SY", "compressed with bzip2; unpack it first"},
-    {0, "7z\xBC\xAF", "a 7-Zip archive; unpack it, and name the folder"},
-    {0, "Rar!\x1A", "a RAR archive; unpack it, and name the folder"},
-    {0, "\x89HDF", "an HDF5 file, which is not read"},
-    {0, "GGUF", "a GGUF model, which is not read"},
+    {"Rar!\x1A", "a RAR archive; unpack it, and name the folder"},
+    {"\x89HDF", "an HDF5 file, which is not read"},
+    {"GGUF", "a GGUF model, which is not read"},
 });
 
 std::string_view from(std::string_view text, std::size_t position) {
@@ -50,6 +48,14 @@ bool looks_like_safetensors(std::string_view contents) {
   const std::string_view header = from(contents, 8).substr(0, 64);
   const bool is_small = from(contents, 4).starts_with("\0\0\0\0"sv);
   return is_small && from(header, header.find_first_not_of(white_space)).starts_with('{');
+}
+
+/// A tar starts with a member's name, which may be anything. Its header has an octal checksum, and
+/// then a signature.
+bool looks_like_tar(std::string_view contents) {
+  return from(contents, 257).starts_with("ustar") &&
+         contents.substr(148, 8).find_first_not_of("01234567 \0"sv) == std::string_view::npos &&
+         contents.substr(148, 8).find_first_of("01234567") != std::string_view::npos;
 }
 
 /// It could be the length that a safetensors file starts with.
@@ -71,7 +77,8 @@ std::optional<std::string_view> failed_download(std::string_view text) {
 }
 
 Signature find_signature(std::string_view contents) {
-  // First, since its length can be any other format's first bytes.
+  if (looks_like_tar(contents)) return Signature::tar_or_7z;
+  // Early, since its length can be any other format's first bytes.
   if (looks_like_safetensors(contents)) return Signature::safetensors;
   for (const auto& [start, signature] : ours) {
     if (contents.starts_with(start)) return signature;
@@ -79,8 +86,10 @@ Signature find_signature(std::string_view contents) {
       fail<Truncated>("the file is truncated: it ends inside its signature");
     }
   }
-  for (const auto& [at, signature, what] : foreign) {
-    if (from(contents, at).starts_with(signature)) fail<NotADump>("it is ", what);
+  if (contents.starts_with("BZh") && from(contents, 4).starts_with("1AY&SY"))
+    return Signature::compressed;
+  for (const auto& [signature, what] : foreign) {
+    if (contents.starts_with(signature)) fail<NotADump>("it is ", what);
   }
   if (contents.size() <= 8 && contents.find('\0') != std::string_view::npos) fail_as_stub(contents);
 

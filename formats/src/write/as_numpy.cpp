@@ -104,7 +104,9 @@ void write_as_npz(ContiguousCopy& copy) {
   for (const std::size_t i : copy.chosen) {
     const DumpTensor& tensor = copy.dump.tensors[i];
     if (auto pieces = npy_file(copy, tensor)) {
-      entries.push_back({keys.for_name(flat_name(tensor), "arr_0") + ".npy", std::move(*pieces)});
+      // A name must not become a path for a program that unzips the file.
+      entries.push_back(
+          {keys.for_name(flat_name(tensor), "arr_0", "/\\:") + ".npy", std::move(*pieces)});
     }
   }
   if (entries.empty()) copy.fail_as_empty();

@@ -43,12 +43,7 @@ Draft::Draft(const fs::path& target, std::uint64_t bytes) : target_(resolve(targ
   const auto now = fs::file_time_type::clock::now().time_since_epoch().count();
   name_ = folder / concat(".strideguard-", getpid(), "-", drafts++, "-", now % 1'000'000'000);
 
-  constexpr int flags = O_WRONLY | O_CLOEXEC;
-  const bool can_link = access("/proc/self/fd", X_OK) == 0;
-  const int nameless = can_link ? open(folder.c_str(), flags | O_TMPFILE, 0666) : -1;
-  is_nameless_ = nameless >= 0;
-  file_.emplace(is_nameless_ ? nameless : open(name_.c_str(), flags | O_CREAT | O_EXCL, 0666),
-                writing);
+  file_.emplace(open(name_.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666), writing);
   struct stat earlier{};
   if (stat(target_.c_str(), &earlier) == 0) fchmod(file_->number(), earlier.st_mode & 0777);
 }
@@ -60,11 +55,7 @@ void Draft::write_at(std::size_t position, std::string_view bytes) const {
 }
 
 void Draft::publish() const {
-  const std::string self = concat("/proc/self/fd/", file_->number());
-  if (fsync(file_->number()) != 0 ||
-      (is_nameless_ &&
-       linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) != 0) ||
-      rename(name_.c_str(), target_.c_str()) != 0) {
+  if (fsync(file_->number()) != 0 || rename(name_.c_str(), target_.c_str()) != 0) {
     fail_from_errno(writing);
   }
 }

@@ -9,8 +9,7 @@
 
 namespace strideguard::detail {
 
-/// A file that takes the target's place once it is whole. Until then it has no name, where the file
-/// system allows that, so that not even a process that is killed leaves it behind.
+/// A hidden file that takes the target's place once it is whole, and is removed otherwise.
 class Draft {
  public:
   /// Throws FormatError, also if the disk lacks room for `bytes`.
@@ -25,7 +24,6 @@ class Draft {
  private:
   std::filesystem::path target_;
   std::filesystem::path name_;  ///< Beside the target.
-  bool is_nameless_ = false;
   std::optional<Descriptor> file_;
 };
 

@@ -48,13 +48,18 @@ class Keys {
 
   void reserve(std::string key) { used_[std::move(key)] = 1; }
 
-  std::string for_name(std::string_view name, std::string_view if_empty) {
+  /// The key has none of the `forbidden` characters.
+  std::string for_name(std::string_view name, std::string_view if_empty,
+                       std::string_view forbidden = "") {
     std::string wanted = valid_utf8(name.empty() ? if_empty : name);
-    std::ranges::replace(wanted, '\0', '_');
+    const auto is_bad = [&](char c) {
+      return c == '\0' || forbidden.find(c) != std::string_view::npos;
+    };
+    std::ranges::replace_if(wanted, is_bad, '_');
     std::string key = wanted;
     while (!used_.emplace(key, 1).second) key = concat(wanted, "#", ++used_[wanted]);
     if (!name.empty() && key != name)
-      losses_.add("Renamed, as its name was already taken or was not valid text", key);
+      losses_.add("Renamed, as its name was already taken or was not valid there", key);
     return key;
   }
 

@@ -228,6 +228,7 @@ class Copier {
     if (has_keys) return write_dict(call, dicts);
     if (!call.items.empty()) return write_list(call, true);
     if (call.state != nullptr) return copy(*call.state);
+    if (is_type_tag(call)) return copy(call.arguments->at(0));
     write_arguments(call);
   }
 

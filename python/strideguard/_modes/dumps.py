@@ -1,6 +1,5 @@
 """Saves a launch that --verify has named, for stride-audit."""
 
-import importlib
 import itertools
 import os
 import re
@@ -8,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .._arrays.dump import write_views
 from .._arrays.libraries import library_of
 from .._errors import Error
 from .._watch import state
@@ -43,8 +43,7 @@ def save(launch: Launch, before: dict[str, Any]) -> dict[str, str]:
                 del options["block"]
         elif launch.library and launch.is_seen_whole:
             options["file"] = launch.library
-        writer = importlib.import_module("strideguard._dump_writer")
-        writer.write_launch(os.fsencode(path), views, options, memory.bytes_of)
+        write_views(path, views, options, memory.bytes_of)
     except (ImportError, OSError, Error) as error:
         print(f"strideguard: a launch cannot be dumped: {error}", file=sys.stderr)
         return {}

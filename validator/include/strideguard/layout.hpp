@@ -38,6 +38,7 @@ enum class LayoutCause : std::uint8_t {
   stepped,
   padded_rows,
   overlapping,
+  channels_last,  ///< A transpose that is PyTorch's memory format of that name.
 };
 
 std::string_view to_string(LayoutCause cause);

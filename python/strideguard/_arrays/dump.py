@@ -1,0 +1,59 @@
+"""Saves arrays as they lie in memory, for stride-audit."""
+
+import ctypes
+import importlib
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .. import _core
+from .._core import HOST, View
+from .._errors import InvalidArgument
+from .libraries import find_library, library_of
+from .operands import untraced
+
+
+def write_views(
+    path: str | os.PathLike[str],
+    views: Sequence[tuple[str, View]],
+    launch: Mapping[str, str],
+    fetch: Callable[[View], bytes],
+) -> list[str]:
+    """It returns what the file could not take. `fetch` gives the bytes of a view on a GPU."""
+    writer = importlib.import_module("strideguard._dump_writer")
+    return list(writer.write_views(os.fsencode(path), views, launch, fetch))
+
+
+def dump(path: str | os.PathLike[str], /, **tensors: Any) -> None:
+    """Saves arrays with their strides and their sharing, from any device and array library.
+
+    `.clone()`, `.cpu()` and `.double()` can each make a tensor dense, and so erase the layout that
+    you want to see. stride-audit and torch.load both read the file. A None is left out.
+    """
+    arrays = {name: each for name, each in tensors.items() if each is not None}
+    for name, each in arrays.items():
+        if find_library(each) is None:
+            raise TypeError(f"{name} is a {type(each).__name__}, and must be an array")
+    if not arrays:
+        raise InvalidArgument("there is nothing to dump; name each array, as in dump(path, x=x)")
+    views = [(name, untraced(library_of(each)).view(each)) for name, each in arrays.items()]
+    # The arrays may still be in the making, on the current stream of their own library.
+    libraries = {}
+    for (_, view), each in zip(views, arrays.values(), strict=True):
+        if view.device != HOST:
+            library = libraries[view.device] = library_of(each)
+            with library.on(view.device):
+                _core.synchronize(library.stream(view.device))
+
+    def fetch(source: View) -> bytes:
+        library, host = libraries[source.device], bytearray(source.shape[0])
+        address = ctypes.addressof(ctypes.c_char.from_buffer(host))
+        with library.on(source.device):
+            stream = library.stream(source.device)
+            _core.copy(View(address, "uint8", source.shape, [1], HOST), source, stream)
+            _core.synchronize(stream)
+        return bytes(host)
+
+    for loss in write_views(path, views, {}, fetch):
+        warnings.warn(loss, stacklevel=2)
