@@ -157,8 +157,20 @@ X = torch.randn(32, 32, generator=torch.Generator().manual_seed(1))
         (X[:, :16], X.view(64, 16)[:32], "B is A read flat, as if it were contiguous"),
         (X, X.bfloat16().float(), "B is A rounded to bfloat16"),
         (X.half(), X, "A is B rounded to float16"),
-        (X, X.where(X < X.max(), torch.nan), "B has 1 NaN or infinite values that A lacks"),
+        (X, X.where(X.lt(X.max()), torch.nan), "B has 1 NaN or infinite values that A lacks"),
         (X, X + torch.eye(32), None),
+        (X * 1e-9, X * 0, "B is all zeros"),
+        (torch.ones(32, 32), 1 + X * 1e-3, None),
+        (torch.zeros(32, 32), X * 1e-6, None),
+        (torch.tensor(1024), torch.tensor(1025), None),
+        (torch.tensor(2.31), torch.tensor(2.5), None),
+        (torch.tensor(2.31), torch.tensor(2.31).half(), "B is A rounded to float16"),
+        (X[:1].expand(32, 32), X * torch.eye(32)[:, :1], None),
+        (
+            torch.tensor([0.1, 1e5]),
+            torch.tensor([0.1, 1e5]).half(),
+            "B is A rounded to float16, and B has 1 NaN or infinite values that A lacks",
+        ),
         (X, X.to("meta"), "B has no values"),
     ],
 )
@@ -168,7 +180,7 @@ def test_the_usual_causes_are_named(diff, a, b, cause):
 
 
 def test_no_tolerance_excuses_a_nan_and_integers_are_exact(diff):
-    assert diff(X, X.where(X < X.max(), torch.inf), "--tolerance", "1e9").status == 1
+    assert diff(X, X.where(X.lt(X.max()), torch.inf), "--tolerance", "1e9").status == 1
     large = torch.tensor([2**62, 5])
     (found,) = report(diff(large, large + torch.tensor([1, 0]), "--json"))["tensors"]
     assert (found["largest"], found["ulps"], found["worst"]["b"]) == (1, None, 2**62 + 1)
@@ -204,6 +216,22 @@ def test_a_module_meets_its_state_dict_and_folders_meet_by_file(diff, tmp_path):
         torch.save({"loss": X * factor}, tmp_path / side / "step2.pt")
     found = statuses(diff(tmp_path / "one", tmp_path / "two", "--json"))
     assert found == {"step1": "same", "step2.loss": "different"}
+
+
+def test_steps_go_in_the_order_of_their_numbers_and_a_run_may_end_early(diff, tmp_path):
+    for side, steps, wrong_from in (("good", 12, 13), ("bad", 12, 3), ("short", 1, 13)):
+        (tmp_path / side).mkdir()
+        for step in range(1, steps + 1):
+            torch.save({"h": X + (step >= wrong_from)}, tmp_path / side / f"step{step}.pt")
+    found = report(diff(tmp_path / "good", tmp_path / "bad", "--json"))
+    assert (found["first"], found["jump"]) == ("step3.h", "step3.h")
+    found = statuses(diff(tmp_path / "good", tmp_path / "short", "--json"))
+    assert found == {f"step{i}.h": "same" if i == 1 else "only in A" for i in range(1, 13)}
+
+
+def test_a_tensor_of_zeros_does_not_take_the_jump(diff):
+    result = diff({"bias": X * 0, "out": X}, {"bias": X * 1e-12, "out": X * 2}, "--json")
+    assert (report(result)["first"], report(result)["jump"]) == ("bias", "out")
 
 
 def test_what_cannot_be_compared_is_an_error(diff, tmp_path):

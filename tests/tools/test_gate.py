@@ -1,5 +1,6 @@
 """--fail-on and --allow, and the damage that always fails a run."""
 
+import bz2
 import zipfile
 
 import numpy as np
@@ -103,3 +104,31 @@ def test_a_name_never_becomes_a_path(run, saved, tmp_path):
         "_root.npy",
         "C__x.npy",
     ]
+
+
+def test_a_file_without_values_does_not_pass_a_check_of_values(run, tmp_path):
+    with torch.serialization.skip_data():
+        torch.save(torch.full([64], torch.nan), tmp_path / "x.pt")
+    assert run(tmp_path / "x.pt").status == 0
+    result = run(tmp_path / "x.pt", "--fail-on", "values")
+    assert result.status == 2
+    assert "holds no values" in result.errors
+
+
+def test_damage_that_hides_a_dumps_format_still_fails_its_folder(run, saved, tmp_path):
+    whole = saved(torch.ones(4)).read_bytes()
+    for harmless in ("._x.pt", "tokens.bin", "notes.txt"):
+        (tmp_path / harmless).write_bytes(b"Q" + whole[1:])
+    assert run(tmp_path).status == 0
+    (tmp_path / "y.pt").write_bytes(b"Q" + whole[1:])
+    assert run(tmp_path).status == 2
+    (tmp_path / "y.pt").unlink()
+
+    # bzip2 gives out a whole block before it tests the block's checksum.
+    random = np.random.default_rng(0)
+    packed = bz2.compress(npy(random.normal(size=50_000)))
+    for position in random.integers(0, len(packed) - 16, 15):
+        damaged = bytearray(packed)
+        damaged[position] ^= 4
+        (tmp_path / "y.npy.bz2").write_bytes(damaged)
+        assert run(tmp_path).status == 2

@@ -125,6 +125,11 @@ class Audit {
 
   void examine(AuditedFile& file) {
     const std::vector<std::size_t> explained = selection_.choose(file);
+    const auto is_held = [](const DumpStorage& storage) { return static_cast<bool>(storage.read); };
+    if (gate_.fails_on(Rule::values) && !file.chosen.empty() &&
+        std::ranges::none_of(file.dump.storages, is_held)) {
+      throw InvalidArgument("it holds no values, so --fail-on values cannot be checked");
+    }
     if (!options_.without_values) {
       ProgressBar bar;
       add_values(file, [&](std::int64_t done, std::int64_t total) { bar.update(done, total); });

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <cstring>
 #include <filesystem>
 #include <map>
 
@@ -33,20 +33,22 @@ class DiffSide {
   };
 
   explicit DiffSide(const std::string& path) : path_(path) {
-    std::vector<std::string> places;
     find_dumps(path, [&](FoundDump found) {
       const std::string place = concat(found.path, found.member.empty() ? "" : "/", found.member);
       if (found.skipped) return;
       if (!found.dump) throw FormatError(concat(place, ": ", found.problem));
-      dumps_.push_back(std::move(*found.dump));
-      places.push_back(place);
+      dumps_.emplace(place, std::move(*found.dump));
     });
-    const std::size_t common = common_folder_length(places);
-    for (std::size_t i = 0; i < dumps_.size(); ++i) {
-      const std::string prefix =
-          dumps_.size() == 1 ? "" : without_endings(places[i].substr(common));
-      for (const DumpTensor& tensor : dumps_[i].tensors)
-        entries.push_back({&dumps_[i], &tensor, prefix});
+  }
+
+  bool has_several_dumps() const { return dumps_.size() > 1; }
+
+  /// Fills `entries`, with or without the name of its file before that of each tensor.
+  void list_entries(bool with_file_names) {
+    const std::size_t common = common_folder_length();
+    for (const auto& [place, dump] : dumps_) {
+      const std::string prefix = with_file_names ? without_endings(place.substr(common)) : "";
+      for (const DumpTensor& tensor : dump.tensors) entries.push_back({&dump, &tensor, prefix});
     }
   }
 
@@ -66,9 +68,16 @@ class DiffSide {
   std::vector<Entry> entries;
 
  private:
-  static std::size_t common_folder_length(const std::vector<std::string>& places) {
-    std::string_view common = places.front();
-    for (const std::string& place : places) {
+  /// The order in which step2 comes before step10.
+  struct NaturalOrder {
+    bool operator()(const std::string& a, const std::string& b) const {
+      return strverscmp(a.c_str(), b.c_str()) < 0;
+    }
+  };
+
+  std::size_t common_folder_length() const {
+    std::string_view common = dumps_.begin()->first;
+    for (const auto& [place, dump] : dumps_) {
       common = common.substr(0, std::ranges::mismatch(common, place).in1 - common.begin());
     }
     return common.rfind('/') + 1;
@@ -80,7 +89,7 @@ class DiffSide {
   }
 
   std::string path_;
-  std::deque<Dump> dumps_;
+  std::multimap<std::string, Dump, NaturalOrder> dumps_;  ///< By their paths.
   const DumpStorage* last_storage_ = nullptr;
   Bytes last_bytes_;
 };
@@ -258,6 +267,8 @@ void find_first_and_jump(DiffReport& report) {
     if (!tensor.difference) continue;
     const Difference& difference = *tensor.difference;
     const bool has_specials = difference.new_specials + difference.lost_specials > 0;
+    // A tensor that is all zeros in A gives no scale to measure its difference by.
+    if (!has_specials && std::isinf(difference.relative)) continue;
     const double relative = has_specials ? HUGE_VAL : difference.relative;
     if (const double rise = relative / std::max(before, least); is_different && rise > steepest) {
       steepest = rise;
@@ -273,6 +284,9 @@ void find_first_and_jump(DiffReport& report) {
 DiffReport compare_dumps(const std::string& a, const std::string& b, double tolerance) {
   DiffSide first(a);
   DiffSide second(b);
+  const bool with_file_names = first.has_several_dumps() || second.has_several_dumps();
+  first.list_entries(with_file_names);
+  second.list_entries(with_file_names);
   DiffReport report{a, b, tolerance};
   Differ differ(first, second, tolerance);
   std::vector<bool> is_matched(second.entries.size());

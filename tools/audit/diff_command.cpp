@@ -34,7 +34,7 @@ int diff_command(std::span<char*> arguments) {
   app.footer(diff_footer);
   if (const std::optional<int> status = parse(app, arguments)) return *status;
   if (!std::isfinite(tolerance) || tolerance < 0) {
-    throw InvalidArgument("--tolerance takes a number that is not negative");
+    throw InvalidArgument("--tolerance takes a finite number that is not negative");
   }
   if (a == "-" && b == "-") throw InvalidArgument("only one of A and B can be standard input");
 

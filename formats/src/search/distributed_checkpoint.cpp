@@ -103,6 +103,18 @@ void add_assembled(Dump& dump, DumpTensor whole, std::vector<CheckpointChunk> ch
   add_tensor(dump, std::move(whole));
 }
 
+/// Makes a storage that turns out to be damaged say which file it is in.
+void name_in_errors(DumpStorage& storage, const std::string& file) {
+  if (!storage.read) return;
+  storage.read = [read = std::move(storage.read), file] {
+    try {
+      return read();
+    } catch (const FormatError& error) {
+      fail(file, ": ", error.what());
+    }
+  };
+}
+
 /// The .distcp files, each opened once.
 class ChunkFiles {
  public:
@@ -124,7 +136,9 @@ class ChunkFiles {
       const std::shared_ptr<const Container> archive = open_zip(chunk);
       const std::optional<std::string> folder = Items(*archive).only_torch_folder();
       if (!folder) fail("torch.save did not write one of its chunks");
-      return read_torch_folder(archive, *folder);
+      Dump saved = read_torch_folder(archive, *folder);
+      for (DumpStorage& storage : saved.storages) name_in_errors(storage, name);
+      return saved;
     } catch (const FormatError& error) {
       fail(name, ": ", error.what());
     }

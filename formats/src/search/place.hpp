@@ -64,9 +64,27 @@ struct Place {
 
   /// An empty file or a placeholder under such a name is a dump that went wrong.
   bool has_name_of_dump() const {
-    constexpr auto endings = std::to_array<std::string_view>(
-        {".pt", ".pth", ".ckpt", ".bin", ".npy", ".npz", ".safetensors"});
-    const std::filesystem::path name = member.empty() ? path : member;
+    return has_ending({".pt", ".pth", ".ckpt", ".bin", ".npy", ".npz", ".safetensors"});
+  }
+
+  /// Whether a file of this name is damaged if it cannot be read. Other programs use .bin and .ckpt
+  /// for formats of their own, and macOS puts a file called ._x.pt beside x.pt.
+  bool has_name_of_known_format() const {
+    return !file_name().native().starts_with("._") &&
+           has_ending({".pt", ".pth", ".npy", ".npz", ".safetensors", ".zip", ".7z", ".tar", ".tgz",
+                       ".txz", ".tbz2"});
+  }
+
+ private:
+  std::filesystem::path file_name() const {
+    return std::filesystem::path(member.empty() ? path : member).filename();
+  }
+
+  /// The ending of a compressed stream is looked past.
+  bool has_ending(std::initializer_list<std::string_view> endings) const {
+    constexpr auto streams = std::to_array<std::string_view>({".gz", ".xz", ".zst", ".bz2"});
+    std::filesystem::path name = file_name();
+    if (std::ranges::count(streams, name.extension().string()) > 0) name = name.stem();
     return std::ranges::count(endings, name.extension().string()) > 0;
   }
 };

@@ -176,7 +176,7 @@ class Search {
     } catch (const FailedDownload& error) {
       problem(error.what(), !place.has_name_of_dump());
     } catch (const NotADump& error) {
-      problem(error.what(), true);
+      problem(error.what(), !place.has_name_of_known_format());
     } catch (const Error& error) {
       problem(error.what());
     } catch (const std::bad_alloc&) {

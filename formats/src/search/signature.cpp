@@ -107,7 +107,8 @@ Signature find_signature(std::string_view contents) {
   if (from(contents, 8).starts_with("{\"") && printable(contents.substr(0, 8)).size() > 16) {
     return Signature::safetensors;
   }
-  fail<NotADump>("it is not a tensor dump: it starts with ", excerpt(contents.substr(0, 8)));
+  fail<NotADump>("it is not a tensor dump, or is damaged: it starts with ",
+                 excerpt(contents.substr(0, 8)));
 }
 
 }  // namespace strideguard::detail

@@ -1,7 +1,9 @@
 // The usual causes of a difference between two tensors. Each is tried on a sample of the elements.
 
+#include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include <strideguard/detail/text.hpp>
 #include <strideguard/difference.hpp>
@@ -76,29 +78,51 @@ std::string misreading_cause(const StoredTensor& a, const StoredTensor& b, doubl
   return "";
 }
 
-/// The narrowest format to which one tensor rounds to give the other, at the worst element too.
-std::string cast_cause(const Difference& difference, const StoredTensor& a, const StoredTensor& b) {
+using ValuePairs = std::vector<std::pair<double, double>>;
+
+/// The values of A and B at the worst element and at a sample of the others.
+ValuePairs sampled_pairs(const Difference& difference, const StoredTensor& a,
+                         const StoredTensor& b) {
   const detail::RealTensor first(a);
   const detail::RealTensor second(b);
-  std::vector<std::pair<double, double>> pairs{
-      {as_double(difference.first_value), as_double(difference.second_value)}};
+  ValuePairs pairs{{as_double(difference.first_value), as_double(difference.second_value)}};
   for (const std::int64_t i : sampled_positions(first.count())) {
     pairs.emplace_back(as_double(first.at(i)), as_double(second.at(i)));
   }
+  return pairs;
+}
+
+/// Whether each pair's second value is its first, rounded to a dtype. Any value near 0 or 1 rounds
+/// to it, so there must be several different results, unless they are stored in that dtype.
+bool shows_rounding(const ValuePairs& pairs, Dtype dtype, bool is_stored_so) {
+  const detail::FloatFormat format = info(dtype).format;
+  std::set<double> results;
+  for (const auto& [wide, narrow] : pairs) {
+    const double rounded = detail::decode(detail::encode(wide, format), format);
+    if (rounded != narrow && !(std::isnan(rounded) && std::isnan(narrow))) return false;
+    if (wide != narrow && std::isfinite(narrow)) results.insert(narrow);
+  }
+  return is_stored_so || results.size() >= 8;
+}
+
+/// The narrowest format to which one tensor rounds to give the other.
+std::string cast_cause(const ValuePairs& pairs, Dtype of_a, Dtype of_b) {
+  ValuePairs swapped = pairs;
+  for (auto& [first, second] : swapped) std::swap(first, second);
   for (const Dtype dtype : {Dtype::float8_e5m2, Dtype::float8_e4m3fn, Dtype::bfloat16,
                             Dtype::float16, Dtype::float32}) {
-    const auto rounds_to = [format = info(dtype).format](double wide, double narrow) {
-      const double rounded = detail::decode(detail::encode(wide, format), format);
-      return rounded == narrow || (std::isnan(rounded) && std::isnan(narrow));
-    };
-    if (std::ranges::all_of(pairs, [&](auto pair) { return rounds_to(pair.first, pair.second); })) {
-      return concat("B is A rounded to ", dtype);
-    }
-    if (std::ranges::all_of(pairs, [&](auto pair) { return rounds_to(pair.second, pair.first); })) {
-      return concat("A is B rounded to ", dtype);
-    }
+    if (shows_rounding(pairs, dtype, of_b == dtype)) return concat("B is A rounded to ", dtype);
+    if (shows_rounding(swapped, dtype, of_a == dtype)) return concat("A is B rounded to ", dtype);
   }
   return "";
+}
+
+/// Whether most elements have roughly this ratio. The best fit may be a mean that none of them has.
+bool shows_factor(const ValuePairs& pairs, double factor) {
+  const auto agreeing = std::ranges::count_if(pairs, [&](auto pair) {
+    return std::abs(pair.second - factor * pair.first) <= std::abs(factor * pair.first) / 4;
+  });
+  return agreeing >= std::ssize(pairs) * 9 / 10;
 }
 
 std::string factor_cause(double factor) {
@@ -116,14 +140,18 @@ std::string factor_cause(double factor) {
 }  // namespace
 
 std::string cause_of(const Difference& difference, const StoredTensor& a, const StoredTensor& b) {
-  if (std::string cast = cast_cause(difference, a, b); !cast.empty()) return cast;
+  const ValuePairs pairs = sampled_pairs(difference, a, b);
+  std::string cast = difference.ulps ? cast_cause(pairs, *a.tensor.dtype, *b.tensor.dtype) : "";
   if (difference.new_specials + difference.lost_specials > 0) {
     const bool is_new = difference.new_specials > 0;
-    return concat(is_new ? "B" : "A", " has ",
+    return concat(cast, cast.empty() ? "" : ", and ", is_new ? "B" : "A", " has ",
                   is_new ? difference.new_specials : difference.lost_specials,
                   " NaN or infinite values that ", is_new ? "A" : "B", " lacks");
   }
-  if (difference.factor) return factor_cause(*difference.factor);
+  if (!cast.empty()) return cast;
+  if (difference.factor && shows_factor(pairs, *difference.factor)) {
+    return factor_cause(*difference.factor);
+  }
   // A misreading that was also rounded still removes nearly all of the distance.
   return difference.differing < 2 ? "" : misreading_cause(a, b, sampled_distance(a, b) / 1000);
 }

@@ -29,11 +29,13 @@ def _require_alike(name: str, actual: Any, truth: Any) -> None:
     kinds = [getattr(each, "dtype", type(each).__name__) for each in (actual, truth)]
     if not is_float_array(actual) or not is_float_array(truth):
         raise InvalidArgument(
-            f"{name} is {kinds[0]}, and the reference's is {kinds[1]}. Both must be arrays of floats"
+            f"{name} is {kinds[0]}, and the reference's is {kinds[1]}. "
+            "Both must be arrays of floats"
         )
     if dtype_name(truth.dtype) != "float64":
         raise InvalidArgument(
-            f"for {name}, the reference returns {kinds[1]} from float64 inputs. Remove its last cast"
+            f"for {name}, the reference returns {kinds[1]} from float64 inputs. "
+            "Remove its last cast"
         )
     if tuple(actual.shape) != tuple(truth.shape):
         raise AssertionError(
@@ -121,8 +123,8 @@ def assert_accurate(
     cotangents = runner.cotangents(results)
     if not cotangents and runner.expects_gradients():
         warnings.warn(
-            "No gradient is judged: an input requires one, but the result has no gradient function. "
-            "If that is meant, detach the inputs.",
+            "No gradient is judged: an input requires one, but the result has no gradient "
+            "function. If that is meant, detach the inputs.",
             stacklevel=2,
         )
     expectation = Expectation(runner, results, cotangents)
