@@ -208,7 +208,8 @@ class Differ {
   void spend(const StoredTensor& a, const StoredTensor& b, const std::string& name) {
     const std::int64_t count = paper_view(a.dump, a.tensor).count();
     if (count / 64 <= std::ssize(a.storage) + std::ssize(b.storage)) return;
-    if ((spare_elements_ -= count) >= 0) return;
+    spare_elements_ -= count;
+    if (spare_elements_ >= 0) return;
     throw FormatError(
         concat(detail::excerpt(name), " has too many elements for its storage to compare"));
   }

@@ -103,7 +103,7 @@ void judge_matmul(DotReport& report, const DotOptions& options, Operands& operan
                   const View& y, const View& result) {
   const auto read = [&](const std::optional<std::string>& argument) -> std::optional<View> {
     if (!argument) return std::nullopt;
-    const View view = operands.read(*argument);
+    View view = operands.read(*argument);
     require_at_most(std::max(max_sums, stored_elements(view)), view.count(), "values");
     report.inputs.push_back(concat(view.name(), "  ", view));
     return view;

@@ -32,7 +32,8 @@ class Census {
   /// torch.save writes one persistent id for each tensor, whether or not it shares its storage.
   void count_in(std::string_view program) {
     Instructions instructions(program);
-    for (Opcode opcode{}; (opcode = instructions.next().opcode) != Opcode::stop;) {
+    for (Opcode opcode = instructions.next().opcode; opcode != Opcode::stop;
+         opcode = instructions.next().opcode) {
       tensors_ += opcode == Opcode::binpersid ? 1 : 0;
     }
   }

@@ -55,7 +55,10 @@ void widen_ranges(Difference& difference, const RealTensor& tensor, std::int64_t
     }
     marks = marks.subspan(row.size());
     index[last] = 0;
-    for (std::size_t axis = last; axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (std::size_t axis = last; axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 

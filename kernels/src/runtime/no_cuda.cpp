@@ -41,7 +41,7 @@ void accumulate_on_gpu(const Reduction&, std::int64_t*, Stream) { current_gpu();
 
 void round_on_gpu(const View&, const std::int64_t*, Stream) { current_gpu(); }
 
-void moments_on_gpu(const Terms&, const TermRule&, Moments*, Stream) { current_gpu(); }
+void moments_on_gpu(const TermWalk&, const TermRule&, Moments*, Stream) { current_gpu(); }
 
 void* allocate_on_gpu(std::int64_t, int, Stream) {
   current_gpu();
