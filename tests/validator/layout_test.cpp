@@ -25,7 +25,8 @@ TEST(Layout, NamesTheCause) {
   EXPECT_EQ(cause(paper({8}).expanded({6, 8})), "broadcast");
   EXPECT_EQ(cause(matrix.transposed()), "transposed");
   EXPECT_EQ(cause(matrix.sliced(1, 0, 4).transposed()), "transposed");
-  EXPECT_EQ(cause(paper({2, 3, 4, 4}, {48, 1, 12, 3})), "transposed");
+  EXPECT_EQ(cause(paper({2, 3, 4, 4}, {48, 1, 12, 3})), "channels-last");
+  EXPECT_EQ(cause(paper({2, 3, 4, 4}, {48, 1, 3, 12})), "transposed");
   EXPECT_EQ(cause(matrix.sliced(1, 0, 5)), "padded rows");
   EXPECT_EQ(cause(matrix.sliced(1, 0, 8, 2)), "stepped");
   EXPECT_EQ(cause(matrix.sliced(1, 3, 4)), "stepped");
