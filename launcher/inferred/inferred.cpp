@@ -1,9 +1,11 @@
 #include <algorithm>
 
-#include <strideguard/detail/derived.hpp>
 #include <strideguard/detail/inferred.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/ir/repair.hpp>
+
+#include "proved_ranges.hpp"
+#include "translation.hpp"
 
 // A compiler folds constants into the code, and Triton also folds in any integer that is 1. The
 // code that runs then does not show which index such a stride scales. So where a folded stride
@@ -16,25 +18,6 @@ namespace {
 /// A field of a struct has no name that a declaration could use.
 constexpr std::string_view advice_for_a_field =
     "declare the tensor's layout and strides in a Kernel around sg::packed()";
-
-/// A launch that is only judged, and never run, has no backend.
-const Wording& wording_of(const Launch& launch) {
-  static constexpr Wording of_none;
-  return launch.function.backend != nullptr ? launch.function.backend->wording() : of_none;
-}
-
-/// The origin of an argument. A declaration beats what the source has found.
-Origin origin_at(const Launch& launch, std::size_t position) {
-  const Parameter& parameter = launch.call.parameters[position];
-  if (parameter.role == Role::stride)
-    return {Origin::Kind::stride, parameter.sources, parameter.axis, parameter.scale};
-  if (parameter.role == Role::scalar || parameter.role == Role::size)
-    return {Origin::Kind::no_stride};
-  if (const Argument& given = launch.call.arguments[position]; given.stride_of >= 0)
-    return {
-        Origin::Kind::stride, {static_cast<std::size_t>(given.stride_of)}, given.axis, given.scale};
-  return launch.origins != nullptr ? launch.origins->by_position.at(position) : Origin{};
-}
 
 /// Whether a number equals a stride that some tensor would not have if it were contiguous.
 bool equals_unusual_stride(std::span<const Argument> arguments, std::int64_t number) {
@@ -60,77 +43,13 @@ bool is_derived_from_strided(const Origin& origin, std::span<const Argument> arg
 
 }  // namespace
 
-/// A launch in the judge's terms, which has the arguments in the order of the IR's parameters.
-class InferredCode::Translation {
- public:
-  Translation(const InferredCode& code, const Launch& launch) : code_(code) {
-    std::vector<std::size_t> number_at(launch.call.size());
-    for (const auto& [name, position] : code.places_) {
-      if (position) number_at[*position] = names_.size();
-      names_.push_back(name.empty() && position ? launch.call.name(*position) : name);
-      origins_.push_back(position ? origin_at(launch, *position) : Origin{});
-      trust_.push_back(position ? code.trust_[*position] : ir::Trust::none);
-    }
-    for (Origin& origin : origins_) {
-      for (std::size_t& tensor : origin.tensors) tensor = number_at[tensor];
-    }
-    // A stride or size that the call leaves out is filled in.
-    std::vector<Argument> given(launch.call.arguments.begin(), launch.call.arguments.end());
-    for (std::size_t position = 0; position < given.size(); ++position) {
-      if (given[position].kind != Argument::Kind::absent ||
-          !launch.call.parameters[position].is_derived())
-        continue;
-      if (const Derived derived = derive(launch.call, position); derived.has_value())
-        given[position] = derived.value;
-    }
-    arguments_ = translate(given);
-    const Extents& grid = launch.config.grid;
-    const Extents& block = launch.config.block;
-    const std::optional<std::int64_t>& threads = code.summary_.threads;
-    judged = {.grid = {grid.x * code.summary_.blocks_per_program, grid.y, grid.z},
-              .block = threads ? ir::Triple{*threads, 1, 1} : ir::Triple{block.x, block.y, block.z},
-              .arguments = arguments_,
-              .constants = arguments_.size() - code.summary_.parameters.size(),
-              .origins = origins_,
-              .names = names_,
-              .trust = trust_,
-              .is_from_cpp = &wording_of(launch) == &cpp_wording};
-  }
-  Translation(const Translation&) = delete;
-  Translation& operator=(const Translation&) = delete;
-
-  /// An address that is passed as an integer is opaque, and so is a float that the code takes as
-  /// bits.
-  std::vector<Argument> translate(std::span<const Argument> given) const {
-    std::vector<Argument> arguments;
-    for (const auto& [name, position] : code_.places_) {
-      const std::span<const ir::Formal> formals = code_.summary_.parameters;
-      const auto wants = [&](ir::Formal::Kind kind) {
-        return arguments.size() < formals.size() && formals[arguments.size()].kind == kind;
-      };
-      const Argument::Kind kind = position ? given[*position].kind : Argument::Kind::opaque;
-      const bool is_known =
-          wants(ir::Formal::Kind::pointer)
-              ? kind == Argument::Kind::tensor || kind == Argument::Kind::absent
-              : position && (!wants(ir::Formal::Kind::integer) || kind != Argument::Kind::real);
-      arguments.push_back(is_known ? given[*position] : Argument(Argument::Kind::opaque));
-    }
-    return arguments;
-  }
-
-  ir::Launch judged;
-
- private:
-  const InferredCode& code_;
-  std::vector<std::string> names_;
-  std::vector<Origin> origins_;
-  std::vector<ir::Trust> trust_;
-  std::vector<Argument> arguments_;
-};
-
 InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places,
                            std::vector<ir::Trust> trust)
-    : summary_(std::move(summary)), places_(places), trust_(std::move(trust)) {
+    : summary_(std::move(summary)),
+      places_(places),
+      trust_(std::move(trust)),
+      is_idle_(trust_.size()),
+      ranges_(std::make_shared<ProvedRanges>()) {
   if (places.size() != summary_.parameters.size()) {
     throw ir::UnreadableIr("its parameters cannot be matched with the kernel's");
   }
@@ -140,6 +59,10 @@ InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places
     if (!places[i].second) continue;
     relevant_bits.at(*places[i].second) = relevant_bits_of(summary_.parameters[i]);
     is_parameter[*places[i].second] = true;
+    is_idle_[*places[i].second] = true;
+  }
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (places[i].second && summary_.parameters[i].matters) is_idle_[*places[i].second] = false;
   }
   for (std::size_t position = 0; position < is_parameter.size(); ++position) {
     if (!is_parameter[position]) places_.emplace_back("", position);
@@ -193,9 +116,7 @@ std::shared_ptr<const InferredCode> InferredCode::showing_strides(const Launch& 
 
 Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
                                     bool with_uses) const {
-  Translation translation(*this, launch);
-  translation.judged.wants_bounds = questions != Questions::layouts;
-  translation.judged.wants_layouts = questions != Questions::bounds;
+  Translation translation(*this, launch, questions);
   translation.judged.wants_footprints = with_uses;
   if (launch.read != nullptr) translation.judged.read = *launch.read;
   const ir::Judgement judgement = ir::judge(summary_, translation.judged);
@@ -232,7 +153,7 @@ Verdicts InferredCode::own_verdicts(const Launch& launch, Questions questions,
   return verdicts;
 }
 
-Verdicts InferredCode::judge(const Launch& launch, bool with_uses) const try {
+Verdicts InferredCode::judge_alone(const Launch& launch, bool with_uses) const try {
   const auto judged_on = [&](const std::shared_ptr<const InferredCode>& other) {
     if (other == nullptr) return own_verdicts(launch, Questions::both, with_uses);
     Verdicts verdicts = own_verdicts(launch, Questions::bounds, with_uses);

@@ -25,8 +25,9 @@ set(architectures 80 90 120)
 set(kernels_ir ${CMAKE_CURRENT_BINARY_DIR}/kernels.ll)
 
 strideguard_add_test(ir_test
-  SOURCES inference_test.cpp judge_test.cpp repair_test.cpp replay_test.cpp summary_test.cpp
-    descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp ptx_test.cpp threads_test.cpp
+  SOURCES inference_test.cpp judge_test.cpp repair_test.cpp replay_test.cpp size_range_test.cpp
+    summary_test.cpp descriptors_test.cpp exchanges_test.cpp inline_ptx_test.cpp
+    ptx_test.cpp threads_test.cpp
   LIBRARIES strideguard::ir strideguard::formats)
 strideguard_compile_ir(ir_test kernels.ll -fno-unroll-loops -fno-discard-value-names -gline-tables-only)
 target_compile_definitions(ir_test PRIVATE STRIDEGUARD_KERNELS_IR="${kernels_ir}")

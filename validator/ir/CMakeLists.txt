@@ -21,8 +21,11 @@ strideguard_add_private_library(judge
   src/prove/linearize.cpp
   src/prove/path_condition.cpp
   src/prove/shares.cpp
+  src/prove/sizes.cpp
   src/repair/obstacles.cpp
   src/repair/walks.cpp
+  src/sizes/largest_launch.cpp
+  src/sizes/size_range.cpp
   src/summary/expression.cpp
   src/summary/parameters.cpp
   src/witness/contents.cpp

@@ -11,6 +11,7 @@ strideguard_add_test(ir_oracle_test
     oracle_test.cpp
     random_kernel.cpp
     random_launch.cpp
+    range_test.cpp
     walk_test.cpp
   LIBRARIES strideguard::ir ir_walker)
 target_compile_definitions(ir_oracle_test PRIVATE STRIDEGUARD_ORACLE_IR_DIR="${CMAKE_CURRENT_BINARY_DIR}")

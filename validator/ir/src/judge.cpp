@@ -3,6 +3,7 @@
 
 #include "checks/checks.hpp"
 #include "limits.hpp"
+#include "sizes/largest_launch.hpp"
 
 // The order in which the judge works on each pointer:
 //   1. Try to prove the bounds of each access (prove/).
@@ -11,6 +12,9 @@
 //   3. Weigh all the pointer's accesses together, for long rows, narrow indices and races.
 //   4. Try to prove its layout (checks/layout.cpp).
 // The worst verdict counts: a pointer with 3 proved accesses and 1 undecided one is `undecided`.
+//
+// A size range takes the same steps, but only their proofs. The first search ends it with no
+// result.
 
 namespace strideguard::ir {
 namespace {
@@ -36,6 +40,7 @@ class BoundsJudge {
     const bool is_flat = detail::is_dense(*view_) && view_->byte_range().begin == 0;
     axes_.emplace(is_flat && !view_->is_contiguous() ? view_->as_strided({view_->count()}, {1})
                                                      : *view_);
+    axes_->shorten(context.linearizer().shortfall(pointer));
   }
 
   Ruling rule() {
@@ -103,8 +108,17 @@ class BoundsJudge {
     return evaluator.intended(access.access.offset) != evaluator.value(access.access.offset);
   }
 
+  /// Whether it is at a loaded index, and neither its offset nor its tensor depends on a size.
+  bool is_open_at_any_size(const LinearAccess& access) {
+    Linearizer& linearizer = context_.linearizer();
+    return access.offset.is_open && context_.summary.expressions.is_open(access.access.offset) &&
+           !context_.launch.read && axes_ && linearizer.shortfall(pointer_).is_constant() &&
+           !linearizer.depends_on_sizes(access.access.offset);
+  }
+
   /// The ruling on an access with no proof.
   Ruling look_closer(const LinearAccess& access) {
+    if (!is_open_at_any_size(access)) context_.require_one_launch();
     if (!context_.summary.expressions.is_open(access.access.offset) &&
         fault_searches_++ < limits::searches) {
       if (std::optional<Ruling> fault = find_fault(context_, access.access)) return *fault;
@@ -159,7 +173,10 @@ Footprint footprint_of(const LaunchContext& context, const Ruling& ruling) {
   return footprint;
 }
 
-void rule_on_each(LaunchContext& context, Judgement& judgement) {
+Judgement judgement_in(LaunchContext& context) {
+  Judgement judgement{
+      .verdict = context.summary.has_hidden_pointers ? Verdict::undecided : Verdict::safe,
+      .rulings = {}};
   const std::vector<Ruling> layouts =
       context.launch.wants_layouts ? judge_layouts(context) : std::vector<Ruling>{};
   Replay replay(context);
@@ -182,8 +199,10 @@ void rule_on_each(LaunchContext& context, Judgement& judgement) {
       keep_worse(ruling, find_walk_on_unit_axis(context, pointer));
     judgement.footprints.push_back(context.launch.wants_footprints ? footprint_of(context, ruling)
                                                                    : any_footprint);
+    judgement.verdict = std::max(judgement.verdict, ruling.verdict);
   }
   judgement.depends_on_values = replay.has_asked_for_values();
+  return judgement;
 }
 
 /// The judgement on a launch whose numbers are too large to reason about.
@@ -199,6 +218,7 @@ Judgement give_up(const Summary& summary, const Launch& launch) {
       ruling = {.argument = i,
                 .verdict = Verdict::suspect,
                 .reason = concat("its layout cannot be judged, since ", ruling.reason)};
+      judgement.verdict = Verdict::suspect;
     }
     judgement.footprints.push_back(any_footprint);
   }
@@ -240,17 +260,28 @@ void require_fitting(const Summary& summary, const Launch& launch) {
 
 Judgement judge(const Summary& summary, const Launch& launch) {
   require_fitting(summary, launch);
-  Judgement judgement{.verdict = summary.has_hidden_pointers ? Verdict::undecided : Verdict::safe,
-                      .rulings = {}};
   try {
     LaunchContext context(summary, launch);
-    rule_on_each(context, judgement);
+    return judgement_in(context);
   } catch (const TooLarge&) {
-    judgement = give_up(summary, launch);
+    return give_up(summary, launch);
   }
-  for (const Ruling& ruling : judgement.rulings)
-    judgement.verdict = std::max(judgement.verdict, ruling.verdict);
-  return judgement;
+}
+
+std::optional<Judgement> judge_throughout(const Summary& summary, const Launch& launch,
+                                          const SizeRange& range) try {
+  const LargestLaunch largest_launch(launch, range);
+  if (largest_launch.get() == nullptr) return std::nullopt;
+  require_fitting(summary, *largest_launch.get());
+  LaunchContext context(summary, *largest_launch.get(), &range);
+  Judgement judgement = judgement_in(context);
+  return judgement.verdict < Verdict::suspect ? std::optional(std::move(judgement)) : std::nullopt;
+} catch (const NeedsOneLaunch&) {
+  return std::nullopt;
+} catch (const TooLarge&) {
+  return std::nullopt;
+} catch (const InvalidArgument&) {
+  return std::nullopt;  // The largest launch has a tensor or a grid that cannot exist.
 }
 
 std::uint64_t relevant_bits_of(const Formal& formal) {

@@ -29,6 +29,9 @@ inline constexpr std::size_t race_searches = 2;  ///< Its stores that are search
 inline constexpr std::size_t readings =
     256;  ///< The ways of taking unknown scalars for its strides.
 
+/// How many times as large as the launches that suggest it a size range may go.
+inline constexpr std::int64_t growth = 1 << 16;
+
 inline constexpr int indirections = 8;  ///< Loads in a chain, each of which gives the next's index.
 inline constexpr std::size_t meaning_nodes = 50000;  ///< What a kernel's meanings may add.
 inline constexpr std::int64_t boxes = 1 << 22;  ///< The boxes of threads in one launch's replay.

@@ -47,7 +47,9 @@ class LayoutJudge {
     for (const std::size_t pointer : pointers) {
       if (std::optional<Ruling> ruling = rule_on(pointer)) rulings.push_back(std::move(*ruling));
     }
-    if (!rulings.empty() && !has_misused_stride() && is_order_free(context_)) return {};
+    if (rulings.empty()) return rulings;
+    context_.require_one_launch();
+    if (!has_misused_stride() && is_order_free(context_)) return {};
     return rulings;
   }
 
@@ -231,6 +233,7 @@ class LayoutJudge {
       return origins_[scalar].is_stride() && origins_[scalar] != readings.back();
     };
     if (choices == 1 || is_proved()) return;
+    context_.require_one_launch();
     std::ranges::sort(candidates, {}, [](const auto& candidate) { return candidate.first; });
     for (std::size_t choice = 0; choice < choices; ++choice) {
       std::size_t digits = choice;

@@ -59,6 +59,7 @@ std::int64_t span_of(const View& view, const Affine& offset, const Affine& narro
 std::optional<Ruling> find_narrow_index(LaunchContext& context, std::size_t pointer) {
   const View& view = *context.view(pointer);
   if (view.byte_range().end <= INT32_MAX) return std::nullopt;
+  context.require_one_launch();
   for (const LinearAccess& each : context.accesses(pointer)) {
     std::vector<NarrowPart> parts;
     collect_narrow_parts(context, each.access.offset, 1, parts);

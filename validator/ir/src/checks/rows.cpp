@@ -22,15 +22,20 @@ using detail::concat;
 class RowSearch {
  public:
   RowSearch(LaunchContext& context, std::size_t pointer)
-      : context_(context), view_(*context.view(pointer)) {}
+      : context_(context),
+        view_(*context.view(pointer)),
+        bytes_(context.space()
+                   .times(context.linearizer().shortfall(pointer), -1)
+                   .plus(view_.bytes())) {}
 
-  /// The bytes in a row of this access, if they are found to be more than `pitch`.
-  std::optional<std::int64_t> longer_row(const LinearAccess& each, std::int64_t pitch) {
+  /// The bytes in a row of this access, if they are found to be more than `pitch`. That is a
+  /// constant, except in a size range.
+  std::optional<std::int64_t> longer_row(const LinearAccess& each, const Affine& pitch) {
+    const Space& space = context_.space();
     // A condition that cannot be followed may be the mask that ends the row.
-    if (pitch <= 0 || pitch >= view_.bytes() ||
+    if (pitch.high() <= 0 || space.sum(pitch, bytes_, -1).low() >= 0 ||
         context_.summary.expressions.is_obscure(each.access.condition))
       return std::nullopt;
-    const Space& space = context_.space();
     // A flat index that is divided into a row and a column is no row itself.
     const Affine offset = space.in_digits(each.offset, space.atoms_in(each.offset));
     IndexSteps masked = masked_steps(context_, each.condition, offset);
@@ -38,15 +43,16 @@ class RowSearch {
     const Affine known = without(space, offset, open_steps(space, each.condition, offset));
     std::vector<Term> within;
     std::ranges::copy_if(known.terms, std::back_inserter(within), [&](const Term& term) {
-      return std::abs(term.factor) / step_of(masked, term.atom).value_or(1) < pitch;
+      const Atom& atom = space[term.atom];
+      const Affine unit = atom.kind == Atom::Kind::product ? atom.second : Affine::of(1);
+      const std::int64_t step = std::abs(term.factor) / step_of(masked, term.atom).value_or(1);
+      return space.sum(pitch, unit, -step).high() > 0;
     });
     const Affine row = space.from_terms(within, 0);
-    const std::int64_t last = row.low() + pitch - each.access.width;
-    if (each.condition.inequalities().highest(row, last) <= last || --searches_ < 0)
-      return std::nullopt;
+    if (is_proved_short(each, row, pitch) || --searches_ < 0) return std::nullopt;
     const auto high = find_highest(context_, each.access, row);
     const auto low = find_highest(context_, each.access, space.times(row, -1));
-    if (!high || !low || *high + *low + each.access.width <= pitch) return std::nullopt;
+    if (!high || !low || *high + *low + each.access.width <= pitch.constant) return std::nullopt;
     return *high + *low + each.access.width;
   }
 
@@ -60,6 +66,18 @@ class RowSearch {
   bool has_run_out() const { return searches_ < 0; }
 
  private:
+  bool is_proved_short(const LinearAccess& each, const Affine& row, const Affine& pitch) const {
+    const auto ends_in_time = [&](const Inequalities& known, const Affine& at, std::int64_t start) {
+      const std::int64_t last = start - each.access.width;
+      return known.highest(context_.space().sum(at, pitch, -1), last) <= last;
+    };
+    // The ranges of the atoms alone may put the start of a row too low.
+    return ends_in_time(each.condition.inequalities(), row, row.low()) ||
+           each.condition.proves(row, [&](const Inequalities& known, const Affine& at) {
+             return known.implies(at) && ends_in_time(known, at, 0);
+           });
+  }
+
   /// Adds the loops that go on along the threads' own index, a block at a time. Once such a loop is
   /// unrolled, it counts its trips beforehand, and no condition compares that index.
   void add_block_strides(const Affine& offset, IndexSteps& steps) const {
@@ -83,14 +101,15 @@ class RowSearch {
 
   LaunchContext& context_;
   const View& view_;
+  Affine bytes_;
   int searches_ = limits::searches;
 };
 
 /// The pitches that the kernel is given for a pointer, in bytes. An integer that is known to be no
 /// stride is left out, since it may be the step of a sliding window. An odd stride of an axis of
 /// size 1 is for unit_axis.cpp.
-std::vector<std::int64_t> given_pitches(const LaunchContext& context, std::size_t pointer) {
-  std::vector<std::int64_t> values;
+std::vector<Affine> given_pitches(LaunchContext& context, std::size_t pointer) {
+  std::vector<Affine> values;
   for (const Pitch& pitch : context.summary.pitches) {
     const Argument& given = context.launch.arguments[pitch.scalar];
     const Origin origin = context.origin(pitch.scalar);
@@ -98,7 +117,8 @@ std::vector<std::int64_t> given_pitches(const LaunchContext& context, std::size_
         context.summary.parameters[pitch.scalar].only_addresses &&
         origin.kind != Origin::Kind::no_stride &&
         !is_odd_unit_stride(origin, context.launch.arguments)) {
-      values.push_back(narrowed(Wide{given.integer} * pitch.unit));
+      values.push_back(
+          context.space().times(context.linearizer().integer(pitch.scalar), pitch.unit));
     }
   }
   return values;
@@ -109,16 +129,17 @@ std::vector<std::int64_t> given_pitches(const LaunchContext& context, std::size_
 std::optional<Ruling> find_long_rows(LaunchContext& context, std::size_t pointer) {
   const View& view = *context.view(pointer);
   if (view.rank() < 2 || !view.is_contiguous()) return std::nullopt;
-  const std::vector<std::int64_t> given = given_pitches(context, pointer);
+  const std::vector<Affine> given = given_pitches(context, pointer);
   RowSearch search(context, pointer);
   for (const LinearAccess& each : context.accesses(pointer)) {
     const auto suspect = [&](const auto&... words) {
       return ruling_on(each.access, Verdict::suspect, Rule::layout,
                        concat("the kernel ", verb_for(each.access), " rows that are ", words...));
     };
-    for (const std::int64_t pitch : each.offset.is_open ? std::span<const std::int64_t>() : given) {
+    for (const Affine& distance : each.offset.is_open ? std::span<const Affine>() : given) {
       // If neither number is one of the tensor's own, the rows may be overlapping windows.
-      const std::optional<std::int64_t> length = search.longer_row(each, pitch);
+      const std::optional<std::int64_t> length = search.longer_row(each, distance);
+      const std::int64_t pitch = distance.constant;
       if (length &&
           (search.is_outer_stride(pitch) ? *length % pitch != 0 : search.is_outer_stride(*length)))
         return suspect("longer than the pitch of ", pitch / view.element_size(),
@@ -129,7 +150,8 @@ std::optional<Ruling> find_long_rows(LaunchContext& context, std::size_t pointer
       if (context.space()[term.atom].kind != Atom::Kind::open || !search.is_outer_stride(step))
         continue;
       // A kernel may well take several whole rows from the one that a loaded index picks.
-      if (const auto length = search.longer_row(each, step); length && *length % step != 0)
+      if (const auto length = search.longer_row(each, Affine::of(step));
+          length && *length % step != 0)
         return suspect(*length / view.element_size(), " elements long, from a loaded index that ",
                        "moves by ", step / view.element_size());
     }

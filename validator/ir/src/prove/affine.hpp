@@ -89,6 +89,8 @@ struct Atom {
     bounded,  ///< The value of `node` divided by `number`, of which only the range is known.
     ratio,    ///< A bounded atom whose node is `second` divided by `first`.
     residue,  ///< A bounded atom whose node is the remainder of that division.
+    size,     ///< A variable of a size range, which is positive.
+    product,  ///< A bounded atom that is `first` times the size `second`.
     open,     ///< Any integer, such as one that is loaded.
   };
 

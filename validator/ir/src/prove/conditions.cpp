@@ -64,6 +64,7 @@ const Comparison& Linearizer::comparison(Id id) {
 
 Comparison Linearizer::compare(const Node& node) {
   if (operand_count(node.op) == 0) {
+    if (formula_of(node) != nullptr) return {.is_open = true};
     const std::optional<std::int64_t> fixed = fixed_value(node, launch_);
     return {.is_negated = fixed == 0, .is_open = !fixed};
   }

@@ -66,7 +66,7 @@ bool Axes::hold(const Space& space, const Inequalities& inequalities, const Affi
   if (axes_.size() == 1) {
     const std::int64_t last = axes_[0].size - width - origin_;
     return inequalities.lowest(offset, -origin_) >= -origin_ &&
-           inequalities.highest(offset, last) <= last;
+           inequalities.highest(space.sum(offset, shortfall_), last) <= last;
   }
   const std::vector<Affine> affines = delinearize(space, offset, steps);
   // The constant is shared out so that each index starts within its axis.
@@ -83,7 +83,8 @@ bool Axes::hold(const Space& space, const Inequalities& inequalities, const Affi
       rest -= Wide{start} * axes_[i].stride;
       const std::int64_t last =
           lows[i] + axes_[i].size - (i + 1 == axes_.size() ? width : 1) - start;
-      if (inequalities.highest(affines[i], last) > last) return false;
+      const Affine missing = i == 0 ? space.shrunk(shortfall_, axes_[0].stride) : Affine{};
+      if (inequalities.highest(space.sum(affines[i], missing), last) > last) return false;
     }
     return true;
   };

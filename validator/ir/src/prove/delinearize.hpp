@@ -42,6 +42,9 @@ class Axes {
   /// Whether each axis steps clear of those within it, so that an offset has one reading.
   bool is_nested() const { return is_nested_; }
 
+  /// Takes these bytes off the outermost axis, for hold(). They are whole steps of that axis.
+  void shorten(const Affine& bytes) { shortfall_ = bytes; }
+
   /// An index for each axis, from the offset's terms and without its constant. A term that is in
   /// `steps` is placed by the stride of its whole index, and not by its own factor.
   std::vector<Affine> delinearize(const Space& space, const Affine& offset,
@@ -53,6 +56,7 @@ class Axes {
  private:
   std::vector<Axis> axes_;
   std::int64_t origin_;  ///< From the lowest byte to the pointer.
+  Affine shortfall_;
   bool is_nested_ = true;
 };
 

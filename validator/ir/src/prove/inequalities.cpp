@@ -87,7 +87,10 @@ bool Inequalities::cancel(const Row& row, const Affine& inequality, Row& result)
     if (term == end || term->atom != other.atom || (term->factor > 0) == (other.factor > 0))
       continue;
     const Range values = range(term->atom);
-    const Wide width = Wide{std::abs(term->factor)} * (values.high - values.low);
+    // A size is what the other terms are to be bounded by, so it is cancelled last.
+    const Wide width = (*space_)[term->atom].kind == Atom::Kind::size
+                           ? 1
+                           : Wide{std::abs(term->factor)} * (values.high - values.low);
     if (width > widest)
       std::tie(widest, mine, theirs) =
           std::tuple(width, std::abs(term->factor), std::abs(other.factor));
@@ -174,6 +177,12 @@ bool Inequalities::refine(AtomId atom) {
   }
   if (own.kind == Kind::least)
     return narrow(atom, {std::min(lowest(own.first), lowest(own.second)), largest});
+  if (own.kind == Kind::product) {
+    // The size is positive, so the other factor's bounds give linear ones (McCormick's envelope).
+    const Affine itself = space_->affine_of(atom);
+    add(space_->sum(space_->times(own.second, highest(own.first)), itself, -1));
+    add(space_->sum(itself, own.second, -lowest(own.first)));
+  }
   if (own.kind != Kind::ratio && own.kind != Kind::residue) return true;
   const std::int64_t divisor = lowest(own.first);
   if (divisor < 1) return true;

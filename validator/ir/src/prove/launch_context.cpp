@@ -15,12 +15,13 @@ constexpr std::size_t usual_bytes_per_node = 160;
 
 }  // namespace
 
-LaunchContext::LaunchContext(const Summary& its_summary, const Launch& its_launch)
+LaunchContext::LaunchContext(const Summary& its_summary, const Launch& its_launch,
+                             const SizeRange* range)
     : summary(its_summary),
       launch(its_launch),
       memory_(usual_bytes_per_node * (summary.expressions.size() + 64)),
       space_(memory_),
-      linearizer_(summary, launch, space_),
+      linearizer_(summary, launch, space_, range),
       evaluator_(summary, launch),
       accesses_(summary.parameters.size()) {
   if (std::ranges::count(launch.grid, 0) + std::ranges::count(launch.block, 0) > 0) return;
@@ -72,7 +73,8 @@ std::vector<bool> LaunchContext::scalars_that_move(std::size_t pointer, bool or_
 IndexSteps masked_steps(LaunchContext& context, const PathCondition& condition,
                         const Affine& offset) {
   IndexSteps steps;
-  const auto add_if_walked = [&](const Affine& compared) {
+  const auto add_if_walked = [&](const Affine& side) {
+    const Affine compared = context.linearizer().without_sizes(side);
     if (compared.is_constant()) return;
     const Affine index = context.space().shrunk(compared, compared.step());
     if (offset.multiple_of(index) == 0) return;
@@ -85,7 +87,10 @@ IndexSteps masked_steps(LaunchContext& context, const PathCondition& condition,
       add_if_walked(context.linearizer().value(side));
   }
   // These include the loops' tests.
-  std::ranges::for_each(condition.inequalities().affines(), add_if_walked);
+  for (const Affine& inequality : condition.inequalities().affines()) {
+    if (std::ranges::count(context.linearizer().grid_limits(), inequality) == 0)
+      add_if_walked(inequality);
+  }
   return steps;
 }
 

@@ -29,7 +29,8 @@ struct LinearAccess {
 
 class LaunchContext {
  public:
-  LaunchContext(const Summary& summary, const Launch& launch);
+  /// With a `range`, the launch is its largest (sizes/largest_launch.hpp).
+  LaunchContext(const Summary& summary, const Launch& launch, const SizeRange* range = nullptr);
   LaunchContext(const LaunchContext&) = delete;
   LaunchContext& operator=(const LaunchContext&) = delete;
 
@@ -38,7 +39,11 @@ class LaunchContext {
 
   Space& space() { return space_; }
   Linearizer& linearizer() { return linearizer_; }
-  Evaluator& evaluator() { return evaluator_; }
+  void require_one_launch() const { linearizer_.require_one_launch(); }
+  Evaluator& evaluator() {
+    require_one_launch();
+    return evaluator_;
+  }
   const View* view(std::size_t pointer) const { return launch.arguments[pointer].view; }
   /// What the launch says of an argument, or else the defaults. The origin is confirmed.
   Origin origin(std::size_t argument) const;
@@ -51,7 +56,7 @@ class LaunchContext {
   std::vector<bool> scalars_that_move(std::size_t pointer, bool or_condition = false) const;
   std::span<const LinearAccess> accesses(std::size_t pointer) const { return accesses_[pointer]; }
   Search search(const Access& access, Search::Doubt doubt = Search::Doubt::fails) {
-    return {summary, launch, linearizer_, evaluator_, access, doubt};
+    return {summary, launch, linearizer_, evaluator(), access, doubt};
   }
 
  private:

@@ -21,7 +21,8 @@ std::int64_t power_of_two(int exponent) { return narrowed(Wide{1} << exponent); 
 
 }  // namespace
 
-Linearizer::Linearizer(const Summary& summary, const Launch& launch, Space& space)
+Linearizer::Linearizer(const Summary& summary, const Launch& launch, Space& space,
+                       const SizeRange* range)
     : summary_(summary),
       expressions_(summary.expressions),
       launch_(launch),
@@ -29,7 +30,10 @@ Linearizer::Linearizer(const Summary& summary, const Launch& launch, Space& spac
       values_(expressions_.size(), &space.memory()),
       comparisons_(expressions_.size(), &space.memory()),
       truths_(expressions_.size(), &space.memory()),
-      loops_(summary.loops.size()) {}
+      loops_(summary.loops.size()),
+      range_(range) {
+  if (range != nullptr) add_sizes();
+}
 
 Affine Linearizer::value(Id id) {
   if (values_[id] != nullptr) return *values_[id];
@@ -56,9 +60,7 @@ Affine Linearizer::compute(Id id) {
     case Op::thread:
       return thread_id(node.value);
     case Op::block:
-      return space_.add({.kind = Kind::variable,
-                         .range = {0, launch_.grid[node.value] - 1},
-                         .number = node.value});
+      return block_id(node.value);
     case Op::counter:
       return iterations(node.value).counter;
     case Op::truncate:
@@ -75,6 +77,7 @@ Affine Linearizer::compute(Id id) {
       break;
   }
   if (operand_count(node.op) == 0) {
+    if (const Formula* formula = formula_of(node)) return value_of(*formula);
     const std::optional<std::int64_t> fixed = fixed_value(node, launch_);
     return fixed ? Affine::of(*fixed) : open();
   }
@@ -134,6 +137,16 @@ Affine Linearizer::with_remainders(const Affine& affine) const {
   return digits.high() - digits.low() < affine.high() - affine.low() ? digits : affine;
 }
 
+Affine Linearizer::block_id(std::size_t axis) {
+  std::optional<Affine>& id = blocks_[axis];
+  if (!id) {
+    id = space_.add({.kind = Kind::variable,
+                     .range = {0, launch_.grid[axis] - 1},
+                     .number = static_cast<std::int64_t>(axis)});
+  }
+  return *id;
+}
+
 /// A thread's id. It has an atom for each bit if the block's size is a power of two, since Triton
 /// builds its layouts from those bits.
 Affine Linearizer::thread_id(std::size_t axis) {
@@ -188,6 +201,8 @@ Affine Linearizer::product(Id id, const Affine& left, const Affine& right) {
   if (left.is_constant()) return space_.times(right, left.constant);
   const std::int64_t step = narrowed(Wide{left.divisor()} * right.divisor());
   if (left.is_open || right.is_open) return open(step);
+  if (const std::optional<Affine> scaled = times_size(id, left, right)) return *scaled;
+  if (const std::optional<Affine> scaled = times_size(id, right, left)) return *scaled;
   const auto [low, high] =
       std::minmax({Wide{left.low()} * right.low(), Wide{left.low()} * right.high(),
                    Wide{left.high()} * right.low(), Wide{left.high()} * right.high()});

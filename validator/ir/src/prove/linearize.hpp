@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strideguard/ir/judge.hpp>
+#include <strideguard/ir/size_range.hpp>
 
 #include "prove/affine.hpp"
 
@@ -34,10 +34,14 @@ struct Iterations {
   bool may_end_sooner = false;
 };
 
+/// Thrown when the proof of a size range comes to a step that holds only for a single launch.
+struct NeedsOneLaunch {};
+
 /// A summary's expressions as affine expressions, for one launch. Each is computed once.
 class Linearizer {
  public:
-  Linearizer(const Summary& summary, const Launch& launch, Space& space);
+  /// With a `range`, the launch is its largest, and the expressions hold for all of its launches.
+  Linearizer(const Summary& summary, const Launch& launch, Space& space, const SizeRange* range);
 
   Space& space() { return space_; }
   const Expressions& expressions() const { return expressions_; }
@@ -55,11 +59,32 @@ class Linearizer {
   Affine choice(Id condition, const Affine& if_true, const Affine& if_false);
   Affine with_remainders(const Affine& affine) const;
 
+  /// Comes before each step that looks at single threads or at the value of a size. It also comes
+  /// before a value is given up as open which a single launch may know, since the checks make
+  /// allowances for open values.
+  void require_one_launch() const {
+    if (range_ != nullptr) throw NeedsOneLaunch{};
+  }
+
+  // What varies over a size range. For a single launch, each of these is a constant or empty.
+
+  /// The value of an argument that is an integer.
+  Affine integer(std::size_t argument);
+  /// The bytes by which a tensor ends sooner than it does in the largest launch.
+  Affine shortfall(std::size_t pointer);
+  /// Whether a scalar or a size of the grid that varies is part of an expression.
+  bool depends_on_sizes(Id id) const;
+  /// The inequalities that keep a block's id within the grid, where its range alone does not.
+  std::span<const Affine> grid_limits() const { return grid_limits_; }
+  /// The terms of an expression that are not made of the range's variables alone.
+  Affine without_sizes(const Affine& affine) const;
+
  private:
   enum class Truth : std::uint8_t { not_asked, never, always, varies };
 
   // linearize.cpp
   Affine compute(Id id);
+  Affine block_id(std::size_t axis);
   Affine thread_id(std::size_t axis);
   Affine exact(Id id, bool is_signed);
   Affine bounded(Id id, Wide low, Wide high, std::int64_t step = 1,
@@ -77,6 +102,13 @@ class Linearizer {
   void add_test(const LoopTest& test, Iterations& loop,
                 std::vector<std::pair<Affine, std::int64_t>>& gaps);
 
+  // sizes.cpp
+  void add_sizes();
+  Affine value_of(const Formula& formula);
+  /// The formula of a leaf whose value varies over the range, or else null.
+  const Formula* formula_of(const Node& leaf) const;
+  std::optional<Affine> times_size(Id id, const Affine& index, const Affine& size);
+
   const Summary& summary_;
   const Expressions& expressions_;
   const Launch& launch_;
@@ -85,6 +117,10 @@ class Linearizer {
   std::pmr::vector<const Comparison*> comparisons_;
   std::pmr::vector<Truth> truths_;
   std::vector<std::optional<Iterations>> loops_;
+  std::array<std::optional<Affine>, 3> blocks_;
+  const SizeRange* range_;
+  std::vector<Affine> sizes_;  ///< For each variable of the range.
+  std::vector<Affine> grid_limits_;
 };
 
 }  // namespace strideguard::ir

@@ -10,6 +10,7 @@ namespace strideguard::ir {
 
 PathCondition::PathCondition(Linearizer& linearizer, Id condition)
     : linearizer_(linearizer), inequalities_(linearizer.space()) {
+  for (const Affine& limit : linearizer.grid_limits()) inequalities_.add(limit);
   assume_node(condition, true);
 }
 
@@ -72,6 +73,7 @@ void PathCondition::assume_comparison(Id id, bool holds) {
   const Space& space = linearizer_.space();
   comparisons_.push_back(id);
   if (test.is_open) {
+    if (!linearizer_.expressions().is_open(id)) linearizer_.require_one_launch();
     open_limits_.push_back(test.inequalities[0]);
   } else if (holds != test.is_negated) {
     for (std::size_t i = 0; i < test.count; ++i) inequalities_.add(test.inequalities[i]);
@@ -89,7 +91,10 @@ void PathCondition::assume_running(std::size_t number) {
   const Iterations& loop = linearizer_.iterations(number);
   const Space& space = linearizer_.space();
   for (const Affine& inequality : loop.inequalities) explain_extremes(inequality);
-  if (loop.may_end_sooner) open_limits_.push_back(loop.counter);
+  if (loop.may_end_sooner) {
+    linearizer_.require_one_launch();
+    open_limits_.push_back(loop.counter);
+  }
   if (!std::ranges::all_of(loop.needs, [&](const Affine& need) { return implies(need); }))
     may_run_away_ = true;
   for (const Affine& inequality : loop.inequalities) {

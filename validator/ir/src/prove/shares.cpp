@@ -48,6 +48,7 @@ std::optional<Shares> Splitter::product(Id with_strides, const Affine& factor) {
   return each_changed(*shares, [&](const Affine& part) {
     if (factor.is_constant()) return linearizer_.space().times(part, factor.constant);
     if (part.is_constant()) return linearizer_.space().times(factor, part.constant);
+    linearizer_.require_one_launch();
     return linearizer_.open(narrowed(Wide{part.divisor()} * factor.divisor()));
   });
 }

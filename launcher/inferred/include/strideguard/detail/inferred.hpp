@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +11,13 @@
 #include <strideguard/detail/decide.hpp>
 #include <strideguard/ir/judge.hpp>
 
+namespace strideguard::ir {
+struct SizeRange;
+}
+
 namespace strideguard::detail {
+
+class ProvedRanges;
 
 /// A kernel's code as the judge knows it. It joins the parameters of the IR to the arguments of a
 /// call, which also has constants and may lack what the compiler added.
@@ -28,6 +35,7 @@ class InferredCode final : public Code {
   static InferredCode unreadable(const std::string& reason, const std::vector<Place>& tensors,
                                  std::vector<ir::Trust> trust);
 
+  /// A launch that lies in a size range which is proved needs no judgement of its own.
   Verdicts judge(const Launch& launch, bool with_uses) const override;
   std::vector<Parameter> contract_for(const Launch& launch,
                                       std::span<const Finding> findings) const override;
@@ -36,6 +44,11 @@ class InferredCode final : public Code {
                                       std::span<const Argument> repaired) const override;
 
   std::string arguments_text(std::span<const std::string> words) const override;
+
+  /// Judges one launch, without regard to any other.
+  Verdicts judge_alone(const Launch& launch, bool with_uses) const;
+  /// How many launches have been found to lie in a proved range.
+  std::int64_t launches_in_ranges() const;
 
   /// The names of the pointers that no launch can write through.
   std::vector<std::string> read_only() const;
@@ -57,11 +70,19 @@ class InferredCode final : public Code {
   std::shared_ptr<const InferredCode> showing_strides(const Launch& launch,
                                                       bool with_guesses) const;
   Verdicts own_verdicts(const Launch& launch, Questions questions, bool with_uses) const;
+  /// Whether a launch's verdicts are those of a whole range, which has it and is in its terms.
+  bool hold_throughout(const Verdicts& verdicts, const Launch& launch,
+                       const ir::SizeRange& range) const;
+  std::optional<ir::Judgement> own_judgement(const Launch& launch, ir::SizeRange range,
+                                             Questions questions) const;
 
   ir::Summary summary_;
   /// For each of the judge's arguments: first the IR's parameters, and then the call's constants.
   std::vector<Place> places_;
   std::vector<ir::Trust> trust_;
+  /// For each argument of a call, whether it is a parameter that reaches no access.
+  std::vector<bool> is_idle_;
+  std::shared_ptr<ProvedRanges> ranges_;
 };
 
 }  // namespace strideguard::detail
