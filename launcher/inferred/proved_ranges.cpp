@@ -77,7 +77,9 @@ void ProvedRanges::learn(const Sample& launch, const Verdicts& verdicts, const P
   if (proved != guesses.end()) {
     keep_latest(family->proved, {*proved, verdicts});
   } else {
-    keep_latest(family->earlier, launch.numbers);  // A later launch may be more like this one.
+    // Either launch may be an odd one out. If the earlier were kept, it could spoil every pair.
+    family->earlier.erase(family->earlier.begin() + (other - family->earlier.data()));
+    family->earlier.push_back(launch.numbers);
   }
   // The wait doubles with each failure, and with every fourth success, since a range that is proved
   // may be of no use. So the attempts cost next to nothing in the long run.
