@@ -36,9 +36,14 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/operations.cpp
   src/policy.cpp
   src/signature.cpp
+  src/site.cpp
   src/testing.cpp
   src/torch.cpp
   src/torch_operations.cpp
+  src/triton/call_key.cpp
+  src/triton/direct_launch.cpp
+  src/triton/layers.cpp
+  src/triton/plain_launch.cpp
   src/views.cpp
   src/watch/driver.cpp
   src/watch/extension_call.cpp

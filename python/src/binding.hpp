@@ -69,6 +69,7 @@ nb::list to_python(const detail::Verdicts& verdicts);
 void bind_arguments(nb::module_& module);
 void bind_contracts(nb::module_& module);
 void bind_code(nb::module_& module);
+void bind_direct_launch(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_extension_function(nb::module_& module);
 void bind_guarded_function(nb::module_& module);

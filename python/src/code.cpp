@@ -52,12 +52,13 @@ nb::tuple judge_values(const InferredCode& code, const Contract& contract, const
       (origins != nullptr && origins->by_position.size() != arguments.size()))
     throw InvalidArgument("the call has another form");
   const detail::Function function;
-  const detail::Verdicts verdicts = code.judge({.function = function,
-                                                .call = arguments.call(contract),
-                                                .config = {.grid = {grid[0], grid[1], grid[2]}},
-                                                .device = arguments.likely_device(),
-                                                .origins = origins},
-                                               false);
+  const detail::Verdicts verdicts =
+      code.judge_alone({.function = function,
+                        .call = arguments.call(contract),
+                        .config = {.grid = {grid[0], grid[1], grid[2]}},
+                        .device = arguments.likely_device(),
+                        .origins = origins},
+                       false);
   return nb::make_tuple(to_string(verdicts.worst), to_python(verdicts));
 }
 
@@ -106,6 +107,7 @@ void bind_code(nb::module_& module) {
       .def_prop_ro("read_only", &InferredCode::read_only)
       .def_rw("general", &InferredCode::general)
       .def("judge", judge_values, arg(), arg(), arg(), arg("origins").none() = nb::none())
+      .def_prop_ro("launches_in_ranges", &InferredCode::launches_in_ranges)
       .def_ro("serial", &InferredCode::serial)
       .def_prop_ro("blind_spot", [](const InferredCode& self) {
         return self.has_hidden_pointers() ? std::optional(ir::hidden_pointers_text) : std::nullopt;

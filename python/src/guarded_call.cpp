@@ -4,7 +4,8 @@
 
 #include "backend.hpp"
 #include "interpreter.hpp"
-#include "signature.hpp"
+#include "site.hpp"
+#include "triton/runtime.hpp"
 #include "watch/observer.hpp"
 
 // One launch from Python: bind the call, let the launcher decide, and do as it says. `source` is
@@ -14,11 +15,6 @@
 namespace strideguard::python {
 namespace {
 
-/// The source whose kernel this thread is launching, if any.
-thread_local PyObject* running_source = nullptr;
-/// Where that launch comes from.
-thread_local const Caller* running_caller = nullptr;
-
 /// From a sequence of integers. Like Triton, it looks at no more than three.
 std::optional<Extents> extents_of(nb::handle given) {
   if (PySequence_Check(given.ptr()) == 0) return std::nullopt;
@@ -27,53 +23,6 @@ std::optional<Extents> extents_of(nb::handle given) {
     if (!nb::try_cast(given[axis], sizes[axis])) return std::nullopt;
   }
   return Extents{sizes[0], sizes[1], sizes[2]};
-}
-
-/// What stays the same when a call is made again with copies.
-struct Site {
-  Signature& signature;
-  nb::handle source;
-  nb::handle kernel;
-  nb::handle run;
-  nb::handle grid;
-  nb::handle block;
-  const Caller& caller;
-
-  /// `before` is the forecast for the same call without its copies, if there was one.
-  nb::dict forecast(const nb::tuple& args, const nb::dict& kwargs, nb::handle before) const {
-    if (!signature.forecasts) return kwargs;
-    return nb::cast<nb::dict>(source.attr("forecast")(kernel, args, kwargs, grid, before));
-  }
-};
-
-/// run(*args, grid=grid, warmup=False, **kwargs), without the dicts that Python would make.
-nb::object call_run(const Site& site, const nb::tuple& args, const nb::dict& kwargs,
-                    nb::handle grid, std::pmr::memory_resource* memory) {
-  static PyObject* const grid_keyword = PyUnicode_InternFromString("grid");
-  static PyObject* const warmup_keyword = PyUnicode_InternFromString("warmup");
-
-  const auto keywords = nb::steal(PyTuple_New(PyDict_GET_SIZE(kwargs.ptr()) + 2));
-  if (!keywords.is_valid()) throw nb::python_error();
-  std::pmr::vector<PyObject*> values(memory);
-  values.reserve(1 + args.size() + kwargs.size() + 2);
-  values.push_back(nullptr);  // Room for a bound method to put its object.
-  for (const nb::handle value : args) values.push_back(value.ptr());
-  const auto add = [&](PyObject* keyword, PyObject* value) {
-    PyTuple_SET_ITEM(keywords.ptr(), values.size() - 1 - args.size(), Py_NewRef(keyword));
-    values.push_back(value);
-  };
-  add(grid_keyword, grid.ptr());
-  add(warmup_keyword, Py_False);
-  for (const auto [keyword, value] : kwargs) add(keyword.ptr(), value.ptr());
-
-  PyObject* const outer = std::exchange(running_source, site.source.ptr());
-  const Caller* const outer_caller = std::exchange(running_caller, &site.caller);
-  PyObject* result = PyObject_Vectorcall(
-      site.run.ptr(), &values[1], args.size() | PY_VECTORCALL_ARGUMENTS_OFFSET, keywords.ptr());
-  running_source = outer;
-  running_caller = outer_caller;
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
 }
 
 class GuardedCall final : public SourceBackend {
@@ -143,8 +92,8 @@ class GuardedCall final : public SourceBackend {
   }
 
   nb::object start(const nb::tuple& args, const nb::dict& kwargs) const {
-    nb::object result = call_run(
-        site_, args, kwargs, site_.signature.forecasts ? site_.grid : grid_, arguments_.memory());
+    nb::object result = site_.start(args, kwargs, site_.signature.forecasts ? site_.grid : grid_,
+                                    arguments_.memory());
     const std::uintptr_t judged = known_ ? known_->compiled : 0;
     if (judged != 0 && judged != reinterpret_cast<std::uintptr_t>(result.ptr())) {
       site_.signature.specialisations.clear();
@@ -415,13 +364,13 @@ nb::object describe_and_launch(const Site& site, const nb::tuple& args, const nb
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception) || !goes_on_without(error.value())) throw;
   }
-  return call_run(site, args, kwargs, site.grid, std::pmr::get_default_resource());
+  return site.start_through_run(args, kwargs);
 }
 
 /// `call_site` is as Source.launch describes it.
 Caller caller_for(nb::handle call_site) {
   if (call_site.is_none() || PyFrame_Check(call_site.ptr())) return find_caller(call_site);
-  return call_site.ptr() == Py_True ? *running_caller : caller_at(call_site);
+  return call_site.ptr() == Py_True ? running_site()->caller : caller_at(call_site);
 }
 
 nb::object launch_call(Signature& signature, nb::handle source, nb::handle kernel, nb::handle run,
@@ -437,7 +386,22 @@ nb::object launch_call(Signature& signature, nb::handle source, nb::handle kerne
 
 }  // namespace
 
-bool is_running_a_source() { return running_source != nullptr; }
+nb::object launch_below(nb::handle kernel, const nb::tuple& args, const nb::dict& kwargs,
+                        nb::handle grid) {
+  static const Identifier run_name("run");
+  static const Identifier kernel_id("kernel_id");
+  static const Identifier below_name("below");
+  static const Identifier signature("signature");
+  static const Identifier has_heuristics("has_heuristics");
+  const nb::object run = result_of(PyMethod_New(run_name.of(kernel.type()).ptr(), kernel.ptr()));
+  const nb::handle above = running_site() != nullptr ? running_site()->source : Py_None;
+  const nb::object below = nb::getattr(above, below_name.get(), nb::none());
+  if (below.is_none() || PyLong_AsVoidPtr(kernel_id.of(above).ptr()) != kernel.ptr())
+    return call_run(run, args, kwargs, grid);
+  // Copies made here would leave stale what the heuristics worked out from the originals.
+  return launch_call(nb::cast<Signature&>(signature.of(below)), below, kernel, run, args, kwargs,
+                     grid, nb::none(), !nb::cast<bool>(has_heuristics.of(above)), Py_True);
+}
 
 void bind_guarded_call(nb::module_& module) {
   using nb::arg;
@@ -456,8 +420,10 @@ void bind_guarded_call(nb::module_& module) {
              return launch_call(self, source, kernel, run, args, std::move(kwargs), grid,
                                 nb::none(), true, frame);
            });
-  module.def("running_source",
-             [] { return nb::borrow(running_source ? running_source : Py_None); });
+  module.def("launch_below", launch_below, arg(), arg(), arg(), arg().none());
+  module.def("running_source", [] {
+    return running_site() != nullptr ? nb::borrow(running_site()->source) : nb::none();
+  });
 }
 
 }  // namespace strideguard::python

@@ -66,10 +66,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   strideguard::set_log_handler(log_to_python);
   module.attr("VERSION") = STRIDEGUARD_VERSION;
-  for (const auto bind : {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts,
-                          bind_code, bind_guarded_call, bind_guarded_function, bind_policy,
-                          bind_operations, bind_torch_operations, bind_testing, bind_journal,
-                          bind_extension_function, bind_watch, bind_observer, bind_profile}) {
+  for (const auto bind :
+       {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts, bind_code,
+        bind_guarded_call, bind_direct_launch, bind_guarded_function, bind_policy, bind_operations,
+        bind_torch_operations, bind_testing, bind_journal, bind_extension_function, bind_watch,
+        bind_observer, bind_profile}) {
     bind(module);
   }
 }

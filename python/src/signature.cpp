@@ -2,17 +2,9 @@
 
 #include <utility>
 
+#include "triton/call_key.hpp"
+
 namespace strideguard::python {
-namespace {
-
-/// What Triton compiles into a kernel of an integer that is no constexpr: its type, and whether it
-/// is 1 or a multiple of 16.
-std::int64_t class_of(const Argument& integer) {
-  const std::int64_t value = integer.integer;
-  return int{value == 1} | int{value % 16 == 0} << 1 | int{std::in_range<std::int32_t>(value)} << 2;
-}
-
-}  // namespace
 
 nb::object Signature::value_of(std::size_t parameter, const nb::tuple& args,
                                const nb::dict& kwargs) const {
@@ -65,7 +57,7 @@ std::shared_ptr<Specialisation> Signature::specialise(nb::handle source, const F
     } else if (leaf->is_constant || argument.kind == Argument::Kind::boolean) {
       key.add(argument.integer);
     } else if (argument.kind == Argument::Kind::integer) {
-      key.add(class_of(argument) << 1 | int{argument.beyond_int64});
+      key.add(class_of_integer(argument.integer) << 1 | int{argument.beyond_int64});
     }
     ++leaf;
   }

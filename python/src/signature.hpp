@@ -49,6 +49,8 @@ struct KnownOrigins {
   nb::object callers;
 };
 
+struct DirectEntry;
+
 /// A kernel's parameters, and the forms and specialisations of its calls so far.
 struct Signature {
   /// The value of a parameter in a call, or its default.
@@ -79,6 +81,7 @@ struct Signature {
   detail::Cache<const Form, 1024> forms{};
   detail::Cache<Specialisation, 4096> specialisations{};
   detail::Cache<const KnownOrigins, 1024> known_origins{};
+  detail::Cache<const DirectEntry, 4096> direct_entries{};
 };
 
 }  // namespace strideguard::python

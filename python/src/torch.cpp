@@ -27,6 +27,8 @@ using ReadBit = bool (*)(const void* tensor);
 using ReadInteger = std::int32_t (*)(const void* tensor, std::int64_t* out);  ///< 0 if it did.
 using FindGrad = const void* (*)(const void* implementation);  ///< It gives an at::Tensor.
 using ReadFlag = std::int32_t (*)(const void* tensor, bool* out);
+using ReadAddress = std::int32_t (*)(const void* tensor, void** out);
+using ReadCode = std::int32_t (*)(const void* tensor, std::int32_t* out);
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
@@ -38,6 +40,8 @@ struct Torch {
   ReadInteger storage_bytes = nullptr;
   FindGrad grad = nullptr;
   ReadFlag is_defined = nullptr;
+  ReadAddress data = nullptr;
+  ReadCode dtype = nullptr;
   bool is_layout_proved = false;
 };
 
@@ -59,6 +63,8 @@ void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
       look_up(library, "_ZN2at6native7is_conjERKNS_6TensorE", found.is_conj) &&
       look_up(library, "aoti_torch_get_storage_offset", found.storage_offset) &&
       look_up(library, "_ZN3c1010TensorImpl12mutable_gradEv", found.grad) &&
+      look_up(library, "aoti_torch_get_data_ptr", found.data) &&
+      look_up(library, "aoti_torch_get_dtype", found.dtype) &&
       look_up(library, "aoti_torch_is_defined", found.is_defined) &&
       look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
     const std::string describe = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor";
@@ -118,6 +124,15 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
 
 const void* at_tensor_of(nb::handle object) {
   return is_plain_torch_tensor(object) ? at_tensor(object) : nullptr;
+}
+
+std::optional<TorchPointer> read_pointer(nb::handle object) {
+  const void* const inner = at_tensor_of(object);
+  void* data = nullptr;
+  std::int32_t dtype = 0;
+  if (inner == nullptr || torch->data(inner, &data) != 0 || torch->dtype(inner, &dtype) != 0)
+    return std::nullopt;
+  return TorchPointer{reinterpret_cast<std::uintptr_t>(data), dtype};
 }
 
 bool has_grad(nb::handle tensor) {

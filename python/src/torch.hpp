@@ -24,6 +24,15 @@ struct TorchTensor {
 /// Nothing if it cannot be read without Python.
 std::optional<TorchTensor> read_tensor(nb::handle tensor);
 
+/// What Triton reads of a tensor.
+struct TorchPointer {
+  std::uintptr_t address;  ///< As data_ptr() gives it.
+  std::int32_t dtype;      ///< PyTorch's own code, since DLPack gives some dtypes the same one.
+};
+
+/// Nothing unless it is a plain tensor with memory.
+std::optional<TorchPointer> read_pointer(nb::handle object);
+
 /// The address of the at::Tensor inside a plain tensor, or null for any other object.
 const void* at_tensor_of(nb::handle object);
 

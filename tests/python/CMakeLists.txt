@@ -7,10 +7,28 @@ add_test(NAME Python.Pytest
 set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
-set(launching decisions descriptors differential function_guard guard handles inference origins policy reader strides verdicts writes)
+set(launching decisions descriptors differential function_guard guard handles inference origins policy reader size_ranges strides verdicts writes)
 list(TRANSFORM launching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.CompiledKernels COMMAND ${pytest} ${launching})
 set_tests_properties(Python.CompiledKernels PROPERTIES ENVIRONMENT "${path};TRITON_INTERPRET=0" COST 200)
+
+# These hold a direct launch to Triton's own, with the newest Triton and with the oldest. The oldest
+# gets a folder of its own, which hides the other.
+set(direct ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_direct_launch.py)
+set(compiling TRITON_INTERPRET=0 CXX=${CMAKE_CXX_COMPILER})
+add_test(NAME Python.DirectLaunch COMMAND ${direct})
+set_tests_properties(Python.DirectLaunch PROPERTIES ENVIRONMENT "${path};${compiling}" COST 100)
+
+file(STRINGS ${PROJECT_SOURCE_DIR}/requirements/oldest.txt oldest_triton REGEX ^triton==)
+string(MAKE_C_IDENTIFIER ${oldest_triton} oldest_folder)
+set(oldest_folder ${CMAKE_CURRENT_BINARY_DIR}/${oldest_folder})
+add_test(NAME Python.InstallOldestTriton
+  COMMAND sh -c "test -d \"$1/triton\" || \"$0\" -m pip install --quiet --no-deps --target \"$1\" \"$2\""
+    ${Python_EXECUTABLE} ${oldest_folder} ${oldest_triton})
+set_tests_properties(Python.InstallOldestTriton PROPERTIES FIXTURES_SETUP oldest_triton)
+add_test(NAME Python.DirectLaunchOnOldestTriton COMMAND ${direct})
+set_tests_properties(Python.DirectLaunchOnOldestTriton PROPERTIES
+  ENVIRONMENT "${path}:${oldest_folder};${compiling}" FIXTURES_REQUIRED oldest_triton COST 100)
 
 # These run whole programs under python -m strideguard, and build an extension for them.
 add_library(linked_launcher SHARED watched/extension/linked_launcher.cpp)

@@ -1,5 +1,9 @@
-"""Times the host's side of a guarded Triton launch of three tensors, beside the bare launch."""
+"""Times the host's side of a guarded Triton launch, beside the bare launch.
 
+An argument, if there is one, is the seed for the sizes of the launches that are all new.
+"""
+
+import random
 import statistics
 import sys
 import time
@@ -11,9 +15,10 @@ import torch
 import triton
 import triton.language as tl
 from strideguard import _core
+from triton_sizes import MAX_SIZE, Workload, add_flat, workloads
 
-DECLARED_TARGET_US, INFERRED_TARGET_US, REPAIR_TARGET = 2.0, 3.0, 1.2
-ROUNDS, WARM_UP_ROUNDS, BURST = 1001, 20, 50
+SEEN_TARGET, NEW_SIZE_TARGET_US, REPAIR_TARGET = 0.7, 5.0, 1.2
+ROUNDS, WARM_UP_ROUNDS, SIZE_ROUNDS, BURST = 1001, 20, 101, 50
 ROWS, COLS = 16, 1024
 
 
@@ -32,10 +37,14 @@ def add(
     tl.store(out + dense, total, mask)
 
 
-@triton.jit
-def add_flat(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) -> None:
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + at, tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
+TUNED = triton.autotune([triton.Config({}, num_warps=each) for each in (4, 8)], ["cols"])
+HEURISTIC = triton.heuristics({"BLOCK": lambda named: named["cols"]})
+LAYERS: dict[str, Callable[[Any], Any]] = {
+    "under an autotuner with one config": triton.autotune([triton.Config({})], []),
+    "under an autotuner with two": TUNED,
+    "under a heuristic": HEURISTIC,
+    "under a heuristic and an autotuner": lambda kernel: HEURISTIC(TUNED(kernel)),
+}
 
 
 class MadeContiguous:
@@ -94,21 +103,55 @@ def print_repairs() -> None:
     print_repair("transposed", add_flat, transposed, (16,), BLOCK=1024)
     print_repair("broadcast, with a grid function", add_flat, broadcast, blocks, BLOCK=1024)
     tuned = triton.autotune([triton.Config({"BLOCK": each}) for each in (512, 1024)], ["n"])
-    print_repair("the same under an autotuner", tuned(add_flat), broadcast, blocks)
+    print_repair("the same under an autotuner", tuned(triton.jit(add_flat.fn)), broadcast, blocks)
 
 
 def print_row(name: str, kernel: Any, x: Any, target: float | None = None, bare: Any = add) -> None:
     dense, y, out = x.contiguous(), torch.randn_like(x).contiguous(), x.new_zeros(x.shape)
-    microseconds(kernel, x, y, out)
-    torch.testing.assert_close(out, x + y, rtol=0, atol=0)
     rounds = [
         (microseconds(bare, dense, y, out), microseconds(kernel, x, y, out))
         for _ in range(WARM_UP_ROUNDS + ROUNDS)
     ][WARM_UP_ROUNDS:]
+    microseconds(kernel, x, y, out.zero_())
+    torch.testing.assert_close(out, x + y, rtol=0, atol=0)
     peer = statistics.median(before for before, _ in rounds)
-    low, median, high = statistics.quantiles(ours - before for before, ours in rounds)
+    over = statistics.median(ours - before for before, ours in rounds)
+    low, median, high = statistics.quantiles(ours / before for before, ours in rounds)
     verdict = f"<= {target} {'met' if median <= target else 'MISSED'}" if target else ""
-    print(f"{name:62} {peer:6.1f} {median:7.2f}  {low:6.2f} to {high:6.2f}  {verdict}")
+    print(f"{name:62} {peer:6.1f} {over:7.2f} {median:6.2f}  {low:5.2f} to {high:5.2f}  {verdict}")
+
+
+def per_launch(workload: Workload, kernel: Any, burst: list[tuple[Any, ...]]) -> float:
+    """In microseconds."""
+    launch = workload.launch
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for tensors in burst:
+        launch(kernel, *tensors)
+    return (time.perf_counter() - start) * 1e6 / len(burst)
+
+
+def print_new_sizes(workload: Workload, seed: int) -> None:
+    """No size comes twice. The mean has the launches that are judged, and the proofs of ranges."""
+    guarded = sg.guard(workload.kernel)
+    for size in (16, 17):  # Triton compiles other code for a multiple of 16.
+        per_launch(workload, guarded, [workload.tensors(size)])
+    sizes = random.Random(seed).sample(range(18, MAX_SIZE + 1), SIZE_ROUNDS * BURST)
+    rounds = []
+    for first in range(0, len(sizes), BURST):
+        burst = [workload.tensors(size) for size in sizes[first : first + BURST]]
+        rounds.append([per_launch(workload, each, burst) for each in (workload.kernel, guarded)])
+    per_launch(workload, workload.kernel, burst[-1:])
+    expected = burst[-1][-1].clone()
+    burst[-1][-1].zero_()
+    per_launch(workload, guarded, burst[-1:])
+    torch.testing.assert_close(burst[-1][-1], expected, rtol=0, atol=0)
+    peer = statistics.median(before for before, _ in rounds)
+    overs = [ours - before for before, ours in rounds]
+    low, median, high = statistics.quantiles(overs)
+    verdict = f"<= {NEW_SIZE_TARGET_US} {'met' if median <= NEW_SIZE_TARGET_US else 'MISSED'}"
+    figures = f"{peer:6.1f} {median:7.2f} {statistics.mean(overs):6.2f}  {low:5.1f} to {high:5.1f}"
+    print(f"{workload.name:62} {figures}  {verdict}")
 
 
 def main() -> None:
@@ -116,7 +159,7 @@ def main() -> None:
         print(f"\nSkipped Triton launches: {sys.executable} has no PyTorch that can use a GPU.")
         return
     heading = f"{torch.cuda.get_device_name()}, Triton {triton.__version__}, in us"
-    print(f"\n{heading:62}   bare    over         quartiles  target")
+    print(f"\n{heading:62}   bare    over  times       quartiles  target")
     keys = {"dtype": "T", "shape": ("rows", "cols"), "align": 16, "index_bits": 32}
     declared = sg.Contract(
         x=sg.in_(layout="rows", **keys),
@@ -133,17 +176,21 @@ def main() -> None:
             "the same for a third of each row": x.repeat(1, 3)[:, :COLS],
             "the same for one row, broadcast": x[0].expand(x.shape),
         }.items():
-            print_row(name, sg.guard(add), view, INFERRED_TARGET_US)
-        one_config = triton.autotune([triton.Config({})], [])(triton.jit(add.fn))
-        print_row("the same under an autotuner", sg.guard(one_config), x, bare=one_config)
+            print_row(name, sg.guard(add), view, SEEN_TARGET)
+        for name, wrap in LAYERS.items():
+            bare, guarded = (wrap(triton.jit(add.fn)) for _ in range(2))
+            print_row(name, sg.guard(guarded), x, SEEN_TARGET, bare)
     else:
         print("Skipped the guards that infer: strideguard was built without LLVM 22.")
-    print_row("@sg.guard with a full contract", sg.guard(add, declared), x, DECLARED_TARGET_US)
+    print_row("@sg.guard with a full contract", sg.guard(add, declared), x, SEEN_TARGET)
     print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
     repairing = sg.guard(add, declared, policy="copy")
     print_row("@sg.guard, repaired by a copy of 64 KiB", repairing, x.t().contiguous().t())
     if _core.can_read_ir():
         print_repairs()
+        print(f"\n{'a new size at each launch, in us':62}   bare    over   mean       quartiles")
+        for workload in workloads("cuda"):
+            print_new_sizes(workload, int(sys.argv[1]) if sys.argv[1:] else 0)
 
 
 if __name__ == "__main__":

@@ -2,41 +2,19 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
 #include <utility>
 
+#include "../driver_function.hpp"
 #include "imports.hpp"
 
 namespace strideguard::python {
 namespace {
 
 // Values of CUresult, and of CUfunction_attribute.
-constexpr int success = 0;
 constexpr int invalid_value = 1;
-constexpr int not_initialized = 3;
 constexpr int first_fault = 700;
 constexpr int last_fault = 719;
 constexpr int ptx_version = 5;
-
-/// A function of the driver's. Until the program has loaded that, calling it gives an error.
-template <class... Arguments>
-class DriverFunction {
- public:
-  explicit constexpr DriverFunction(const char* name) : name_(name) {}
-
-  int operator()(Arguments... arguments) {
-    if (address_ == nullptr) {
-      if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
-        address_ = dlsym(driver, name_);
-      if (address_ == nullptr) return not_initialized;
-    }
-    return reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...);
-  }
-
- private:
-  const char* name_;
-  std::atomic<void*> address_ = nullptr;
-};
 
 using GetName = DriverFunction<const char**, const void*>;
 using GetParameter = DriverFunction<const void*, std::size_t, std::size_t*, std::size_t*>;
@@ -57,7 +35,7 @@ bool call_runtime(const void* runtime, const char* name, Arguments... arguments)
   void* const library = dlopen(library_at(runtime).c_str(), RTLD_LAZY | RTLD_NOLOAD);
   void* const function = library != nullptr ? dlsym(library, name) : nullptr;
   return function != nullptr &&
-         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == success;
+         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == driver_success;
 }
 
 }  // namespace
@@ -65,7 +43,7 @@ bool call_runtime(const void* runtime, const char* name, Arguments... arguments)
 KernelFacts facts_of_kernel(const void* kernel, const void* runtime) {
   int device = 0;
   // A thread has no context until its first launch, which would give it this one.
-  if (current_device(&device) != success && runtime != nullptr &&
+  if (current_device(&device) != driver_success && runtime != nullptr &&
       call_runtime(runtime, "cudaGetDevice", &device))
     call_runtime(runtime, "cudaSetDevice", device);
   if (runtime != nullptr && !library_at(kernel).empty()) {
@@ -73,8 +51,9 @@ KernelFacts facts_of_kernel(const void* kernel, const void* runtime) {
     call_runtime(runtime, "cudaGetKernel", &kernel, stub);
   }
   const char* symbol = nullptr;
-  const bool is_kernel = kernel != nullptr && name_of_kernel(&symbol, kernel) == success;
-  if (kernel == nullptr || (!is_kernel && name_of_function(&symbol, kernel) != success)) return {};
+  const bool is_kernel = kernel != nullptr && name_of_kernel(&symbol, kernel) == driver_success;
+  if (kernel == nullptr || (!is_kernel && name_of_function(&symbol, kernel) != driver_success))
+    return {};
 
   KernelFacts facts{symbol};
   is_kernel ? attribute_of_kernel(&facts.architecture, ptx_version, kernel, device)
@@ -85,25 +64,25 @@ KernelFacts facts_of_kernel(const void* kernel, const void* runtime) {
     std::size_t bytes = 0;
     const int result = get(kernel, sizes.size(), &offset, &bytes);
     if (result == invalid_value) facts.parameter_bytes = sizes;  // It is past the last one.
-    if (result != success) return facts;
+    if (result != driver_success) return facts;
     sizes.push_back(static_cast<std::int64_t>(bytes));
   }
 }
 
 std::string_view symbol_of_kernel(const void* kernel) {
   const char* symbol = nullptr;
-  const bool is_named =
-      name_of_kernel(&symbol, kernel) == success || name_of_function(&symbol, kernel) == success;
+  const bool is_named = name_of_kernel(&symbol, kernel) == driver_success ||
+                        name_of_function(&symbol, kernel) == driver_success;
   return is_named ? symbol : "";
 }
 
 bool has_cuda_started() {
   int device = 0;
-  return current_device(&device) != not_initialized;
+  return current_device(&device) != driver_not_initialized;
 }
 
 std::optional<std::string> find_device_fault() {
-  if (int device = 0; current_device(&device) == not_initialized) return std::nullopt;
+  if (int device = 0; current_device(&device) == driver_not_initialized) return std::nullopt;
   const int result = query_stream(nullptr);
   if (result < first_fault || result > last_fault) return std::nullopt;
   const char* name = "an unknown error";

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from triton.runtime import Autotuner, Heuristics
 
-from ... import _slower
+from ... import _core, _slower
 
 
 class Layer(NamedTuple):
@@ -118,3 +118,10 @@ def may_act_first(kernel: Any) -> bool:
 
 def innermost(kernel: Any) -> Any:
     return nested(kernel)[-1]
+
+
+def run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+    """In place of the run() of a kernel that has a guard above its layers."""
+    if warmup:
+        return type(kernel).run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+    return _core.launch_below(kernel, args, kwargs, grid)

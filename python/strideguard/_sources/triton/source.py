@@ -30,7 +30,7 @@ from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver, is_glob
 from ..._guard.source import Args, Kwargs, Source, warn_of_unreadable
-from . import layers, values
+from . import direct, layers, values
 from .code import CodeReader, compile_for
 from .compiler import Compilation, compilable
 from .writes import Writes
@@ -55,16 +55,6 @@ def _formals(kernel: Any) -> list[Formal]:
 def _current_gpu() -> int | Callable[[], int] | None:
     """Most jobs see one GPU, and then need not ask at each launch."""
     return {0: None, 1: 0}.get(torch.cuda.device_count(), torch.cuda.current_device)
-
-
-def _run_below(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-    """In place of the run() of a kernel that has a guard above its layers."""
-    run = MethodType(type(kernel).run, kernel)
-    above: Any = _core.running_source()
-    if warmup or getattr(above, "kernel_id", None) != id(kernel) or above.below is None:
-        return run(*args, grid=grid, warmup=warmup, **kwargs)
-    # Copies made here would leave stale what the heuristics worked out from the originals.
-    return above.below.launch(kernel, run, args, kwargs, grid, None, not above.has_heuristics, True)
 
 
 def _as_layers_see(kwargs: Kwargs, grid: Any) -> Kwargs:
@@ -116,6 +106,8 @@ class TritonSource(Source):
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
         self._layers_act_first = layers.may_act_first(kernel)
         self._is_interpreted = not isinstance(inner, JITFunction)
+        if not self._is_interpreted:
+            direct.turn_on()
         self._infers = _core.can_read_ir()
         self._writes = Writes(unwrapped)
         self._numbers: dict[Any, int] = {}
@@ -155,7 +147,7 @@ class TritonSource(Source):
         self.below = None
         if self._infers and self.layers:
             self.below = TritonSource(inner, contract, settings, waivers, above=self)
-            inner.run = MethodType(_run_below, inner)
+            inner.run = MethodType(layers.run_below, inner)
 
     def findings(self, kernel: Any, args: Args, kwargs: Kwargs) -> list[Finding]:
         """With no grid to judge by, a tensor that is not declared is to be contiguous."""

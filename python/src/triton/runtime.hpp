@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+
+#include "../binding.hpp"
+
+namespace strideguard::python {
+
+/// The parts of Triton that a direct launch looks at, from _sources/triton/direct.py. They are
+/// never released, since that would outlive the interpreter.
+struct TritonRuntime {
+  // The functions that native code stands in for. Each is None unless its source was tested.
+  nb::handle kernel_run;      ///< JITFunction.run
+  nb::handle autotuner_run;   ///< Autotuner.run
+  nb::handle heuristics_run;  ///< Heuristics.run
+  nb::handle launcher_call;   ///< CudaLauncher.__call__
+
+  nb::handle run_below;       ///< What a guard puts in place of run() below a kernel's layers.
+  nb::handle compiled_type;   ///< CompiledKernel
+  nb::handle chain_type;      ///< HookChain
+  nb::handle driver;          ///< What has the active driver.
+  nb::handle runtime_knobs;   ///< What has the hooks.
+  nb::handle knobs;           ///< A tuple of (owner, name), for each knob that `run` compiles with.
+  nb::handle constant_types;  ///< A tuple of the types whose objects never change, such as dtypes.
+  nb::handle shortcuts;       ///< A dict from a function to a quicker one that does the same.
+  /// key_of(device_cache, compiled) gives the key under which Triton keeps it, or None.
+  nb::handle key_of;
+  /// parameters_of(compiled) gives what a PlainLaunch is made from, or None.
+  nb::handle parameters_of;
+};
+
+/// Nothing unless this Triton is one that direct launches are tested with. Python's lock guards it.
+inline constinit std::optional<TritonRuntime> triton_runtime;
+
+/// The object that `method` is bound to, if it is a method with that function. Otherwise null.
+inline nb::handle owner_of(nb::handle method, nb::handle function) {
+  const bool is_it =
+      PyMethod_Check(method.ptr()) && function.is(PyMethod_GET_FUNCTION(method.ptr()));
+  return is_it ? PyMethod_GET_SELF(method.ptr()) : nullptr;
+}
+
+/// Takes over what a function of Python's C API has returned, or throws its error.
+inline nb::object result_of(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// The value of a key in a dict, or null. Unlike a subscript, it adds nothing to a defaultdict.
+inline nb::handle entry_of(nb::handle dict, nb::handle key) {
+  return PyDict_Check(dict.ptr()) ? PyDict_GetItem(dict.ptr(), key.ptr()) : nullptr;
+}
+
+/// Nothing for an integer past 63 bits.
+inline std::optional<std::int64_t> small_integer(nb::handle value) {
+  int overflow = 0;
+  const std::int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  return overflow == 0 ? std::optional(number) : std::nullopt;
+}
+
+/// What `read` gives, or `otherwise` if it raises. Triton then meets the same error by itself.
+template <class Result, class Read>
+Result unless_it_raises(Result otherwise, const Read& read) {
+  try {
+    return read();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+  } catch (const nb::cast_error&) {
+    return otherwise;
+  }
+  return otherwise;
+}
+
+/// The name of an attribute or a keyword. It is made once, and never released.
+class Identifier {
+ public:
+  explicit Identifier(const char* text) : name_(PyUnicode_InternFromString(text)) {}
+
+  nb::handle get() const { return name_; }
+  nb::object of(nb::handle object) const { return nb::getattr(object, name_); }
+
+ private:
+  nb::handle name_;
+};
+
+}  // namespace strideguard::python
