@@ -120,7 +120,18 @@ TEST(SizeRange, NoneIsProvedInWhichRowsOutgrowTheirPitch) {
   EXPECT_FALSE(proved("copy_rows", launch(x, out, 40), launch(x, out, 41)));
 }
 
-TEST(SizeRange, ALoadedIndexIsUndecidedThroughoutOnlyInATensorOfAFixedSize) {
+TEST(SizeRange, RowsAsLongAsTheirPitchAreSafeAtEachSize) {
+  const View x = dense({4, 8});
+  const View room = dense({1000});
+  const auto launch = [&](std::int64_t cols) {
+    return HeldLaunch({1}, {32}, {x, room, room, cols, literal(cols), literal(8)});
+  };
+  // The 8 elements that are read would make one row of x, and 2 and 4 leave no trace of rows.
+  for (const std::int64_t cols : {2, 3, 4})
+    EXPECT_EQ(judge(kernel("div_mod"), launch(cols)).verdict, Verdict::safe) << cols;
+}
+
+TEST(SizeRange, ALoadedIndexIsUndecidedThroughoutOnlyIfItsStepIsFixed) {
   struct Take {
     Take(std::int64_t rows, std::int64_t taken, std::int64_t cols)
         : table(dense({rows, cols})),
@@ -135,8 +146,34 @@ TEST(SizeRange, ALoadedIndexIsUndecidedThroughoutOnlyInATensorOfAFixedSize) {
   };
   const Take first(50, 5, 64);
   EXPECT_TRUE(proved("take_rows", first.launch, Take(50, 8, 64).launch, Verdict::undecided));
-  EXPECT_FALSE(proved("take_rows", first.launch, Take(51, 5, 64).launch, Verdict::undecided));
+  EXPECT_TRUE(proved("take_rows", first.launch, Take(51, 5, 64).launch, Verdict::undecided));
   EXPECT_FALSE(proved("take_rows", first.launch, Take(50, 5, 65).launch, Verdict::undecided));
+}
+
+TEST(SizeRange, PackedSequencesAreUndecidedForAnyNumberOfTokens) {
+  struct Packed {
+    Packed(std::int64_t tokens, std::int64_t sequences, std::int64_t cols = 24)
+        : x(dense({tokens, 24})),
+          starts(dense({sequences + 1}, Dtype::int32)),
+          out(dense({1000, 32})),
+          launch({sequences}, {32}, {x, starts, out, stride(0, 0), literal(cols)}) {}
+
+    View x;
+    View starts;
+    View out;
+    HeldLaunch launch;
+  };
+  const auto range =
+      proved("packed_rows", Packed(50, 5).launch, Packed(81, 6).launch, Verdict::undecided);
+  ASSERT_TRUE(range);
+  EXPECT_TRUE(range->contains(numbers_in(Packed(99, 3).launch)));
+  Numbers numbers = numbers_in(Packed(99, 3).launch);
+  ++numbers[0];  // A block too many would read past the last boundary.
+  EXPECT_FALSE(range->contains(numbers));
+  // Rows of 25 run into each other, which each launch by itself is flagged for.
+  EXPECT_EQ(judge(kernel("packed_rows"), Packed(50, 5, 25).launch).verdict, Verdict::suspect);
+  EXPECT_FALSE(proved("packed_rows", Packed(50, 5, 20).launch, Packed(81, 6, 23).launch,
+                      Verdict::undecided));
 }
 
 }  // namespace

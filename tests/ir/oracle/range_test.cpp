@@ -13,7 +13,8 @@
 
 // Holds the proofs of size ranges to the walker. Each trial makes some numbers of a random launch
 // vary, and gives one pointer the smallest tensor for which the range is proved. Every launch of
-// the range is then walked. The other tensors are large, and are not looked at.
+// the range is then walked, and must have no error when it is judged by itself. The other tensors
+// are large, and the walk does not look at them.
 
 namespace strideguard::oracle {
 namespace {
@@ -35,6 +36,7 @@ class RangeTrial {
       formula = {any_variable(), 1};
       if (random.one_in(3))
         formula = {any_variable(), random.between(1, 3), 4, random.pick({1, 2})};
+      formula.less = random.one_in(4) ? 1 : 0;
     }
     std::vector<std::size_t> pointers;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
@@ -51,14 +53,14 @@ class RangeTrial {
     }
     if (!pointers.empty()) target_ = pointers[random.between(0, std::ssize(pointers) - 1)];
     size_.variable = any_variable();
-    form_ = random.pick({Form::flat, Form::flat, Form::padded_rows, Form::long_rows});
-    row_bytes_ = pitch_ - random.pick({1, 4});
+    form_ = random.pick({Form::flat, Form::flat, Form::rows, Form::padded_rows, Form::long_rows});
+    row_bytes_ = form_ == Form::rows ? pitch_ : pitch_ - random.pick({1, 4});
   }
 
   /// Shrinks the target as far as the proof allows. False if there is no proof at all.
   bool prove() {
     std::int64_t fails = 0;
-    std::int64_t holds = form_ == Form::padded_rows ? 32 : 2048;
+    std::int64_t holds = form_ == Form::rows || form_ == Form::padded_rows ? 32 : 2048;
     if (!target_ || !is_proved_with(holds)) return false;
     while (holds - fails > 1) {
       const std::int64_t middle = (fails + holds) / 2;
@@ -69,7 +71,7 @@ class RangeTrial {
   }
 
   /// Whether the proof has needed a larger tensor than the smallest.
-  bool is_tight() const { return size_.factor > 1; }
+  bool is_tight() const { return verdict_ == Verdict::safe && size_.factor > 1; }
 
   /// How some launch of the range refutes the proof, if one does.
   std::string refutation() {
@@ -78,7 +80,8 @@ class RangeTrial {
            ++second) {
         const ir::Launch launch = member({first, second});
         const View* view = launch.arguments[*target_].view;
-        std::string why = contradiction({.argument = *target_}, view, walker_.walk(walked_));
+        std::string why =
+            contradiction({.argument = *target_, .verdict = verdict_}, view, walker_.walk(walked_));
         for (const ir::Ruling& ruling : ir::judge(summary_, launch).rulings) {
           if (why.empty() && ruling.is_error()) why = "it is judged so: " + ruling.reason;
         }
@@ -92,7 +95,7 @@ class RangeTrial {
   }
 
  private:
-  enum class Form : std::uint8_t { flat, padded_rows, long_rows };
+  enum class Form : std::uint8_t { flat, rows, padded_rows, long_rows };
 
   /// The formulas of a tensor's shape, and then of its strides. Its elements are bytes.
   std::vector<ir::Formula> tensor_at(std::size_t position) const {
@@ -139,8 +142,8 @@ class RangeTrial {
         std::ranges::copy(tensor_at(i), std::back_inserter(range.formulas));
     }
     const auto all = ir::judge_throughout(summary_, member({2, 2}), range);
-    return all && std::ranges::find(all->rulings, *target_, &ir::Ruling::argument)->verdict ==
-                      Verdict::safe;
+    if (all) verdict_ = std::ranges::find(all->rulings, *target_, &ir::Ruling::argument)->verdict;
+    return all.has_value();
   }
 
   const Walker& walker_;
@@ -152,6 +155,7 @@ class RangeTrial {
   std::vector<ir::Formula> scalars_;  ///< For each parameter.
   std::optional<std::size_t> target_;
   ir::Formula size_;
+  Verdict verdict_ = Verdict::safe;  ///< The target's, in the last range that was proved.
   Form form_ = Form::flat;
   std::int64_t pitch_ = 32;
   std::int64_t row_bytes_ = 0;

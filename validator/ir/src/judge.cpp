@@ -108,11 +108,12 @@ class BoundsJudge {
     return evaluator.intended(access.access.offset) != evaluator.value(access.access.offset);
   }
 
-  /// Whether it is at a loaded index, and neither its offset nor its tensor depends on a size.
+  /// Whether it is at a loaded index, and neither its offset nor its tensor's strides depend on a
+  /// size. Each launch would then leave its bounds open, and find the same rows in it.
   bool is_open_at_any_size(const LinearAccess& access) {
     Linearizer& linearizer = context_.linearizer();
     return access.offset.is_open && context_.summary.expressions.is_open(access.access.offset) &&
-           !context_.launch.read && axes_ && linearizer.shortfall(pointer_).is_constant() &&
+           !context_.launch.read && axes_ && !linearizer.has_varying_strides(pointer_) &&
            !linearizer.depends_on_sizes(access.access.offset);
   }
 

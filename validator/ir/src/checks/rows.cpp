@@ -49,7 +49,8 @@ class RowSearch {
       return space.sum(pitch, unit, -step).high() > 0;
     });
     const Affine row = space.from_terms(within, 0);
-    if (is_proved_short(each, row, pitch) || --searches_ < 0) return std::nullopt;
+    if (is_proved_short(each, row, pitch) || is_cut_at(each, pitch) || --searches_ < 0)
+      return std::nullopt;
     const auto high = find_highest(context_, each.access, row);
     const auto low = find_highest(context_, each.access, space.times(row, -1));
     if (!high || !low || *high + *low + each.access.width <= pitch.constant) return std::nullopt;
@@ -76,6 +77,20 @@ class RowSearch {
            each.condition.proves(row, [&](const Inequalities& known, const Affine& at) {
              return known.implies(at) && ends_in_time(known, at, 0);
            });
+  }
+
+  /// Whether the access walks a flat index that the kernel divides into rows of just this length.
+  /// With a power of two, `i / n * n + i % n` is `i` again, and the offset shows no rows.
+  bool is_cut_at(const LinearAccess& each, const Affine& pitch) const {
+    const Expressions& expressions = context_.summary.expressions;
+    return std::ranges::any_of(expressions.cone({each.access.offset}), [&](Id id) {
+      const Node& node = expressions[id];
+      if (node.op != Op::divide && node.op != Op::signed_divide) return false;
+      const Affine index = context_.linearizer().value(node.operands[0]);
+      const Affine length = context_.linearizer().value(node.operands[1]);
+      return !index.is_constant() && length.is_constant() && pitch.is_constant() &&
+             Wide{each.offset.multiple_of(index)} * length.constant == pitch.constant;
+    });
   }
 
   /// Adds the loops that go on along the threads' own index, a block at a time. Once such a loop is

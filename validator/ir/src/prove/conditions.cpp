@@ -147,7 +147,15 @@ const Iterations& Linearizer::iterations(std::size_t number) {
   Iterations loop;
   try {
     std::vector<std::pair<Affine, std::int64_t>> gaps;
-    for (const LoopTest& test : source.tests) add_test(test, loop, gaps);
+    for (const LoopTest& test : source.tests) {
+      const std::size_t before = gaps.size();
+      add_test(test, loop, gaps);
+      // A single launch may be able to follow the test, unless an open value is part of it.
+      const auto is_open = [&](Id id) { return expressions_.is_open(id); };
+      if (gaps.size() == before &&
+          std::ranges::none_of(std::array{test.first, test.step, test.limit}, is_open))
+        require_one_launch();
+    }
     loop.may_end_sooner = source.has_other_exits || gaps.size() < source.tests.size();
     std::int64_t most = largest;
     for (const auto& [gap, pace] : gaps)
@@ -163,6 +171,7 @@ const Iterations& Linearizer::iterations(std::size_t number) {
         loop.inequalities.push_back(space_.tightened(inequality));
     }
   } catch (const TooLarge&) {
+    require_one_launch();
     loop = {.counter = open(), .may_end_sooner = true};
   }
   return loops_[number].emplace(std::move(loop));

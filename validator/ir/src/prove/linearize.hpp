@@ -72,6 +72,8 @@ class Linearizer {
   Affine integer(std::size_t argument);
   /// The bytes by which a tensor ends sooner than it does in the largest launch.
   Affine shortfall(std::size_t pointer);
+  /// Whether a tensor's stride varies on an axis that is longer than 1.
+  bool has_varying_strides(std::size_t pointer) const;
   /// Whether a scalar or a size of the grid that varies is part of an expression.
   bool depends_on_sizes(Id id) const;
   /// The inequalities that keep a block's id within the grid, where its range alone does not.

@@ -91,10 +91,7 @@ void PathCondition::assume_running(std::size_t number) {
   const Iterations& loop = linearizer_.iterations(number);
   const Space& space = linearizer_.space();
   for (const Affine& inequality : loop.inequalities) explain_extremes(inequality);
-  if (loop.may_end_sooner) {
-    linearizer_.require_one_launch();
-    open_limits_.push_back(loop.counter);
-  }
+  if (loop.may_end_sooner) open_limits_.push_back(loop.counter);
   if (!std::ranges::all_of(loop.needs, [&](const Affine& need) { return implies(need); }))
     may_run_away_ = true;
   for (const Affine& inequality : loop.inequalities) {

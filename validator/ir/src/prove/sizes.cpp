@@ -24,7 +24,8 @@ void Linearizer::add_sizes() {
 Affine Linearizer::value_of(const Formula& formula) {
   if (!formula.varies()) return Affine::of(formula.at(0));
   const Affine whole = space_.times(sizes_[formula.variable], formula.factor);
-  const Affine tiles = space_.divide(whole.plus(formula.tile - 1), formula.tile).quotient;
+  const Affine tiles =
+      space_.divide(whole.plus(formula.tile - 1 - formula.less), formula.tile).quotient;
   return space_.times(tiles, formula.per_tile);
 }
 
@@ -58,6 +59,15 @@ Affine Linearizer::shortfall(std::size_t pointer) {
     return space_.times(value_of(size).plus(-most), -step);
   }
   return {};
+}
+
+bool Linearizer::has_varying_strides(std::size_t pointer) const {
+  const View& view = *launch_.arguments[pointer].view;
+  for (int axis = 0; range_ != nullptr && axis < view.rank(); ++axis) {
+    const Formula& stride = range_->formulas[range_->starts[pointer] + view.rank() + axis];
+    if (view.shape()[axis] > 1 && stride.varies()) return true;
+  }
+  return false;
 }
 
 /// An index times a multiple of a variable, as a row's number times a pitch that varies.

@@ -35,13 +35,13 @@ class RangeGuess {
     for (std::size_t number = grid_numbers; number < second.size(); ++number) add_variable(number);
   }
 
-  /// Takes each axis of the grid that is no multiple of a variable for a count of tiles, if it fits
-  /// one. False if none does.
+  /// Takes each axis of the grid that is no multiple of a variable for a count of tiles, or of the
+  /// gaps between boundaries, if it fits one. False if none does.
   bool tile_the_grid() {
     bool has_tiles = false;
     for (std::size_t axis = 0; axis < grid_numbers; ++axis) {
       for (std::size_t size = grid_numbers; size < second_.size() && is_left(axis); ++size)
-        has_tiles |= try_tiles(axis, size);
+        has_tiles |= try_tiles(axis, size) || try_gaps(axis, size);
     }
     return has_tiles;
   }
@@ -104,6 +104,17 @@ class RangeGuess {
       }
     }
     return false;
+  }
+
+  bool try_gaps(std::size_t axis, std::size_t size) {
+    const Formula& whole = range_.formulas[size];
+    if (!whole.varies()) return false;
+    const std::int64_t per_gap = second_[axis] / (second_[size] - 1);
+    if (second_[axis] != per_gap * (second_[size] - 1) ||
+        first_[axis] != per_gap * (first_[size] - 1))
+      return false;
+    range_.formulas[axis] = {whole.variable, whole.factor, 1, per_gap, 1};
+    return true;
   }
 
   /// Lowers each variable's limit until every number fits 32 bits, and the grid fits a GPU.

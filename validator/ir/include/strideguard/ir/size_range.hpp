@@ -33,11 +33,13 @@ struct Formula {
   /// A grid may cut that product into tiles of this size, and have `per_tile` blocks for each.
   std::int64_t tile = 1;
   std::int64_t per_tile = 1;
+  /// A grid may first take this off the product, as it does for n sequences with n + 1 boundaries.
+  std::int64_t less = 0;
 
   bool varies() const { return variable != constant; }
   /// Its value if its variable has this one.
   std::int64_t at(std::int64_t value) const {
-    return (varies() ? (factor * value + tile - 1) / tile : factor) * per_tile;
+    return (varies() ? (factor * value - less + tile - 1) / tile : factor) * per_tile;
   }
 
   friend bool operator==(const Formula&, const Formula&) = default;
