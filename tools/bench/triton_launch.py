@@ -141,6 +141,7 @@ def print_new_sizes(workload: Workload, seed: int) -> None:
     for first in range(0, len(sizes), BURST):
         burst = [workload.tensors(size) for size in sizes[first : first + BURST]]
         rounds.append([per_launch(workload, each, burst) for each in (workload.kernel, guarded)])
+    burst[-1][-1].zero_()
     per_launch(workload, workload.kernel, burst[-1:])
     expected = burst[-1][-1].clone()
     burst[-1][-1].zero_()

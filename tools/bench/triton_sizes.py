@@ -122,6 +122,26 @@ def embed(table: tl.tensor, ids: tl.tensor, out: tl.tensor, COLS: tl.constexpr) 
     tl.store(out + row * COLS + col, tl.load(table + tl.load(ids + row) * COLS + col))
 
 
+@triton.jit
+def running_sums(x: tl.tensor, starts: tl.tensor, out: tl.tensor, COLS: tl.constexpr) -> None:
+    """Over the tokens of each of several sequences, which are packed one after another."""
+    sequence, col = tl.program_id(0), tl.arange(0, COLS)
+    total = tl.zeros([COLS], tl.float32)
+    for token in range(tl.load(starts + sequence), tl.load(starts + sequence + 1)):
+        total += tl.load(x + token * COLS + col)
+        tl.store(out + token * COLS + col, total)
+
+
+@triton.jit
+def gather_columns(
+    x: tl.tensor, ids: tl.tensor, out: tl.tensor, cols: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """No range is proved for it, since a loaded index moves along rows whose length varies."""
+    row, col = tl.program_id(0), tl.arange(0, BLOCK)
+    picked = tl.load(x + row * cols + tl.load(ids + col))
+    tl.store(out + row * BLOCK + col, picked)
+
+
 class Workload(NamedTuple):
     name: str
     kernel: Any
@@ -165,10 +185,21 @@ def _embed(kernel: Any, table: Any, ids: Any, out: Any) -> None:
     kernel[(ids.numel(),)](table, ids, out, COLS=HIDDEN)
 
 
+def _running_sums(kernel: Any, x: Any, starts: Any, out: Any) -> None:
+    kernel[(starts.numel() - 1,)](x, starts, out, COLS=HIDDEN)
+
+
+def _gather_columns(kernel: Any, x: Any, ids: Any, out: Any) -> None:
+    rows, cols = x.shape
+    kernel[(rows,)](x, ids, out, cols, BLOCK=HIDDEN)
+
+
 def workloads(device: str) -> list[Workload]:
     a, b, c, out = torch.randn(4, MAX_SIZE * 3 * HIDDEN, device=device, dtype=torch.float16)
     weight = b[: HIDDEN * HIDDEN].view(HIDDEN, HIDDEN)
     ids = torch.randint(HIDDEN, (MAX_SIZE,), device=device)
+
+    starts, columns = torch.arange(17, device=device, dtype=torch.int32), ids[:HIDDEN] % 16
 
     def shaped(memory: Any, *shape: int) -> Any:
         return memory[: torch.Size(shape).numel()].view(shape)
@@ -216,5 +247,17 @@ def workloads(device: str) -> list[Workload]:
             embed,
             lambda n: (weight, ids[:n], rows(out, n)),
             _embed,
+        ),
+        Workload(
+            "packed sequences, more or fewer, whose bounds are open",
+            running_sums,
+            lambda n: (rows(a, n), starts[: 3 + n % 15], rows(out, n)),
+            _running_sums,
+        ),
+        Workload(
+            "gather from longer or shorter rows, judged at each launch",
+            gather_columns,
+            lambda n: (shaped(a, 32, n), columns, rows(out, 32)),
+            _gather_columns,
         ),
     ]
