@@ -3,7 +3,8 @@ set(path PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 
 # With no GPU, this run has interpreted kernels.
 add_test(NAME Python.Pytest
-  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore-glob */test_watch*.py)
+  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}
+    --ignore-glob ${CMAKE_CURRENT_SOURCE_DIR}/test_watch*.py)
 set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
