@@ -8,7 +8,8 @@ add_test(NAME Python.Pytest
 set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
-set(launching decisions descriptors differential function_guard guard handles inference origins policy reader size_ranges strides verdicts writes)
+set(launching decisions descriptors differential function_guard guard handles inference
+  origins policy reader size_ranges strides verdicts writes)
 list(TRANSFORM launching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.CompiledKernels COMMAND ${pytest} ${launching})
 set_tests_properties(Python.CompiledKernels PROPERTIES ENVIRONMENT "${path};TRITON_INTERPRET=0" COST 200)
@@ -23,9 +24,9 @@ set_tests_properties(Python.DirectLaunch PROPERTIES ENVIRONMENT "${path};${compi
 file(STRINGS ${PROJECT_SOURCE_DIR}/requirements/oldest.txt oldest_triton REGEX ^triton==)
 string(MAKE_C_IDENTIFIER ${oldest_triton} oldest_folder)
 set(oldest_folder ${CMAKE_CURRENT_BINARY_DIR}/${oldest_folder})
+set(install_once [[test -d "$1/triton" || "$0" -m pip install -q --no-deps --target "$1" "$2"]])
 add_test(NAME Python.InstallOldestTriton
-  COMMAND sh -c "test -d \"$1/triton\" || \"$0\" -m pip install --quiet --no-deps --target \"$1\" \"$2\""
-    ${Python_EXECUTABLE} ${oldest_folder} ${oldest_triton})
+  COMMAND sh -c ${install_once} ${Python_EXECUTABLE} ${oldest_folder} ${oldest_triton})
 set_tests_properties(Python.InstallOldestTriton PROPERTIES FIXTURES_SETUP oldest_triton)
 add_test(NAME Python.DirectLaunchOnOldestTriton COMMAND ${direct})
 set_tests_properties(Python.DirectLaunchOnOldestTriton PROPERTIES
