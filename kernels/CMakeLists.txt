@@ -44,6 +44,7 @@ strideguard_add_library(kernels
   src/reduce/exact/host/tiling.cpp
   src/reduce/exact/host/two_sum_simd.cpp
   src/reduce/exact/plan.cpp
+  src/reduce/exact/tile_plan.cpp
   src/reduce/problem.cpp
   src/reduce/reduce.cpp
   src/reduce/tree/host.cpp
@@ -75,6 +76,7 @@ if(STRIDEGUARD_HAS_CUDA)
     src/reduce/exact/gpu/exact_columns.cu
     src/reduce/exact/gpu/exact_rows.cu
     src/reduce/exact/gpu/exact_short_rows.cu
+    src/reduce/exact/gpu/exact_tiles.cu
     src/reduce/tree/gpu.cu
     src/runtime/memory.cpp
     src/runtime/preload.cpp

@@ -1,20 +1,31 @@
 #include <set>
 
 #include "common/executors.hpp"
-#include "reduce/exact/first_pass.hpp"
-#include "reduce/exact/second_pass.hpp"
+#include "exact_on_host.hpp"
 #include "reduce_cases.hpp"
 
-// The GPU's plans, under tunings so small that little inputs reach every path. On the host, loops
-// stand in for the threads, and run the same index and rounding arithmetic.
+// The GPU's plans, under tunings so small that little inputs reach every path.
 
 namespace strideguard::testing {
 namespace {
 
 using detail::ExactPlan;
-using detail::Loops;
 using detail::Packing;
-namespace fixed_point = detail::fixed_point;
+
+detail::tuning::ExactTiles random_tiles(Random& random) {
+  return {.min_positions = random.pick({1, 1, 1 << 30}),
+          .threads = random.pick({32, 64, 256}),
+          .bytes = random.pick({64, 256, 2048, 32 << 10}),
+          .enough_tiles = random.pick({1, 8}),
+          .max_step_bytes = random.pick({8, 32, 200}),
+          .crossed_line_bytes = random.pick({16, 256}),
+          .column_line_bytes = random.pick({16, 512}),
+          .sharing_rows = random.pick({1, 8}),
+          .min_lone_line_bytes = random.pick({1, 1 << 20}),
+          .free_bank_turns = random.pick({1, 32}),
+          .enough_blocks = random.pick({1, 1024}),
+          .max_chunk_tiles = random.pick({2, 100})};
+}
 
 detail::tuning::Exact random_tuning(int seed) {
   Random random(seed);
@@ -29,55 +40,8 @@ detail::tuning::Exact random_tuning(int seed) {
           .min_chunk_bytes = 16,
           .slot_bytes = random.pick({16, 4096, 1 << 19}),
           .max_chunks = random.pick({2, 5, 1000}),
-          .max_second_pass_blocks = random.pick({1, 3, 50})};
-}
-
-/// Returns the outputs that are unsettled.
-template <class Pass>
-std::vector<std::int64_t> enclose_on_host(const Pass& pass) {
-  std::vector<std::int64_t> unsettled;
-  for (typename Pass::Index block = 0; std::cmp_less(block, pass.blocks); ++block) {
-    for (int thread = 0; thread < detail::tuning::block_threads; ++thread) {
-      const auto seat = pass.seat(block, thread);
-      if (seat.lane != 0) continue;
-      auto totals = pass.enclose(seat);
-      for (int lane = 1; lane < pass.lanes; ++lane) {
-        const auto more = pass.enclose(pass.seat(block, thread + lane * pass.lane_distance));
-        for (int i = 0; i < Pass::outputs; ++i) totals[i].merge(more[i]);
-      }
-      const unsigned bits = pass.finish(seat, totals);
-      for (int i = 0; i < Pass::outputs; ++i) {
-        if ((bits >> i & 1) != 0) unsettled.push_back(seat.place * Pass::outputs + i);
-      }
-    }
-  }
-  return unsettled;
-}
-
-void run_on_host(const ExactPlan& plan, void* scratch) {
-  std::vector<std::int64_t> unsettled;
-  const auto enclose = [&](const auto& pass) { unsettled = enclose_on_host(pass); };
-  with_packing(plan, [&](auto packing) { with_first_pass<packing>(plan, scratch, enclose); });
-  if (plan.first.chunks > 1) with_merging_pass(plan, scratch, enclose);
-
-  const auto second_pass = [&]<class Index>(Index) {
-    const detail::SecondPass<Index> pass(plan);
-    for (const std::int64_t output : unsettled) {
-      const std::int64_t parts = detail::warps_per_output(
-          std::ssize(unsettled), plan.scratch.slot_count, plan.second_pass_blocks * 8);
-      fixed_point::Number number{};
-      const fixed_point::Plain sink{number.data()};
-      for (std::int64_t part = 0; part < parts; ++part) {
-        const detail::Slice slice = detail::slice_of(pass.terms, part, parts);
-        for (int lane = 0; lane < detail::tuning::warp_threads; ++lane) {
-          plan.first.chunks > 1 ? pass.template add_lane<Loops::typed>(output, slice, lane, sink)
-                                : pass.template add_lane<Loops::compact>(output, slice, lane, sink);
-        }
-      }
-      pass.finish(output, number.data());
-    }
-  };
-  detail::with_index_type(second_pass, plan.reduced, plan.outputs);
+          .max_second_pass_blocks = random.pick({1, 3, 50}),
+          .tiles = random_tiles(random)};
 }
 
 using ExactPlans = BackendTest;
@@ -99,12 +63,12 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
       void* const memory = scratch.view({}).data();
       device() == Device::host() ? run_on_host(plan, memory) : exact_on_gpu(plan, memory, nullptr);
       EXPECT_EQ(scratch.read().back(), 0xA5);
-      paths.emplace(plan.packing, plan.first.across, plan.enclosure.index(), plan.first.chunks > 1);
+      paths.emplace(plan.packing, plan.first.across || plan.tiles.across, plan.enclosure.index(), plan.first.chunks > 1);
     });
     ASSERT_TRUE(test.is_exact(outcome, tally)) << "trial " << trial;
   }
   // Rows, short rows, columns, and single terms either way; three enclosures; whole or in chunks.
-  EXPECT_EQ(paths.size(), 5 * 3 * 2);
+  EXPECT_EQ(paths.size(), 7 * 4 * 2);
 }
 
 /// The outputs of normal rows of float32 that float pairs leave to the second pass.
@@ -120,12 +84,7 @@ std::size_t count_unsettled_by_pairs(std::int64_t rows, std::int64_t columns, bo
   const ExactPlan plan = detail::plan_exact(
       detail::check_reduction({&x, is_dot ? &y : nullptr, &values}, 1, nullptr), true);
   EXPECT_TRUE(std::holds_alternative<detail::FloatPair>(plan.enclosure));
-  std::size_t unsettled = 0;
-  with_packing(plan, [&](auto packing) {
-    with_first_pass<packing>(plan, nullptr,
-                             [&](const auto& pass) { unsettled = enclose_on_host(pass).size(); });
-  });
-  return unsettled;
+  return first_pass_on_host(plan, nullptr).size();
 }
 
 TEST(FloatPairs, SettleNearlyAllOrdinaryOutputs) {
@@ -256,11 +215,17 @@ TEST(ExactPlan, HasIndicesWideEnoughAroundEachPowerOfTwo) {
              {std::pair{Dims{1, length}, 1}, {{length, 4}, 0}, {{length, 4}, 1}}) {
           const ExactPlan plan =
               plan_for(paper(shape, contiguous_strides(shape), format.dtype), axis, format.dtype);
-          const auto check = [&]<class Pass>(const Pass& pass) {
+          const auto check = [&]<class Pass>(const Pass&) {
             EXPECT_EQ(detail::second_pass_on_the_spot<typename Pass::Index>(plan).terms,
-                      pass.is_whole ? shape[axis] : 0);
+                      plan.first.chunks == 1 ? shape[axis] : 0);
           };
-          with_packing(plan, [&](auto packing) { with_first_pass<packing>(plan, nullptr, check); });
+          with_packing(plan, [&](auto packing) {
+            if constexpr (packing == Packing::tiles) {
+              with_tiled_pass(plan, nullptr, check);
+            } else {
+              with_first_pass<packing>(plan, nullptr, check);
+            }
+          });
         }
       }
     }

@@ -62,5 +62,6 @@ const void* an_exact_kernel();
 const void* an_exact_columns_kernel();
 const void* an_exact_rows_kernel();
 const void* an_exact_short_rows_kernel();
+const void* an_exact_tiles_kernel();
 
 }  // namespace strideguard::detail

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include <strideguard/detail/cuda_check.hpp>
+#include <strideguard/gpu.hpp>
 
 #include "common/tuning.hpp"
 
@@ -20,6 +21,7 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   int shared_bytes;
+  bool starts_early = false;
 };
 
 /// Launches one of our kernels, which must step by gridDim.x if its blocks can pass the grid's
@@ -27,13 +29,43 @@ struct Grid {
 template <class... Parameters, class... Arguments>
 void start(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
            const Arguments&... arguments) {
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = static_cast<unsigned>(std::min(grid.blocks, max_blocks));
   config.blockDim = grid.threads;
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
+  config.attrs = &early;
+  config.numAttrs = grid.starts_early ? 1 : 0;
   checked_launch({"a strideguard copy or reduction", nullptr, 0, stream},
                  [&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
+}
+
+/// Waits until the kernel before this one in the stream has ended, and its writes can be seen.
+__device__ inline void follow_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+extern int g_early;
+/// As start(), for a kernel whose every thread calls follow_earlier_kernel() before it touches
+/// global memory. From Hopper on, it is then set up while the kernel before it winds down, which
+/// CUDA calls a programmatic dependent launch.
+template <auto Kernel, class... Arguments>
+void start_early(Grid grid, cudaStream_t stream, const Arguments&... arguments) {
+  // The code decides, and not the GPU: a new GPU may be running PTX that has no such wait.
+  thread_local int known_gpu = -1;
+  thread_local bool waits = false;
+  if (const int gpu = current_gpu().index; gpu != known_gpu) {
+    cudaFuncAttributes code{};
+    check_cuda(cudaFuncGetAttributes(&code, Kernel), "loading a strideguard kernel");
+    waits = code.ptxVersion >= 90;
+    known_gpu = gpu;
+  }
+  grid.starts_early = waits && g_early;
+  start(Kernel, grid, stream, arguments...);
 }
 
 }  // namespace strideguard::detail

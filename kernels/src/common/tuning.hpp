@@ -44,6 +44,41 @@ inline constexpr int second_pass_resident_blocks = 4;
 /// 21 instructions for a term, where float64 takes 4.
 inline constexpr int slow_float64_ratio = 16;
 
+/// The terms that a lane takes from a tile at once, or twice as many.
+inline constexpr int tile_batch_terms = 4;
+/// A long row is cut at multiples of this, which keeps the pieces to whole cache lines.
+inline constexpr std::int64_t tile_term_step = 64;
+/// A thread has one bit for each round, to mark an output as unsettled.
+inline constexpr int max_tile_rounds = 32;
+inline constexpr int bank_row_bytes = 128;
+
+/// How `exact` cuts inputs into tiles.
+struct ExactTiles {
+  /// A smaller reduction goes term by term, in less time than its tiles would take to plan.
+  std::int64_t min_positions = 1 << 12;
+  int threads = 256;
+  std::int64_t bytes = 32 << 10;
+  std::int64_t max_shared_bytes = 48 << 10;
+  std::int64_t enough_tiles = 512;
+  /// Elements that lie further apart have sectors between them that nothing needs.
+  std::int64_t max_step_bytes = 32;
+
+  /// Of a line along the rows: where the other input is dense along the terms, and down columns.
+  std::int64_t crossed_line_bytes = 256;
+  std::int64_t column_line_bytes = 512;
+  /// The rows that share one copy of an input which is broadcast over them.
+  std::int64_t sharing_rows = 8;
+  std::int64_t least_rows = 1;
+  /// A shorter run of terms is read together with those of the outputs next to it.
+  std::int64_t min_lone_line_bytes = 512;
+  /// For each two bytes of an element: so many turns at one bank hide behind the GPU's memory.
+  int free_bank_turns = 1;
+
+  /// With fewer blocks, a band is cut into chunks.
+  std::int64_t enough_blocks = 1024;
+  std::int64_t max_chunk_tiles = 16;
+};
+
 /// How `exact` shares out its work. Tests shrink it, to reach every path with small inputs.
 struct Exact {
   /// A place gets more lanes while each would have more than `most`, and none below `least`.
@@ -66,6 +101,10 @@ struct Exact {
   std::int64_t max_partials = 1 << 24;
 
   std::int64_t max_second_pass_blocks = 1024;
+
+  int force = 0;
+  int precise = 1;
+  ExactTiles tiles{};
 };
 
 }  // namespace strideguard::detail::tuning

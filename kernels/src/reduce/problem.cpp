@@ -131,6 +131,14 @@ Dtype require_reducible(Dtype dtype) {
   throw InvalidArgument(concat("a sum can be rounded to ", reducible_dtypes, ", not to ", dtype));
 }
 
+std::size_t Reduction::distinct_inputs() const {
+  const auto walks_alike = [](const auto& axis) { return axis.strides[x] == axis.strides[y]; };
+  const bool is_square = inputs[x] == inputs[y] && !is_mixed() &&
+                         std::ranges::all_of(reduced, walks_alike) &&
+                         std::ranges::all_of(outputs, walks_alike);
+  return is_dot && !is_square ? 2 : 1;
+}
+
 bool Reduction::is_aligned(std::size_t input, const void* run, std::int64_t bytes) const {
   auto bits = reinterpret_cast<std::uintptr_t>(inputs[input]);
   for (const auto& axis : reduced) bits |= &axis != run ? axis.strides[input] : 0;

@@ -47,6 +47,8 @@ struct Reduction {
   std::int64_t term_bytes() const {
     return info(input_dtypes[x]).size + (is_dot ? info(input_dtypes[y]).size : 0);
   }
+  /// 1 for a sum, and for the dot of a view with itself.
+  std::size_t distinct_inputs() const;
   /// Whether neighbouring outputs lie closer together than neighbouring terms, as down columns.
   bool runs_across_outputs() const {
     return outputs.front().size > 1 && spacing(outputs.front()) < spacing(reduced.front());

@@ -76,11 +76,27 @@ struct OffsetInterval {
 
   STRIDEGUARD_HOST_DEVICE bool settle(FloatFormat format, std::uint64_t& code) const {
     if (!is_finite(offset) || !is_finite(rest.lower) || !is_finite(rest.upper)) return false;
+    return ends(format).settle(format, code);
+  }
+
+ protected:
+  /// Two doubles that round to the format as the ends of the range do.
+  STRIDEGUARD_HOST_DEVICE Interval ends(FloatFormat format) const {
     // For float64, the addition is itself the one rounding.
-    const bool is_float64 = format.mantissa_bits == 52;
-    const Interval ends{is_float64 ? detail::add(offset, rest.lower) : add_down(offset, rest.lower),
-                        is_float64 ? detail::add(offset, rest.upper) : add_up(offset, rest.upper)};
-    return ends.settle(format, code);
+    if (format.mantissa_bits == 52) {
+      return {detail::add(offset, rest.lower), detail::add(offset, rest.upper)};
+    }
+    return {add_down(offset, rest.lower), add_up(offset, rest.upper)};
+  }
+};
+
+/// An OffsetInterval of floats and their products. Those cannot overflow it, so a sum that is not
+/// finite comes from the terms themselves.
+struct FloatOffsetInterval : OffsetInterval {
+  using Term = float;
+
+  STRIDEGUARD_HOST_DEVICE bool settle(FloatFormat format, std::uint64_t& code) const {
+    return (is_finite(offset) ? ends(format) : Interval{offset, offset}).settle(format, code);
   }
 };
 

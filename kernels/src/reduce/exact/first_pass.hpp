@@ -21,7 +21,7 @@ class FirstPass {
   static constexpr int outputs = Source::outputs;
   using Totals = std::array<Enclosure, outputs>;
   static constexpr int resident_blocks = tuning::exact_resident_blocks(
-      sizeof(Totals) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
+      sizeof(Totals) + Source::batch_bytes, std::is_base_of_v<OffsetInterval, Enclosure>);
 
   /// What one thread works on.
   struct Seat {
@@ -59,10 +59,15 @@ class FirstPass {
             place < places_};
   }
 
-  STRIDEGUARD_HOST_DEVICE Totals enclose(const Seat& seat) const {
+  /// It calls before_loading() once it knows where its items are.
+  template <class BeforeLoading>
+  STRIDEGUARD_HOST_DEVICE Totals enclose(const Seat& seat,
+                                         const BeforeLoading& before_loading) const {
+    const Index place = seat.is_taken ? seat.place : 0;
+    const auto row = source_.row(place, offsets_(place * outputs), outputs_at(seat));
+    before_loading();
     Totals totals{};
     if (!seat.is_taken) return totals;
-    const auto row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
     const Index begin = seat.chunk * chunk_items_;
     const Index end = items_ - begin < chunk_items_ ? items_ : begin + chunk_items_;
     source_.add(totals, row, Share<Index>{begin + seat.lane, static_cast<Index>(lanes), end});
@@ -125,6 +130,8 @@ void with_packing(const ExactPlan& plan, const Function& function) {
       return function(std::integral_constant<Packing, Packing::short_rows>{});
     case Packing::columns:
       return function(std::integral_constant<Packing, Packing::columns>{});
+    case Packing::tiles:
+      return function(std::integral_constant<Packing, Packing::tiles>{});
   }
 }
 
@@ -140,7 +147,7 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
                       plan.items, plan.outputs);
     } else {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
-        if constexpr (Group<Type>::element_bytes <= sizeof(typename Enclosure::Term)) {
+        if constexpr (std::is_same_v<typename Group<Type>::Real, typename Enclosure::Term>) {
           plan.is_dot ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
                       : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
         }

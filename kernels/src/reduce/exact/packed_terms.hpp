@@ -1,8 +1,8 @@
 #pragma once
 
 #include "reduce/exact/plan.hpp"
+#include "reduce/exact/products.hpp"
 #include "reduce/exact/source.hpp"
-#include "reduce/loads.hpp"
 
 namespace strideguard::detail {
 
@@ -89,14 +89,13 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   template <class Totals>
   STRIDEGUARD_HOST_DEVICE static void add_item(Totals& totals, const Item& item) {
     STRIDEGUARD_UNROLL
-    for (int i = 0; i < rows * Pack::size; ++i) {
-      const auto& packs = item[i / Pack::size];
-      const int element = i % Pack::size;
-      auto& total = totals[How == Packing::columns ? element : i / Pack::size];
+    for (int row = 0; row < rows; ++row) {
+      const auto total_of = [&](int i) -> auto& { return totals[How == Packing::columns ? i : row]; };
       if constexpr (Inputs == 2) {
-        total.add(packs[0][element], packs[1][element]);
+        add_products<Pack, Pack, Pack::size>(item[row][0], item[row][1], total_of);
       } else {
-        total.add(packs[0][element]);
+        STRIDEGUARD_UNROLL
+        for (int i = 0; i < Pack::size; ++i) total_of(i).add(item[row][0][i]);
       }
     }
   }

@@ -90,12 +90,24 @@ void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exa
   sharing.chunks = ceil_div(items, sharing.chunk_items);
 }
 
+std::int64_t count_tile_chunks(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const std::int64_t tiles = count_positions(plan.tiles.walk);
+  const std::int64_t wanted = std::max(tuning.tiles.enough_blocks / plan.tiles.bands,
+                                       ceil_div(tiles, tuning.tiles.max_chunk_tiles));
+  const std::int64_t affordable = plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes());
+  const std::int64_t most = std::clamp<std::int64_t>(
+      tuning.max_partials / count_positions(plan.outputs), 2, tuning.max_chunks);
+  const std::int64_t chunks = std::clamp<std::int64_t>(std::min(wanted, affordable), 1, most);
+  return ceil_div(tiles, ceil_div(tiles, chunks));
+}
+
 /// `together` threads load neighbouring items.
 bool reads_once(const ExactPlan& plan, std::int64_t together) {
   const auto repeats = [&](const auto& axis) {
     return axis.size > 1 &&
            (axis.strides[Reduction::x] == 0 || (plan.is_dot && axis.strides[Reduction::y] == 0));
   };
+  if (plan.is_dot && plan.distinct_inputs() == 1) return false;
   return together >= tuning::min_streaming_threads && std::ranges::none_of(plan.reduced, repeats) &&
          std::ranges::none_of(plan.outputs, repeats);
 }
@@ -130,12 +142,26 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
                      const tuning::Exact& tuning) {
   ExactPlan plan;
   static_cast<Reduction&>(plan) = reduction;
-  if (plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64) {
+  if (plan.dtype == Dtype::float64) {
     plan.enclosure = OffsetInterval{};
+  } else if (plan.value_dtype == Dtype::float64) {
+    plan.enclosure = FloatOffsetInterval{};
   } else if (float64_is_slow) {
     plan.enclosure = FloatPair{};
+  } else if (tuning.precise && plan.input_dtypes[0] == Dtype::float32 &&
+             plan.value_dtype == Dtype::float32) {
+    plan.enclosure = FloatOffsetInterval{};
   }
   const ItemShape item = pack(plan);
+  if (tuning.force != 1 && (plan.packing == Packing::none || tuning.force == 2)) {
+    if (std::optional<ExactTiles> tiles = plan_exact_tiles(plan, tuning.tiles)) {
+      plan.packing = Packing::tiles;
+      plan.tiles = std::move(*tiles);
+      plan.first.chunks = count_tile_chunks(plan, tuning);
+      if (plan.first.chunks > 1) plan_merge(plan, tuning);
+      return plan;
+    }
+  }
 
   Sharing& first = plan.first;
   first.places = ceil_div(count_positions(plan.outputs), item.outputs);

@@ -5,6 +5,7 @@
 
 #include "common/tuning.hpp"
 #include "reduce/exact/enclosure.hpp"
+#include "reduce/exact/tile_plan.hpp"
 #include "reduce/problem.hpp"
 
 // How a GPU shares out an exact reduction. The result does not depend on any of it.
@@ -22,6 +23,7 @@ enum class Packing : std::uint8_t {
   rows,        ///< An item is one vector load of an output's terms.
   short_rows,  ///< An item is one such load for each of a few outputs, to keep enough in flight.
   columns,     ///< An item is one vector load, with a term for each of a few outputs.
+  tiles,       ///< There are no items: a block copies tiles to shared memory (tile_plan.hpp).
 };
 
 /// The bytes of one vector load.
@@ -56,12 +58,13 @@ struct ExactScratch {
 struct ExactPlan : Reduction {
   Packing packing = Packing::none;
   /// An empty enclosure of the type that the first pass adds in.
-  std::variant<Interval, OffsetInterval, FloatPair> enclosure;
+  std::variant<Interval, FloatOffsetInterval, OffsetInterval, FloatPair> enclosure;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
   /// No two loads of a block share a sector, so it has no use for the L1 cache.
   bool reads_once = false;
-  Sharing first;
+  ExactTiles tiles;
+  Sharing first;  ///< For tiles, only its chunks count.
   Sharing merge;  ///< Its items are the chunks of `first`.
   std::int64_t second_pass_blocks = 0;
   ExactScratch scratch;

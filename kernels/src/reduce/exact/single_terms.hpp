@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
+#include "reduce/exact/products.hpp"
 #include "reduce/exact/source.hpp"
-#include "reduce/loads.hpp"
 
 namespace strideguard::detail {
 
@@ -36,13 +36,9 @@ class SingleTerms : public InputWalk<Index> {
                                              const Use& use) const {
     if constexpr (std::is_same_v<Index, NarrowIndex>) {
       if (is_one_axis_) {
-        return with_float_type(dtypes_[0], [&]<Dtype X>(Group<X>) {
-          if constexpr (Group<X>::element_bytes <= sizeof(Widest)) {
-            if (!is_dot_) return along_one_axis<Group<X>, Group<X>, false>(row, share, use);
-            with_float_type(dtypes_[1], [&]<Dtype Y>(Group<Y>) {
-              if constexpr (Y <= X) along_one_axis<Group<X>, Group<Y>, true>(row, share, use);
-            });
-          }
+        return with_input_types<Widest>(dtypes_, is_dot_, [&]<class X, class Y>(InputTypes<X, Y>) {
+          constexpr bool is_dot = !std::is_void_v<Y>;
+          along_one_axis<X, std::conditional_t<is_dot, Y, X>, is_dot>(row, share, use);
         });
       }
     }
@@ -86,8 +82,6 @@ class SingleTerms : public InputWalk<Index> {
     });
     return value;
   }
-
-  static_assert(Dtype::float64 > std::max({Dtype::float16, Dtype::bfloat16, Dtype::float32}));
 
   template <class X, class Y, bool IsDot, class Use>
   STRIDEGUARD_HOST_DEVICE void along_one_axis(const Row& row, Share<Index> share,

@@ -52,6 +52,7 @@ __device__ bool arrives_last(Slot& slot, std::int64_t warps) {
 template <class Index>
 __global__ void __launch_bounds__(tuning::block_threads, tuning::second_pass_resident_blocks)
     second_pass_kernel(const __grid_constant__ SecondPass<Index> pass, Unsettled unsettled) {
+  follow_earlier_kernel();
   const std::int64_t count = *unsettled.count;
   if (count == 0) return;
   const std::int64_t parts = warps_per_output(count, unsettled.slot_count, warps_in_grid());
@@ -92,8 +93,12 @@ __global__ void round_kernel(std::byte* value, int bytes, FloatFormat format,
   if (takes_copy_of(state)) store_word(value, bytes, fixed_point::round(warp_number(), format));
 }
 
+/// A grid in which each warp has its warp_number().
+Grid with_numbers(std::int64_t blocks) { return {blocks, tuning::block_threads, block_memory_bytes(0)}; }
+
 }  // namespace
 
+int g_early = 1;
 bool has_slow_float64(int gpu) {
   // It is asked once for each GPU that a thread turns to, since small reductions would feel it.
   thread_local int known_gpu = -1;
@@ -107,14 +112,20 @@ bool has_slow_float64(int gpu) {
 }
 
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
-  with_packing(plan, [&](auto packing) { start_first_pass<packing>(plan, scratch, stream); });
+  with_packing(plan, [&](auto packing) {
+    if constexpr (packing == Packing::tiles) {
+      start_tiled_pass(plan, scratch, stream);
+    } else {
+      start_first_pass<packing>(plan, scratch, stream);
+    }
+  });
   if (plan.first.chunks == 1) return;
 
   const Unsettled unsettled(plan.scratch, static_cast<std::byte*>(scratch));
   with_merging_pass(plan, scratch,
                     [&](const auto& pass) { start_enclosing(pass, unsettled, stream); });
   const auto start_second_pass = [&]<class Index>(Index) {
-    start(second_pass_kernel<Index>, plan.second_pass_blocks, stream, SecondPass<Index>(plan),
+    start_early<second_pass_kernel<Index>>(with_numbers(plan.second_pass_blocks), stream, SecondPass<Index>(plan),
           unsettled);
   };
   with_index_type(start_second_pass, plan.reduced, plan.outputs);
@@ -122,15 +133,15 @@ void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
 
 void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream) {
   const auto start_accumulating = [&]<class Index>(Index) {
-    start(accumulate_kernel<Index>, count_second_pass_blocks(reduction.terms()), stream,
+    start(accumulate_kernel<Index>, with_numbers(count_second_pass_blocks(reduction.terms())), stream,
           SecondPass<Index>(reduction), state);
   };
   with_index_type(start_accumulating, reduction.reduced);
-  start(normalise_kernel, 1, stream, state);
+  start(normalise_kernel, with_numbers(1), stream, state);
 }
 
 void round_on_gpu(const View& value, const std::int64_t* state, Stream stream) {
-  start(round_kernel, 1, stream, static_cast<std::byte*>(value.data()),
+  start(round_kernel, with_numbers(1), stream, static_cast<std::byte*>(value.data()),
         static_cast<int>(value.element_size()), info(value.dtype()).format, state);
 }
 

@@ -19,9 +19,8 @@ __device__ Enclosure from_thread_above(const Enclosure& own, int distance) {
 }
 
 /// Leaves the totals of a place's lanes with its lane 0.
-template <class Pass>
-__device__ void merge_lanes(const Pass& pass, int lane, typename Pass::Totals& totals) {
-  using Totals = typename Pass::Totals;
+template <class Pass, class Totals>
+__device__ void merge_lanes(const Pass& pass, int lane, Totals& totals) {
   const int span = pass.lanes * pass.lane_distance;
   int distance = pass.lane_distance;
   STRIDEGUARD_NO_UNROLL
@@ -31,16 +30,14 @@ __device__ void merge_lanes(const Pass& pass, int lane, typename Pass::Totals& t
   }
   if (distance == span) return;
 
-  // Raw bytes, since shared memory cannot run an enclosure's initialisers.
-  __shared__ alignas(Totals) std::byte memory[tuning::block_threads * sizeof(Totals)];
-  Totals* const own = reinterpret_cast<Totals*>(memory) + threadIdx.x;
+  Totals* const own = reinterpret_cast<Totals*>(block_memory() + block_memory_bytes(0)) + threadIdx.x;
   *own = totals;
   __syncthreads();
   if (lane != 0) return;
-  STRIDEGUARD_NO_UNROLL
+  STRIDEGUARD_UNROLL_FOUR
   for (int other = distance; other < span; other += distance) {
     STRIDEGUARD_UNROLL
-    for (int i = 0; i < Pass::outputs; ++i) totals[i].merge(own[other][i]);
+    for (std::size_t i = 0; i < totals.size(); ++i) totals[i].merge(own[other][i]);
   }
 }
 
@@ -51,7 +48,7 @@ __global__ void __launch_bounds__(tuning::block_threads, Pass::resident_blocks)
                    std::int64_t first_block) {
   const auto seat = pass.seat(static_cast<typename Pass::Index>(first_block + blockIdx.x),
                               static_cast<int>(threadIdx.x));
-  typename Pass::Totals totals = pass.enclose(seat);
+  typename Pass::Totals totals = pass.enclose(seat, [] { follow_earlier_kernel(); });
   merge_lanes(pass, seat.lane, totals);
   then(seat.place * Pass::outputs, pass.finish(seat, totals));
 }
@@ -59,20 +56,26 @@ __global__ void __launch_bounds__(tuning::block_threads, Pass::resident_blocks)
 template <class Pass, class Then>
 void start_enclosing(const Pass& pass, const Then& then, Stream stream) {
   for (std::int64_t first = 0; first < pass.blocks; first += max_blocks) {
-    start(enclose_kernel<Pass, Then>, pass.blocks - first, stream, pass, then, first);
+    const Grid grid(pass.blocks - first, tuning::block_threads,
+                    block_memory_bytes(sizeof(typename Pass::Totals)));
+    start_early<enclose_kernel<Pass, Then>>(grid, stream, pass, then, first);
   }
 }
 
 /// After a pass over terms. A whole output that is unsettled is short, so its warp does it at once.
 template <class Index>
 struct SettleOnTheSpot {
-  SecondPass<Index> second_pass;
-  std::int64_t* listed;  ///< If outputs are cut into chunks: the count that the next kernel raises.
+  SettleOnTheSpot(const ExactPlan& plan, void* scratch)
+      : listed(plan.first.chunks > 1 ? static_cast<std::int64_t*>(scratch) : nullptr),
+        second_pass(second_pass_on_the_spot<Index>(plan)) {}
 
-  __device__ void operator()(std::int64_t first_output, unsigned unsettled) const {
+  std::int64_t* listed;  ///< If outputs are cut into chunks: the count that the next kernel raises.
+  SecondPass<Index> second_pass;
+
+  __device__ void operator()(std::int64_t first_output, unsigned unsettled, int step = 1) const {
     if (listed != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *listed = 0;
     if (__any_sync(whole_warp, unsettled != 0)) {
-      settle_in_warp(second_pass, first_output, unsettled);
+      settle_in_warp(second_pass, first_output, unsettled, step);
     }
   }
 };
@@ -81,12 +84,11 @@ struct SettleOnTheSpot {
 template <Packing How>
 void start_first_pass(const ExactPlan& plan, void* scratch, Stream stream) {
   with_first_pass<How>(plan, scratch, [&]<class Pass>(const Pass& pass) {
-    using Index = typename Pass::Index;
-    auto* const listed = pass.is_whole ? nullptr : static_cast<std::int64_t*>(scratch);
-    start_enclosing(pass, SettleOnTheSpot<Index>{second_pass_on_the_spot<Index>(plan), listed},
-                    stream);
+    start_enclosing(pass, SettleOnTheSpot<typename Pass::Index>(plan, scratch), stream);
   });
 }
+
+void start_tiled_pass(const ExactPlan& plan, void* scratch, Stream stream);
 
 extern template void start_first_pass<Packing::rows>(const ExactPlan&, void*, Stream);
 extern template void start_first_pass<Packing::short_rows>(const ExactPlan&, void*, Stream);

@@ -21,10 +21,22 @@ __device__ inline std::int64_t add_atomically(std::int64_t* word, std::int64_t a
                                              static_cast<unsigned long long>(amount)));
 }
 
+/// A block's shared memory. It starts with a fixed-point number for each warp, and a thread's totals
+/// wait to be merged after those. Before either is needed, all of it may hold a tile.
+__device__ inline std::byte* block_memory() {
+  extern __shared__ uint4 vectors[];
+  return reinterpret_cast<std::byte*>(vectors);
+}
+
+/// For threads that each have totals of this size.
+constexpr int block_memory_bytes(std::size_t totals_bytes, int threads = tuning::block_threads) {
+  return static_cast<int>(block_warps * sizeof(fixed_point::Number) + threads * totals_bytes);
+}
+
 /// The fixed-point number of this warp.
 __device__ inline fixed_point::Word* warp_number() {
-  __shared__ fixed_point::Number numbers[block_warps];
-  return numbers[threadIdx.x / tuning::warp_threads].data();
+  const unsigned warp = threadIdx.x / tuning::warp_threads;
+  return reinterpret_cast<fixed_point::Number*>(block_memory())[warp].data();
 }
 
 /// Adds to warp_number(). Shared memory has no 64-bit atomic addition but a loop of swaps, which
@@ -76,14 +88,15 @@ __device__ void finish_output(const SecondPass<Index>& pass, std::int64_t output
   if (pass.count != nullptr) add_atomically(pass.count, 1);
 }
 
-/// Takes each lane's unsettled outputs in turn: first_output + i, for each bit i of `unsettled`.
+/// Takes each lane's unsettled outputs in turn: first_output + i * step, for each bit i of
+/// `unsettled`.
 template <class Index>
 __device__ __noinline__ void settle_in_warp(const SecondPass<Index>& pass,
-                                            std::int64_t first_output, unsigned unsettled) {
+                                            std::int64_t first_output, unsigned unsettled, int step) {
   while (const unsigned waiting = __ballot_sync(whole_warp, unsettled != 0)) {
     const int owner = __ffs(static_cast<int>(waiting)) - 1;
     const std::int64_t output =
-        __shfl_sync(whole_warp, first_output + __ffs(static_cast<int>(unsettled)) - 1, owner);
+        __shfl_sync(whole_warp, first_output + (__ffs(static_cast<int>(unsettled)) - 1) * step, owner);
     if (lane_in_warp() == owner) unsettled &= unsettled - 1;
     add_slice<Loops::compact>(pass, output, {0, pass.terms});
     finish_output(pass, output);
