@@ -74,6 +74,7 @@ if(STRIDEGUARD_HAS_CUDA)
     src/precision/sums/gpu.cu
     src/reduce/exact/gpu/exact.cu
     src/reduce/exact/gpu/exact_columns.cu
+    src/reduce/exact/gpu/exact_few_rows.cu
     src/reduce/exact/gpu/exact_rows.cu
     src/reduce/exact/gpu/exact_short_rows.cu
     src/reduce/exact/gpu/exact_tiles.cu

@@ -66,11 +66,6 @@ STRIDEGUARD_HOST_DEVICE float add_down(float a, float b) {
   asm("add.rm.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
   return result;
 }
-STRIDEGUARD_HOST_DEVICE float multiply_down(float a, float b) {
-  float result;
-  asm("mul.rm.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-}
 STRIDEGUARD_HOST_DEVICE float fused_multiply_add_up(float a, float b, float c) {
   float result;
   asm("fma.rp.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
@@ -166,9 +161,6 @@ STRIDEGUARD_HOST_DEVICE Real fused_multiply_add_up(Real a, Real b, Real c) {
 template <std::floating_point Real>
 STRIDEGUARD_HOST_DEVICE Real fused_multiply_add_down(Real a, Real b, Real c) {
   return -fused_multiply_add_up(-a, b, -c);
-}
-STRIDEGUARD_HOST_DEVICE float multiply_down(float a, float b) {
-  return fused_multiply_add_down(a, b, 0.0F);
 }
 
 template <class Use>

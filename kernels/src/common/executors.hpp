@@ -60,6 +60,7 @@ const void* a_copy_kernel();
 const void* a_reduce_kernel();
 const void* an_exact_kernel();
 const void* an_exact_columns_kernel();
+const void* an_exact_few_rows_kernel();
 const void* an_exact_rows_kernel();
 const void* an_exact_short_rows_kernel();
 const void* an_exact_tiles_kernel();

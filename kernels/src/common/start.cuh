@@ -49,6 +49,14 @@ __device__ inline void follow_earlier_kernel() {
 #endif
 }
 
+/// Lets the next kernel be set up while this one runs. It is only for a kernel that is followed by
+/// another of ours, which is sure to wait.
+__device__ inline void let_later_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 extern int g_early;
 /// As start(), for a kernel whose every thread calls follow_earlier_kernel() before it touches
 /// global memory. From Hopper on, it is then set up while the kernel before it winds down, which

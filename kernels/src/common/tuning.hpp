@@ -10,6 +10,7 @@ inline constexpr int block_threads = 256;
 inline constexpr int warp_threads = 32;
 /// The widest load and store.
 inline constexpr int vector_bytes = 16;
+inline constexpr int gpu_cache_line_bytes = 128;
 
 /// The fewest elements that each thread compares in a copy of changes.
 inline constexpr int changes_per_thread = 4;
@@ -44,39 +45,49 @@ inline constexpr int second_pass_resident_blocks = 4;
 /// 21 instructions for a term, where float64 takes 4.
 inline constexpr int slow_float64_ratio = 16;
 
-/// The terms that a lane takes from a tile at once, or twice as many.
-inline constexpr int tile_batch_terms = 4;
+inline constexpr int exact_tile_threads = 128;
+inline constexpr int exact_tile_resident_blocks = 8;
+/// The short rows of a tile that a thread adds up side by side.
+inline constexpr int tile_rounds_at_once = 2;
 /// A long row is cut at multiples of this, which keeps the pieces to whole cache lines.
 inline constexpr std::int64_t tile_term_step = 64;
 /// A thread has one bit for each round, to mark an output as unsettled.
 inline constexpr int max_tile_rounds = 32;
 inline constexpr int bank_row_bytes = 128;
+/// The shared memory that CUDA takes for itself in each block.
+inline constexpr int reserved_shared_bytes = 1 << 10;
+/// However few its blocks, a wave takes this share of a whole one's time, as it waits for memory.
+inline constexpr double least_wave_time = 0.3;
+/// What a block takes to start and finish, as a share of a tile's time.
+inline constexpr double block_start_time = 0.1;
+inline constexpr int max_further_waves = 6;
 
 /// How `exact` cuts inputs into tiles.
 struct ExactTiles {
   /// A smaller reduction goes term by term, in less time than its tiles would take to plan.
   std::int64_t min_positions = 1 << 12;
-  int threads = 256;
-  std::int64_t bytes = 32 << 10;
+  int threads = exact_tile_threads;
+  std::int64_t bytes = 27 << 10;
   std::int64_t max_shared_bytes = 48 << 10;
   std::int64_t enough_tiles = 512;
   /// Elements that lie further apart have sectors between them that nothing needs.
   std::int64_t max_step_bytes = 32;
 
   /// Of a line along the rows: where the other input is dense along the terms, and down columns.
-  std::int64_t crossed_line_bytes = 256;
+  std::int64_t crossed_line_bytes = 128;
   std::int64_t column_line_bytes = 512;
   /// The rows that share one copy of an input which is broadcast over them.
   std::int64_t sharing_rows = 8;
-  std::int64_t least_rows = 1;
-  /// A shorter run of terms is read together with those of the outputs next to it.
-  std::int64_t min_lone_line_bytes = 512;
   /// For each two bytes of an element: so many turns at one bank hide behind the GPU's memory.
   int free_bank_turns = 1;
 
-  /// With fewer blocks, a band is cut into chunks.
-  std::int64_t enough_blocks = 1024;
-  std::int64_t max_chunk_tiles = 16;
+  /// The GPU's own, which say how many blocks run at once. These are an H100's.
+  int multiprocessors = 132;
+  int multiprocessor_shared_bytes = 228 << 10;
+  /// What the two kernels that merge chunks cost, as the input that a block could read meanwhile.
+  std::int64_t merging_bytes = 20 << 10;
+  std::int64_t max_chunk_tiles = 32;
+  int waves = 0;
 };
 
 /// How `exact` shares out its work. Tests shrink it, to reach every path with small inputs.
@@ -102,8 +113,18 @@ struct Exact {
 
   std::int64_t max_second_pass_blocks = 1024;
 
+  /// So few rows, with so many items each, get a block each.
+  std::int64_t max_few_rows = 256;
+  std::int64_t min_few_rows_items = 64;
+  std::int64_t max_few_rows_items = 8192;
+  /// Runs of float32 that are no longer than this go to tiles, if an output has several.
+  std::int64_t max_scattered_run_items = 256;
+  /// A longer row has left the caches by the time that its first enclosure fails.
+  std::int64_t max_cached_row_bytes = 128 << 10;
+
   int force = 0;
-  int precise = 1;
+  int precise = 0;
+  int once = 1;
   ExactTiles tiles{};
 };
 

@@ -17,7 +17,6 @@ namespace strideguard::detail {
 /// The elements of one vector load.
 template <Dtype Type, int Bytes = tuning::vector_bytes>
 struct alignas(Bytes) Group {
-  static constexpr Dtype dtype = Type;
   static constexpr int element_bytes = static_cast<int>(info(Type).size);
   static constexpr int size = Bytes / element_bytes;
   using Register = std::conditional_t<element_bytes == 8, std::uint64_t, std::uint32_t>;

@@ -10,6 +10,7 @@ template <class Enclosure>
 class ChunkTotals {
  public:
   static constexpr int outputs = 1;
+  static constexpr bool is_worth_refining = false;
   static constexpr int batch_bytes = tuning::exact_batch_loads * tuning::vector_bytes;
 
   ChunkTotals(const ExactPlan& plan, void* scratch)

@@ -41,6 +41,16 @@ class Destination {
     store(bounds_ + at(Reduction::bound), has_terms_ ? half_ulp(code, format) : 0.0);
   }
 
+  /// As put(), if the enclosure settles the output. Returns whether it does.
+  template <class Enclosure>
+  STRIDEGUARD_HOST_DEVICE bool put_if_settled(const std::array<std::int64_t, 4>& offsets,
+                                              const Enclosure& total, int steps) const {
+    std::uint64_t code = 0;
+    if (!total.settle(format, code)) return false;
+    put(offsets, code, steps);
+    return true;
+  }
+
   FloatFormat format;
 
  private:

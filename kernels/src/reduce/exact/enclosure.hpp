@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "common/arithmetic.hpp"
 
@@ -11,25 +12,32 @@
 
 namespace strideguard::detail {
 
+template <class Rest, class Term>
+struct Offset;
+
 /// A sum computed twice: rounding down, and rounding up.
 struct Interval {
-  using Term = float;  ///< The widest that it takes from an input.
+  using Term = float;                    ///< The widest that it takes from an input.
+  using Finer = Offset<Interval, Term>;  ///< What to try next, if this one does not settle.
 
   double lower = 0;
   double upper = 0;
 
   template <class Real>
   STRIDEGUARD_HOST_DEVICE void add(Real x) {
-    merge({widen(x), widen(x)});
+    add_between(widen(x), widen(x));
   }
   template <class Real>
   STRIDEGUARD_HOST_DEVICE void add(Real x, Real y) {
     lower = fused_multiply_add_down(widen(x), widen(y), lower);
     upper = fused_multiply_add_up(widen(x), widen(y), upper);
   }
+  STRIDEGUARD_HOST_DEVICE void add_between(double least, double most) {
+    lower = add_down(lower, least);
+    upper = add_up(upper, most);
+  }
   STRIDEGUARD_HOST_DEVICE void merge(const Interval& other) {
-    lower = add_down(lower, other.lower);
-    upper = add_up(upper, other.upper);
+    add_between(other.lower, other.upper);
   }
 
   /// Whether `code` is the true sum, correctly rounded. Products of floats cannot overflow a
@@ -47,13 +55,15 @@ struct Interval {
   }
 };
 
-/// Twice the precision, for float64: a sum rounded to nearest, and an Interval of all that its
+/// 53 more bits than `Rest` has: a sum rounded to nearest, and an enclosure of all that its
 /// roundings lost.
-struct OffsetInterval {
-  using Term = double;
+template <class Rest, class TermType>
+struct Offset {
+  using Term = TermType;
+  using Finer = Offset<Offset<Rest, Term>, Term>;
 
   double offset = 0;
-  Interval rest;
+  Rest rest;
 
   template <class Real>
   STRIDEGUARD_HOST_DEVICE void add(Real x) {
@@ -67,43 +77,46 @@ struct OffsetInterval {
     const double product = multiply(x, y);
     add(product);
     // The two are equal unless the product's error underflows.
-    rest.merge({fused_multiply_add_down(x, y, -product), fused_multiply_add_up(x, y, -product)});
+    rest.add_between(fused_multiply_add_down(x, y, -product), fused_multiply_add_up(x, y, -product));
   }
-  STRIDEGUARD_HOST_DEVICE void merge(const OffsetInterval& other) {
+  STRIDEGUARD_HOST_DEVICE void add_between(double least, double most) {
+    add(least);
+    rest.add_between(0, add_up(most, -least));
+  }
+  STRIDEGUARD_HOST_DEVICE void merge(const Offset& other) {
     add(other.offset);
     rest.merge(other.rest);
   }
 
   STRIDEGUARD_HOST_DEVICE bool settle(FloatFormat format, std::uint64_t& code) const {
-    if (!is_finite(offset) || !is_finite(rest.lower) || !is_finite(rest.upper)) return false;
-    return ends(format).settle(format, code);
-  }
-
- protected:
-  /// Two doubles that round to the format as the ends of the range do.
-  STRIDEGUARD_HOST_DEVICE Interval ends(FloatFormat format) const {
-    // For float64, the addition is itself the one rounding.
-    if (format.mantissa_bits == 52) {
-      return {detail::add(offset, rest.lower), detail::add(offset, rest.upper)};
+    // Floats and their products cannot overflow a double, so that comes from the terms themselves.
+    if (!is_finite(offset)) [[unlikely]] {
+      return std::is_same_v<Term, float> && Interval{offset, offset}.settle(format, code);
     }
-    return {add_down(offset, rest.lower), add_up(offset, rest.upper)};
+    if constexpr (std::is_same_v<Rest, Interval>) {
+      if (!is_finite(rest.lower) || !is_finite(rest.upper)) return false;
+      // For float64, the addition is itself the one rounding.
+      const Interval ends =
+          format.mantissa_bits == 52
+              ? Interval{detail::add(offset, rest.lower), detail::add(offset, rest.upper)}
+              : Interval{add_down(offset, rest.lower), add_up(offset, rest.upper)};
+      return ends.settle(format, code);
+    } else {
+      Rest whole = rest;
+      whole.add(offset);
+      return whole.settle(format, code);
+    }
   }
 };
 
-/// An OffsetInterval of floats and their products. Those cannot overflow it, so a sum that is not
-/// finite comes from the terms themselves.
-struct FloatOffsetInterval : OffsetInterval {
-  using Term = float;
-
-  STRIDEGUARD_HOST_DEVICE bool settle(FloatFormat format, std::uint64_t& code) const {
-    return (is_finite(offset) ? ends(format) : Interval{offset, offset}).settle(format, code);
-  }
-};
+using OffsetInterval = Offset<Interval, double>;
+using FloatOffsetInterval = Offset<Interval, float>;
 
 /// In place of an Interval where float64 is slow. The true sum is from high + low to that plus
 /// `slack`, a running bound on what rounding `low` down has lost.
 struct FloatPair {
   using Term = float;
+  using Finer = FloatOffsetInterval;
 
   float high = 0;
   float low = 0;

@@ -19,9 +19,11 @@ class FirstPass {
   using Enclosure = EnclosureType;
   using Index = IndexType;
   static constexpr int outputs = Source::outputs;
-  using Totals = std::array<Enclosure, outputs>;
+  template <class Kind>
+  using Totals = std::array<Kind, outputs>;
+  static constexpr bool is_worth_refining = Source::is_worth_refining;
   static constexpr int resident_blocks = tuning::exact_resident_blocks(
-      sizeof(Totals) + Source::batch_bytes, std::is_base_of_v<OffsetInterval, Enclosure>);
+      sizeof(Totals<Enclosure>) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
 
   /// What one thread works on.
   struct Seat {
@@ -59,15 +61,11 @@ class FirstPass {
             place < places_};
   }
 
-  /// It calls before_loading() once it knows where its items are.
-  template <class BeforeLoading>
-  STRIDEGUARD_HOST_DEVICE Totals enclose(const Seat& seat,
-                                         const BeforeLoading& before_loading) const {
-    const Index place = seat.is_taken ? seat.place : 0;
-    const auto row = source_.row(place, offsets_(place * outputs), outputs_at(seat));
-    before_loading();
-    Totals totals{};
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE Totals<Kind> enclose(const Seat& seat) const {
+    Totals<Kind> totals{};
     if (!seat.is_taken) return totals;
+    const auto row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
     const Index begin = seat.chunk * chunk_items_;
     const Index end = items_ - begin < chunk_items_ ? items_ : begin + chunk_items_;
     source_.add(totals, row, Share<Index>{begin + seat.lane, static_cast<Index>(lanes), end});
@@ -75,21 +73,21 @@ class FirstPass {
   }
 
   /// Lane 0 holds the totals of all lanes. Returns a bit for each output that needs a second pass.
-  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals& totals) const {
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals<Kind>& totals) const {
     unsigned unsettled = 0;
     if (!seat.is_taken || seat.lane != 0) return unsettled;
     const OutputOffsets first = offsets_(seat.place * outputs);
     STRIDEGUARD_UNROLL
     for (int i = 0; i < outputs; ++i) {
       if (i == outputs_at(seat)) break;
-      std::uint64_t code = 0;
-      if (!is_whole) {
-        chunk_totals_.row(seat.place * outputs + i)[seat.chunk] = totals[i];
-      } else if (totals[i].settle(destination_.format, code)) {
-        destination_.put(first, code, i);
-      } else {
-        unsettled |= 1U << i;
+      if constexpr (std::is_same_v<Kind, Enclosure>) {
+        if (!is_whole) {
+          chunk_totals_.row(seat.place * outputs + i)[seat.chunk] = totals[i];
+          continue;
+        }
       }
+      if (!destination_.put_if_settled(first, totals[i], i)) unsettled |= 1U << i;
     }
     return unsettled;
   }
@@ -128,6 +126,8 @@ void with_packing(const ExactPlan& plan, const Function& function) {
       return function(std::integral_constant<Packing, Packing::rows>{});
     case Packing::short_rows:
       return function(std::integral_constant<Packing, Packing::short_rows>{});
+    case Packing::few_rows:
+      return function(std::integral_constant<Packing, Packing::few_rows>{});
     case Packing::columns:
       return function(std::integral_constant<Packing, Packing::columns>{});
     case Packing::tiles:
@@ -148,7 +148,7 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
     } else {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
         if constexpr (std::is_same_v<typename Group<Type>::Real, typename Enclosure::Term>) {
-          plan.is_dot ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
+          plan.distinct_inputs() == 2 ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
                       : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
         }
       });

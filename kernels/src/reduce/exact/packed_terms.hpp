@@ -1,12 +1,12 @@
 #pragma once
 
 #include "reduce/exact/plan.hpp"
-#include "reduce/exact/products.hpp"
 #include "reduce/exact/source.hpp"
+#include "reduce/loads.hpp"
 
 namespace strideguard::detail {
 
-/// The source for vector loads of one dtype.
+/// The source for vector loads of one dtype. The dot of a view with itself has one input.
 template <Dtype Type, int Inputs, Packing How>
 class PackedTerms : public InputWalk<NarrowIndex> {
   using Pack = Group<Type, pack_bytes(How, Group<Type>::element_bytes)>;
@@ -19,9 +19,12 @@ class PackedTerms : public InputWalk<NarrowIndex> {
  public:
   static constexpr int outputs = How == Packing::columns ? Pack::size : rows;
   static constexpr int batch_bytes = batch * sizeof(Item);
+  /// Products of 16-bit values are so short that a finer enclosure would hardly ever be used.
+  static constexpr bool is_worth_refining = Pack::element_bytes > 2;
 
   explicit PackedTerms(const ExactPlan& plan)
       : InputWalk(plan, plan.items),
+        is_dot_(plan.is_dot),
         is_one_axis_(plan.items.size() == 1),
         reads_once_(plan.reads_once),
         item_strides_(plan.items.front().strides),
@@ -87,19 +90,26 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   }
 
   template <class Totals>
+  STRIDEGUARD_HOST_DEVICE void add_item(Totals& totals, const Item& item) const {
+    Inputs == 2 || is_dot_ ? add_item<true>(totals, item) : add_item<false>(totals, item);
+  }
+
+  template <bool IsDot, class Totals>
   STRIDEGUARD_HOST_DEVICE static void add_item(Totals& totals, const Item& item) {
     STRIDEGUARD_UNROLL
-    for (int row = 0; row < rows; ++row) {
-      const auto total_of = [&](int i) -> auto& { return totals[How == Packing::columns ? i : row]; };
-      if constexpr (Inputs == 2) {
-        add_products<Pack, Pack, Pack::size>(item[row][0], item[row][1], total_of);
+    for (int i = 0; i < rows * Pack::size; ++i) {
+      const auto& packs = item[i / Pack::size];
+      const int element = i % Pack::size;
+      auto& total = totals[How == Packing::columns ? element : i / Pack::size];
+      if constexpr (IsDot) {
+        total.add(packs.front()[element], packs.back()[element]);
       } else {
-        STRIDEGUARD_UNROLL
-        for (int i = 0; i < Pack::size; ++i) total_of(i).add(item[row][0][i]);
+        total.add(packs.front()[element]);
       }
     }
   }
 
+  bool is_dot_;
   bool is_one_axis_;
   bool reads_once_;
   Offsets item_strides_;

@@ -62,11 +62,11 @@ ItemShape pack(ExactPlan& plan) {
 }
 
 /// `side_by_side` places stay together in a warp, so that its loads coalesce.
-int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning) {
-  const std::int64_t least = tuning.min_lane_items;
+int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning, int scale = 1) {
+  const std::int64_t least = tuning.min_lane_items * scale;
   int lanes =
       sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
-  const std::int64_t most = sharing.across ? tuning.max_across_lane_items : tuning.max_lane_items;
+  const std::int64_t most = sharing.across ? tuning.max_across_lane_items : tuning.max_lane_items * scale;
   while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
          (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
     lanes *= 2;
@@ -90,26 +90,57 @@ void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exa
   sharing.chunks = ceil_div(items, sharing.chunk_items);
 }
 
-std::int64_t count_tile_chunks(const ExactPlan& plan, const tuning::Exact& tuning) {
-  const std::int64_t tiles = count_positions(plan.tiles.walk);
-  const std::int64_t wanted = std::max(tuning.tiles.enough_blocks / plan.tiles.bands,
-                                       ceil_div(tiles, tuning.tiles.max_chunk_tiles));
-  const std::int64_t affordable = plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes());
+/// The most chunks whose enclosures an output of tiles can pay for.
+std::int64_t affordable_chunks(const ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t most = std::clamp<std::int64_t>(
       tuning.max_partials / count_positions(plan.outputs), 2, tuning.max_chunks);
-  const std::int64_t chunks = std::clamp<std::int64_t>(std::min(wanted, affordable), 1, most);
-  return ceil_div(tiles, ceil_div(tiles, chunks));
+  return std::clamp<std::int64_t>(plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes()), 1, most);
+}
+
+/// Whether an input is broadcast along one of these axes.
+template <class AnyAxes>
+bool repeats(const Reduction& reduction, const AnyAxes& axes) {
+  return std::ranges::any_of(axes, [&](const auto& axis) {
+    return axis.size > 1 && (axis.strides[Reduction::x] == 0 ||
+                             (reduction.is_dot && axis.strides[Reduction::y] == 0));
+  });
+}
+
+bool are_few_rows(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const bool has_its_enclosure = std::holds_alternative<Interval>(plan.enclosure) ||
+                                 std::holds_alternative<OffsetInterval>(plan.enclosure);
+  const std::int64_t items = plan.items.front().size;
+  return plan.packing == Packing::rows && has_its_enclosure && plan.tail == 0 &&
+         plan.items.size() == 1 && items >= tuning.min_few_rows_items &&
+         items <= tuning.max_few_rows_items && plan.outputs.size() == 1 &&
+         plan.outputs.front().size <= tuning.max_few_rows;
+}
+
+/// Tiles serve what cannot be packed. They also beat packed rows of float32 whose loads would be
+/// scattered over short runs, or would go half to a weight that all rows share.
+bool wants_tiles(const ExactPlan& plan, const tuning::Exact& tuning) {
+  if (plan.packing == Packing::none) return true;
+  if (plan.packing != Packing::rows || plan.dtype != Dtype::float32) return false;
+  const std::int64_t run = plan.items.front().size;
+  if (plan.items.size() > 1) return run <= tuning.max_scattered_run_items;
+  const bool has_two_lanes = run > tuning.min_lane_items && run <= 2 * tuning.min_lane_items;
+  return has_two_lanes || repeats(plan, plan.outputs);
+}
+
+/// Whether to start with the finer enclosure, because trying again would cost a second reading.
+/// That is only worth its few percent for many rows of float32, such as a softmax has.
+bool starts_finer(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const Axis<2>& row = plan.reduced.front();
+  return std::holds_alternative<Interval>(plan.enclosure) && plan.dtype == Dtype::float32 &&
+         plan.value_dtype == Dtype::float32 && plan.reduced.size() == 1 &&
+         count_positions(plan.outputs) > 1 && spacing(row) <= info(plan.dtype).size &&
+         row.size * plan.term_bytes() > tuning.max_cached_row_bytes;
 }
 
 /// `together` threads load neighbouring items.
 bool reads_once(const ExactPlan& plan, std::int64_t together) {
-  const auto repeats = [&](const auto& axis) {
-    return axis.size > 1 &&
-           (axis.strides[Reduction::x] == 0 || (plan.is_dot && axis.strides[Reduction::y] == 0));
-  };
-  if (plan.is_dot && plan.distinct_inputs() == 1) return false;
-  return together >= tuning::min_streaming_threads && std::ranges::none_of(plan.reduced, repeats) &&
-         std::ranges::none_of(plan.outputs, repeats);
+  return together >= tuning::min_streaming_threads && !repeats(plan, plan.reduced) &&
+         !repeats(plan, plan.outputs);
 }
 
 void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
@@ -153,11 +184,16 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
     plan.enclosure = FloatOffsetInterval{};
   }
   const ItemShape item = pack(plan);
-  if (tuning.force != 1 && (plan.packing == Packing::none || tuning.force == 2)) {
+  if (are_few_rows(plan, tuning) && tuning.force == 0) {
+    plan.packing = Packing::few_rows;
+    return plan;
+  }
+  if (starts_finer(plan, tuning)) plan.enclosure = Interval::Finer{};
+  if (tuning.force != 1 && (wants_tiles(plan, tuning) || tuning.force == 2)) {
     if (std::optional<ExactTiles> tiles = plan_exact_tiles(plan, tuning.tiles)) {
       plan.packing = Packing::tiles;
       plan.tiles = std::move(*tiles);
-      plan.first.chunks = count_tile_chunks(plan, tuning);
+      plan.first.chunks = count_tile_chunks(plan.tiles, affordable_chunks(plan, tuning), tuning.tiles);
       if (plan.first.chunks > 1) plan_merge(plan, tuning);
       return plan;
     }
@@ -169,9 +205,10 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
   first.across = plan.packing == Packing::columns ||
                  (plan.packing == Packing::none && plan.runs_across_outputs());
   const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
-  first.lanes =
-      choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
-  plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
+  // Where rows share a weight, an item brings in half as much, and a lane should have more of them.
+  const int scale = plan.packing == Packing::rows && repeats(plan, plan.outputs) ? 2 : 1;
+  first.lanes = choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning, scale);
+  plan.reads_once = tuning.once && reads_once(plan, first.across ? neighbours : first.lanes);
   cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
   if (first.chunks > 1) plan_merge(plan, tuning);
   return plan;

@@ -13,6 +13,7 @@ class SingleTerms : public InputWalk<Index> {
  public:
   using Row = InputWalk<Index>::Row;
   static constexpr int outputs = 1;
+  static constexpr bool is_worth_refining = true;
   static constexpr int batch_bytes = 2 * sizeof(double) * tuning::exact_single_batch;
 
   explicit SingleTerms(const Reduction& reduction)

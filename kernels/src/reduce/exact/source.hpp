@@ -7,10 +7,11 @@
 #include "reduce/problem.hpp"
 
 // A source is what a pass of `exact` reads. It has
-//   outputs       how many make a place
-//   batch_bytes   the registers that its loads in flight take
-//   row()         where a place's items start
-//   add()         adds a lane's share of those items to the totals of the place's outputs
+//   outputs             how many make a place
+//   batch_bytes         the registers that its loads in flight take
+//   is_worth_refining   whether to read it again into a finer enclosure, if the first fails
+//   row()               where a place's items start
+//   add()               adds a lane's share of those items to the totals of the place's outputs
 
 namespace strideguard::detail {
 

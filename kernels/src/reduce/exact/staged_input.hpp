@@ -30,7 +30,7 @@ class StagedInput {
   /// Starts one thread's share of the copy of the tile whose first element is at `origin`. Returns
   /// that element's offset in shared memory.
   STRIDEGUARD_HOST_DEVICE int stage(const std::byte* origin, const std::array<int, 2>& sizes,
-                                    int thread, std::byte* shared) const {
+                                    int thread, std::byte* shared, bool copies) const {
     int behind = 0;  // A line that runs backwards starts before its first element.
     STRIDEGUARD_UNROLL
     for (int axis = 0; axis < 2; ++axis) {
@@ -38,7 +38,8 @@ class StagedInput {
     }
     const std::byte* const first = origin - behind;
     const auto address = reinterpret_cast<std::uintptr_t>(first);
-    const int start = lines_.shared_offset + static_cast<int>(address % vector);
+    const int start = lines_.shared_offset + static_cast<int>(address & (lines_.period - 1));
+    if (!copies) return start + behind;
     const int bytes = lines_.line_bytes(sizes);
     const int count = lines_.lines(sizes);
 
@@ -71,7 +72,8 @@ class StagedInput {
                                            int thread, std::byte* shared, const Copy& copy) const {
     STRIDEGUARD_NO_UNROLL
     for (; count > 0; --count, first += lines_.pitch, start += lines_.shared_pitch) {
-      const int within = thread * vector - (start & (vector - 1));
+      int within = thread * vector - (start & (lines_.period - 1));
+      if (within <= -vector) within += threads_ * vector;
       const std::byte* from = first + within;
       STRIDEGUARD_NO_UNROLL
       for (int to = start + within; to < start + bytes; to += threads_ * vector) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "common/indexer.hpp"
+#include "reduce/exact/enclosure.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -50,7 +51,8 @@ class TilePlanner {
     choose_sizes(tiles, std::max<std::int64_t>(bytes / position_bytes(), 1));
     for (std::size_t input = 0; input < inputs_; ++input) {
       InputLines& lines = tiles.inputs[input] = lay_out(input, tiles);
-      lines.shared_offset = tiles.shared_bytes;
+      lines.shared_offset = static_cast<int>(round_up(tiles.shared_bytes, lines.period));
+      tiles.shared_bytes = lines.shared_offset + lines.period - tuning::vector_bytes;
       const std::int64_t last = std::int64_t{lines.lines(tiles.sizes) - 1} * lines.shared_pitch;
       tiles.shared_bytes += static_cast<int>(round_up(last, tuning::vector_bytes)) +
                             lines.vectors * tuning::vector_bytes;
@@ -127,9 +129,7 @@ class TilePlanner {
     const AnyAxis outputs = kept(0);
     if (reduction_.reduced.size() == 1) return outputs;
     const AnyAxis next = reduced(dense.index == 0 ? 1 : 0);
-    const bool is_closer = outputs.size > 1 && spacing(outputs) < spacing(next);
-    const bool is_short = dense.size * spacing(dense) < tuning_.min_lone_line_bytes;
-    return is_closer && is_short ? outputs : next;
+    return outputs.size > 1 && spacing(outputs) < spacing(next) ? outputs : next;
   }
 
   /// The rows that make lines along them long enough, or that pay for an input which they share.
@@ -140,7 +140,7 @@ class TilePlanner {
       return std::max<std::int64_t>(bytes / info(reduction_.input_dtypes[0]).size, 1);
     }
     const bool share = rows().strides[0] == 0 || (inputs_ == 2 && rows().strides[1] == 0);
-    return share ? tuning_.sharing_rows : tuning_.least_rows;
+    return share ? tuning_.sharing_rows : 1;
   }
 
   void choose_sizes(ExactTiles& tiles, std::int64_t positions) const {
@@ -157,9 +157,12 @@ class TilePlanner {
       const auto step = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(even / 4));
       tile_terms = std::min(terms, round_up(even, std::min(step, tuning::tile_term_step)));
     } else if (tiles.lanes() == 1 && (tiles.rows_are_reduced || reduction_.reduced.size() == 1)) {
-      const std::int64_t rounds = positions / (terms * tiles.seats);
-      tile_rows = std::min(rows, std::clamp<std::int64_t>(rounds, 1, tuning::max_tile_rounds) *
-                                     tiles.seats);
+      constexpr int together = tuning::tile_rounds_at_once;
+      if (whole_rows >= together * tiles.seats) {
+        const std::int64_t rounds = positions / (terms * tiles.seats) / together * together;
+        tile_rows = std::min(
+            rows, std::clamp<std::int64_t>(rounds, together, tuning::max_tile_rounds) * tiles.seats);
+      }
     }
     tiles.sizes = {static_cast<int>(tile_terms), static_cast<int>(tile_rows)};
   }
@@ -196,7 +199,7 @@ class TilePlanner {
     const std::int64_t pitch = stride(outer);
     const std::int64_t alignment = line_alignment(input, tiles);
     const auto count_vectors = [&](std::int64_t aligned_to) {
-      return static_cast<int>(ceil_div(lines.line_bytes(tiles.sizes) + vector - aligned_to, vector));
+      return static_cast<int>(ceil_div(lines.line_bytes(tiles.sizes) + vector - lesser(aligned_to, vector), vector));
     };
 
     // Lines that follow each other closely make one, unless padding between them saves banks.
@@ -221,13 +224,14 @@ class TilePlanner {
     } else {
       lines.strides[outer] = static_cast<int>(pitch);
       lines.vectors = count_vectors(alignment);
+      if (alignment < tuning::gpu_cache_line_bytes) lines.period = tuning::gpu_cache_line_bytes;
     }
     return lines;
   }
 
-  /// What the address of each tile's first line is sure to be a multiple of, up to a vector.
+  /// What the address of each tile's first line is sure to be a multiple of, up to a cache line.
   std::int64_t line_alignment(std::size_t input, const ExactTiles& tiles) const {
-    auto bits = reinterpret_cast<std::uintptr_t>(reduction_.inputs[input]) | tuning::vector_bytes;
+    auto bits = reinterpret_cast<std::uintptr_t>(reduction_.inputs[input]) | tuning::gpu_cache_line_bytes;
     for_each_axis([&](const AnyAxis& axis) {
       const int step = axis.is(axes_[0]) ? tiles.sizes[0] : axis.is(axes_[1]) ? tiles.sizes[1] : 1;
       // A line that runs backwards starts at its last element.
@@ -257,9 +261,11 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::E
   TilePlanner planner(reduction, tuning);
   if (!planner.choose_axes()) return std::nullopt;
 
-  // A small reduction takes smaller tiles, so that it still has some for every multiprocessor.
-  std::int64_t bytes = std::clamp(positions / tuning.enough_tiles * planner.position_bytes(),
-                                  tuning.bytes / 8, tuning.bytes);
+  // A small reduction takes smaller tiles, so that it still has some for every multiprocessor. It
+  // does not cut an output for that, since merging would cost more.
+  const std::int64_t wanted = std::max(positions / tuning.enough_tiles, reduction.terms());
+  std::int64_t bytes =
+      std::clamp(lesser(wanted, tuning.bytes) * planner.position_bytes(), tuning.bytes / 8, tuning.bytes);
   ExactTiles tiles = planner.plan(bytes);
   while (tiles.shared_bytes > tuning.max_shared_bytes) {
     if ((bytes = bytes * 3 / 4) == 0) return std::nullopt;
@@ -277,6 +283,40 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::E
     std::swap(reduction.outputs.front(), reduction.outputs[planner.rows().index]);
   }
   return tiles;
+}
+
+std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most,
+                               const tuning::ExactTiles& tuning) {
+  const std::int64_t in_band = count_positions(tiles.walk);
+  most = std::min(most, in_band);
+  if (most == 1) return 1;
+
+  // A wave is the blocks that run at once. Time is counted in tiles, as a whole wave reads them.
+  const int block_bytes = tiles.shared_bytes + tuning::reserved_shared_bytes;
+  const int resident = std::clamp(tuning.multiprocessor_shared_bytes / block_bytes, 1,
+                                  tuning::exact_tile_resident_blocks);
+  const std::int64_t wave = std::int64_t{tuning.multiprocessors} * resident;
+  const auto in_tiles = [&](std::int64_t bytes) { return static_cast<double>(bytes) / block_bytes; };
+  const auto time_of = [&](std::int64_t chunks) {
+    const auto [whole_waves, rest] = std::div(tiles.bands * chunks, wave);
+    const double share = static_cast<double>(rest) / static_cast<double>(wave);
+    const double last_wave =
+        rest == 0 ? 0 : tuning::least_wave_time + (1 - tuning::least_wave_time) * share;
+    const double partials = chunks > 1 ? in_tiles(2 * sizeof(Interval) * tiles.band_outputs()) : 0;
+    const double block = static_cast<double>(in_band) / static_cast<double>(chunks) + partials + tuning::block_start_time;
+    return (static_cast<double>(whole_waves) + last_wave) * block +
+           (chunks > 1 ? in_tiles(tuning.merging_bytes) : 0);
+  };
+
+  if (tuning.waves) return std::clamp<std::int64_t>(tuning.waves * wave / tiles.bands, 1, most);
+  const std::int64_t least = std::min(ceil_div(in_band, tuning.max_chunk_tiles), most);
+  std::int64_t best = least;
+  for (int more = 1; more <= tuning::max_further_waves; ++more) {
+    const std::int64_t waves = tiles.bands * least / wave + more;
+    const std::int64_t chunks = std::clamp(waves * wave / tiles.bands, least, most);
+    if (time_of(chunks) < time_of(best)) best = chunks;
+  }
+  return best;
 }
 
 }  // namespace strideguard::detail

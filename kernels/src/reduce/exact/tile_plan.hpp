@@ -32,6 +32,8 @@ struct InputLines {
   int shared_pitch = 0;
   int vectors = 0;  ///< The most that one line touches.
   int shared_offset = 0;
+  /// What the addresses are kept modulo. A warp copies whole cache lines of a single long line.
+  int period = tuning::vector_bytes;
 
   constexpr int line_bytes(const std::array<int, 2>& sizes) const {
     int bytes = element_bytes;
@@ -73,5 +75,9 @@ struct ExactTiles {
 /// Nothing if no two axes make a tile that is worth a block. Otherwise, if the tile's rows are
 /// outputs, their axis becomes the reduction's first.
 std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::ExactTiles& tuning);
+
+/// Into how many chunks, up to `most`, each band is best cut.
+std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most,
+                               const tuning::ExactTiles& tuning);
 
 }  // namespace strideguard::detail

@@ -84,9 +84,9 @@ class TiledPass {
     return rows_are_reduced ? Seat{0, thread} : seat(thread);
   }
 
-  /// Starts one thread's share of a tile's copy to shared memory.
+  /// Starts one thread's share of a tile's copy to shared memory, or only says where it went.
   STRIDEGUARD_HOST_DEVICE StagedTile stage(const Band& band, NarrowIndex index, int thread,
-                                           std::byte* shared) const {
+                                           std::byte* shared, bool copies = true) const {
     const auto at = tile_offsets_(index);
     const auto size = [&](TileAxis axis, ExactTiles::Operand first) {
       return static_cast<int>(lesser(extents_[axis] - at[first], sizes_[axis]));
@@ -96,42 +96,70 @@ class TiledPass {
                     {}};
     const auto stage_input = [&](int i) {
       return staged_[i].stage(inputs_[i] + band.offsets[i] + at[i], tile.sizes, thread,
-                              shared);
+                              shared, copies);
     };
     tile.origins[0] = stage_input(0);
     tile.origins[1] = stages_both_ ? stage_input(1) : tile.origins[0];
     return tile;
   }
 
-  /// Adds a lane's terms of each of its rows to `total`, and calls after_row(row) for each.
-  template <class AfterRow>
-  STRIDEGUARD_HOST_DEVICE void add(Enclosure& total, const StagedTile& tile, const Seat& seat,
-                                   const std::byte* shared, const AfterRow& after_row) const {
+  /// Adds a lane's terms of each of its rows to `total`.
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE void add(Kind& total, const StagedTile& tile, const Seat& seat,
+                                   const std::byte* shared) const {
     const int count = (tile.sizes[along_terms] - seat.lane + (1 << lane_bits_) - 1) >> lane_bits_;
-    with_input_types<typename Enclosure::Term>(
-        dtypes_, is_dot_, [&]<class X, class Y>(InputTypes<X, Y>) {
-          STRIDEGUARD_NO_UNROLL
-          for (int row = seat.row; row < tile.sizes[along_rows]; row += seats) {
-            const auto start = [&](int i) {
-              return shared + (tile.origins[i] + row * staged_[i].shared_stride(along_rows) +
-                     seat.lane * staged_[i].shared_stride(along_terms));
-            };
-            add_row<X, Y>(total, {start(0), start(1)}, count);
-            after_row(row);
-          }
-        });
+    with_terms(shared, [&](const auto& terms) {
+      STRIDEGUARD_NO_UNROLL
+      for (int row = seat.row; row < tile.sizes[along_rows]; row += seats) {
+        add_row(total, terms, start_of(tile, row, seat.lane), count);
+      }
+    });
   }
 
-  /// For the lane that holds a row's total. Returns whether the output needs a second pass.
-  STRIDEGUARD_HOST_DEVICE bool finish(const Band& band, int row, const Enclosure& total) const {
-    if (chunks.divisor > 1) {
-      chunk_totals_.row(band.first_output + row)[band.chunk] = total;
-      return false;
+  /// For a pass that `finishes_each_round`: adds up and finishes a thread's rows, a few at once so
+  /// that none waits for its own last addition. Returns a bit for each round that is unsettled.
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE unsigned finish_rounds(const Band& band, const StagedTile& tile,
+                                                 const Seat& seat, const std::byte* shared) const {
+    constexpr int together = tuning::tile_rounds_at_once;
+    const int last = tile.sizes[along_rows] - 1;
+    unsigned unsettled = 0;
+    with_terms(shared, [&](const auto& terms) {
+      STRIDEGUARD_NO_UNROLL
+      for (int round = 0, row = seat.row; row <= last; round += together, row += together * seats) {
+        std::array<Kind, together> totals{};
+        std::array<Places, together> at;
+        STRIDEGUARD_UNROLL
+        for (int i = 0; i < together; ++i) {
+          at[i] = start_of(tile, row + i * seats > last ? last : row + i * seats, 0);
+        }
+        STRIDEGUARD_NO_UNROLL
+        for (int term = 0; term < tile.sizes[along_terms]; ++term) {
+          STRIDEGUARD_UNROLL
+          for (int i = 0; i < together; ++i) terms.template add_next<1>(totals[i], at[i]);
+        }
+        STRIDEGUARD_UNROLL
+        for (int i = 0; i < together; ++i) {
+          if (row + i * seats > last) break;
+          if (!destination_.put_if_settled(band.offsets, totals[i], row + i * seats)) {
+            unsettled |= 1U << (round + i);
+          }
+        }
+      }
+    });
+    return unsettled;
+  }
+
+  /// For the lane that holds a row's total. Returns whether the output is unsettled.
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE bool finish(const Band& band, int row, const Kind& total) const {
+    if constexpr (std::is_same_v<Kind, Enclosure>) {
+      if (chunks.divisor > 1) {
+        chunk_totals_.row(band.first_output + row)[band.chunk] = total;
+        return false;
+      }
     }
-    std::uint64_t code = 0;
-    if (!total.settle(destination_.format, code)) return true;
-    destination_.put(band.offsets, code, row);
-    return false;
+    return !destination_.put_if_settled(band.offsets, total, row);
   }
 
   std::int64_t blocks;
@@ -147,34 +175,77 @@ class TiledPass {
   bool finishes_each_round;
 
  private:
+  /// Where a term of each input is in shared memory.
+  using Places = std::array<int, 2>;
+
+  struct Squares {};
+  /// Reads a lane's terms of a row. `Y` is void in a sum, and Squares if both inputs are one.
   template <class X, class Y>
-  STRIDEGUARD_HOST_DEVICE void add_row(Enclosure& total, std::array<const std::byte*, 2> at, int count) const {
-    const std::array<int, 2> steps{staged_[0].shared_stride(along_terms) * (1 << lane_bits_),
-                                   staged_[1].shared_stride(along_terms) * (1 << lane_bits_)};
-    const auto add_next = [&]<int Terms>(std::integral_constant<int, Terms>) {
-      const auto next = [&]<class Pack>(Pack, int input) {
-        std::array<typename Pack::Real, Terms> values;
-        STRIDEGUARD_UNROLL
-        for (auto& value : values) {
-          value = Pack::value_of(load<typename Pack::Code>(at[input]));
-          at[input] += steps[input];
-        }
-        return values;
-      };
-      const auto x = next(X{}, 0);
+  struct Terms {
+    template <int Count, class Kind>
+    STRIDEGUARD_HOST_DEVICE void add_next(Kind& total, Places& at) const {
+      const auto x = next<X, Count>(at, 0);
       if constexpr (std::is_void_v<Y>) {
         STRIDEGUARD_UNROLL
         for (const auto value : x) total.add(value);
+      } else if constexpr (std::is_same_v<Y, Squares>) {
+        STRIDEGUARD_UNROLL
+        for (const auto value : x) total.add(value, value);
       } else {
-        add_products<X, Y, Terms>(x, next(Y{}, 1), [&](int) -> Enclosure& { return total; });
+        const auto y = next<Y, Count>(at, 1);
+        STRIDEGUARD_UNROLL
+        for (int i = 0; i < Count; ++i) add_product(total, x[i], y[i]);
       }
+    }
+
+    template <class Pack, int Count>
+    STRIDEGUARD_HOST_DEVICE auto next(Places& at, int input) const {
+      std::array<typename Pack::Real, Count> values;
+      STRIDEGUARD_UNROLL
+      for (auto& value : values) {
+        value = Pack::value_of(load<typename Pack::Code>(shared + at[input]));
+        at[input] += steps[input];
+      }
+      return values;
+    }
+
+    const std::byte* shared;
+    Places steps;
+  };
+
+  template <class Use>
+  STRIDEGUARD_HOST_DEVICE void with_terms(const std::byte* shared, const Use& use) const {
+    const Places steps{staged_[0].shared_stride(along_terms) * (1 << lane_bits_),
+                       staged_[1].shared_stride(along_terms) * (1 << lane_bits_)};
+    const auto with_types = [&]<class X, class Y>(InputTypes<X, Y>) {
+      if constexpr (std::is_void_v<Y>) {
+        if (is_dot_) return use(Terms<X, Squares>{shared, steps});
+      }
+      use(Terms<X, Y>{shared, steps});
     };
-    constexpr int batch = tuning::tile_batch_terms;
+    with_input_types<typename Enclosure::Term>(dtypes_, stages_both_, with_types);
+  }
+
+  STRIDEGUARD_HOST_DEVICE Places start_of(const StagedTile& tile, int row, int lane) const {
+    const auto place = [&](int i) {
+      return tile.origins[i] + row * staged_[i].shared_stride(along_rows) +
+             lane * staged_[i].shared_stride(along_terms);
+    };
+    return {place(0), place(1)};
+  }
+
+  template <class Kind, class Reader>
+  STRIDEGUARD_HOST_DEVICE static void add_row(Kind& total, const Reader& terms, Places at,
+                                              int count) {
+    // A finer enclosure is slow enough to hide its own loads, and less code builds sooner.
+    if constexpr (std::is_same_v<Kind, Enclosure>) {
+      STRIDEGUARD_NO_UNROLL
+      for (; count >= 8; count -= 8) terms.template add_next<8>(total, at);
+    }
     STRIDEGUARD_NO_UNROLL
-    for (; count >= 2 * batch; count -= 2 * batch) add_next(std::integral_constant<int, 2 * batch>{});
-    if (count >= batch) add_next(std::integral_constant<int, batch>{});
+    for (; count >= 4; count -= 4) terms.template add_next<4>(total, at);
     STRIDEGUARD_NO_UNROLL
-    for (count &= batch - 1; count > 0; --count) add_next(std::integral_constant<int, 1>{});
+    for (; count > 0; --count) terms.template add_next<1>(total, at);
   }
 
   bool across_;

@@ -12,10 +12,13 @@ struct Unsettled {
         slots(reinterpret_cast<Slot*>(scratch + layout.slots)),
         slot_count(layout.slot_count) {}
 
-  __device__ void operator()(std::int64_t output, unsigned unsettled) const {
+  __device__ static bool is_followed() { return true; }
+
+  template <class Output>
+  __device__ void operator()(const Output& output, unsigned unsettled) const {
     if (unsettled == 0) return;
     const std::int64_t entry = add_atomically(count, 1);
-    outputs[entry] = output;
+    outputs[entry] = output();
     if (entry >= slot_count) return;
     STRIDEGUARD_NO_UNROLL
     for (fixed_point::Word& word : slots[entry].number) word = 0;
@@ -99,6 +102,7 @@ Grid with_numbers(std::int64_t blocks) { return {blocks, tuning::block_threads, 
 }  // namespace
 
 int g_early = 1;
+int g_hint = 1;
 bool has_slow_float64(int gpu) {
   // It is asked once for each GPU that a thread turns to, since small reductions would feel it.
   thread_local int known_gpu = -1;
@@ -115,6 +119,8 @@ void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
   with_packing(plan, [&](auto packing) {
     if constexpr (packing == Packing::tiles) {
       start_tiled_pass(plan, scratch, stream);
+    } else if constexpr (packing == Packing::few_rows) {
+      start_few_rows_pass(plan, stream);
     } else {
       start_first_pass<packing>(plan, scratch, stream);
     }

@@ -5,6 +5,7 @@
 #include "common/start.cuh"
 #include "reduce/exact/first_pass.hpp"
 #include "reduce/exact/gpu/exact_warp.cuh"
+#include "reduce/exact/gpu/finer_step.cuh"
 
 // The first pass as a block runs it.
 
@@ -16,6 +17,11 @@ __device__ Enclosure from_thread_above(const Enclosure& own, int distance) {
   STRIDEGUARD_UNROLL
   for (unsigned& part : parts) part = __shfl_down_sync(whole_warp, part, distance);
   return std::bit_cast<Enclosure>(parts);
+}
+
+template <class Pass>
+__device__ bool merges_within_warps(const Pass& pass) {
+  return pass.lanes * pass.lane_distance <= tuning::warp_threads;
 }
 
 /// Leaves the totals of a place's lanes with its lane 0.
@@ -41,24 +47,60 @@ __device__ void merge_lanes(const Pass& pass, int lane, Totals& totals) {
   }
 }
 
-/// Every thread then calls then(the first output of its place, a bit for each that is unsettled).
+/// Whether it holds for any of the threads that merge_lanes() makes wait for this one.
+template <class Pass>
+__device__ bool any_in_step(const Pass& pass, bool holds) {
+  return merges_within_warps(pass) ? __any_sync(whole_warp, holds) : __syncthreads_or(holds);
+}
+
+/// Returns a bit for each of the thread's outputs that is unsettled.
+template <class Enclosure, class Pass>
+__device__ __forceinline__ unsigned enclose_and_finish(const Pass& pass, typename Pass::Index block) {
+  const auto seat = pass.seat(block, static_cast<int>(threadIdx.x));
+  auto totals = pass.template enclose<Enclosure>(seat);
+  merge_lanes(pass, seat.lane, totals);
+  return pass.finish(seat, totals);
+}
+
+/// The same index, in a way that the compiler cannot see through. What follows from it is then
+/// worked out again, and takes no registers in the meantime.
+__device__ inline unsigned afresh(unsigned index) {
+  asm volatile("" : "+r"(index));
+  return index;
+}
+
+/// Every thread then calls then(first_output, unsettled), with a function that finds the first output
+/// of its place, and a bit for each output there that is unsettled.
 template <class Pass, class Then>
 __global__ void __launch_bounds__(tuning::block_threads, Pass::resident_blocks)
-    enclose_kernel(const __grid_constant__ Pass pass, const __grid_constant__ Then then,
-                   std::int64_t first_block) {
-  const auto seat = pass.seat(static_cast<typename Pass::Index>(first_block + blockIdx.x),
-                              static_cast<int>(threadIdx.x));
-  typename Pass::Totals totals = pass.enclose(seat, [] { follow_earlier_kernel(); });
-  merge_lanes(pass, seat.lane, totals);
-  then(seat.place * Pass::outputs, pass.finish(seat, totals));
+    enclose_kernel(const __grid_constant__ Pass pass, std::int64_t first_block, FinerStep step,
+                   const __grid_constant__ Then then) {
+  using Enclosure = Pass::Enclosure;
+  const auto block = [&] { return static_cast<Pass::Index>(first_block + afresh(blockIdx.x)); };
+  const auto first = [&] { return enclose_and_finish<Enclosure>(pass, block()); };
+  follow_earlier_kernel();
+  if (then.is_followed()) let_later_kernel_start();
+  unsigned unsettled = 0;
+  if constexpr (Pass::is_worth_refining) {
+    unsettled = step.run(
+        [&](bool holds) { return any_in_step(pass, holds); }, first,
+        [&](bool) { return enclose_and_finish<typename Enclosure::Finer>(pass, block()); });
+  } else {
+    unsettled = first();
+  }
+  then([&] { return pass.seat(block(), static_cast<int>(threadIdx.x)).place * Pass::outputs; },
+       unsettled);
 }
 
 template <class Pass, class Then>
 void start_enclosing(const Pass& pass, const Then& then, Stream stream) {
   for (std::int64_t first = 0; first < pass.blocks; first += max_blocks) {
+    using Finest = Pass::template Totals<typename Pass::Enclosure::Finer>;
+    using Totals = Pass::template Totals<typename Pass::Enclosure>;
+    const bool refines = Pass::is_worth_refining && pass.is_whole;
     const Grid grid(pass.blocks - first, tuning::block_threads,
-                    block_memory_bytes(sizeof(typename Pass::Totals)));
-    start_early<enclose_kernel<Pass, Then>>(grid, stream, pass, then, first);
+                    block_memory_bytes(refines ? sizeof(Finest) : sizeof(Totals)));
+    start_early<enclose_kernel<Pass, Then>>(grid, stream, pass, first, FinerStep(refines, pass.blocks), then);
   }
 }
 
@@ -72,10 +114,13 @@ struct SettleOnTheSpot {
   std::int64_t* listed;  ///< If outputs are cut into chunks: the count that the next kernel raises.
   SecondPass<Index> second_pass;
 
-  __device__ void operator()(std::int64_t first_output, unsigned unsettled, int step = 1) const {
+  __device__ bool is_followed() const { return listed != nullptr; }
+
+  template <class FirstOutput>
+  __device__ void operator()(const FirstOutput& first_output, unsigned unsettled, int step = 1) const {
     if (listed != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *listed = 0;
     if (__any_sync(whole_warp, unsettled != 0)) {
-      settle_in_warp(second_pass, first_output, unsettled, step);
+      settle_in_warp(second_pass, first_output(), unsettled, step);
     }
   }
 };
@@ -88,6 +133,7 @@ void start_first_pass(const ExactPlan& plan, void* scratch, Stream stream) {
   });
 }
 
+void start_few_rows_pass(const ExactPlan& plan, Stream stream);
 void start_tiled_pass(const ExactPlan& plan, void* scratch, Stream stream);
 
 extern template void start_first_pass<Packing::rows>(const ExactPlan&, void*, Stream);

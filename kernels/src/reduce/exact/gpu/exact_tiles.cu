@@ -5,49 +5,75 @@
 namespace strideguard::detail {
 namespace {
 
-#ifndef RESIDENT
-#define RESIDENT 4
-#endif
-
-template <class Pass>
-__global__ void __launch_bounds__(tuning::block_threads, RESIDENT)
-    tiles_kernel(const __grid_constant__ Pass pass,
-                 const __grid_constant__ SettleOnTheSpot<NarrowIndex> then) {
+/// Returns 1 to a thread whose output is unsettled.
+template <class Kind, class Pass>
+__device__ __forceinline__ unsigned enclose_band(const Pass& pass, const typename Pass::Band& band, bool is_staged) {
   const auto thread = static_cast<int>(threadIdx.x);
-  const auto band = pass.band(blockIdx.x);
-  const auto seat = pass.seat(thread);
-  std::array<typename Pass::Enclosure, 1> totals{};
-  unsigned unsettled = 0;
-  unsigned round_bit = 1;
-  follow_earlier_kernel();
+  std::array<Kind, 1> totals{};
   for (NarrowIndex index = band.chunk; index < pass.tiles; index += pass.chunks.divisor) {
-    const auto tile = pass.stage(band, index, thread, block_memory());
+    const auto tile = pass.stage(band, index, thread, block_memory(), !is_staged);
     finish_staging();
     __syncthreads();
-    pass.add(totals[0], tile, seat, block_memory(), [&](int row) {
-      if (!pass.finishes_each_round) return;
-      if (pass.finish(band, row, totals[0])) unsettled |= round_bit;
-      round_bit *= 2;
-      totals = {};
-    });
+    pass.add(totals[0], tile, pass.seat(thread), block_memory());
     __syncthreads();
   }
   const auto [row, lane] = pass.merging_seat(thread);
-  if (!pass.finishes_each_round) {
-    merge_lanes(pass, lane, totals);
-    if (lane == 0 && row < band.outputs && pass.finish(band, row, totals[0])) unsettled = 1;
-  }
-  then(band.first_output + row, unsettled, pass.seats);
+  merge_lanes(pass, lane, totals);
+  return lane == 0 && row < band.outputs && pass.finish(band, row, totals[0]) ? 1 : 0;
+}
+
+template <class Pass>
+__global__ void __launch_bounds__(tuning::exact_tile_threads, tuning::exact_tile_resident_blocks)
+    tiles_kernel(const __grid_constant__ Pass pass, FinerStep step,
+                 const __grid_constant__ SettleOnTheSpot<NarrowIndex> then) {
+  using Enclosure = Pass::Enclosure;
+  const auto band = [&] { return pass.band(afresh(blockIdx.x)); };
+  const auto finer = [&](bool is_again) {
+    // Lanes of different warps are merged in the memory that held the tile.
+    const bool is_staged = is_again && pass.tiles == 1 && merges_within_warps(pass);
+    return enclose_band<typename Enclosure::Finer>(pass, band(), is_staged);
+  };
+  follow_earlier_kernel();
+  if (then.is_followed()) let_later_kernel_start();
+  const unsigned unsettled = step.run([](bool holds) { return __syncthreads_or(holds); },
+                                      [&] { return enclose_band<Enclosure>(pass, band(), false); }, finer);
+  then([&] { return band().first_output + pass.merging_seat(static_cast<int>(threadIdx.x)).row; }, unsettled);
+}
+
+/// For a pass that `finishes_each_round`.
+template <class Pass>
+__global__ void __launch_bounds__(tuning::exact_tile_threads, tuning::exact_tile_resident_blocks)
+    rounds_kernel(const __grid_constant__ Pass pass, FinerStep step,
+                  const __grid_constant__ SettleOnTheSpot<NarrowIndex> then) {
+  using Enclosure = Pass::Enclosure;
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto band = pass.band(blockIdx.x);
+  const auto seat = pass.seat(thread);
+  follow_earlier_kernel();
+  const auto tile = pass.stage(band, 0, thread, block_memory());
+  finish_staging();
+  __syncthreads();
+  const auto finish_in = [&]<class Kind>(Kind) {
+    return pass.template finish_rounds<Kind>(band, tile, seat, block_memory());
+  };
+  const unsigned unsettled = step.run([](bool holds) { return __any_sync(whole_warp, holds); },
+                                      [&] { return finish_in(Enclosure{}); },
+                                      [&](bool) { return finish_in(typename Enclosure::Finer{}); });
+  __syncthreads();
+  then([&] { return band.first_output + seat.row; }, unsettled, pass.seats);
 }
 
 }  // namespace
 
 void start_tiled_pass(const ExactPlan& plan, void* scratch, Stream stream) {
   with_tiled_pass(plan, scratch, [&]<class Pass>(const Pass& pass) {
-    const int bytes = std::max(pass.tile_bytes,
-                               block_memory_bytes(sizeof(typename Pass::Enclosure), pass.threads));
-    start_early<tiles_kernel<Pass>>({pass.blocks, pass.threads, bytes}, stream, pass,
-                                    SettleOnTheSpot<NarrowIndex>(plan, scratch));
+    const int merging_bytes =
+        block_memory_bytes(sizeof(typename Pass::Enclosure::Finer), pass.threads);
+    const Grid grid(pass.blocks, pass.threads, std::max(pass.tile_bytes, merging_bytes));
+    const SettleOnTheSpot<NarrowIndex> then(plan, scratch);
+    const FinerStep step(pass.chunks.divisor == 1, pass.blocks);
+    pass.finishes_each_round ? start_early<rounds_kernel<Pass>>(grid, stream, pass, step, then)
+                             : start_early<tiles_kernel<Pass>>(grid, stream, pass, step, then);
   });
 }
 
