@@ -4,6 +4,7 @@
 
 #include <strideguard/gpu.hpp>
 
+#include "common/gpu_traits.hpp"
 #include "copy/gpu/tuning.hpp"
 
 // What each operation implements for the host and for the GPU. A build without CUDA has
@@ -39,7 +40,7 @@ void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stre
 void reduce_on_host(const ReducePlan& plan, void* scratch, int threads);
 void reduce_on_gpu(const ReducePlan& plan, void* scratch, Stream stream);
 
-bool has_slow_float64(int gpu);
+GpuTraits traits_of(int gpu);
 
 /// The host's side of these is in reduce/exact/host/exact.hpp.
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream);

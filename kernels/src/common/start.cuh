@@ -57,7 +57,6 @@ __device__ inline void let_later_kernel_start() {
 #endif
 }
 
-extern int g_early;
 /// As start(), for a kernel whose every thread calls follow_earlier_kernel() before it touches
 /// global memory. From Hopper on, it is then set up while the kernel before it winds down, which
 /// CUDA calls a programmatic dependent launch.
@@ -72,7 +71,7 @@ void start_early(Grid grid, cudaStream_t stream, const Arguments&... arguments) 
     waits = code.ptxVersion >= 90;
     known_gpu = gpu;
   }
-  grid.starts_early = waits && g_early;
+  grid.starts_early = waits;
   start(Kernel, grid, stream, arguments...);
 }
 

@@ -60,6 +60,10 @@ inline constexpr int reserved_shared_bytes = 1 << 10;
 inline constexpr double least_wave_time = 0.3;
 /// What a block takes to start and finish, as a share of a tile's time.
 inline constexpr double block_start_time = 0.1;
+/// The last blocks end at different times, which costs this share of a block's time.
+inline constexpr double ragged_end_time = 0.05;
+/// What it costs to store and merge one enclosure, as the input that could be read meanwhile.
+inline constexpr int chunk_total_bytes = 96;
 inline constexpr int max_further_waves = 6;
 
 /// How `exact` cuts inputs into tiles.
@@ -67,8 +71,11 @@ struct ExactTiles {
   /// A smaller reduction goes term by term, in less time than its tiles would take to plan.
   std::int64_t min_positions = 1 << 12;
   int threads = exact_tile_threads;
+  /// Of input, in a tile. A GPU with less shared memory than Hopper gets smaller ones.
   std::int64_t bytes = 27 << 10;
+  /// What a block may have without asking for more.
   std::int64_t max_shared_bytes = 48 << 10;
+  /// With fewer tiles than this in all, they are made smaller.
   std::int64_t enough_tiles = 512;
   /// Elements that lie further apart have sectors between them that nothing needs.
   std::int64_t max_step_bytes = 32;
@@ -78,16 +85,17 @@ struct ExactTiles {
   std::int64_t column_line_bytes = 512;
   /// The rows that share one copy of an input which is broadcast over them.
   std::int64_t sharing_rows = 8;
+  /// A tile takes the runs of neighbouring outputs together if the input has this many bytes for
+  /// each of them, or if a run is too short to be a line by itself.
+  std::int64_t min_joined_bytes = 2 << 20;
+  std::int64_t min_lone_line_bytes = 64;
   /// For each two bytes of an element: so many turns at one bank hide behind the GPU's memory.
   int free_bank_turns = 1;
 
-  /// The GPU's own, which say how many blocks run at once. These are an H100's.
-  int multiprocessors = 132;
-  int multiprocessor_shared_bytes = 228 << 10;
   /// What the two kernels that merge chunks cost, as the input that a block could read meanwhile.
   std::int64_t merging_bytes = 20 << 10;
+  /// The longer a lane's running sum, the wider its enclosure.
   std::int64_t max_chunk_tiles = 32;
-  int waves = 0;
 };
 
 /// How `exact` shares out its work. Tests shrink it, to reach every path with small inputs.
@@ -111,7 +119,7 @@ struct Exact {
   std::int64_t max_chunks = 1 << 16;
   std::int64_t max_partials = 1 << 24;
 
-  std::int64_t max_second_pass_blocks = 1024;
+  std::int64_t max_second_pass_blocks = 512;
 
   /// So few rows, with so many items each, get a block each.
   std::int64_t max_few_rows = 256;
@@ -119,12 +127,11 @@ struct Exact {
   std::int64_t max_few_rows_items = 8192;
   /// Runs of float32 that are no longer than this go to tiles, if an output has several.
   std::int64_t max_scattered_run_items = 256;
+  /// With so many columns of float32 or float64, tiles gain nothing over single terms.
+  std::int64_t min_wide_columns = 256;
   /// A longer row has left the caches by the time that its first enclosure fails.
   std::int64_t max_cached_row_bytes = 128 << 10;
 
-  int force = 0;
-  int precise = 0;
-  int once = 1;
   ExactTiles tiles{};
 };
 

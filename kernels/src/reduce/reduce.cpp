@@ -20,7 +20,7 @@ void run_exact(const Reduction& reduction, const ReduceOptions& options) {
     return detail::exact_on_host(reduction, {options.threads});
   }
   const detail::ExactPlan plan =
-      detail::plan_exact(reduction, detail::has_slow_float64(reduction.device.index));
+      detail::plan_exact(reduction, detail::traits_of(reduction.device.index));
   const Buffer scratch(plan.scratch.bytes, plan.device, options.stream, options.allocator);
   detail::exact_on_gpu(plan, scratch.data(), options.stream);
 }

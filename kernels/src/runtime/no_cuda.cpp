@@ -33,7 +33,7 @@ void find_misfit_on_gpu(const ConvertPlan&, void*, Stream) { current_gpu(); }
 
 void reduce_on_gpu(const ReducePlan&, void*, Stream) { current_gpu(); }
 
-bool has_slow_float64(int) { return false; }
+GpuTraits traits_of(int) { return {}; }
 
 void exact_on_gpu(const ExactPlan&, void*, Stream) { current_gpu(); }
 

@@ -9,6 +9,8 @@ namespace strideguard::detail {
 template <class Enclosure>
 class ChunkTotals {
  public:
+  using Row = const Enclosure*;
+  using First = NothingYet;
   static constexpr int outputs = 1;
   static constexpr bool is_worth_refining = false;
   static constexpr int batch_bytes = tuning::exact_batch_loads * tuning::vector_bytes;
@@ -23,8 +25,13 @@ class ChunkTotals {
     return first_ + output * chunks_;
   }
 
+  template <class Index>
+  STRIDEGUARD_HOST_DEVICE static First begin(Row, Share<Index>) {
+    return {};
+  }
+
   template <class Totals, class Index>
-  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Enclosure* row, Share<Index> share) const {
+  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, Row row, Share<Index> share, First) const {
     constexpr int batch = batch_bytes / sizeof(Enclosure);
     const auto fetch = [&](Share<Index> rest) {
       std::array<Enclosure, batch> chunks{};

@@ -77,7 +77,8 @@ struct Offset {
     const double product = multiply(x, y);
     add(product);
     // The two are equal unless the product's error underflows.
-    rest.add_between(fused_multiply_add_down(x, y, -product), fused_multiply_add_up(x, y, -product));
+    rest.add_between(fused_multiply_add_down(x, y, -product),
+                     fused_multiply_add_up(x, y, -product));
   }
   STRIDEGUARD_HOST_DEVICE void add_between(double least, double most) {
     add(least);

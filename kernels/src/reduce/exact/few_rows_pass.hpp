@@ -10,8 +10,9 @@
 
 namespace strideguard::detail {
 
-/// A FirstPass for rows so few that a GPU runs them all at once. Their time is that of one block
-/// from its first instruction to its last, so this leaves out every choice that they do not need.
+/// The first pass for rows so few that a GPU runs them all at once, one to a block. Their time is
+/// that of a block from its first instruction to its last, so this has no choice that they can do
+/// without.
 template <Dtype Type, int Inputs>
 class FewRowsPass {
   using Pack = Group<Type>;
@@ -19,75 +20,72 @@ class FewRowsPass {
  public:
   using Enclosure = std::conditional_t<Type == Dtype::float64, OffsetInterval, Interval>;
   using Index = NarrowIndex;
-  template <class Kind>
-  using Totals = std::array<Kind, 1>;
-  static constexpr int outputs = 1;
-  static constexpr bool is_worth_refining = Pack::element_bytes > 2;
-  static constexpr int resident_blocks = 2;
-  static constexpr int lanes = tuning::block_threads;
-  static constexpr int lane_distance = 1;
-  static constexpr bool is_whole = true;
-
-  struct Seat {
-    Index place;
-    int lane;
-    bool is_taken = true;
-  };
+  using Firsts = std::array<const std::byte*, Inputs>;
+  static constexpr bool is_worth_refining = true;
+  static constexpr int lanes = Pack::element_bytes == 2 ? 256 : 512;
 
   explicit FewRowsPass(const ExactPlan& plan)
-      : blocks(plan.outputs.front().size),
+      : blocks(static_cast<int>(plan.outputs.front().size)),
         inputs_(plan.inputs),
         pitches_{plan.outputs.front().strides[0], plan.outputs.front().strides[1]},
-        items_(static_cast<Index>(plan.items.front().size)),
+        items_(static_cast<int>(plan.items.front().size)),
         is_dot_(plan.is_dot),
         destination_(plan) {}
 
-  STRIDEGUARD_HOST_DEVICE static Seat seat(Index block, int thread) { return {block, thread}; }
+  /// Where a row starts in each input.
+  STRIDEGUARD_HOST_DEVICE Firsts locate(int row) const {
+    Firsts firsts;
+    STRIDEGUARD_UNROLL
+    for (int i = 0; i < Inputs; ++i) firsts[i] = inputs_[i] + row * pitches_[i];
+    return firsts;
+  }
 
   template <class Kind>
-  STRIDEGUARD_HOST_DEVICE Totals<Kind> enclose(const Seat& seat) const {
-    constexpr int batch = tuning::exact_batch_loads / 2;
+  STRIDEGUARD_HOST_DEVICE Kind enclose(const Firsts& firsts, int lane) const {
+    // Two running sums halve the chain of additions.
+    std::array<Kind, 2> totals{};
     using Item = std::array<Pack, Inputs>;
-    const auto fetch = [&](Share<Index> rest) {
-      std::array<Item, batch> items{};
+    const auto fetch = [&](Share<int> rest) {
+      std::array<Item, 2> items{};
       STRIDEGUARD_UNROLL
-      for (int input = 0; input < Inputs; ++input) {
-        const std::byte* const first =
-            inputs_[input] + seat.place * pitches_[input] + rest.first * sizeof(Pack);
-        STRIDEGUARD_UNROLL
-        for (int i = 0; i < batch; ++i) {
-          if (rest.has(i)) items[i][input] = load<Pack>(first + i * rest.step * sizeof(Pack));
-        }
+      for (int i = 0; i < 2 * Inputs; ++i) {
+        if (!rest.has(i / Inputs)) continue;
+        items[i / Inputs][i % Inputs] =
+            load_once<Pack>(firsts[i % Inputs] + rest[i / Inputs] * sizeof(Pack));
       }
       return items;
     };
-    Totals<Kind> totals{};
-    const auto add = [&](const Item& item) {
-      if (Inputs == 2 || is_dot_) {
-        STRIDEGUARD_UNROLL
-        for (int i = 0; i < Pack::size; ++i) totals[0].add(item.front()[i], item.back()[i]);
-      } else {
-        STRIDEGUARD_UNROLL
-        for (int i = 0; i < Pack::size; ++i) totals[0].add(item.front()[i]);
-      }
-    };
-    for_each_item<batch>(Share<Index>{static_cast<Index>(seat.lane), step_, items_}, fetch, add);
-    return totals;
+    for_each_item<2>(Share<int>{lane, step_, items_}, fetch,
+                     [&](const Item& item) { add_item(totals, item); });
+    totals[0].merge(totals[1]);
+    return totals[0];
   }
 
+  /// Returns whether the row is settled.
   template <class Kind>
-  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals<Kind>& totals) const {
-    const auto row = static_cast<int>(seat.place);
-    return seat.lane != 0 || destination_.put_if_settled({}, totals[0], row) ? 0 : 1;
+  STRIDEGUARD_HOST_DEVICE bool finish(int row, const Kind& total) const {
+    return destination_.put_if_settled({}, total, row);
   }
 
-  std::int64_t blocks;
+  int blocks;
 
  private:
+  template <class Totals>
+  STRIDEGUARD_HOST_DEVICE void add_item(Totals& totals,
+                                        const std::array<Pack, Inputs>& item) const {
+    if (Inputs == 2 || is_dot_) {
+      STRIDEGUARD_UNROLL
+      for (int i = 0; i < Pack::size; ++i) totals[i % 2].add(item.front()[i], item.back()[i]);
+    } else {
+      STRIDEGUARD_UNROLL
+      for (int i = 0; i < Pack::size; ++i) totals[i % 2].add(item.front()[i]);
+    }
+  }
+
   std::array<const std::byte*, 2> inputs_;
   std::array<std::int64_t, 2> pitches_;
-  Index items_;
-  Index step_ = lanes;  ///< Not a constant, for the sake of the branch in for_each_item().
+  int items_;
+  int step_ = lanes;  ///< It is not a constant, for the sake of the branch in for_each_item().
   bool is_dot_;
   Destination destination_;
 };

@@ -22,6 +22,7 @@ class FirstPass {
   template <class Kind>
   using Totals = std::array<Kind, outputs>;
   static constexpr bool is_worth_refining = Source::is_worth_refining;
+  static constexpr bool loads_early = !std::is_same_v<typename Source::First, NothingYet>;
   static constexpr int resident_blocks = tuning::exact_resident_blocks(
       sizeof(Totals<Enclosure>) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
 
@@ -31,6 +32,12 @@ class FirstPass {
     Index chunk;
     int lane;
     bool is_taken;  ///< The last band may have fewer places than seats.
+  };
+  struct Started {
+    Seat seat;
+    Source::Row row{};
+    Share<Index> share{};
+    Source::First first{};
   };
 
   FirstPass(const ExactPlan& plan, const Sharing& sharing, const Source& source, void* scratch)
@@ -61,14 +68,22 @@ class FirstPass {
             place < places_};
   }
 
-  template <class Kind>
-  STRIDEGUARD_HOST_DEVICE Totals<Kind> enclose(const Seat& seat) const {
-    Totals<Kind> totals{};
-    if (!seat.is_taken) return totals;
-    const auto row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
+  /// Finds a thread's items, and begins to load them.
+  STRIDEGUARD_HOST_DEVICE Started start(const Seat& seat) const {
+    Started started{.seat = seat};
+    if (!seat.is_taken) return started;
+    started.row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
     const Index begin = seat.chunk * chunk_items_;
     const Index end = items_ - begin < chunk_items_ ? items_ : begin + chunk_items_;
-    source_.add(totals, row, Share<Index>{begin + seat.lane, static_cast<Index>(lanes), end});
+    started.share = {begin + seat.lane, static_cast<Index>(lanes), end};
+    if (started.share.first < end) started.first = source_.begin(started.row, started.share);
+    return started;
+  }
+
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE Totals<Kind> enclose(const Started& started) const {
+    Totals<Kind> totals{};
+    if (started.seat.is_taken) source_.add(totals, started.row, started.share, started.first);
     return totals;
   }
 
@@ -149,7 +164,7 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
         if constexpr (std::is_same_v<typename Group<Type>::Real, typename Enclosure::Term>) {
           plan.distinct_inputs() == 2 ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
-                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
+                                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
         }
       });
     }

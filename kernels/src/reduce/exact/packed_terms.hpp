@@ -21,6 +21,9 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   static constexpr int batch_bytes = batch * sizeof(Item);
   /// Products of 16-bit values are so short that a finer enclosure would hardly ever be used.
   static constexpr bool is_worth_refining = Pack::element_bytes > 2;
+  /// Short rows have no registers to hold a batch while the enclosure is chosen.
+  static constexpr bool loads_early = is_worth_refining && How != Packing::short_rows;
+  using First = std::conditional_t<loads_early, std::array<Item, batch>, NothingYet>;
 
   explicit PackedTerms(const ExactPlan& plan)
       : InputWalk(plan, plan.items),
@@ -32,14 +35,24 @@ class PackedTerms : public InputWalk<NarrowIndex> {
         tail_(plan.tail),
         tail_offset_((plan.terms() - plan.tail) * Pack::element_bytes) {}
 
+  STRIDEGUARD_HOST_DEVICE First begin(const Row& row, Share<NarrowIndex> share) const {
+    if constexpr (loads_early) {
+      return fetch(row, share);
+    } else {
+      return {};
+    }
+  }
+
   template <class Totals>
-  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<NarrowIndex> share) const {
-    for_each_item<batch>(
-        share,
-        [&](Share<NarrowIndex> rest) {
-          return may_read_once && reads_once_ ? fetch<true>(row, rest) : fetch<false>(row, rest);
-        },
-        [&](const Item& item) { add_item(totals, item); });
+  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<NarrowIndex> share,
+                                   const First& first) const {
+    const auto fetch_next = [&](Share<NarrowIndex> rest) { return fetch(row, rest); };
+    const auto use = [&](const Item& item) { add_item(totals, item); };
+    if constexpr (loads_early) {
+      for_each_item_from<batch>(share, first, fetch_next, use);
+    } else {
+      for_each_item<batch>(share, fetch_next, use);
+    }
     if (How == Packing::rows && tail_ > 0 && share.first == 0) add_item(totals, fetch_tail(row));
   }
 
@@ -63,7 +76,8 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   }
 
   template <bool Once>
-  STRIDEGUARD_HOST_DEVICE auto fetch(const Row& row, Share<NarrowIndex> share) const {
+  STRIDEGUARD_HOST_DEVICE std::array<Item, batch> fetch_as(const Row& row,
+                                                           Share<NarrowIndex> share) const {
     const std::array<Offsets, batch> at = locate(share);
     std::array<Item, batch> items{};
     STRIDEGUARD_UNROLL
@@ -78,6 +92,11 @@ class PackedTerms : public InputWalk<NarrowIndex> {
       }
     }
     return items;
+  }
+
+  STRIDEGUARD_HOST_DEVICE std::array<Item, batch> fetch(const Row& row,
+                                                        Share<NarrowIndex> share) const {
+    return may_read_once && reads_once_ ? fetch_as<true>(row, share) : fetch_as<false>(row, share);
   }
 
   STRIDEGUARD_HOST_DEVICE Item fetch_tail(const Row& row) const {

@@ -61,12 +61,13 @@ ItemShape pack(ExactPlan& plan) {
   return {outputs, 1};
 }
 
-/// `side_by_side` places stay together in a warp, so that its loads coalesce.
-int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning, int scale = 1) {
-  const std::int64_t least = tuning.min_lane_items * scale;
+/// A lane should have no more than `most` items. `side_by_side` places stay together in a warp, so
+/// that its loads coalesce.
+int choose_lanes(const Sharing& sharing, std::int64_t most, int side_by_side,
+                 const tuning::Exact& tuning) {
+  const std::int64_t least = tuning.min_lane_items;
   int lanes =
       sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
-  const std::int64_t most = sharing.across ? tuning.max_across_lane_items : tuning.max_lane_items * scale;
   while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
          (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
     lanes *= 2;
@@ -94,7 +95,8 @@ void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exa
 std::int64_t affordable_chunks(const ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t most = std::clamp<std::int64_t>(
       tuning.max_partials / count_positions(plan.outputs), 2, tuning.max_chunks);
-  return std::clamp<std::int64_t>(plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes()), 1, most);
+  return std::clamp<std::int64_t>(
+      plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes()), 1, most);
 }
 
 /// Whether an input is broadcast along one of these axes.
@@ -116,15 +118,25 @@ bool are_few_rows(const ExactPlan& plan, const tuning::Exact& tuning) {
          plan.outputs.front().size <= tuning.max_few_rows;
 }
 
-/// Tiles serve what cannot be packed. They also beat packed rows of float32 whose loads would be
-/// scattered over short runs, or would go half to a weight that all rows share.
+/// Whether single terms load as well as tiles do: down wide columns of large elements, where a warp
+/// reads whole cache lines of both inputs.
+bool has_wide_columns(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const Axis<4>& across = plan.outputs.front();
+  const std::int64_t bytes = info(plan.dtype).size;
+  return bytes > 2 && !plan.is_mixed() && across.size >= tuning.min_wide_columns &&
+         across.strides[Reduction::x] == bytes &&
+         (!plan.is_dot || across.strides[Reduction::y] == bytes);
+}
+
+/// Tiles serve most of what cannot be packed. For float32, they also beat packed rows whose loads
+/// would leave much of each cache line unused, or would go half to a weight that all rows share.
 bool wants_tiles(const ExactPlan& plan, const tuning::Exact& tuning) {
-  if (plan.packing == Packing::none) return true;
-  if (plan.packing != Packing::rows || plan.dtype != Dtype::float32) return false;
+  if (plan.packing == Packing::none) return !has_wide_columns(plan, tuning);
+  if (plan.packing == Packing::columns || plan.dtype != Dtype::float32) return false;
   const std::int64_t run = plan.items.front().size;
   if (plan.items.size() > 1) return run <= tuning.max_scattered_run_items;
-  const bool has_two_lanes = run > tuning.min_lane_items && run <= 2 * tuning.min_lane_items;
-  return has_two_lanes || repeats(plan, plan.outputs);
+  const bool has_few_lanes = run > tuning.min_lane_items && run <= 4 * tuning.min_lane_items;
+  return run == 1 || has_few_lanes || repeats(plan, plan.outputs);
 }
 
 /// Whether to start with the finer enclosure, because trying again would cost a second reading.
@@ -143,10 +155,39 @@ bool reads_once(const ExactPlan& plan, std::int64_t together) {
          !repeats(plan, plan.outputs);
 }
 
+void share_items(ExactPlan& plan, ItemShape item, const tuning::Exact& tuning) {
+  Sharing& first = plan.first;
+  first.places = ceil_div(count_positions(plan.outputs), item.outputs);
+  first.items = count_positions(plan.items);
+  first.across = plan.packing == Packing::columns ||
+                 (plan.packing == Packing::none && plan.runs_across_outputs());
+  const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
+  // In a sum, or where rows share a weight, an item brings in half as much from memory.
+  const bool is_light =
+      plan.packing == Packing::rows && (plan.distinct_inputs() == 1 || repeats(plan, plan.outputs));
+  const std::int64_t most =
+      first.across ? tuning.max_across_lane_items : tuning.max_lane_items * (is_light ? 2 : 1);
+  first.lanes =
+      choose_lanes(first, most, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
+  plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
+  cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
+}
+
+/// Returns false if the reduction has no tiles that are worth it.
+bool share_tiles(ExactPlan& plan, const GpuTraits& gpu, const tuning::Exact& tuning) {
+  std::optional<ExactTiles> tiles = plan_exact_tiles(plan, gpu, tuning.tiles);
+  if (!tiles) return false;
+  plan.packing = Packing::tiles;
+  plan.tiles = std::move(*tiles);
+  plan.first.chunks =
+      count_tile_chunks(plan.tiles, affordable_chunks(plan, tuning), gpu, tuning.tiles);
+  return true;
+}
+
 void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t outputs = count_positions(plan.outputs);
   plan.merge = {.places = outputs, .items = plan.first.chunks, .chunk_items = plan.first.chunks};
-  plan.merge.lanes = choose_lanes(plan.merge, 1, tuning);
+  plan.merge.lanes = choose_lanes(plan.merge, tuning.max_lane_items, 1, tuning);
   plan.second_pass_blocks = count_second_pass_blocks(outputs * plan.terms(), tuning);
 
   ExactScratch& scratch = plan.scratch;
@@ -169,7 +210,7 @@ std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& t
                                   tuning.max_second_pass_blocks);
 }
 
-ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+ExactPlan plan_exact(const Reduction& reduction, const GpuTraits& gpu,
                      const tuning::Exact& tuning) {
   ExactPlan plan;
   static_cast<Reduction&>(plan) = reduction;
@@ -177,40 +218,20 @@ ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
     plan.enclosure = OffsetInterval{};
   } else if (plan.value_dtype == Dtype::float64) {
     plan.enclosure = FloatOffsetInterval{};
-  } else if (float64_is_slow) {
+  } else if (gpu.float64_is_slow) {
     plan.enclosure = FloatPair{};
-  } else if (tuning.precise && plan.input_dtypes[0] == Dtype::float32 &&
-             plan.value_dtype == Dtype::float32) {
-    plan.enclosure = FloatOffsetInterval{};
   }
+  plan.finer_is_cheap = !gpu.float64_is_slow;
+
   const ItemShape item = pack(plan);
-  if (are_few_rows(plan, tuning) && tuning.force == 0) {
+  if (are_few_rows(plan, tuning)) {
     plan.packing = Packing::few_rows;
     return plan;
   }
   if (starts_finer(plan, tuning)) plan.enclosure = Interval::Finer{};
-  if (tuning.force != 1 && (wants_tiles(plan, tuning) || tuning.force == 2)) {
-    if (std::optional<ExactTiles> tiles = plan_exact_tiles(plan, tuning.tiles)) {
-      plan.packing = Packing::tiles;
-      plan.tiles = std::move(*tiles);
-      plan.first.chunks = count_tile_chunks(plan.tiles, affordable_chunks(plan, tuning), tuning.tiles);
-      if (plan.first.chunks > 1) plan_merge(plan, tuning);
-      return plan;
-    }
-  }
-
-  Sharing& first = plan.first;
-  first.places = ceil_div(count_positions(plan.outputs), item.outputs);
-  first.items = count_positions(plan.items);
-  first.across = plan.packing == Packing::columns ||
-                 (plan.packing == Packing::none && plan.runs_across_outputs());
-  const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
-  // Where rows share a weight, an item brings in half as much, and a lane should have more of them.
-  const int scale = plan.packing == Packing::rows && repeats(plan, plan.outputs) ? 2 : 1;
-  first.lanes = choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning, scale);
-  plan.reads_once = tuning.once && reads_once(plan, first.across ? neighbours : first.lanes);
-  cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
-  if (first.chunks > 1) plan_merge(plan, tuning);
+  if (!wants_tiles(plan, tuning) || !share_tiles(plan, gpu, tuning))
+    share_items(plan, item, tuning);
+  if (plan.first.chunks > 1) plan_merge(plan, tuning);
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <variant>
 
+#include "common/gpu_traits.hpp"
 #include "common/tuning.hpp"
 #include "reduce/exact/enclosure.hpp"
 #include "reduce/exact/tile_plan.hpp"
@@ -13,8 +14,9 @@
 //   place   the outputs that an item adds to: one, or a few side by side
 //   lane    one of the threads that share a place
 //   chunk   the items of a place that one block takes
-// A place of one chunk is finished by its block, second pass and all. Otherwise a second kernel
-// merges the chunks and lists the outputs that are unsettled, and a third shares those among warps.
+// A place of one chunk is finished by its block, with a finer enclosure and the second pass if it
+// needs them. Otherwise a second kernel merges the chunks and lists the outputs that are unsettled,
+// and a third shares those among warps.
 
 namespace strideguard::detail {
 
@@ -60,6 +62,8 @@ struct ExactPlan : Reduction {
   Packing packing = Packing::none;
   /// An empty enclosure of the type that the first pass adds in.
   std::variant<Interval, FloatOffsetInterval, OffsetInterval, FloatPair> enclosure;
+  /// Its Finer one costs little more, so blocks may start with that once another has needed it.
+  bool finer_is_cheap = false;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
   /// No two loads of a block share a sector, so it has no use for the L1 cache.
@@ -72,7 +76,7 @@ struct ExactPlan : Reduction {
 };
 
 /// For at least one output.
-ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+ExactPlan plan_exact(const Reduction& reduction, const GpuTraits& gpu,
                      const tuning::Exact& tuning = {});
 
 /// The blocks among which a second pass over all these terms is shared.

@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "reduce/exact/products.hpp"
+#include "reduce/exact/input_types.hpp"
 #include "reduce/exact/source.hpp"
 
 namespace strideguard::detail {
@@ -12,6 +12,7 @@ template <class Index>
 class SingleTerms : public InputWalk<Index> {
  public:
   using Row = InputWalk<Index>::Row;
+  using First = NothingYet;
   static constexpr int outputs = 1;
   static constexpr bool is_worth_refining = true;
   static constexpr int batch_bytes = 2 * sizeof(double) * tuning::exact_single_batch;
@@ -24,8 +25,11 @@ class SingleTerms : public InputWalk<Index> {
         is_one_axis_(reduction.reduced.size() == 1),
         strides_(reduction.reduced.front().strides) {}
 
+  STRIDEGUARD_HOST_DEVICE static First begin(const Row&, Share<Index>) { return {}; }
+
   template <class Totals>
-  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<Index> share) const {
+  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<Index> share,
+                                   First) const {
     for_each_term<typename Totals::value_type::Term>(row, share,
                                                      [&](auto x, auto y) { totals[0].add(x, y); });
   }

@@ -11,7 +11,8 @@
 //   batch_bytes         the registers that its loads in flight take
 //   is_worth_refining   whether to read it again into a finer enclosure, if the first fails
 //   row()               where a place's items start
-//   add()               adds a lane's share of those items to the totals of the place's outputs
+//   begin()             loads the First of a lane's share of those items, if it can do so early
+//   add()               adds that share to the totals of the place's outputs
 
 namespace strideguard::detail {
 
@@ -43,6 +44,27 @@ STRIDEGUARD_HOST_DEVICE void for_each_item(Share<Index> share, const Fetch& fetc
     }
   }
 }
+
+/// The same, where the first batch of `items` is already on its way.
+template <int Batch, class Index, class Items, class Fetch, class Use>
+STRIDEGUARD_HOST_DEVICE void for_each_item_from(Share<Index> share, Items items, const Fetch& fetch,
+                                                const Use& use) {
+  if (share.first >= share.end) return;
+  STRIDEGUARD_NO_UNROLL
+  while (true) {
+    STRIDEGUARD_UNROLL
+    for (int i = 0; i < Batch; ++i) {
+      if (!share.has(i)) return;
+      use(items[i]);
+    }
+    share.first = share[Batch];
+    if (share.first >= share.end) return;
+    items = fetch(share);
+  }
+}
+
+/// The First of a source that loads nothing early.
+struct NothingYet {};
 
 /// Where the inputs' items lie.
 template <class Index>

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "common/indexer.hpp"
-#include "reduce/exact/enclosure.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -129,7 +128,14 @@ class TilePlanner {
     const AnyAxis outputs = kept(0);
     if (reduction_.reduced.size() == 1) return outputs;
     const AnyAxis next = reduced(dense.index == 0 ? 1 : 0);
-    return outputs.size > 1 && spacing(outputs) < spacing(next) ? outputs : next;
+    if (outputs.size == 1 || spacing(outputs) >= spacing(next)) return next;
+    // Neighbouring outputs make one long line, but each needs an enclosure in each of its chunks.
+    const std::int64_t run_bytes = dense.size * spacing(dense);
+    const std::int64_t in_tile = ceil_div(tuning_.bytes, dense.size * reduction_.term_bytes());
+    const std::int64_t band_count = ceil_div(count_positions(reduction_.outputs), in_tile);
+    const bool pays =
+        band_count >= tuning_.min_joined_bytes / (reduction_.terms() * reduction_.term_bytes());
+    return pays || run_bytes < tuning_.min_lone_line_bytes ? outputs : next;
   }
 
   /// The rows that make lines along them long enough, or that pay for an input which they share.
@@ -160,8 +166,9 @@ class TilePlanner {
       constexpr int together = tuning::tile_rounds_at_once;
       if (whole_rows >= together * tiles.seats) {
         const std::int64_t rounds = positions / (terms * tiles.seats) / together * together;
-        tile_rows = std::min(
-            rows, std::clamp<std::int64_t>(rounds, together, tuning::max_tile_rounds) * tiles.seats);
+        tile_rows =
+            std::min(rows, std::clamp<std::int64_t>(rounds, together, tuning::max_tile_rounds) *
+                               tiles.seats);
       }
     }
     tiles.sizes = {static_cast<int>(tile_terms), static_cast<int>(tile_rows)};
@@ -199,7 +206,8 @@ class TilePlanner {
     const std::int64_t pitch = stride(outer);
     const std::int64_t alignment = line_alignment(input, tiles);
     const auto count_vectors = [&](std::int64_t aligned_to) {
-      return static_cast<int>(ceil_div(lines.line_bytes(tiles.sizes) + vector - lesser(aligned_to, vector), vector));
+      return static_cast<int>(
+          ceil_div(lines.line_bytes(tiles.sizes) + vector - lesser(aligned_to, vector), vector));
     };
 
     // Lines that follow each other closely make one, unless padding between them saves banks.
@@ -231,7 +239,8 @@ class TilePlanner {
 
   /// What the address of each tile's first line is sure to be a multiple of, up to a cache line.
   std::int64_t line_alignment(std::size_t input, const ExactTiles& tiles) const {
-    auto bits = reinterpret_cast<std::uintptr_t>(reduction_.inputs[input]) | tuning::gpu_cache_line_bytes;
+    auto bits =
+        reinterpret_cast<std::uintptr_t>(reduction_.inputs[input]) | tuning::gpu_cache_line_bytes;
     for_each_axis([&](const AnyAxis& axis) {
       const int step = axis.is(axes_[0]) ? tiles.sizes[0] : axis.is(axes_[1]) ? tiles.sizes[1] : 1;
       // A line that runs backwards starts at its last element.
@@ -251,7 +260,8 @@ class TilePlanner {
 
 }  // namespace
 
-std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::ExactTiles& tuning) {
+std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const GpuTraits& gpu,
+                                           const tuning::ExactTiles& tuning) {
   const std::int64_t outputs = count_positions(reduction.outputs);
   const std::int64_t positions = outputs * reduction.terms();
   if (positions < tuning.min_positions || !fits_narrow_index(reduction.outputs) ||
@@ -264,8 +274,10 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::E
   // A small reduction takes smaller tiles, so that it still has some for every multiprocessor. It
   // does not cut an output for that, since merging would cost more.
   const std::int64_t wanted = std::max(positions / tuning.enough_tiles, reduction.terms());
-  std::int64_t bytes =
-      std::clamp(lesser(wanted, tuning.bytes) * planner.position_bytes(), tuning.bytes / 8, tuning.bytes);
+  const std::int64_t most =
+      lesser(tuning.bytes,
+             gpu.shared_bytes / tuning::exact_tile_resident_blocks - tuning::reserved_shared_bytes);
+  std::int64_t bytes = std::clamp(lesser(wanted, most) * planner.position_bytes(), most / 8, most);
   ExactTiles tiles = planner.plan(bytes);
   while (tiles.shared_bytes > tuning.max_shared_bytes) {
     if ((bytes = bytes * 3 / 4) == 0) return std::nullopt;
@@ -285,7 +297,7 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::E
   return tiles;
 }
 
-std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most,
+std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most, const GpuTraits& gpu,
                                const tuning::ExactTiles& tuning) {
   const std::int64_t in_band = count_positions(tiles.walk);
   most = std::min(most, in_band);
@@ -293,22 +305,25 @@ std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most,
 
   // A wave is the blocks that run at once. Time is counted in tiles, as a whole wave reads them.
   const int block_bytes = tiles.shared_bytes + tuning::reserved_shared_bytes;
-  const int resident = std::clamp(tuning.multiprocessor_shared_bytes / block_bytes, 1,
-                                  tuning::exact_tile_resident_blocks);
-  const std::int64_t wave = std::int64_t{tuning.multiprocessors} * resident;
-  const auto in_tiles = [&](std::int64_t bytes) { return static_cast<double>(bytes) / block_bytes; };
+  const int resident =
+      std::clamp(gpu.shared_bytes / block_bytes, 1, tuning::exact_tile_resident_blocks);
+  const std::int64_t wave = std::int64_t{gpu.multiprocessors} * resident;
+  const auto in_tiles = [&](std::int64_t bytes) {
+    return static_cast<double>(bytes) / block_bytes;
+  };
   const auto time_of = [&](std::int64_t chunks) {
     const auto [whole_waves, rest] = std::div(tiles.bands * chunks, wave);
     const double share = static_cast<double>(rest) / static_cast<double>(wave);
     const double last_wave =
         rest == 0 ? 0 : tuning::least_wave_time + (1 - tuning::least_wave_time) * share;
-    const double partials = chunks > 1 ? in_tiles(2 * sizeof(Interval) * tiles.band_outputs()) : 0;
-    const double block = static_cast<double>(in_band) / static_cast<double>(chunks) + partials + tuning::block_start_time;
-    return (static_cast<double>(whole_waves) + last_wave) * block +
+    const double partials =
+        chunks > 1 ? in_tiles(std::int64_t{tuning::chunk_total_bytes} * tiles.band_outputs()) : 0;
+    const double block = static_cast<double>(in_band) / static_cast<double>(chunks) + partials +
+                         tuning::block_start_time;
+    return (static_cast<double>(whole_waves) + last_wave + tuning::ragged_end_time) * block +
            (chunks > 1 ? in_tiles(tuning.merging_bytes) : 0);
   };
 
-  if (tuning.waves) return std::clamp<std::int64_t>(tuning.waves * wave / tiles.bands, 1, most);
   const std::int64_t least = std::min(ceil_div(in_band, tuning.max_chunk_tiles), most);
   std::int64_t best = least;
   for (int more = 1; more <= tuning::max_further_waves; ++more) {

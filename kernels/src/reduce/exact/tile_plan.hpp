@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "common/gpu_traits.hpp"
 #include "common/tuning.hpp"
 #include "reduce/problem.hpp"
 
@@ -74,10 +75,11 @@ struct ExactTiles {
 
 /// Nothing if no two axes make a tile that is worth a block. Otherwise, if the tile's rows are
 /// outputs, their axis becomes the reduction's first.
-std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const tuning::ExactTiles& tuning);
+std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const GpuTraits& gpu,
+                                           const tuning::ExactTiles& tuning);
 
 /// Into how many chunks, up to `most`, each band is best cut.
-std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most,
+std::int64_t count_tile_chunks(const ExactTiles& tiles, std::int64_t most, const GpuTraits& gpu,
                                const tuning::ExactTiles& tuning);
 
 }  // namespace strideguard::detail

@@ -5,7 +5,7 @@
 
 #include "reduce/exact/chunk_totals.hpp"
 #include "reduce/exact/destination.hpp"
-#include "reduce/exact/products.hpp"
+#include "reduce/exact/input_types.hpp"
 #include "reduce/exact/staged_input.hpp"
 
 // The first pass over tiles, but for its barriers and how a block's lanes are merged, so that host
@@ -18,6 +18,7 @@ class TiledPass {
  public:
   using Enclosure = EnclosureType;
   using Index = NarrowIndex;
+  static constexpr bool is_worth_refining = true;
 
   /// What one block works on: every `chunks`th tile of a band, from tile number `chunk`.
   struct Band {
@@ -58,8 +59,7 @@ class TiledPass {
         run_(static_cast<NarrowIndex>(rows_are_reduced ? 1 : extents_[along_rows])),
         bands_in_run_(static_cast<NarrowIndex>(ceil_div(run_, band_outputs_))),
         inputs_(plan.inputs),
-        staged_{StagedInput(plan, plan.tiles, 0),
-                StagedInput(plan, plan.tiles, 1)},
+        staged_{StagedInput(plan, plan.tiles, 0), StagedInput(plan, plan.tiles, 1)},
         chunk_totals_(plan, scratch),
         destination_(plan),
         output_offsets_(plan.outputs),
@@ -95,8 +95,8 @@ class TiledPass {
                      rows_are_reduced ? size(along_rows, ExactTiles::first_row) : band.outputs},
                     {}};
     const auto stage_input = [&](int i) {
-      return staged_[i].stage(inputs_[i] + band.offsets[i] + at[i], tile.sizes, thread,
-                              shared, copies);
+      return staged_[i].stage(inputs_[i] + band.offsets[i] + at[i], tile.sizes, thread, shared,
+                              copies);
     };
     tile.origins[0] = stage_input(0);
     tile.origins[1] = stages_both_ ? stage_input(1) : tile.origins[0];
@@ -133,11 +133,17 @@ class TiledPass {
         for (int i = 0; i < together; ++i) {
           at[i] = start_of(tile, row + i * seats > last ? last : row + i * seats, 0);
         }
-        STRIDEGUARD_NO_UNROLL
-        for (int term = 0; term < tile.sizes[along_terms]; ++term) {
-          STRIDEGUARD_UNROLL
-          for (int i = 0; i < together; ++i) terms.template add_next<1>(totals[i], at[i]);
-        }
+        int count = tile.sizes[along_terms];
+        const auto add_batches = [&]<int Count>(std::integral_constant<int, Count>) {
+          STRIDEGUARD_NO_UNROLL
+          for (; count >= Count; count -= Count) {
+            STRIDEGUARD_UNROLL
+            for (int i = 0; i < together; ++i) terms.template add_next<Count>(totals[i], at[i]);
+          }
+        };
+        // Batches of three suit points and colours, and leave any other row two terms at most.
+        add_batches(std::integral_constant<int, 3>{});
+        add_batches(std::integral_constant<int, 1>{});
         STRIDEGUARD_UNROLL
         for (int i = 0; i < together; ++i) {
           if (row + i * seats > last) break;

@@ -97,22 +97,28 @@ __global__ void round_kernel(std::byte* value, int bytes, FloatFormat format,
 }
 
 /// A grid in which each warp has its warp_number().
-Grid with_numbers(std::int64_t blocks) { return {blocks, tuning::block_threads, block_memory_bytes(0)}; }
+Grid with_numbers(std::int64_t blocks) {
+  return {blocks, tuning::block_threads, block_memory_bytes(0)};
+}
 
 }  // namespace
 
-int g_early = 1;
-int g_hint = 1;
-bool has_slow_float64(int gpu) {
+GpuTraits traits_of(int gpu) {
   // It is asked once for each GPU that a thread turns to, since small reductions would feel it.
   thread_local int known_gpu = -1;
-  thread_local int ratio = 0;
+  thread_local GpuTraits traits;
   if (gpu != known_gpu) {
-    check_cuda(cudaDeviceGetAttribute(&ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio, gpu),
-               "asking how fast the GPU's float64 is");
+    const auto ask = [&](cudaDeviceAttr attribute) {
+      int value = 0;
+      check_cuda(cudaDeviceGetAttribute(&value, attribute, gpu), "asking what the GPU is like");
+      return value;
+    };
+    traits = {ask(cudaDevAttrSingleToDoublePrecisionPerfRatio) >= tuning::slow_float64_ratio,
+              ask(cudaDevAttrMultiProcessorCount),
+              ask(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
     known_gpu = gpu;
   }
-  return ratio >= tuning::slow_float64_ratio;
+  return traits;
 }
 
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
@@ -129,18 +135,18 @@ void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
 
   const Unsettled unsettled(plan.scratch, static_cast<std::byte*>(scratch));
   with_merging_pass(plan, scratch,
-                    [&](const auto& pass) { start_enclosing(pass, unsettled, stream); });
+                    [&](const auto& pass) { start_enclosing(plan, pass, unsettled, stream); });
   const auto start_second_pass = [&]<class Index>(Index) {
-    start_early<second_pass_kernel<Index>>(with_numbers(plan.second_pass_blocks), stream, SecondPass<Index>(plan),
-          unsettled);
+    start_early<second_pass_kernel<Index>>(with_numbers(plan.second_pass_blocks), stream,
+                                           SecondPass<Index>(plan), unsettled);
   };
   with_index_type(start_second_pass, plan.reduced, plan.outputs);
 }
 
 void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream) {
   const auto start_accumulating = [&]<class Index>(Index) {
-    start(accumulate_kernel<Index>, with_numbers(count_second_pass_blocks(reduction.terms())), stream,
-          SecondPass<Index>(reduction), state);
+    start(accumulate_kernel<Index>, with_numbers(count_second_pass_blocks(reduction.terms())),
+          stream, SecondPass<Index>(reduction), state);
   };
   with_index_type(start_accumulating, reduction.reduced);
   start(normalise_kernel, with_numbers(1), stream, state);

@@ -36,7 +36,8 @@ __device__ void merge_lanes(const Pass& pass, int lane, Totals& totals) {
   }
   if (distance == span) return;
 
-  Totals* const own = reinterpret_cast<Totals*>(block_memory() + block_memory_bytes(0)) + threadIdx.x;
+  Totals* const own =
+      reinterpret_cast<Totals*>(block_memory() + block_memory_bytes(0)) + threadIdx.x;
   *own = totals;
   __syncthreads();
   if (lane != 0) return;
@@ -53,15 +54,6 @@ __device__ bool any_in_step(const Pass& pass, bool holds) {
   return merges_within_warps(pass) ? __any_sync(whole_warp, holds) : __syncthreads_or(holds);
 }
 
-/// Returns a bit for each of the thread's outputs that is unsettled.
-template <class Enclosure, class Pass>
-__device__ __forceinline__ unsigned enclose_and_finish(const Pass& pass, typename Pass::Index block) {
-  const auto seat = pass.seat(block, static_cast<int>(threadIdx.x));
-  auto totals = pass.template enclose<Enclosure>(seat);
-  merge_lanes(pass, seat.lane, totals);
-  return pass.finish(seat, totals);
-}
-
 /// The same index, in a way that the compiler cannot see through. What follows from it is then
 /// worked out again, and takes no registers in the meantime.
 __device__ inline unsigned afresh(unsigned index) {
@@ -69,38 +61,50 @@ __device__ inline unsigned afresh(unsigned index) {
   return index;
 }
 
-/// Every thread then calls then(first_output, unsettled), with a function that finds the first output
-/// of its place, and a bit for each output there that is unsettled.
+/// Every thread then calls then(first_output, unsettled), with a function that finds the first
+/// output of its place, and a bit for each output there that is unsettled.
 template <class Pass, class Then>
 __global__ void __launch_bounds__(tuning::block_threads, Pass::resident_blocks)
     enclose_kernel(const __grid_constant__ Pass pass, std::int64_t first_block, FinerStep step,
                    const __grid_constant__ Then then) {
   using Enclosure = Pass::Enclosure;
-  const auto block = [&] { return static_cast<Pass::Index>(first_block + afresh(blockIdx.x)); };
-  const auto first = [&] { return enclose_and_finish<Enclosure>(pass, block()); };
+  const auto seat = [&] {
+    return pass.seat(static_cast<Pass::Index>(first_block + afresh(blockIdx.x)),
+                     static_cast<int>(threadIdx.x));
+  };
+  const auto start = [&](bool) { return pass.start(seat()); };
+  const auto finish_in = [&]<class Kind>(Kind) {
+    return [&](const Pass::Started& started) {
+      auto totals = pass.template enclose<Kind>(started);
+      merge_lanes(pass, started.seat.lane, totals);
+      return pass.finish(started.seat, totals);
+    };
+  };
   follow_earlier_kernel();
   if (then.is_followed()) let_later_kernel_start();
   unsigned unsettled = 0;
-  if constexpr (Pass::is_worth_refining) {
-    unsettled = step.run(
-        [&](bool holds) { return any_in_step(pass, holds); }, first,
-        [&](bool) { return enclose_and_finish<typename Enclosure::Finer>(pass, block()); });
+  const auto any = [&](bool holds) { return any_in_step(pass, holds); };
+  using Finer = Enclosure::Finer;
+  if constexpr (Pass::loads_early) {
+    unsettled = step.run(start, any, finish_in(Enclosure{}), finish_in(Finer{}));
+  } else if constexpr (Pass::is_worth_refining) {
+    unsettled = step.run_unmarked(start, any, finish_in(Enclosure{}), finish_in(Finer{}));
   } else {
-    unsettled = first();
+    unsettled = finish_in(Enclosure{})(start(false));
   }
-  then([&] { return pass.seat(block(), static_cast<int>(threadIdx.x)).place * Pass::outputs; },
-       unsettled);
+  then([&] { return seat().place * Pass::outputs; }, unsettled);
 }
 
 template <class Pass, class Then>
-void start_enclosing(const Pass& pass, const Then& then, Stream stream) {
+void start_enclosing(const ExactPlan& plan, const Pass& pass, const Then& then, Stream stream) {
   for (std::int64_t first = 0; first < pass.blocks; first += max_blocks) {
     using Finest = Pass::template Totals<typename Pass::Enclosure::Finer>;
     using Totals = Pass::template Totals<typename Pass::Enclosure>;
     const bool refines = Pass::is_worth_refining && pass.is_whole;
     const Grid grid(pass.blocks - first, tuning::block_threads,
                     block_memory_bytes(refines ? sizeof(Finest) : sizeof(Totals)));
-    start_early<enclose_kernel<Pass, Then>>(grid, stream, pass, first, FinerStep(refines, pass.blocks), then);
+    start_early<enclose_kernel<Pass, Then>>(grid, stream, pass, first, FinerStep(plan, pass.blocks),
+                                            then);
   }
 }
 
@@ -117,7 +121,8 @@ struct SettleOnTheSpot {
   __device__ bool is_followed() const { return listed != nullptr; }
 
   template <class FirstOutput>
-  __device__ void operator()(const FirstOutput& first_output, unsigned unsettled, int step = 1) const {
+  __device__ void operator()(const FirstOutput& first_output, unsigned unsettled,
+                             int step = 1) const {
     if (listed != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *listed = 0;
     if (__any_sync(whole_warp, unsettled != 0)) {
       settle_in_warp(second_pass, first_output(), unsettled, step);
@@ -129,7 +134,7 @@ struct SettleOnTheSpot {
 template <Packing How>
 void start_first_pass(const ExactPlan& plan, void* scratch, Stream stream) {
   with_first_pass<How>(plan, scratch, [&]<class Pass>(const Pass& pass) {
-    start_enclosing(pass, SettleOnTheSpot<typename Pass::Index>(plan, scratch), stream);
+    start_enclosing(plan, pass, SettleOnTheSpot<typename Pass::Index>(plan, scratch), stream);
   });
 }
 

@@ -5,17 +5,19 @@
 namespace strideguard::detail {
 namespace {
 
-/// Returns 1 to a thread whose output is unsettled.
+/// Goes on from a band's first tile, whose copy has been started. Returns 1 to a thread whose
+/// output is unsettled.
 template <class Kind, class Pass>
-__device__ __forceinline__ unsigned enclose_band(const Pass& pass, const typename Pass::Band& band, bool is_staged) {
+__device__ __forceinline__ unsigned enclose_band(const Pass& pass, const typename Pass::Band& band,
+                                                 typename Pass::StagedTile tile) {
   const auto thread = static_cast<int>(threadIdx.x);
   std::array<Kind, 1> totals{};
-  for (NarrowIndex index = band.chunk; index < pass.tiles; index += pass.chunks.divisor) {
-    const auto tile = pass.stage(band, index, thread, block_memory(), !is_staged);
+  for (NarrowIndex index = band.chunk;; tile = pass.stage(band, index, thread, block_memory())) {
     finish_staging();
     __syncthreads();
     pass.add(totals[0], tile, pass.seat(thread), block_memory());
     __syncthreads();
+    if ((index += pass.chunks.divisor) >= pass.tiles) break;
   }
   const auto [row, lane] = pass.merging_seat(thread);
   merge_lanes(pass, lane, totals);
@@ -27,17 +29,22 @@ __global__ void __launch_bounds__(tuning::exact_tile_threads, tuning::exact_tile
     tiles_kernel(const __grid_constant__ Pass pass, FinerStep step,
                  const __grid_constant__ SettleOnTheSpot<NarrowIndex> then) {
   using Enclosure = Pass::Enclosure;
-  const auto band = [&] { return pass.band(afresh(blockIdx.x)); };
-  const auto finer = [&](bool is_again) {
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto band = pass.band(blockIdx.x);
+  const auto start = [&](bool is_again) {
     // Lanes of different warps are merged in the memory that held the tile.
     const bool is_staged = is_again && pass.tiles == 1 && merges_within_warps(pass);
-    return enclose_band<typename Enclosure::Finer>(pass, band(), is_staged);
+    return pass.stage(band, band.chunk, thread, block_memory(), !is_staged);
+  };
+  const auto finish_in = [&]<class Kind>(Kind) {
+    return [&](const Pass::StagedTile& tile) { return enclose_band<Kind>(pass, band, tile); };
   };
   follow_earlier_kernel();
   if (then.is_followed()) let_later_kernel_start();
-  const unsigned unsettled = step.run([](bool holds) { return __syncthreads_or(holds); },
-                                      [&] { return enclose_band<Enclosure>(pass, band(), false); }, finer);
-  then([&] { return band().first_output + pass.merging_seat(static_cast<int>(threadIdx.x)).row; }, unsettled);
+  const unsigned unsettled = step.run(
+      start, [](bool holds) { return __syncthreads_or(holds); }, finish_in(Enclosure{}),
+      finish_in(typename Enclosure::Finer{}));
+  then([&] { return band.first_output + pass.merging_seat(thread).row; }, unsettled);
 }
 
 /// For a pass that `finishes_each_round`.
@@ -49,16 +56,23 @@ __global__ void __launch_bounds__(tuning::exact_tile_threads, tuning::exact_tile
   const auto thread = static_cast<int>(threadIdx.x);
   const auto band = pass.band(blockIdx.x);
   const auto seat = pass.seat(thread);
-  follow_earlier_kernel();
-  const auto tile = pass.stage(band, 0, thread, block_memory());
-  finish_staging();
-  __syncthreads();
-  const auto finish_in = [&]<class Kind>(Kind) {
-    return pass.template finish_rounds<Kind>(band, tile, seat, block_memory());
+  const auto start = [&](bool is_again) {
+    const auto tile = pass.stage(band, 0, thread, block_memory(), !is_again);
+    if (!is_again) {
+      finish_staging();
+      __syncthreads();
+    }
+    return tile;
   };
-  const unsigned unsettled = step.run([](bool holds) { return __any_sync(whole_warp, holds); },
-                                      [&] { return finish_in(Enclosure{}); },
-                                      [&](bool) { return finish_in(typename Enclosure::Finer{}); });
+  const auto finish_in = [&]<class Kind>(Kind) {
+    return [&](const Pass::StagedTile& tile) {
+      return pass.template finish_rounds<Kind>(band, tile, seat, block_memory());
+    };
+  };
+  follow_earlier_kernel();
+  const unsigned unsettled = step.run(
+      start, [](bool holds) { return __any_sync(whole_warp, holds); }, finish_in(Enclosure{}),
+      finish_in(typename Enclosure::Finer{}));
   __syncthreads();
   then([&] { return band.first_output + seat.row; }, unsettled, pass.seats);
 }
@@ -71,7 +85,7 @@ void start_tiled_pass(const ExactPlan& plan, void* scratch, Stream stream) {
         block_memory_bytes(sizeof(typename Pass::Enclosure::Finer), pass.threads);
     const Grid grid(pass.blocks, pass.threads, std::max(pass.tile_bytes, merging_bytes));
     const SettleOnTheSpot<NarrowIndex> then(plan, scratch);
-    const FinerStep step(pass.chunks.divisor == 1, pass.blocks);
+    const FinerStep step(plan, pass.blocks);
     pass.finishes_each_round ? start_early<rounds_kernel<Pass>>(grid, stream, pass, step, then)
                              : start_early<tiles_kernel<Pass>>(grid, stream, pass, step, then);
   });

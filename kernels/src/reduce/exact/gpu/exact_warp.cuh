@@ -21,8 +21,8 @@ __device__ inline std::int64_t add_atomically(std::int64_t* word, std::int64_t a
                                              static_cast<unsigned long long>(amount)));
 }
 
-/// A block's shared memory. It starts with a fixed-point number for each warp, and a thread's totals
-/// wait to be merged after those. Before either is needed, all of it may hold a tile.
+/// A block's shared memory. It starts with a fixed-point number for each warp, and a thread's
+/// totals wait to be merged after those. Before either is needed, all of it may hold a tile.
 __device__ inline std::byte* block_memory() {
   extern __shared__ uint4 vectors[];
   return reinterpret_cast<std::byte*>(vectors);
@@ -92,11 +92,12 @@ __device__ void finish_output(const SecondPass<Index>& pass, std::int64_t output
 /// `unsettled`.
 template <class Index>
 __device__ __noinline__ void settle_in_warp(const SecondPass<Index>& pass,
-                                            std::int64_t first_output, unsigned unsettled, int step) {
+                                            std::int64_t first_output, unsigned unsettled,
+                                            int step) {
   while (const unsigned waiting = __ballot_sync(whole_warp, unsettled != 0)) {
     const int owner = __ffs(static_cast<int>(waiting)) - 1;
-    const std::int64_t output =
-        __shfl_sync(whole_warp, first_output + (__ffs(static_cast<int>(unsettled)) - 1) * step, owner);
+    const std::int64_t output = __shfl_sync(
+        whole_warp, first_output + (__ffs(static_cast<int>(unsettled)) - 1) * step, owner);
     if (lane_in_warp() == owner) unsettled &= unsettled - 1;
     add_slice<Loops::compact>(pass, output, {0, pass.terms});
     finish_output(pass, output);

@@ -5,39 +5,60 @@
 #include <atomic>
 #include <cstdint>
 
+#include "reduce/exact/plan.hpp"
+
 // The step between the two passes of `exact`. Threads whose enclosure did not settle an output add
 // the same terms again, while those are still in a cache, into one with 53 more bits.
 
 namespace strideguard::detail {
 
-inline constexpr unsigned cancellation_marks = 256;
+inline constexpr int cancellation_marks = 256;
 
-/// For each multiprocessor, the last launch in which one of its blocks needed the finer enclosure.
-/// Outputs that cancel seldom come alone, so later blocks of that launch start with the finer one.
-/// Each has a cache line to itself.
-/// Either order gives the same result, so it does no harm if launches overwrite each other's marks.
-static __device__ std::uint32_t last_cancelling_launch[cancellation_marks][32];
+/// A cache line that holds the last launch in which a block needed the finer enclosure.
+struct alignas(tuning::gpu_cache_line_bytes) CancellationMark {
+  std::uint32_t launch;
+};
 
-extern int g_hint;
+/// One mark for each multiprocessor. Outputs that cancel seldom come alone, so later blocks of a
+/// marked launch start with the finer enclosure. The result is the same either way, so it does no
+/// harm if launches overwrite each other's marks.
+static __device__ CancellationMark marks_of_cancellation[cancellation_marks];
+
 class FinerStep {
  public:
-  /// An output that is cut into chunks is not settled by a block, and has no use for this step.
-  FinerStep(bool applies, std::int64_t blocks)
-      : applies_(applies),
-        reads_marks_(applies && blocks > cancellation_marks && g_hint),
+  /// A block cannot settle an output that is cut into chunks, so the step does not apply to those.
+  /// A few blocks all start at once, before any of them has left a mark.
+  FinerStep(const ExactPlan& plan, std::int64_t blocks)
+      : applies_(plan.first.chunks == 1),
+        reads_marks_(applies_ && plan.finer_is_cheap && blocks > cancellation_marks),
         launch_(next_launch()) {}
 
-  /// first() and finer() each return a bit for each of the thread's outputs that is unsettled.
-  /// any(holds) is a vote among all the threads that must call them together.
-  template <class Any, class First, class Finer>
-  __device__ unsigned run(const Any& any, const First& first, const Finer& finer) const {
-    const bool was_needed = reads_marks_ && any(__ldca(mark()) == launch_);
-    if (!was_needed) {
-      const unsigned unsettled = first();
-      if (!applies_ || !any(unsettled != 0)) [[likely]] return unsettled;
+  /// start() begins to load terms, which hides the look at the mark. first() and finer() go on from
+  /// what it returns, and return a bit for each of the thread's outputs that is unsettled.
+  /// any(holds) is a vote among all the threads that must call those together.
+  template <class Start, class Any, class First, class Finer>
+  __device__ __forceinline__ unsigned run(const Start& start, const Any& any, const First& first,
+                                          const Finer& finer) const {
+    const std::uint32_t marked = reads_marks_ ? __ldca(mark()) : 0;
+    auto started = start(/*is_again=*/false);
+    if (!reads_marks_ || !any(marked == launch_)) [[likely]] {
+      const unsigned unsettled = first(started);
+      if (!applies_ || !any(unsettled != 0)) [[likely]]
+        return unsettled;
       if (unsettled != 0) *mark() = launch_;
+      started = start(/*is_again=*/true);
     }
-    return finer(/*is_again=*/!was_needed);
+    return finer(started);
+  }
+
+  /// The same with no marks, for a start() that has no loads to hide them behind.
+  template <class Start, class Any, class First, class Finer>
+  __device__ __forceinline__ unsigned run_unmarked(const Start& start, const Any& any,
+                                                   const First& first, const Finer& finer) const {
+    const unsigned unsettled = first(start(/*is_again=*/false));
+    if (!applies_ || !any(unsettled != 0)) [[likely]]
+      return unsettled;
+    return finer(start(/*is_again=*/true));
   }
 
  private:
@@ -49,11 +70,11 @@ class FinerStep {
   __device__ static std::uint32_t* mark() {
     unsigned multiprocessor = 0;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
-    return last_cancelling_launch[multiprocessor % cancellation_marks];
+    return &marks_of_cancellation[multiprocessor % cancellation_marks].launch;
   }
 
   bool applies_;
-  bool reads_marks_;  ///< A few blocks all start at once, before any has left a mark.
+  bool reads_marks_;
   std::uint32_t launch_;
 };
 
