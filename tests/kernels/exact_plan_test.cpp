@@ -77,11 +77,12 @@ STRIDEGUARD_ON_BOTH_BACKENDS(ExactPlans);
 TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
   std::set<std::tuple<std::string, std::size_t, bool>> paths;
   RandomReduction::Tally tally;
-  for (int trial = 0; trial < 2 * (is_thorough() ? 20'000 : 1500); ++trial) {
-    const int seed = trial / 2;
-    const detail::GpuTraits gpu{.float64_is_slow = trial % 2 == 1,
-                                .multiprocessors = trial % 3 == 0 ? 1 : 132};
-    const RandomReduction test(seed);
+  for (int trial = 0; trial < 3 * (is_thorough() ? 20'000 : 1500); ++trial) {
+    // Each case runs as drawn, where float64 is slow, and with a result of float64.
+    const int seed = trial / 3;
+    const detail::GpuTraits gpu{.float64_is_slow = trial % 3 == 1,
+                                .multiprocessors = seed % 3 == 0 ? 1 : 132};
+    const RandomReduction test(seed, trial % 3 == 2 ? std::optional(float64) : std::nullopt);
     const auto outcome = test.run(device(), [&](const detail::ReduceOperands& operands) {
       const ExactPlan plan = detail::plan_exact(
           detail::check_reduction(operands, test.axes, nullptr), gpu, random_tuning(trial));

@@ -17,11 +17,12 @@ inline constexpr std::array all_methods{Method::pairwise, Method::kahan, Method:
 
 /// A seeded reduction: any dtypes, layouts, axes and kind of data.
 struct RandomReduction {
-  explicit RandomReduction(int seed) : random(seed) {
+  explicit RandomReduction(int seed, const std::optional<Format>& value = {}) : random(seed) {
     formats.is_dot = !random.one_in(3);
     formats.x = all_formats[seed % 4];
     formats.y = formats.is_dot && random.one_in(5) ? all_formats[random.between(0, 3)] : formats.x;
     formats.value = random.one_in(3) ? all_formats[random.between(0, 3)] : formats.x;
+    if (value) formats.value = *value;
     shape = random_shape(random, random.pick({0, 1, 2, 2, 2, 3, 3, 4, 9}), 4000);
     if (seed % 7 == 0) {
       shape = random.pick<Dims>({{random.between(4000, 70'000)},
