@@ -19,9 +19,12 @@ class FirstPass {
   using Enclosure = EnclosureType;
   using Index = IndexType;
   static constexpr int outputs = Source::outputs;
-  using Totals = std::array<Enclosure, outputs>;
+  template <class Kind>
+  using Totals = std::array<Kind, outputs>;
+  static constexpr bool is_worth_refining = Source::is_worth_refining;
+  static constexpr bool loads_early = !std::is_same_v<typename Source::First, NothingYet>;
   static constexpr int resident_blocks = tuning::exact_resident_blocks(
-      sizeof(Totals) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
+      sizeof(Totals<Enclosure>) + Source::batch_bytes, std::is_same_v<Enclosure, OffsetInterval>);
 
   /// What one thread works on.
   struct Seat {
@@ -29,6 +32,12 @@ class FirstPass {
     Index chunk;
     int lane;
     bool is_taken;  ///< The last band may have fewer places than seats.
+  };
+  struct Started {
+    Seat seat;
+    Source::Row row{};
+    Share<Index> share{};
+    Source::First first{};
   };
 
   FirstPass(const ExactPlan& plan, const Sharing& sharing, const Source& source, void* scratch)
@@ -59,32 +68,41 @@ class FirstPass {
             place < places_};
   }
 
-  STRIDEGUARD_HOST_DEVICE Totals enclose(const Seat& seat) const {
-    Totals totals{};
-    if (!seat.is_taken) return totals;
-    const auto row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
+  /// Finds a thread's items, and begins to load them.
+  STRIDEGUARD_HOST_DEVICE Started start(const Seat& seat) const {
+    Started started{.seat = seat};
+    if (!seat.is_taken) return started;
+    started.row = source_.row(seat.place, offsets_(seat.place * outputs), outputs_at(seat));
     const Index begin = seat.chunk * chunk_items_;
     const Index end = items_ - begin < chunk_items_ ? items_ : begin + chunk_items_;
-    source_.add(totals, row, Share<Index>{begin + seat.lane, static_cast<Index>(lanes), end});
+    started.share = {begin + seat.lane, static_cast<Index>(lanes), end};
+    if (started.share.first < end) started.first = source_.begin(started.row, started.share);
+    return started;
+  }
+
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE Totals<Kind> enclose(const Started& started) const {
+    Totals<Kind> totals{};
+    if (started.seat.is_taken) source_.add(totals, started.row, started.share, started.first);
     return totals;
   }
 
   /// Lane 0 holds the totals of all lanes. Returns a bit for each output that needs a second pass.
-  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals& totals) const {
+  template <class Kind>
+  STRIDEGUARD_HOST_DEVICE unsigned finish(const Seat& seat, const Totals<Kind>& totals) const {
     unsigned unsettled = 0;
     if (!seat.is_taken || seat.lane != 0) return unsettled;
     const OutputOffsets first = offsets_(seat.place * outputs);
     STRIDEGUARD_UNROLL
     for (int i = 0; i < outputs; ++i) {
       if (i == outputs_at(seat)) break;
-      std::uint64_t code = 0;
-      if (!is_whole) {
-        chunk_totals_.row(seat.place * outputs + i)[seat.chunk] = totals[i];
-      } else if (totals[i].settle(destination_.format, code)) {
-        destination_.put(first, code, i);
-      } else {
-        unsettled |= 1U << i;
+      if constexpr (std::is_same_v<Kind, Enclosure>) {
+        if (!is_whole) {
+          chunk_totals_.row(seat.place * outputs + i)[seat.chunk] = totals[i];
+          continue;
+        }
       }
+      if (!destination_.put_if_settled(first, totals[i], i)) unsettled |= 1U << i;
     }
     return unsettled;
   }
@@ -123,8 +141,12 @@ void with_packing(const ExactPlan& plan, const Function& function) {
       return function(std::integral_constant<Packing, Packing::rows>{});
     case Packing::short_rows:
       return function(std::integral_constant<Packing, Packing::short_rows>{});
+    case Packing::few_rows:
+      return function(std::integral_constant<Packing, Packing::few_rows>{});
     case Packing::columns:
       return function(std::integral_constant<Packing, Packing::columns>{});
+    case Packing::tiles:
+      return function(std::integral_constant<Packing, Packing::tiles>{});
   }
 }
 
@@ -140,9 +162,9 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
                       plan.items, plan.outputs);
     } else {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
-        if constexpr (Group<Type>::element_bytes <= sizeof(typename Enclosure::Term)) {
-          plan.is_dot ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
-                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
+        if constexpr (std::is_same_v<typename Group<Type>::Real, typename Enclosure::Term>) {
+          plan.distinct_inputs() == 2 ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
+                                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
         }
       });
     }

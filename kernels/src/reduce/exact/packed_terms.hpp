@@ -6,7 +6,7 @@
 
 namespace strideguard::detail {
 
-/// The source for vector loads of one dtype.
+/// The source for vector loads of one dtype. The dot of a view with itself has one input.
 template <Dtype Type, int Inputs, Packing How>
 class PackedTerms : public InputWalk<NarrowIndex> {
   using Pack = Group<Type, pack_bytes(How, Group<Type>::element_bytes)>;
@@ -19,9 +19,15 @@ class PackedTerms : public InputWalk<NarrowIndex> {
  public:
   static constexpr int outputs = How == Packing::columns ? Pack::size : rows;
   static constexpr int batch_bytes = batch * sizeof(Item);
+  /// Products of 16-bit values are so short that a finer enclosure would hardly ever be used.
+  static constexpr bool is_worth_refining = Pack::element_bytes > 2;
+  /// Short rows have no registers to hold a batch while the enclosure is chosen.
+  static constexpr bool loads_early = is_worth_refining && How != Packing::short_rows;
+  using First = std::conditional_t<loads_early, std::array<Item, batch>, NothingYet>;
 
   explicit PackedTerms(const ExactPlan& plan)
       : InputWalk(plan, plan.items),
+        is_dot_(plan.is_dot),
         is_one_axis_(plan.items.size() == 1),
         reads_once_(plan.reads_once),
         item_strides_(plan.items.front().strides),
@@ -29,14 +35,24 @@ class PackedTerms : public InputWalk<NarrowIndex> {
         tail_(plan.tail),
         tail_offset_((plan.terms() - plan.tail) * Pack::element_bytes) {}
 
+  STRIDEGUARD_HOST_DEVICE First begin(const Row& row, Share<NarrowIndex> share) const {
+    if constexpr (loads_early) {
+      return fetch(row, share);
+    } else {
+      return {};
+    }
+  }
+
   template <class Totals>
-  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<NarrowIndex> share) const {
-    for_each_item<batch>(
-        share,
-        [&](Share<NarrowIndex> rest) {
-          return may_read_once && reads_once_ ? fetch<true>(row, rest) : fetch<false>(row, rest);
-        },
-        [&](const Item& item) { add_item(totals, item); });
+  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<NarrowIndex> share,
+                                   const First& first) const {
+    const auto fetch_next = [&](Share<NarrowIndex> rest) { return fetch(row, rest); };
+    const auto use = [&](const Item& item) { add_item(totals, item); };
+    if constexpr (loads_early) {
+      for_each_item_from<batch>(share, first, fetch_next, use);
+    } else {
+      for_each_item<batch>(share, fetch_next, use);
+    }
     if (How == Packing::rows && tail_ > 0 && share.first == 0) add_item(totals, fetch_tail(row));
   }
 
@@ -60,7 +76,8 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   }
 
   template <bool Once>
-  STRIDEGUARD_HOST_DEVICE auto fetch(const Row& row, Share<NarrowIndex> share) const {
+  STRIDEGUARD_HOST_DEVICE std::array<Item, batch> fetch_as(const Row& row,
+                                                           Share<NarrowIndex> share) const {
     const std::array<Offsets, batch> at = locate(share);
     std::array<Item, batch> items{};
     STRIDEGUARD_UNROLL
@@ -77,6 +94,11 @@ class PackedTerms : public InputWalk<NarrowIndex> {
     return items;
   }
 
+  STRIDEGUARD_HOST_DEVICE std::array<Item, batch> fetch(const Row& row,
+                                                        Share<NarrowIndex> share) const {
+    return may_read_once && reads_once_ ? fetch_as<true>(row, share) : fetch_as<false>(row, share);
+  }
+
   STRIDEGUARD_HOST_DEVICE Item fetch_tail(const Row& row) const {
     Item item;
     STRIDEGUARD_UNROLL
@@ -87,20 +109,26 @@ class PackedTerms : public InputWalk<NarrowIndex> {
   }
 
   template <class Totals>
+  STRIDEGUARD_HOST_DEVICE void add_item(Totals& totals, const Item& item) const {
+    Inputs == 2 || is_dot_ ? add_item<true>(totals, item) : add_item<false>(totals, item);
+  }
+
+  template <bool IsDot, class Totals>
   STRIDEGUARD_HOST_DEVICE static void add_item(Totals& totals, const Item& item) {
     STRIDEGUARD_UNROLL
     for (int i = 0; i < rows * Pack::size; ++i) {
       const auto& packs = item[i / Pack::size];
       const int element = i % Pack::size;
       auto& total = totals[How == Packing::columns ? element : i / Pack::size];
-      if constexpr (Inputs == 2) {
-        total.add(packs[0][element], packs[1][element]);
+      if constexpr (IsDot) {
+        total.add(packs.front()[element], packs.back()[element]);
       } else {
-        total.add(packs[0][element]);
+        total.add(packs.front()[element]);
       }
     }
   }
 
+  bool is_dot_;
   bool is_one_axis_;
   bool reads_once_;
   Offsets item_strides_;

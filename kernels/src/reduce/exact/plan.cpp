@@ -61,12 +61,13 @@ ItemShape pack(ExactPlan& plan) {
   return {outputs, 1};
 }
 
-/// `side_by_side` places stay together in a warp, so that its loads coalesce.
-int choose_lanes(const Sharing& sharing, int side_by_side, const tuning::Exact& tuning) {
+/// A lane should have no more than `most` items. `side_by_side` places stay together in a warp, so
+/// that its loads coalesce.
+int choose_lanes(const Sharing& sharing, std::int64_t most, int side_by_side,
+                 const tuning::Exact& tuning) {
   const std::int64_t least = tuning.min_lane_items;
   int lanes =
       sharing.across ? 1 : round_up_to_power_of_two(ceil_div(sharing.items, least), warp_threads);
-  const std::int64_t most = sharing.across ? tuning.max_across_lane_items : tuning.max_lane_items;
   while (lanes < block_threads / side_by_side && sharing.items > lanes * least &&
          (sharing.items > lanes * most || sharing.places < tuning.enough_threads / lanes)) {
     lanes *= 2;
@@ -90,20 +91,103 @@ void cut_into_chunks(Sharing& sharing, std::int64_t min_items, const tuning::Exa
   sharing.chunks = ceil_div(items, sharing.chunk_items);
 }
 
+/// The most chunks whose enclosures an output of tiles can pay for.
+std::int64_t affordable_chunks(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const std::int64_t most = std::clamp<std::int64_t>(
+      tuning.max_partials / count_positions(plan.outputs), 2, tuning.max_chunks);
+  return std::clamp<std::int64_t>(
+      plan.terms() / ceil_div(tuning.min_chunk_bytes, plan.term_bytes()), 1, most);
+}
+
+/// Whether an input is broadcast along one of these axes.
+template <class AnyAxes>
+bool repeats(const Reduction& reduction, const AnyAxes& axes) {
+  return std::ranges::any_of(axes, [&](const auto& axis) {
+    return axis.size > 1 && (axis.strides[Reduction::x] == 0 ||
+                             (reduction.is_dot && axis.strides[Reduction::y] == 0));
+  });
+}
+
+bool are_few_rows(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const bool has_its_enclosure = std::holds_alternative<Interval>(plan.enclosure) ||
+                                 std::holds_alternative<OffsetInterval>(plan.enclosure);
+  const std::int64_t items = plan.items.front().size;
+  return plan.packing == Packing::rows && has_its_enclosure && plan.tail == 0 &&
+         plan.items.size() == 1 && items >= tuning.min_few_rows_items &&
+         items <= tuning.max_few_rows_items && plan.outputs.size() == 1 &&
+         plan.outputs.front().size <= tuning.max_few_rows;
+}
+
+/// Whether single terms load as well as tiles do: down wide columns of large elements, where a warp
+/// reads whole cache lines of both inputs.
+bool has_wide_columns(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const Axis<4>& across = plan.outputs.front();
+  const std::int64_t bytes = info(plan.dtype).size;
+  return bytes > 2 && !plan.is_mixed() && across.size >= tuning.min_wide_columns &&
+         across.strides[Reduction::x] == bytes &&
+         (!plan.is_dot || across.strides[Reduction::y] == bytes);
+}
+
+/// Tiles serve most of what cannot be packed. For float32, they also beat packed rows whose loads
+/// would leave much of each cache line unused, or would go half to a weight that all rows share.
+bool wants_tiles(const ExactPlan& plan, const tuning::Exact& tuning) {
+  if (plan.packing == Packing::none) return !has_wide_columns(plan, tuning);
+  if (plan.packing == Packing::columns || plan.dtype != Dtype::float32) return false;
+  const std::int64_t run = plan.items.front().size;
+  if (plan.items.size() > 1) return run <= tuning.max_scattered_run_items;
+  const bool has_few_lanes = run > tuning.min_lane_items && run <= 4 * tuning.min_lane_items;
+  return run == 1 || has_few_lanes || repeats(plan, plan.outputs);
+}
+
+/// Whether to start with the finer enclosure, because trying again would cost a second reading.
+/// That is only worth its few percent for many rows of float32, such as a softmax has.
+bool starts_finer(const ExactPlan& plan, const tuning::Exact& tuning) {
+  const Axis<2>& row = plan.reduced.front();
+  return std::holds_alternative<Interval>(plan.enclosure) && plan.dtype == Dtype::float32 &&
+         plan.value_dtype == Dtype::float32 && plan.reduced.size() == 1 &&
+         count_positions(plan.outputs) > 1 && spacing(row) <= info(plan.dtype).size &&
+         row.size * plan.term_bytes() > tuning.max_cached_row_bytes;
+}
+
 /// `together` threads load neighbouring items.
 bool reads_once(const ExactPlan& plan, std::int64_t together) {
-  const auto repeats = [&](const auto& axis) {
-    return axis.size > 1 &&
-           (axis.strides[Reduction::x] == 0 || (plan.is_dot && axis.strides[Reduction::y] == 0));
-  };
-  return together >= tuning::min_streaming_threads && std::ranges::none_of(plan.reduced, repeats) &&
-         std::ranges::none_of(plan.outputs, repeats);
+  return together >= tuning::min_streaming_threads && !repeats(plan, plan.reduced) &&
+         !repeats(plan, plan.outputs);
+}
+
+void share_items(ExactPlan& plan, ItemShape item, const tuning::Exact& tuning) {
+  Sharing& first = plan.first;
+  first.places = ceil_div(count_positions(plan.outputs), item.outputs);
+  first.items = count_positions(plan.items);
+  first.across = plan.packing == Packing::columns ||
+                 (plan.packing == Packing::none && plan.runs_across_outputs());
+  const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
+  // In a sum, or where rows share a weight, an item brings in half as much from memory.
+  const bool is_light =
+      plan.packing == Packing::rows && (plan.distinct_inputs() == 1 || repeats(plan, plan.outputs));
+  const std::int64_t most =
+      first.across ? tuning.max_across_lane_items : tuning.max_lane_items * (is_light ? 2 : 1);
+  first.lanes =
+      choose_lanes(first, most, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
+  plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
+  cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
+}
+
+/// Returns false if the reduction has no tiles that are worth it.
+bool share_tiles(ExactPlan& plan, const GpuTraits& gpu, const tuning::Exact& tuning) {
+  std::optional<ExactTiles> tiles = plan_exact_tiles(plan, gpu, tuning.tiles);
+  if (!tiles) return false;
+  plan.packing = Packing::tiles;
+  plan.tiles = std::move(*tiles);
+  plan.first.chunks =
+      count_tile_chunks(plan.tiles, affordable_chunks(plan, tuning), gpu, tuning.tiles);
+  return true;
 }
 
 void plan_merge(ExactPlan& plan, const tuning::Exact& tuning) {
   const std::int64_t outputs = count_positions(plan.outputs);
   plan.merge = {.places = outputs, .items = plan.first.chunks, .chunk_items = plan.first.chunks};
-  plan.merge.lanes = choose_lanes(plan.merge, 1, tuning);
+  plan.merge.lanes = choose_lanes(plan.merge, tuning.max_lane_items, 1, tuning);
   plan.second_pass_blocks = count_second_pass_blocks(outputs * plan.terms(), tuning);
 
   ExactScratch& scratch = plan.scratch;
@@ -126,28 +210,28 @@ std::int64_t count_second_pass_blocks(std::int64_t terms, const tuning::Exact& t
                                   tuning.max_second_pass_blocks);
 }
 
-ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+ExactPlan plan_exact(const Reduction& reduction, const GpuTraits& gpu,
                      const tuning::Exact& tuning) {
   ExactPlan plan;
   static_cast<Reduction&>(plan) = reduction;
-  if (plan.dtype == Dtype::float64 || plan.value_dtype == Dtype::float64) {
+  if (plan.dtype == Dtype::float64) {
     plan.enclosure = OffsetInterval{};
-  } else if (float64_is_slow) {
+  } else if (plan.value_dtype == Dtype::float64) {
+    plan.enclosure = FloatOffsetInterval{};
+  } else if (gpu.float64_is_slow) {
     plan.enclosure = FloatPair{};
   }
-  const ItemShape item = pack(plan);
+  plan.finer_is_cheap = !gpu.float64_is_slow;
 
-  Sharing& first = plan.first;
-  first.places = ceil_div(count_positions(plan.outputs), item.outputs);
-  first.items = count_positions(plan.items);
-  first.across = plan.packing == Packing::columns ||
-                 (plan.packing == Packing::none && plan.runs_across_outputs());
-  const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
-  first.lanes =
-      choose_lanes(first, round_up_to_power_of_two(neighbours, tuning.band_places), tuning);
-  plan.reads_once = reads_once(plan, first.across ? neighbours : first.lanes);
-  cut_into_chunks(first, tuning.min_chunk_bytes / (plan.term_bytes() * item.terms), tuning);
-  if (first.chunks > 1) plan_merge(plan, tuning);
+  const ItemShape item = pack(plan);
+  if (are_few_rows(plan, tuning)) {
+    plan.packing = Packing::few_rows;
+    return plan;
+  }
+  if (starts_finer(plan, tuning)) plan.enclosure = Interval::Finer{};
+  if (!wants_tiles(plan, tuning) || !share_tiles(plan, gpu, tuning))
+    share_items(plan, item, tuning);
+  if (plan.first.chunks > 1) plan_merge(plan, tuning);
   return plan;
 }
 

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <variant>
 
+#include "common/gpu_traits.hpp"
 #include "common/tuning.hpp"
 #include "reduce/exact/enclosure.hpp"
+#include "reduce/exact/tile_plan.hpp"
 #include "reduce/problem.hpp"
 
 // How a GPU shares out an exact reduction. The result does not depend on any of it.
@@ -12,8 +14,9 @@
 //   place   the outputs that an item adds to: one, or a few side by side
 //   lane    one of the threads that share a place
 //   chunk   the items of a place that one block takes
-// A place of one chunk is finished by its block, second pass and all. Otherwise a second kernel
-// merges the chunks and lists the outputs that are unsettled, and a third shares those among warps.
+// A place of one chunk is finished by its block, with a finer enclosure and the second pass if it
+// needs them. Otherwise a second kernel merges the chunks and lists the outputs that are unsettled,
+// and a third shares those among warps.
 
 namespace strideguard::detail {
 
@@ -22,6 +25,8 @@ enum class Packing : std::uint8_t {
   rows,        ///< An item is one vector load of an output's terms.
   short_rows,  ///< An item is one such load for each of a few outputs, to keep enough in flight.
   columns,     ///< An item is one vector load, with a term for each of a few outputs.
+  tiles,       ///< There are no items: a block copies tiles to shared memory (tile_plan.hpp).
+  few_rows,    ///< As rows, with a block for each, where latency is all that counts.
 };
 
 /// The bytes of one vector load.
@@ -56,19 +61,22 @@ struct ExactScratch {
 struct ExactPlan : Reduction {
   Packing packing = Packing::none;
   /// An empty enclosure of the type that the first pass adds in.
-  std::variant<Interval, OffsetInterval, FloatPair> enclosure;
+  std::variant<Interval, FloatOffsetInterval, OffsetInterval, FloatPair> enclosure;
+  /// Its Finer one costs little more, so blocks may start with that once another has needed it.
+  bool finer_is_cheap = false;
   Axes<2> items;
   int tail = 0;  ///< The terms after an output's last whole item.
   /// No two loads of a block share a sector, so it has no use for the L1 cache.
   bool reads_once = false;
-  Sharing first;
+  ExactTiles tiles;
+  Sharing first;  ///< For tiles, only its chunks count.
   Sharing merge;  ///< Its items are the chunks of `first`.
   std::int64_t second_pass_blocks = 0;
   ExactScratch scratch;
 };
 
 /// For at least one output.
-ExactPlan plan_exact(const Reduction& reduction, bool float64_is_slow,
+ExactPlan plan_exact(const Reduction& reduction, const GpuTraits& gpu,
                      const tuning::Exact& tuning = {});
 
 /// The blocks among which a second pass over all these terms is shared.

@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
+#include "reduce/exact/input_types.hpp"
 #include "reduce/exact/source.hpp"
-#include "reduce/loads.hpp"
 
 namespace strideguard::detail {
 
@@ -12,7 +12,9 @@ template <class Index>
 class SingleTerms : public InputWalk<Index> {
  public:
   using Row = InputWalk<Index>::Row;
+  using First = NothingYet;
   static constexpr int outputs = 1;
+  static constexpr bool is_worth_refining = true;
   static constexpr int batch_bytes = 2 * sizeof(double) * tuning::exact_single_batch;
 
   explicit SingleTerms(const Reduction& reduction)
@@ -23,8 +25,11 @@ class SingleTerms : public InputWalk<Index> {
         is_one_axis_(reduction.reduced.size() == 1),
         strides_(reduction.reduced.front().strides) {}
 
+  STRIDEGUARD_HOST_DEVICE static First begin(const Row&, Share<Index>) { return {}; }
+
   template <class Totals>
-  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<Index> share) const {
+  STRIDEGUARD_HOST_DEVICE void add(Totals& totals, const Row& row, Share<Index> share,
+                                   First) const {
     for_each_term<typename Totals::value_type::Term>(row, share,
                                                      [&](auto x, auto y) { totals[0].add(x, y); });
   }
@@ -36,13 +41,9 @@ class SingleTerms : public InputWalk<Index> {
                                              const Use& use) const {
     if constexpr (std::is_same_v<Index, NarrowIndex>) {
       if (is_one_axis_) {
-        return with_float_type(dtypes_[0], [&]<Dtype X>(Group<X>) {
-          if constexpr (Group<X>::element_bytes <= sizeof(Widest)) {
-            if (!is_dot_) return along_one_axis<Group<X>, Group<X>, false>(row, share, use);
-            with_float_type(dtypes_[1], [&]<Dtype Y>(Group<Y>) {
-              if constexpr (Y <= X) along_one_axis<Group<X>, Group<Y>, true>(row, share, use);
-            });
-          }
+        return with_input_types<Widest>(dtypes_, is_dot_, [&]<class X, class Y>(InputTypes<X, Y>) {
+          constexpr bool is_dot = !std::is_void_v<Y>;
+          along_one_axis<X, std::conditional_t<is_dot, Y, X>, is_dot>(row, share, use);
         });
       }
     }
@@ -86,8 +87,6 @@ class SingleTerms : public InputWalk<Index> {
     });
     return value;
   }
-
-  static_assert(Dtype::float64 > std::max({Dtype::float16, Dtype::bfloat16, Dtype::float32}));
 
   template <class X, class Y, bool IsDot, class Use>
   STRIDEGUARD_HOST_DEVICE void along_one_axis(const Row& row, Share<Index> share,

@@ -12,10 +12,13 @@ struct Unsettled {
         slots(reinterpret_cast<Slot*>(scratch + layout.slots)),
         slot_count(layout.slot_count) {}
 
-  __device__ void operator()(std::int64_t output, unsigned unsettled) const {
+  __device__ static bool is_followed() { return true; }
+
+  template <class Output>
+  __device__ void operator()(const Output& output, unsigned unsettled) const {
     if (unsettled == 0) return;
     const std::int64_t entry = add_atomically(count, 1);
-    outputs[entry] = output;
+    outputs[entry] = output();
     if (entry >= slot_count) return;
     STRIDEGUARD_NO_UNROLL
     for (fixed_point::Word& word : slots[entry].number) word = 0;
@@ -52,6 +55,7 @@ __device__ bool arrives_last(Slot& slot, std::int64_t warps) {
 template <class Index>
 __global__ void __launch_bounds__(tuning::block_threads, tuning::second_pass_resident_blocks)
     second_pass_kernel(const __grid_constant__ SecondPass<Index> pass, Unsettled unsettled) {
+  follow_earlier_kernel();
   const std::int64_t count = *unsettled.count;
   if (count == 0) return;
   const std::int64_t parts = warps_per_output(count, unsettled.slot_count, warps_in_grid());
@@ -92,45 +96,64 @@ __global__ void round_kernel(std::byte* value, int bytes, FloatFormat format,
   if (takes_copy_of(state)) store_word(value, bytes, fixed_point::round(warp_number(), format));
 }
 
+/// A grid in which each warp has its warp_number().
+Grid with_numbers(std::int64_t blocks) {
+  return {blocks, tuning::block_threads, block_memory_bytes(0)};
+}
+
 }  // namespace
 
-bool has_slow_float64(int gpu) {
+GpuTraits traits_of(int gpu) {
   // It is asked once for each GPU that a thread turns to, since small reductions would feel it.
   thread_local int known_gpu = -1;
-  thread_local int ratio = 0;
+  thread_local GpuTraits traits;
   if (gpu != known_gpu) {
-    check_cuda(cudaDeviceGetAttribute(&ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio, gpu),
-               "asking how fast the GPU's float64 is");
+    const auto ask = [&](cudaDeviceAttr attribute) {
+      int value = 0;
+      check_cuda(cudaDeviceGetAttribute(&value, attribute, gpu), "asking what the GPU is like");
+      return value;
+    };
+    traits = {ask(cudaDevAttrSingleToDoublePrecisionPerfRatio) >= tuning::slow_float64_ratio,
+              ask(cudaDevAttrMultiProcessorCount),
+              ask(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
     known_gpu = gpu;
   }
-  return ratio >= tuning::slow_float64_ratio;
+  return traits;
 }
 
 void exact_on_gpu(const ExactPlan& plan, void* scratch, Stream stream) {
-  with_packing(plan, [&](auto packing) { start_first_pass<packing>(plan, scratch, stream); });
+  with_packing(plan, [&](auto packing) {
+    if constexpr (packing == Packing::tiles) {
+      start_tiled_pass(plan, scratch, stream);
+    } else if constexpr (packing == Packing::few_rows) {
+      start_few_rows_pass(plan, stream);
+    } else {
+      start_first_pass<packing>(plan, scratch, stream);
+    }
+  });
   if (plan.first.chunks == 1) return;
 
   const Unsettled unsettled(plan.scratch, static_cast<std::byte*>(scratch));
   with_merging_pass(plan, scratch,
-                    [&](const auto& pass) { start_enclosing(pass, unsettled, stream); });
+                    [&](const auto& pass) { start_enclosing(plan, pass, unsettled, stream); });
   const auto start_second_pass = [&]<class Index>(Index) {
-    start(second_pass_kernel<Index>, plan.second_pass_blocks, stream, SecondPass<Index>(plan),
-          unsettled);
+    start_early<second_pass_kernel<Index>>(with_numbers(plan.second_pass_blocks), stream,
+                                           SecondPass<Index>(plan), unsettled);
   };
   with_index_type(start_second_pass, plan.reduced, plan.outputs);
 }
 
 void accumulate_on_gpu(const Reduction& reduction, std::int64_t* state, Stream stream) {
   const auto start_accumulating = [&]<class Index>(Index) {
-    start(accumulate_kernel<Index>, count_second_pass_blocks(reduction.terms()), stream,
-          SecondPass<Index>(reduction), state);
+    start(accumulate_kernel<Index>, with_numbers(count_second_pass_blocks(reduction.terms())),
+          stream, SecondPass<Index>(reduction), state);
   };
   with_index_type(start_accumulating, reduction.reduced);
-  start(normalise_kernel, 1, stream, state);
+  start(normalise_kernel, with_numbers(1), stream, state);
 }
 
 void round_on_gpu(const View& value, const std::int64_t* state, Stream stream) {
-  start(round_kernel, 1, stream, static_cast<std::byte*>(value.data()),
+  start(round_kernel, with_numbers(1), stream, static_cast<std::byte*>(value.data()),
         static_cast<int>(value.element_size()), info(value.dtype()).format, state);
 }
 
