@@ -38,9 +38,13 @@ strideguard_add_library(kernels
   src/precision/text.cpp
   src/precision/value_causes.cpp
   src/reduce/accumulator.cpp
-  src/reduce/exact/host/dense_pass.cpp
+  src/reduce/exact/host/block_pass.cpp
+  src/reduce/exact/host/block_reader.cpp
   src/reduce/exact/host/exact.cpp
+  src/reduce/exact/host/fixed_point_pass.cpp
+  src/reduce/exact/host/gather_simd.cpp
   src/reduce/exact/host/round_up_simd.cpp
+  src/reduce/exact/host/settle_simd.cpp
   src/reduce/exact/host/tiling.cpp
   src/reduce/exact/host/two_sum_simd.cpp
   src/reduce/exact/plan.cpp
@@ -62,7 +66,7 @@ set_source_files_properties(src/reduce/exact/host/round_up_simd.cpp PROPERTIES C
 # These files are compiled one by one. Highway compiles its files once for each instruction set, and
 # a reduction's arithmetic must not be inlined across the change of rounding mode around it.
 get_target_property(compiled_alone strideguard_kernels SOURCES)
-list(FILTER compiled_alone INCLUDE REGEX "simd|/host/(exact|dense_pass)|tree/host")
+list(FILTER compiled_alone INCLUDE REGEX "simd|/host/(exact|block_pass)|tree/host")
 set_source_files_properties(${compiled_alone} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(STRIDEGUARD_HAS_CUDA)

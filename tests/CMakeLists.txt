@@ -66,7 +66,7 @@ strideguard_add_test(kernels_test
     kernels/exact_plan_test.cpp
     kernels/exact_test.cpp
     kernels/host_copy_test.cpp
-    kernels/host_dense_pass_test.cpp
+    kernels/host_exact_test.cpp
     kernels/indexer_test.cpp
     kernels/precision_test.cpp
     kernels/reduce_bound_test.cpp

@@ -6,18 +6,37 @@ namespace strideguard::detail::tuning {
 
 inline constexpr int cache_line_bytes = 64;
 
-/// The elements of a tile, which stays in the L1 cache with its running sums,
+/// The elements that scalar code takes at a time, which stay in the L1 cache.
 inline constexpr int host_tile = 256;
-/// the tiles that are added before those sums are folded into wider ones,
-inline constexpr int host_fold_depth = 256;
-/// the shortest axis that is worth making tiles along,
-inline constexpr int host_least_run = 16;
-/// the shortest dense run that is worth changing the rounding mode for,
-inline constexpr int host_least_dense_run = 32;
-/// the terms of such a run that are added before their sum is merged into a wider one,
-inline constexpr int host_dense_run = 8192;
-/// how far ahead of those terms memory is asked for,
+/// The doubles in the longest vector of any instruction set.
+inline constexpr int host_max_lanes = 8;
+
+/// The most terms in a block of a reduction, which stays in the L2 cache,
+inline constexpr int host_block = 1 << 15;
+/// the most in a block of columns, whose parts must be long enough to be prefetched,
+inline constexpr int host_column_block = 1 << 19;
+/// the most in a block that is packed, which stays in the L1 cache,
+inline constexpr int host_packed_block = 2048;
+/// the fewest that are worth a call of a kernel,
+inline constexpr int host_min_block = 128;
+/// the longest run of terms that is added into one vector,
+inline constexpr int host_max_run = 8192;
+/// the shortest run that is worth a loop of the second pass,
+inline constexpr int host_min_scalar_run = 16;
+/// the lines that use up the cache lines of a transposed input,
+inline constexpr int host_min_transposed_lines = 32;
+/// the most outputs whose running sums are kept together,
+inline constexpr int host_tile_outputs = 4096;
+/// the vectors of terms that are added before they join a running sum,
+inline constexpr int host_band = 4;
+/// the additions to a running sum before it is folded into a wider one,
+inline constexpr int host_fold_depth = 512;
+/// how far ahead of the terms memory is asked for,
 inline constexpr int host_prefetch_bytes = 1024;
+/// what the second pass costs for each term, where a term of the compensated summation costs 1,
+inline constexpr int host_second_pass_term_cost = 12;
+/// what it costs for each output,
+inline constexpr int host_second_pass_output_cost = 256;
 /// the pieces of work for each thread, which even out their speeds,
 inline constexpr std::int64_t host_tasks_per_thread = 8;
 /// and the terms that are worth starting a thread for.

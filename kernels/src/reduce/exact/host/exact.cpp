@@ -1,69 +1,25 @@
 #include "reduce/exact/host/exact.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <memory>
 #include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "common/default_float_mode.hpp"
 #include "common/parallel.hpp"
 #include "reduce/exact/destination.hpp"
-#include "reduce/exact/fixed_point.hpp"
-#include "reduce/exact/host/dense_pass.hpp"
-#include "reduce/exact/host/tiling.hpp"
+#include "reduce/exact/host/block_pass.hpp"
+#include "reduce/exact/host/fixed_point_pass.hpp"
+
+// An output goes through up to three stages, and stops at the first that settles it: the first pass
+// with the upward summation, the first pass with the compensated one, and the second pass.
 
 namespace strideguard::detail {
 namespace {
 
 using Place = Tiling::Place;
-using Enclosures = std::array<OffsetInterval, tuning::host_tile>;
-
-/// Adds every term of an output to a fixed-point number.
-class FixedPointPass {
- public:
-  FixedPointPass(const Reduction& reduction, const HostOptions& options)
-      : tiling_(reduction, *options.kernels, {}),
-        products_round_(reduction.is_dot && reduction.dtype == Dtype::float64) {}
-
-  fixed_point::Number sum(const Place& output, int threads) const {
-    if (threads == 1) return sum_steps(output, 0, tiling_.steps());
-    fixed_point::Number total{};
-    std::mutex mutex;
-    in_parallel(threads, tiling_.steps(), [&](std::int64_t begin, std::int64_t end) {
-      const fixed_point::Number part = sum_steps(output, begin, end);
-      const std::scoped_lock lock(mutex);
-      fixed_point::merge(total.data(), part.data());
-    });
-    return total;
-  }
-
- private:
-  fixed_point::Number sum_steps(const Place& output, std::int64_t begin, std::int64_t end) const {
-    constexpr std::int64_t steps_between_carries =
-        fixed_point::terms_between_carries / tuning::host_tile;
-    fixed_point::Number number{};
-    const fixed_point::Plain sink{number.data()};
-    Tiling::Buffers buffers;
-    for (std::int64_t step = begin; step < end; ++step) {
-      const auto [x, y, count] = tiling_.load(output, step, buffers);
-      if (products_round_) {
-        for (int i = 0; i < count; ++i) fixed_point::add_product(x[i], y[i], sink);
-      } else {
-        for (int i = 0; i < count; ++i) fixed_point::add(y != nullptr ? x[i] * y[i] : x[i], sink);
-      }
-      if ((step + 1) % steps_between_carries == 0) fixed_point::carry(number.data());
-    }
-    return number;
-  }
-
-  Tiling tiling_;
-  bool products_round_;
-};
-
-TilePrecision precision_for(const Reduction& reduction) {
-  if (reduction.dtype == Dtype::float64) return TilePrecision::rounded_products;
-  return reduction.value_dtype == Dtype::float64 ? TilePrecision::two_words
-                                                 : TilePrecision::one_word;
-}
 
 class HostExact {
  public:
@@ -72,10 +28,9 @@ class HostExact {
         kernels_(*options.kernels),
         threads_(
             count_threads(options.threads, count_positions(reduction.outputs) * reduction.terms())),
-        precision_(precision_for(reduction)),
-        dense_pass_(reduction, *options.dense_kernels),
-        tiling_(reduction, kernels_, {.may_cross = true, .may_be_dense = dense_pass_.is_usable()}),
-        second_pass_(reduction, options),
+        summation_(first_summation(reduction)),
+        tiling_(reduction, kernels_.lanes),
+        second_pass_(reduction, kernels_),
         destination_(reduction) {}
 
   void run() {
@@ -86,84 +41,124 @@ class HostExact {
   }
 
  private:
+  /// A place, and the indices of its outputs that have no result yet.
+  struct Unsettled {
+    Place place;
+    std::vector<int> outputs;
+  };
+
+  /// A pass has large buffers, so it is not kept on the stack.
+  std::unique_ptr<BlockPass> make_pass() const {
+    return std::make_unique<BlockPass>(reduction_, tiling_, kernels_);
+  }
+
+  /// Whether summing the whole place again, compensated, costs less than the second passes that it
+  /// may save.
+  bool is_worth_compensating(const Unsettled& unsettled) const {
+    const auto terms = static_cast<double>(reduction_.terms());
+    const double second_pass =
+        terms * tuning::host_second_pass_term_cost + tuning::host_second_pass_output_cost;
+    return summation_ == HostSummation::upward &&
+           static_cast<double>(unsettled.outputs.size()) * second_pass >=
+               unsettled.place.outputs * terms;
+  }
+
+  /// Each thread finishes whole places, so a later stage finds short rows still in its cache.
   void share_places() {
     in_parallel(threads_, tiling_.places(), [&](std::int64_t begin, std::int64_t end) {
-      Enclosures totals;
+      const std::unique_ptr<BlockPass> pass = make_pass();
+      Unsettled unsettled;
       for (std::int64_t index = begin; index < end; ++index) {
         const Place place = tiling_.place(index);
-        enclose(place, 0, tiling_.steps(), totals);
-        for (int i = 0; i < place.outputs; ++i) {
-          if (!settle(tiling_.output(place, i), totals[i])) redo(tiling_.output(place, i), 1);
+        if (pass->settle(place, summation_)) {
+          put_all(place, pass->codes());
+          continue;
         }
+        start(unsettled, place);
+        put_settled(unsettled, pass->codes());
+        if (is_worth_compensating(unsettled)) {
+          pass->settle(place, HostSummation::compensated);
+          put_settled(unsettled, pass->codes());
+        }
+        for (const int i : unsettled.outputs) redo(tiling_.output(place, i), 1);
       }
     });
   }
 
+  /// There are too few places for that, so the threads go through each stage together.
   void share_steps() {
-    std::vector<Enclosures> totals(tiling_.places());
-    std::mutex mutex;
-    const std::int64_t steps = tiling_.steps();
-    in_parallel(threads_, tiling_.places() * steps, [&](std::int64_t begin, std::int64_t end) {
-      Enclosures part;
-      for (std::int64_t index = begin / steps; index * steps < end; ++index) {
-        const Place place = tiling_.place(index);
-        enclose(place, std::max<std::int64_t>(begin - index * steps, 0),
-                lesser(end - index * steps, steps), part);
-        const std::scoped_lock lock(mutex);
-        for (int i = 0; i < place.outputs; ++i) totals[index][i].merge(part[i]);
-      }
-    });
+    std::vector<Unsettled> places(tiling_.places());
+    for (std::int64_t i = 0; i < std::ssize(places); ++i) start(places[i], tiling_.place(i));
+    settle_together(places, summation_);
+    const auto worthwhile = std::ranges::partition(
+        places, [&](const Unsettled& each) { return !is_worth_compensating(each); });
+    if (!worthwhile.empty()) settle_together(worthwhile, HostSummation::compensated);
 
-    std::vector<Place> unsettled;
-    for (std::int64_t index = 0; index < tiling_.places(); ++index) {
-      const Place place = tiling_.place(index);
-      for (int i = 0; i < place.outputs; ++i) {
-        const Place output = tiling_.output(place, i);
-        if (!settle(output, totals[index][i])) unsettled.push_back(output);
-      }
+    std::vector<Place> outputs;
+    for (const Unsettled& each : places) {
+      for (const int i : each.outputs) outputs.push_back(tiling_.output(each.place, i));
     }
     const int threads_each =
-        std::ssize(unsettled) < threads_ ? count_threads(threads_, reduction_.terms()) : 1;
-    in_parallel(threads_each == 1 ? threads_ : 1, std::ssize(unsettled),
+        std::ssize(outputs) < threads_ ? count_threads(threads_, reduction_.terms()) : 1;
+    in_parallel(threads_each == 1 ? threads_ : 1, std::ssize(outputs),
                 [&](std::int64_t begin, std::int64_t end) {
-                  for (std::int64_t i = begin; i < end; ++i) redo(unsettled[i], threads_each);
+                  for (std::int64_t i = begin; i < end; ++i) redo(outputs[i], threads_each);
                 });
   }
 
-  /// Sets an enclosure for each of the place's outputs, over these steps.
-  void enclose(const Place& place, std::int64_t begin, std::int64_t end, Enclosures& totals) const {
-    if (!tiling_.is_dense()) return enclose_tiles(place, begin, end, totals);
-    totals[0] = {};
-    for (std::int64_t step = begin; step < end; ++step) {
-      const auto [x, y, count] = tiling_.locate(place, step);
-      totals[0].merge(dense_pass_.enclose(x, y, count));
+  void settle_together(std::span<Unsettled> places, HostSummation summation) const {
+    struct Totals {
+      std::mutex mutex;
+      std::unique_ptr<TileSums> sums;
+    };
+    std::vector<Totals> totals(places.size());
+    const std::int64_t steps = tiling_.steps();
+    in_parallel(threads_, std::ssize(places) * steps, [&](std::int64_t begin, std::int64_t end) {
+      const std::unique_ptr<BlockPass> pass = make_pass();
+      for (std::int64_t index = begin / steps; index * steps < end; ++index) {
+        const Place& place = places[index].place;
+        const TileSums& part = pass->totals(place, std::max<std::int64_t>(begin - index * steps, 0),
+                                            lesser(end - index * steps, steps), summation);
+        auto& [mutex, sums] = totals[index];
+        const std::scoped_lock lock(mutex);
+        const bool is_first = sums == nullptr;
+        if (is_first) sums = std::make_unique_for_overwrite<TileSums>();
+        kernels_.fold(part, HostSummation::compensated, place.outputs, is_first, *sums);
+      }
+    });
+    const auto codes = std::make_unique_for_overwrite<TileCodes>();
+    for (std::size_t index = 0; index < places.size(); ++index) {
+      kernels_.settle(*totals[index].sums, HostSummation::compensated, places[index].place.outputs,
+                      destination_.format, *codes);
+      put_settled(places[index], *codes);
     }
   }
 
-  void enclose_tiles(const Place& place, std::int64_t begin, std::int64_t end,
-                     Enclosures& totals) const {
-    Tiling::Buffers buffers;
-    TileSums sums;
-    std::int64_t step = begin;
-    do {
-      const bool is_first = step == begin;
-      kernels_.clear(sums, tiling_.width());
-      for (const std::int64_t last = lesser(step + tuning::host_fold_depth, end); step < last;) {
-        const auto [x, y, count] = tiling_.load(place, step++, buffers);
-        kernels_.add(sums, x, y, count, precision_);
-      }
-      if (!tiling_.is_across()) kernels_.fold(sums, tiling_.width(), precision_);
-      for (int i = 0; i < place.outputs; ++i) {
-        is_first ? void(totals[i] = sums.enclosure(i)) : totals[i].merge(sums.enclosure(i));
-      }
-    } while (step < end);
+  static void start(Unsettled& unsettled, const Place& place) {
+    unsettled.place = place;
+    unsettled.outputs.resize(place.outputs);
+    std::iota(unsettled.outputs.begin(), unsettled.outputs.end(), 0);
   }
 
-  bool settle(const Place& output, const OffsetInterval& total) const {
-    std::uint64_t code = 0;
-    const bool is_settled = total.settle(destination_.format, code);
-    if (is_settled) destination_.put(output.offsets, code);
-    return is_settled;
+  void put_all(const Place& place, const TileCodes& codes) const {
+    // These are copies, which the compiler need not read again after each store.
+    const Destination destination = destination_;
+    const auto strides = tiling_.output_strides();
+    auto offsets = place.offsets;
+    for (const std::uint64_t code : std::span(codes).first(place.outputs)) {
+      destination.put(offsets, code);
+      offsets[Reduction::value] += strides[Reduction::value];
+      offsets[Reduction::bound] += strides[Reduction::bound];
+    }
+  }
+
+  /// Stores the results that are now settled, and takes them off the list.
+  void put_settled(Unsettled& unsettled, const TileCodes& codes) const {
+    std::erase_if(unsettled.outputs, [&](int i) {
+      if (codes[i] == unsettled_code) return false;
+      destination_.put(tiling_.output(unsettled.place, i).offsets, codes[i]);
+      return true;
+    });
   }
 
   void redo(const Place& output, int threads) {
@@ -175,8 +170,7 @@ class HostExact {
   const Reduction& reduction_;
   const TileKernels& kernels_;
   int threads_;
-  TilePrecision precision_;
-  DensePass dense_pass_;
+  HostSummation summation_;
   Tiling tiling_;
   FixedPointPass second_pass_;
   Destination destination_;
@@ -194,7 +188,8 @@ void accumulate_on_host(const Reduction& reduction, std::int64_t* state,
                         const HostOptions& options) {
   const DefaultFloatMode mode;
   const int threads = count_threads(options.threads, reduction.terms());
-  fixed_point::merge(state, FixedPointPass(reduction, options).sum({{}, 1}, threads).data());
+  fixed_point::merge(state,
+                     FixedPointPass(reduction, *options.kernels).sum({{}, 1}, threads).data());
 }
 
 }  // namespace strideguard::detail

@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "reduce/exact/host/round_up_simd.hpp"
-#include "reduce/exact/host/two_sum_simd.hpp"
+#include "reduce/exact/host/tile_kernels.hpp"
 #include "reduce/problem.hpp"
 
 namespace strideguard::detail {
@@ -11,7 +10,6 @@ namespace strideguard::detail {
 struct HostOptions {
   int threads = 0;  ///< As in ReduceOptions.
   const TileKernels* kernels = &tile_kernels().front();
-  const UpwardKernels* dense_kernels = &upward_kernels().front();
 };
 
 void exact_on_host(const Reduction& reduction, const HostOptions& options);

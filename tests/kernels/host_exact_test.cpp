@@ -1,0 +1,407 @@
+#include <sys/mman.h>
+
+#include <cfenv>
+#include <memory>
+#include <set>
+
+#include "hard_terms.hpp"
+#include "reduce/exact/host/block_pass.hpp"
+#include "reduce/exact/host/exact.hpp"
+#include "support/floats.hpp"
+
+namespace strideguard::testing {
+namespace {
+
+using detail::BlockKind;
+using detail::HostSummation;
+
+/// The ways in which a matrix of outputs by terms may lie in memory.
+enum class Order : std::uint8_t {
+  rows,
+  padded_rows,
+  stepped_rows,
+  reversed_rows,
+  one_row,  ///< Every output has the same terms.
+  columns,
+  padded_columns,
+  stepped_columns,
+  one_column,  ///< All terms of an output are the same.
+};
+constexpr int kinds_of_order = static_cast<int>(Order::one_column) + 1;
+
+Dims strides_of(Order order, std::int64_t outputs, std::int64_t terms) {
+  switch (order) {
+    case Order::rows:
+      return {terms, 1};
+    case Order::padded_rows:
+      return {terms + 3, 1};
+    case Order::stepped_rows:
+      return {2 * terms + 1, 2};
+    case Order::reversed_rows:
+      return {terms, -1};
+    case Order::one_row:
+      return {0, 1};
+    case Order::columns:
+      return {1, outputs};
+    case Order::padded_columns:
+      return {1, outputs + 5};
+    case Order::stepped_columns:
+      return {3, 3 * outputs};
+    default:
+      return {1, 0};
+  }
+}
+
+/// At an odd offset. The storage ends with the last element, so AddressSanitizer sees a read past
+/// that, and the NaN in the gaps spoils a sum that reads those.
+Placement place_matrix(Order order, std::int64_t outputs, std::int64_t terms) {
+  const Dims strides = strides_of(order, outputs, terms);
+  const std::int64_t row_extent = (terms - 1) * std::abs(strides[1]);
+  return {{outputs, terms},
+          strides,
+          3 + (strides[1] < 0 ? row_extent : 0),
+          4 + (outputs - 1) * strides[0] + row_extent};
+}
+
+detail::Reduction reduction_of(const View& x, const View* y, const View& values,
+                               const ReducedAxes& axes) {
+  return detail::check_reduction({&x, y, &values}, axes, nullptr);
+}
+
+struct Matrices {
+  TermFormats formats;
+  std::int64_t outputs;
+  std::int64_t terms;
+  Order x_order = Order::rows;
+  Order y_order = x_order;
+
+  Terms draw(int seed, Data data) const {
+    Random random(seed);
+    TermDrawer drawer(random, formats);
+    Terms all;
+    for (std::int64_t output = 0; output < outputs; ++output) {
+      const Terms row = drawer.draw(data, terms);
+      all.x.insert(all.x.end(), row.x.begin(), row.x.end());
+      all.y.insert(all.y.end(), row.y.begin(), row.y.end());
+    }
+    return all;
+  }
+};
+
+/// The sum or dot of each row of some matrices, or of the whole of them.
+class MatrixSums {
+ public:
+  MatrixSums(const Matrices& matrices, const Terms& terms, bool is_whole = false)
+      : formats_(matrices.formats),
+        outputs_(is_whole ? 1 : matrices.outputs),
+        x_(formats_.x, place_matrix(matrices.x_order, matrices.outputs, matrices.terms), terms.x,
+           Device::host()),
+        y_(formats_.y, place_matrix(matrices.y_order, matrices.outputs, matrices.terms), terms.y,
+           Device::host()),
+        values_(formats_.value,
+                is_whole ? Placement{{}, {}, 1, 3} : Placement{{outputs_}, {2}, 1, 2 * outputs_},
+                {}, Device::host()),
+        terms_{x_.values(), y_.values()} {
+    const View y = y_.view();
+    reduction = reduction_of(x_.view(), formats_.is_dot ? &y : nullptr, values_.view(),
+                             is_whole ? all_axes : ReducedAxes(1));
+    reduction.second_passes = &second_passes;
+  }
+
+  void add_terms(std::int64_t output, Exact& exact) const {
+    const std::int64_t count = std::ssize(terms_.x) / outputs_;
+    for (std::int64_t i = output * count; i < (output + 1) * count; ++i) {
+      exact.add_product(terms_.x[i], terms_.y[i]);
+    }
+  }
+
+  /// Holds the results of each instruction set to MPFR's, and counts all of their second passes.
+  ::testing::AssertionResult are_exact(int threads = 1) {
+    std::vector<double> expected;
+    for (std::int64_t output = 0; output < outputs_; ++output) {
+      Exact exact;
+      add_terms(output, exact);
+      expected.push_back(exact.rounded(formats_.value));
+    }
+    for (const detail::TileKernels& kernels : detail::tile_kernels()) {
+      const std::int64_t size = formats_.value.bits / 8;
+      for (std::int64_t i = 0; i < outputs_; ++i) {
+        std::memset(reduction.values + 2 * i * size, 0x55, size);
+      }
+      detail::exact_on_host(reduction, {.threads = threads, .kernels = &kernels});
+      const std::vector<double> results = values();
+      const auto [result, wanted] = std::ranges::mismatch(results, expected, same_value);
+      if (result != results.end()) {
+        return ::testing::AssertionFailure()
+               << "with " << kernels.instruction_set << ", output " << result - results.begin()
+               << " of " << to_string(x_.view()) << " and " << to_string(y_.view()) << " is "
+               << *result << ", not " << *wanted;
+      }
+    }
+    return ::testing::AssertionResult(values_.gaps_are_untouched());
+  }
+
+  std::vector<double> values() const { return values_.values(); }
+
+  detail::Reduction reduction;
+  std::int64_t second_passes = 0;
+
+ private:
+  TermFormats formats_;
+  std::int64_t outputs_;
+  Floats x_, y_, values_;
+  Terms terms_;  ///< As broadcasting left them.
+};
+
+TermFormats all_in(const Format& format, bool is_dot = true) {
+  return {format, format, format, is_dot};
+}
+
+/// Checks the totals of each output, and returns how many of them have lost something.
+int check_totals(const MatrixSums& sums, const detail::TileKernels& kernels,
+                 HostSummation summation) {
+  const detail::Tiling tiling(sums.reduction, kernels.lanes);
+  const auto pass = std::make_unique<detail::BlockPass>(sums.reduction, tiling, kernels);
+  int inexact = 0;
+  std::int64_t output = 0;
+  for (std::int64_t index = 0; index < tiling.places(); ++index) {
+    const detail::Tiling::Place place = tiling.place(index);
+    const auto& [high, low, lost] = pass->totals(place, 0, tiling.steps(), summation).words;
+    EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+    for (int i = 0; i < place.outputs; ++i, ++output) {
+      Exact exact;
+      sums.add_terms(output, exact);
+      exact.add_product(low[i], -1);
+      EXPECT_TRUE(exact.within(1.25 * lost[i], high[i])) << kernels.instruction_set << ", " << i;
+      inexact += lost[i] > 0 ? 1 : 0;
+    }
+  }
+  return inexact;
+}
+
+// A wrong end rarely changes a rounded result, so this looks at the sums themselves.
+TEST(HostExact, EnclosesTheTrueSums) {
+  for (const HostSummation summation : {HostSummation::upward, HostSummation::compensated}) {
+    int inexact = 0;
+    for (const Format& format : all_formats) {
+      const bool is_float64 = format.dtype == Dtype::float64;
+      if (is_float64 && summation == HostSummation::upward) continue;
+      for (int terms = 1; terms < 100; ++terms) {
+        SCOPED_TRACE(::testing::Message() << format.bits << " bits, " << terms << " terms");
+        const Matrices matrices{all_in(format, terms % 5 != 0), terms % 4 == 0 ? 1 : 11, terms,
+                                terms % 3 == 0 ? Order::columns : Order::rows};
+        // Products of float64 with any exponent would overflow.
+        const Data wide = is_float64 ? Data::underflowing : Data::any_exponent;
+        const MatrixSums sums(matrices,
+                              matrices.draw(terms, terms % 7 < 4 ? wide : Data::cancelling));
+        for (const detail::TileKernels& kernels : detail::tile_kernels()) {
+          inexact += check_totals(sums, kernels, summation);
+        }
+      }
+    }
+    EXPECT_GT(inexact, 300);
+  }
+}
+
+TEST(HostExact, EqualsMpfrOnRowsAndColumnsOfEachShortLength) {
+  int seed = 0;
+  for (const Format& format : all_formats) {
+    for (const Order order : {Order::rows, Order::columns}) {
+      for (int length = 1; length <= 73; ++length) {
+        for (const auto& [outputs, terms] : {std::pair{19, length}, {length, 19}}) {
+          ++seed;
+          const Matrices matrices{all_in(format, seed % 5 != 0), outputs, terms, order};
+          MatrixSums sums(matrices, matrices.draw(seed, static_cast<Data>(seed % kinds_of_data)));
+          ASSERT_TRUE(sums.are_exact()) << "seed " << seed;
+        }
+      }
+    }
+  }
+}
+
+// The long sides are just past a packed block, a tile of outputs, and the longest run.
+TEST(HostExact, EqualsMpfrForEachPairOfOrders) {
+  std::set<BlockKind> kinds;
+  for (int seed = 0; seed < kinds_of_order * kinds_of_order * (is_thorough() ? 60 : 4); ++seed) {
+    Random random(seed);
+    const auto pick_format = [&] { return all_formats[random.between(0, 3)]; };
+    TermFormats formats = all_in(pick_format(), !random.one_in(5));
+    if (formats.is_dot && random.one_in(4)) formats.y = pick_format();
+    if (random.one_in(4)) formats.value = pick_format();
+    std::int64_t outputs = random.pick({67, 131, 2051, 4099, 8195});
+    std::int64_t terms = outputs < 200 ? random.between(1, 140) : random.pick({2, 3, 5, 10});
+    if (random.one_in(2)) std::swap(outputs, terms);
+    const Matrices matrices{formats, outputs, terms, static_cast<Order>(seed % kinds_of_order),
+                            static_cast<Order>(seed / kinds_of_order % kinds_of_order)};
+    // Most of the other kinds of data take the second pass, which would hide a wrong first one.
+    const auto data =
+        random.one_in(2) ? Data::ordinary : static_cast<Data>(random.between(1, kinds_of_data - 1));
+    MatrixSums sums(matrices, matrices.draw(seed, data), random.one_in(5));
+    ASSERT_TRUE(sums.are_exact()) << "seed " << seed;
+    if (data == Data::ordinary) {
+      EXPECT_LE(sums.second_passes, 1 + outputs / 100) << "seed " << seed;
+    }
+    kinds.insert(detail::Tiling(sums.reduction, detail::tile_kernels()[0].lanes).shape().kind);
+  }
+  EXPECT_EQ(kinds.size(), 3);
+}
+
+TEST(HostExact, EqualsMpfrOnLongRuns) {
+  int seed = 0;
+  for (const Format& format : all_formats) {
+    for (int data = 0; data < kinds_of_data; ++data) {
+      for (const int terms : {31, 32, 33, 63, 257, 1001, 8191, 8192, 8193, 20'011}) {
+        for (const bool is_dot : {false, true}) {
+          const Matrices matrices{all_in(format, is_dot), 1, terms};
+          MatrixSums sums(matrices, matrices.draw(++seed, static_cast<Data>(data)));
+          ASSERT_TRUE(sums.are_exact()) << "seed " << seed;
+        }
+      }
+    }
+  }
+}
+
+TEST(HostExact, SettlesLongSumsTiesAndZerosInTheFirstPass) {
+  constexpr int count = (1 << 20) + 13;
+  const Matrices matrices{all_in(float32), 1, count};
+  const std::vector ones(count, 1.0);
+  Terms tie{ones, ones};
+  tie.x[count / 3] = 0x1p24 + 1 - (count - 1);
+  Terms zero{ones, ones};
+  zero.x[count / 3] = 1 - count;
+  for (const Terms& terms : {tie, zero, matrices.draw(1, Data::ordinary)}) {
+    MatrixSums sums(matrices, terms);
+    for (const int threads : {1, 3}) EXPECT_TRUE(sums.are_exact(threads));
+    EXPECT_EQ(sums.second_passes, 0);
+  }
+}
+
+// The second half of each row undoes the first, which one double cannot show and two can.
+TEST(HostExact, SettlesSumsThatCancelWithoutTheSecondPass) {
+  for (const Order order : {Order::rows, Order::columns}) {
+    for (const auto& [outputs, length] : {std::pair{1, 600'001}, {13, 50'001}, {1001, 11}}) {
+      const Matrices matrices{all_in(float32), outputs, length, order};
+      Terms terms = matrices.draw(length, Data::ordinary);
+      for (int first = 0; first < outputs * length; first += length) {
+        for (int i = 0; i < length / 2; ++i) {
+          terms.x[first + length - 1 - i] = -terms.x[first + i];
+          terms.y[first + length - 1 - i] = terms.y[first + i];
+        }
+        terms.x[first + length / 2] *= 0x1p-30;
+      }
+      MatrixSums sums(matrices, terms);
+      const detail::TileKernels& kernels = detail::tile_kernels().front();
+      const detail::Tiling tiling(sums.reduction, kernels.lanes);
+      ASSERT_FALSE(std::make_unique<detail::BlockPass>(sums.reduction, tiling, kernels)
+                       ->settle(tiling.place(0), HostSummation::upward));
+      for (const int threads : {1, 2}) EXPECT_TRUE(sums.are_exact(threads));
+      EXPECT_EQ(sums.second_passes, 0) << outputs << " x " << length;
+    }
+  }
+}
+
+TEST(HostExact, IgnoresAndKeepsTheCallersFloatingPointMode) {
+  const Matrices matrices{all_in(float32, false), 1, 1001};
+  const MatrixSums sums(matrices, matrices.draw(2, Data::underflowing));
+  Exact exact;
+  sums.add_terms(0, exact);
+  for (const int rounding : {FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO}) {
+    std::fesetround(rounding);
+#ifdef __SSE2__
+    constexpr unsigned flush_subnormals = 0x8040;
+    const unsigned mode = __builtin_ia32_stmxcsr() | flush_subnormals;
+    __builtin_ia32_ldmxcsr(mode);
+#endif
+    detail::exact_on_host(sums.reduction, {});
+#ifdef __SSE2__
+    EXPECT_EQ(__builtin_ia32_stmxcsr(), mode);
+#endif
+    EXPECT_EQ(std::fegetround(), rounding);
+    std::fesetenv(FE_DFL_ENV);
+    EXPECT_PRED2(same_value, sums.values()[0], exact.rounded(float32));
+  }
+}
+
+/// Sums of overlapping windows on values that repeat, so that the results repeat too.
+struct Windows {
+  const char* name;
+  std::int64_t outputs;
+  std::int64_t output_stride;
+  std::int64_t terms;
+  std::int64_t term_stride;
+  BlockKind kind;
+};
+
+class HostExactPast31Bits : public ::testing::TestWithParam<Windows> {};
+
+TEST_P(HostExactPast31Bits, EqualsMpfr) {
+  constexpr std::int64_t period = 211;
+  const auto [name, outputs, output_stride, terms, term_stride, kind] = GetParam();
+  ASSERT_GT(outputs * terms, 1L << 31);
+  const Terms cycle = Matrices{all_in(float32, false), 1, period}.draw(3, Data::positive);
+  std::vector<float> x(outputs * output_stride + terms * term_stride);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(cycle.x[i % period]);
+  std::vector<float> values(outputs);
+  const detail::Reduction reduction =
+      reduction_of(View(x.data(), Dtype::float32, {outputs, terms}, {output_stride, term_stride},
+                        Device::host()),
+                   nullptr, View(values.data(), {outputs}, Device::host()), 1);
+  ASSERT_EQ(detail::Tiling(reduction, detail::tile_kernels()[0].lanes).shape().kind, kind);
+  detail::exact_on_host(reduction, {});
+
+  for (std::int64_t output = 0; output < period; ++output) {
+    Exact exact;
+    for (std::int64_t term = 0; term < period; ++term) {
+      const std::int64_t repeats = (terms + period - 1 - term) / period;
+      exact.add_product(cycle.x[(output * output_stride + term * term_stride) % period],
+                        static_cast<double>(repeats));
+    }
+    ASSERT_EQ(values[output], exact.rounded(float32)) << "output " << output;
+  }
+  EXPECT_TRUE(std::equal(values.begin() + period, values.end(), values.begin()));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , HostExactPast31Bits,
+    ::testing::Values(Windows{"ShortRows", 10'800'001, 2, 199, 1, BlockKind::rows},
+                      Windows{"LongRows", 1001, 3, 2'150'001, 1, BlockKind::rows},
+                      Windows{"Columns", 5003, 1, 430'001, 3, BlockKind::columns},
+                      Windows{"PackedColumns", 5003, 2, 430'001, 3, BlockKind::columns}),
+    [](const auto& test) { return test.param.name; });
+
+// Only the pages that hold elements are ever touched.
+TEST(HostExact, ReadsLinesThatLiePast32Bits) {
+  constexpr std::int64_t lines = 9;
+  constexpr std::int64_t run = 21;
+  constexpr std::int64_t pitch = (1L << 31) + 5;
+  constexpr std::size_t bytes = lines * pitch * sizeof(float);
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) GTEST_SKIP() << "this process may not reserve that many addresses";
+  const Terms terms = Matrices{all_in(float32), lines, run}.draw(4, Data::ordinary);
+  for (const std::int64_t step : {1, 2}) {
+    for (std::int64_t i = 0; i < lines * run; ++i) {
+      static_cast<float*>(memory)[i / run * pitch + i % run * step] =
+          static_cast<float>(terms.x[i]);
+    }
+    const View x(memory, Dtype::float32, {lines, run}, {pitch, step}, Device::host());
+    for (const int axis : {0, 1}) {
+      std::vector<Exact> exact(axis == 0 ? run : lines);
+      for (std::int64_t i = 0; i < lines * run; ++i) {
+        exact[axis == 0 ? i % run : i / run].add_product(terms.x[i], terms.x[i]);
+      }
+      for (const detail::TileKernels& kernels : detail::tile_kernels()) {
+        std::vector<float> values(exact.size());
+        const View results(values.data(), {std::ssize(values)}, Device::host());
+        detail::exact_on_host(reduction_of(x, &x, results, axis), {.kernels = &kernels});
+        for (std::size_t i = 0; i < values.size(); ++i) {
+          EXPECT_EQ(values[i], exact[i].rounded(float32)) << kernels.instruction_set;
+        }
+      }
+    }
+  }
+  munmap(memory, bytes);
+}
+
+}  // namespace
+}  // namespace strideguard::testing
