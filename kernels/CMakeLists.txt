@@ -40,13 +40,13 @@ strideguard_add_library(kernels
   src/reduce/accumulator.cpp
   src/reduce/exact/host/block_pass.cpp
   src/reduce/exact/host/block_reader.cpp
+  src/reduce/exact/host/compensated_sum_simd.cpp
   src/reduce/exact/host/exact.cpp
   src/reduce/exact/host/fixed_point_pass.cpp
   src/reduce/exact/host/gather_simd.cpp
-  src/reduce/exact/host/round_up_simd.cpp
+  src/reduce/exact/host/plain_sum_simd.cpp
   src/reduce/exact/host/settle_simd.cpp
   src/reduce/exact/host/tiling.cpp
-  src/reduce/exact/host/two_sum_simd.cpp
   src/reduce/exact/plan.cpp
   src/reduce/problem.cpp
   src/reduce/reduce.cpp
@@ -62,7 +62,9 @@ target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads:
 # Highway's headers alone, so that programs need no library of it.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 target_include_directories(strideguard_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
-set_source_files_properties(src/reduce/exact/host/round_up_simd.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
+set_source_files_properties(
+  src/reduce/exact/host/compensated_sum_simd.cpp src/reduce/exact/host/plain_sum_simd.cpp
+  PROPERTIES COMPILE_OPTIONS -frounding-math)
 # These files are compiled one by one. Highway compiles its files once for each instruction set, and
 # a reduction's arithmetic must not be inlined across the change of rounding mode around it.
 get_target_property(compiled_alone strideguard_kernels SOURCES)

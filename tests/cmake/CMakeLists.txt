@@ -90,7 +90,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_test(NAME HostKernels.CompileFor/${processor}
       COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -march=${processor}
               "-I$<JOIN:$<TARGET_PROPERTY:strideguard_kernels,INCLUDE_DIRECTORIES>,;-I>"
-              copy/host/simd.cpp reduce/exact/host/two_sum_simd.cpp reduce/exact/host/round_up_simd.cpp
+              copy/host/simd.cpp reduce/exact/host/compensated_sum_simd.cpp reduce/exact/host/plain_sum_simd.cpp
               reduce/exact/host/gather_simd.cpp reduce/exact/host/settle_simd.cpp
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/kernels/src
       COMMAND_EXPAND_LISTS)

@@ -166,14 +166,15 @@ int check_totals(const MatrixSums& sums, const detail::TileKernels& kernels,
   std::int64_t output = 0;
   for (std::int64_t index = 0; index < tiling.places(); ++index) {
     const detail::Tiling::Place place = tiling.place(index);
-    const auto& [high, low, lost] = pass->totals(place, 0, tiling.steps(), summation).words;
+    const auto& [above, below, sum] = pass->totals(place, 0, tiling.steps(), summation).words;
     EXPECT_EQ(std::fegetround(), FE_TONEAREST);
     for (int i = 0; i < place.outputs; ++i, ++output) {
       Exact exact;
       sums.add_terms(output, exact);
-      exact.add_product(low[i], -1);
-      EXPECT_TRUE(exact.within(1.25 * lost[i], high[i])) << kernels.instruction_set << ", " << i;
-      inexact += lost[i] > 0 ? 1 : 0;
+      exact.add_product(sum[i], -1);
+      EXPECT_LE(exact.to_double(MPFR_RNDU), above[i]) << kernels.instruction_set << ", " << i;
+      EXPECT_GE(exact.to_double(MPFR_RNDD), -below[i]) << kernels.instruction_set << ", " << i;
+      inexact += above[i] > -below[i] ? 1 : 0;
     }
   }
   return inexact;
@@ -181,11 +182,11 @@ int check_totals(const MatrixSums& sums, const detail::TileKernels& kernels,
 
 // A wrong end rarely changes a rounded result, so this looks at the sums themselves.
 TEST(HostExact, EnclosesTheTrueSums) {
-  for (const HostSummation summation : {HostSummation::upward, HostSummation::compensated}) {
+  for (const HostSummation summation : {HostSummation::plain, HostSummation::compensated}) {
     int inexact = 0;
     for (const Format& format : all_formats) {
       const bool is_float64 = format.dtype == Dtype::float64;
-      if (is_float64 && summation == HostSummation::upward) continue;
+      if (is_float64 && summation == HostSummation::plain) continue;
       for (int terms = 1; terms < 100; ++terms) {
         SCOPED_TRACE(::testing::Message() << format.bits << " bits, " << terms << " terms");
         const Matrices matrices{all_in(format, terms % 5 != 0), terms % 4 == 0 ? 1 : 11, terms,
@@ -293,10 +294,22 @@ TEST(HostExact, SettlesSumsThatCancelWithoutTheSecondPass) {
       const detail::TileKernels& kernels = detail::tile_kernels().front();
       const detail::Tiling tiling(sums.reduction, kernels.lanes);
       ASSERT_FALSE(std::make_unique<detail::BlockPass>(sums.reduction, tiling, kernels)
-                       ->settle(tiling.place(0), HostSummation::upward));
+                       ->settle(tiling.place(0), HostSummation::plain));
       for (const int threads : {1, 2}) EXPECT_TRUE(sums.are_exact(threads));
       EXPECT_EQ(sums.second_passes, 0) << outputs << " x " << length;
     }
+  }
+}
+
+TEST(HostExact, TakesTheSecondPassWhereItCannotRoundUpwards) {
+  const Matrices matrices{all_in(float32), 21, 10, Order::columns};
+  MatrixSums sums(matrices, matrices.draw(5, Data::ordinary));
+  detail::exact_on_host(sums.reduction, {.may_round_upwards = false});
+  EXPECT_EQ(sums.second_passes, matrices.outputs);
+  for (std::int64_t output = 0; output < matrices.outputs; ++output) {
+    Exact exact;
+    sums.add_terms(output, exact);
+    EXPECT_EQ(sums.values()[output], exact.rounded(float32));
   }
 }
 

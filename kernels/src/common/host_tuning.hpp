@@ -15,8 +15,10 @@ inline constexpr int host_max_lanes = 8;
 inline constexpr int host_block = 1 << 15;
 /// the most in a block of columns, whose parts must be long enough to be prefetched,
 inline constexpr int host_column_block = 1 << 19;
-/// the most in a block that is packed, which stays in the L1 cache,
-inline constexpr int host_packed_block = 2048;
+/// the most in a block that is packed, which stays in the L2 cache with its copy,
+inline constexpr int host_packed_block = 1 << 14;
+/// the most in a block that is transposed, where each term may take a cache line,
+inline constexpr int host_transposed_block = 1 << 11;
 /// the fewest that are worth a call of a kernel,
 inline constexpr int host_min_block = 128;
 /// the longest run of terms that is added into one vector,

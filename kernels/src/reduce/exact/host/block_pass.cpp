@@ -16,19 +16,6 @@ template <class Work>
   std::fesetround(FE_TONEAREST);
 }
 
-/// An emulator such as Valgrind may round to nearest whatever the mode.
-bool can_round_upwards() {
-  static const bool can = [] {
-    const std::array<float, tuning::host_max_lanes> terms{1.0F, 0x1p-80F};
-    const TermBlock::Input x{reinterpret_cast<const std::byte*>(terms.data())};
-    const TermBlock block{BlockKind::whole, Dtype::float32, tuning::host_max_lanes, 1, x, {}};
-    const auto sums = std::make_unique<TileSums>();
-    while_rounding_upwards([&] { tile_kernels().front().add_upward(block, true, *sums); });
-    return sums->words[0][0] > 1;
-  }();
-  return can;
-}
-
 /// A block of rows adds to each running sum once, and a block of columns once for each band.
 std::int64_t count_steps_per_fold(const Tiling::Shape& shape) {
   if (shape.kind != BlockKind::columns) return tuning::host_fold_depth;
@@ -37,10 +24,22 @@ std::int64_t count_steps_per_fold(const Tiling::Shape& shape) {
 
 }  // namespace
 
+bool can_round_upwards() {
+  static const bool can = [] {
+    const std::array<float, tuning::host_max_lanes> terms{1.0F, 0x1p-80F};
+    const TermBlock::Input x{reinterpret_cast<const std::byte*>(terms.data())};
+    const TermBlock block{BlockKind::whole, Dtype::float32, tuning::host_max_lanes, 1, x, {}};
+    const auto sums = std::make_unique_for_overwrite<TileSums>();
+    while_rounding_upwards([&] { tile_kernels().front().add_plain(block, true, *sums); });
+    return sums->words[0][0] > 1;
+  }();
+  return can;
+}
+
 HostSummation first_summation(const Reduction& reduction) {
   const bool has_float64 =
       reduction.dtype == Dtype::float64 || reduction.value_dtype == Dtype::float64;
-  return has_float64 || !can_round_upwards() ? HostSummation::compensated : HostSummation::upward;
+  return has_float64 ? HostSummation::compensated : HostSummation::plain;
 }
 
 BlockPass::BlockPass(const Reduction& reduction, const Tiling& tiling, const TileKernels& kernels)
@@ -60,28 +59,33 @@ bool BlockPass::settle(const Tiling::Place& place, HostSummation summation) {
     return kernels_.settle(totals(place, 0, steps, summation), HostSummation::compensated,
                            place.outputs, format_, codes_);
   }
-  sum_steps(place, 0, steps, summation);
+  while_rounding_upwards([&] { sum_steps(place, 0, steps, summation); });
   return kernels_.settle(sums_, summation, place.outputs, format_, codes_);
 }
 
 const TileSums& BlockPass::totals(const Tiling::Place& place, std::int64_t begin, std::int64_t end,
                                   HostSummation summation) {
-  for (std::int64_t step = begin; step < end; step += steps_per_fold_) {
-    sum_steps(place, step, lesser(step + steps_per_fold_, end), summation);
-    kernels_.fold(sums_, summation, place.outputs, step == begin, totals_);
-  }
+  while_rounding_upwards([&] {
+    for (std::int64_t step = begin; step < end; step += steps_per_fold_) {
+      sum_steps(place, step, lesser(step + steps_per_fold_, end), summation);
+      kernels_.fold(sums_, summation, place.outputs, step == begin, totals_);
+    }
+  });
   return totals_;
+}
+
+void BlockPass::merge(const TileSums& part, int count, bool is_first, TileSums& totals) const {
+  while_rounding_upwards(
+      [&] { kernels_.fold(part, HostSummation::compensated, count, is_first, totals); });
 }
 
 void BlockPass::sum_steps(const Tiling::Place& place, std::int64_t begin, std::int64_t end,
                           HostSummation summation) {
-  const auto add_with = [&](TileKernels::Add* add) {
-    for (std::int64_t step = begin; step < end; ++step) {
-      add(reader_.read(tiling_.step(place, step)), step == begin, sums_);
-    }
-  };
-  if (summation == HostSummation::compensated) return add_with(kernels_.add_compensated);
-  while_rounding_upwards([&] { add_with(kernels_.add_upward); });
+  auto* const add =
+      summation == HostSummation::plain ? kernels_.add_plain : kernels_.add_compensated;
+  for (std::int64_t step = begin; step < end; ++step) {
+    add(reader_.read(tiling_.step(place, step)), step == begin, sums_);
+  }
 }
 
 }  // namespace strideguard::detail

@@ -6,6 +6,10 @@
 
 namespace strideguard::detail {
 
+/// Whether the first pass can work. An emulator such as Valgrind may round to nearest whatever the
+/// mode.
+bool can_round_upwards();
+
 /// The cheapest summation that is likely to settle this reduction's outputs.
 HostSummation first_summation(const Reduction& reduction);
 
@@ -22,8 +26,11 @@ class BlockPass {
   /// The compensated sums of a place over some steps. They last until the next call.
   const TileSums& totals(const Tiling::Place& place, std::int64_t begin, std::int64_t end,
                          HostSummation summation);
+  /// Adds the first `count` of such sums to other totals, or sets those if `is_first`.
+  void merge(const TileSums& part, int count, bool is_first, TileSums& totals) const;
 
  private:
+  /// The thread must round upwards.
   void sum_steps(const Tiling::Place& place, std::int64_t begin, std::int64_t end,
                  HostSummation summation);
 

@@ -14,7 +14,7 @@
 #include "reduce/exact/host/fixed_point_pass.hpp"
 
 // An output goes through up to three stages, and stops at the first that settles it: the first pass
-// with the upward summation, the first pass with the compensated one, and the second pass.
+// with the plain summation, the first pass with the compensated one, and the second pass.
 
 namespace strideguard::detail {
 namespace {
@@ -33,10 +33,14 @@ class HostExact {
         second_pass_(reduction, kernels_),
         destination_(reduction) {}
 
-  void run() {
-    const bool has_places_to_share =
-        threads_ == 1 || tiling_.places() >= threads_ * tuning::host_tasks_per_thread / 2;
-    has_places_to_share ? share_places() : share_steps();
+  void run(bool has_first_pass) {
+    if (!has_first_pass) {
+      redo_all();
+    } else if (threads_ == 1 || tiling_.places() >= threads_ * tuning::host_tasks_per_thread / 2) {
+      share_places();
+    } else {
+      share_steps();
+    }
     if (reduction_.second_passes != nullptr) *reduction_.second_passes += second_passes_;
   }
 
@@ -58,7 +62,7 @@ class HostExact {
     const auto terms = static_cast<double>(reduction_.terms());
     const double second_pass =
         terms * tuning::host_second_pass_term_cost + tuning::host_second_pass_output_cost;
-    return summation_ == HostSummation::upward &&
+    return summation_ == HostSummation::plain &&
            static_cast<double>(unsettled.outputs.size()) * second_pass >=
                unsettled.place.outputs * terms;
   }
@@ -123,7 +127,7 @@ class HostExact {
         const std::scoped_lock lock(mutex);
         const bool is_first = sums == nullptr;
         if (is_first) sums = std::make_unique_for_overwrite<TileSums>();
-        kernels_.fold(part, HostSummation::compensated, place.outputs, is_first, *sums);
+        pass->merge(part, place.outputs, is_first, *sums);
       }
     });
     const auto codes = std::make_unique_for_overwrite<TileCodes>();
@@ -161,6 +165,15 @@ class HostExact {
     });
   }
 
+  void redo_all() {
+    in_parallel(threads_, tiling_.places(), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t index = begin; index < end; ++index) {
+        const Place place = tiling_.place(index);
+        for (int i = 0; i < place.outputs; ++i) redo(tiling_.output(place, i), 1);
+      }
+    });
+  }
+
   void redo(const Place& output, int threads) {
     fixed_point::Number number = second_pass_.sum(output, threads);
     destination_.put(output.offsets, fixed_point::round(number.data(), destination_.format));
@@ -181,7 +194,7 @@ class HostExact {
 
 void exact_on_host(const Reduction& reduction, const HostOptions& options) {
   const DefaultFloatMode mode;
-  HostExact(reduction, options).run();
+  HostExact(reduction, options).run(options.may_round_upwards && can_round_upwards());
 }
 
 void accumulate_on_host(const Reduction& reduction, std::int64_t* state,

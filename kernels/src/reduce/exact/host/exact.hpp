@@ -10,6 +10,8 @@ namespace strideguard::detail {
 struct HostOptions {
   int threads = 0;  ///< As in ReduceOptions.
   const TileKernels* kernels = &tile_kernels().front();
+  /// Without that, every output takes the second pass, as it does under some emulators.
+  bool may_round_upwards = true;
 };
 
 void exact_on_host(const Reduction& reduction, const HostOptions& options);

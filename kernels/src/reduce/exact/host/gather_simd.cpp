@@ -34,6 +34,18 @@ HWY_INLINE void gather_as(const std::byte* first, std::int64_t stride, int count
 template <Dtype Type>
 void gather_lines(TermBlock::Input from, std::int64_t stride, int run, int lines, std::byte* to,
                   std::int64_t to_pitch) {
+  constexpr std::int64_t size = info(Type).size;
+  // Lines that lie side by side are read together, which uses up each cache line at once.
+  if (std::abs(from.pitch) < std::abs(stride) && lines * size >= tuning::cache_line_bytes) {
+    for (int i = 0; i < run; ++i) {
+      const std::byte* const first = from.first + i * stride;
+#pragma GCC unroll 4
+      for (int line = 0; line < lines; ++line) {
+        std::memcpy(to + line * to_pitch + i * size, first + line * from.pitch, size);
+      }
+    }
+    return;
+  }
   for (int line = 0; line < lines; ++line) {
     gather_as<Type>(from.first + line * from.pitch, stride, run, to + line * to_pitch);
   }
@@ -74,7 +86,7 @@ void widen(const std::byte* first, std::int64_t stride, Dtype dtype, int count,
 
 [[maybe_unused]] TileKernels kernels() {
   return {
-      hwy::TargetName(HWY_TARGET), lanes, gather, widen, add_upward, add_compensated, fold, settle};
+      hwy::TargetName(HWY_TARGET), lanes, gather, widen, add_plain, add_compensated, fold, settle};
 }
 
 }  // namespace

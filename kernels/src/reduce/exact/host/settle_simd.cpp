@@ -28,31 +28,28 @@ struct Ends {
   Vector upper;
 };
 
-/// Ends that hold every number within 1.25 times `radius` of `centre`, although they are rounded to
-/// nearest. That factor covers the rounding of a radius that is a sum of fewer than 2^50 losses. If
-/// the radius is zero, both ends are the centre.
-HWY_INLINE Ends ends_around(Vector centre, Vector radius) {
+/// A double that is no less than a + b, and equals it if it can. Knuth's TwoSum tells whether
+/// rounding to nearest went down.
+HWY_INLINE Vector at_least_sum(Vector a, Vector b) {
   const Doubles d;
-  const Vector padded =
-      hn::Add(hn::Add(radius, radius), hn::Mul(hn::Abs(centre), hn::Set(d, 0x1p-51)));
-  const Vector margin = hn::IfThenZeroElse(hn::Eq(radius, hn::Zero(d)), padded);
-  return {hn::Sub(centre, margin), hn::Add(centre, margin)};
+  const Vector sum = hn::Add(a, b);
+  const Vector kept = hn::Sub(sum, a);
+  const Vector error = hn::Add(hn::Sub(a, hn::Sub(sum, kept)), hn::Sub(b, kept));
+  const Vector step = hn::Mul(hn::Abs(sum), hn::Set(d, 0x1p-52));
+  return hn::Add(sum, hn::IfThenElseZero(hn::Gt(error, hn::Zero(d)), step));
 }
 
 HWY_INLINE Ends ends_of(const TileSums& sums, int output, HostSummation summation,
                         bool is_float64) {
   const auto word = [&](int i) HWY_ATTR { return hn::LoadU(Doubles(), &sums.words[i][output]); };
-  if (summation == HostSummation::upward) return {hn::Neg(word(1)), word(0)};
+  const Vector above = word(0);
+  const Vector below = word(1);
+  if (summation == HostSummation::plain) return {hn::Neg(below), above};
 
-  const Vector radius = word(2);
-  Vector high = word(0);
-  if (is_float64) {
-    // For float64, the addition is itself the one rounding.
-    const Ends low = ends_around(word(1), radius);
-    return {hn::Add(high, low.lower), hn::Add(high, low.upper)};
-  }
-  const Vector error = add_and_get_error(high, word(1));
-  return ends_around(high, hn::Add(radius, hn::Abs(error)));
+  const Vector sum = word(2);
+  // For float64, the addition is itself the one rounding.
+  if (is_float64) return {hn::Sub(sum, below), hn::Add(sum, above)};
+  return {hn::Neg(at_least_sum(hn::Neg(sum), below)), at_least_sum(sum, above)};
 }
 
 /// encode(), for a vector without NaN and a format narrower than float64. Adding a large power of
@@ -102,9 +99,9 @@ bool settle_as(const TileSums& sums, int count, FloatFormat format, TileCodes& c
 bool settle(const TileSums& sums, HostSummation summation, int count, FloatFormat format,
             TileCodes& codes) {
   const bool is_float64 = format.mantissa_bits == 52;
-  if (summation == HostSummation::upward) {
-    return is_float64 ? settle_as<HostSummation::upward, true>(sums, count, format, codes)
-                      : settle_as<HostSummation::upward, false>(sums, count, format, codes);
+  if (summation == HostSummation::plain) {
+    return is_float64 ? settle_as<HostSummation::plain, true>(sums, count, format, codes)
+                      : settle_as<HostSummation::plain, false>(sums, count, format, codes);
   }
   return is_float64 ? settle_as<HostSummation::compensated, true>(sums, count, format, codes)
                     : settle_as<HostSummation::compensated, false>(sums, count, format, codes);

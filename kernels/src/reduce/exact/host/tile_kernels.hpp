@@ -37,13 +37,14 @@ struct TermBlock {
   Input y;  ///< Its `first` is null for a sum.
 };
 
-/// How the terms are added, which decides what the words of a running sum mean.
+/// How the terms are added, which decides what the words of a running sum mean. Both ways round
+/// upwards.
 enum class HostSummation : std::uint8_t {
-  /// Two sums that round upwards: of the terms, and of their negatives. Each product must be exact
-  /// as a double, and the thread must round upwards.
-  upward,
-  /// A high word, a low word that takes the high word's errors, and the sum of the magnitudes of
-  /// the low word's errors. The thread must round to nearest.
+  /// Two words, which are the sum of the terms and the sum of their negatives. Each product must be
+  /// exact as a double.
+  plain,
+  /// Three words. The third is the sum, and the first two bound how far above and below it the true
+  /// sum lies.
   compensated,
 };
 
@@ -64,10 +65,11 @@ using Tile = std::array<double, tuning::host_tile>;
 
 /// The kernels for one instruction set.
 struct TileKernels {
-  /// Adds a block's terms to the sums of its outputs, or sets those sums if `is_first`.
+  /// Adds a block's terms to the sums of its outputs, or sets those sums if `is_first`. The
+  /// thread must round upwards.
   using Add = void(const TermBlock& block, bool is_first, TileSums& sums);
   /// Adds the first `count` sums of a part to compensated totals, or sets those if `is_first`. The
-  /// thread must round to nearest.
+  /// thread must round upwards.
   using Fold = void(const TileSums& part, HostSummation summation, int count, bool is_first,
                     TileSums& totals);
   /// Rounds the first `count` sums to a format, and returns whether all of them are settled. The
@@ -83,7 +85,7 @@ struct TileKernels {
   /// Copies one such line to doubles. It writes whole vectors, so `run` needs room for that.
   void (*widen)(const std::byte* first, std::int64_t stride, Dtype dtype, int count,
                 std::span<double> run);
-  Add* add_upward;
+  Add* add_plain;
   Add* add_compensated;
   Fold* fold;
   Settle* settle;

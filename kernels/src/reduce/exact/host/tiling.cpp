@@ -79,9 +79,10 @@ void choose_size(Tiling::Shape& shape, const Reduction& reduction, int lanes) {
     is_transposed |= pitch != 0 && std::abs(pitch) < std::abs(stride);
   }
   const bool is_columns = shape.kind == BlockKind::columns;
-  const int terms = is_packed    ? tuning::host_packed_block
-                    : is_columns ? tuning::host_column_block
-                                 : tuning::host_block;
+  const int terms = is_transposed ? tuning::host_transposed_block
+                    : is_packed   ? tuning::host_packed_block
+                    : is_columns  ? tuning::host_column_block
+                                  : tuning::host_block;
   const int min_lines = is_transposed ? tuning::host_min_transposed_lines
                         : is_columns  ? tuning::host_band
                                       : lanes;

@@ -25,7 +25,7 @@ inline constexpr int lanes = static_cast<int>(hn::MaxLanes(Doubles()));
 static_assert(lanes <= tuning::host_max_lanes);
 
 /// The kernels that the table in gather_simd.cpp takes from other files.
-TileKernels::Add add_upward;
+TileKernels::Add add_plain;
 TileKernels::Add add_compensated;
 TileKernels::Fold fold;
 TileKernels::Settle settle;
@@ -74,14 +74,6 @@ HWY_INLINE Vector load_widened(const std::byte* at) {
         hn::IfThenElseZero(hn::Ge(size, hn::Set(floats, 0x1p16F)), hn::Inf(floats));
     return hn::PromoteTo(Doubles(), hn::CopySignToAbs(hn::Or(size, top_exponent), at_the_top));
   }
-}
-
-/// Knuth's TwoSum. It adds a term to a sum, and returns exactly what rounding to nearest lost.
-HWY_INLINE Vector add_and_get_error(Vector& sum, Vector term) {
-  const Vector before = sum;
-  sum = hn::Add(before, term);
-  const Vector term_kept = hn::Sub(sum, before);
-  return hn::Add(hn::Sub(before, hn::Sub(sum, term_kept)), hn::Sub(term, term_kept));
 }
 
 }  // namespace strideguard::detail::HWY_NAMESPACE

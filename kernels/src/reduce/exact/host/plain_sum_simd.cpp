@@ -1,4 +1,4 @@
-// The upward summation. Highway compiles this file once for each instruction set. It needs
+// The plain summation. Highway compiles this file once for each instruction set. It needs
 // -frounding-math, without which a compiler may take one of the two sums for the negative of the
 // other.
 
@@ -7,7 +7,7 @@
 #include "reduce/exact/host/fixed_size_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "reduce/exact/host/round_up_simd.cpp"
+#define HWY_TARGET_INCLUDE "reduce/exact/host/plain_sum_simd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -18,9 +18,9 @@ namespace strideguard::detail::HWY_NAMESPACE {
 namespace {
 
 /// Products are exact as doubles, so it makes no difference whether the multiply-adds are fused.
-struct UpwardSum {
-  static HWY_INLINE UpwardSum of(Vector x) { return {{x, hn::Neg(x)}}; }
-  static HWY_INLINE UpwardSum of(Vector x, Vector y) { return of(hn::Mul(x, y)); }
+struct PlainSum {
+  static HWY_INLINE PlainSum of(Vector x) { return {{x, hn::Neg(x)}}; }
+  static HWY_INLINE PlainSum of(Vector x, Vector y) { return of(hn::Mul(x, y)); }
 
   HWY_INLINE void add(Vector x) {
     auto& [of_terms, of_negatives] = words;
@@ -32,7 +32,7 @@ struct UpwardSum {
     of_terms = hn::MulAdd(x, y, of_terms);
     of_negatives = hn::NegMulAdd(x, y, of_negatives);
   }
-  HWY_INLINE void merge(const UpwardSum& other) {
+  HWY_INLINE void merge(const PlainSum& other) {
     words[0] = hn::Add(words[0], other.words[0]);
     words[1] = hn::Add(words[1], other.words[1]);
   }
@@ -42,11 +42,11 @@ struct UpwardSum {
 
 /// A float64 block has narrower values that were widened, so one summation serves every dtype.
 template <Dtype>
-using SumFor = UpwardSum;
+using SumFor = PlainSum;
 
 }  // namespace
 
-void add_upward(const TermBlock& block, bool is_first, TileSums& sums) {
+void add_plain(const TermBlock& block, bool is_first, TileSums& sums) {
   add_block<SumFor>(block, is_first, sums);
 }
 
