@@ -2,6 +2,7 @@
 
 #include <cfenv>
 #include <memory>
+#include <numeric>
 #include <set>
 
 #include "hard_terms.hpp"
@@ -168,7 +169,7 @@ int check_totals(const MatrixSums& sums, const detail::TileKernels& kernels,
     const detail::Tiling::Place place = tiling.place(index);
     const auto& [above, below, sum] = pass->totals(place, 0, tiling.steps(), summation).words;
     EXPECT_EQ(std::fegetround(), FE_TONEAREST);
-    for (int i = 0; i < place.outputs; ++i, ++output) {
+    for (int i = 0; i < place.width; ++i, ++output) {
       Exact exact;
       sums.add_terms(output, exact);
       exact.add_product(sum[i], -1);
@@ -243,6 +244,46 @@ TEST(HostExact, EqualsMpfrForEachPairOfOrders) {
       EXPECT_LE(sums.second_passes, 1 + outputs / 100) << "seed " << seed;
     }
     kinds.insert(detail::Tiling(sums.reduction, detail::tile_kernels()[0].lanes).shape().kind);
+  }
+  EXPECT_EQ(kinds.size(), 3);
+}
+
+// Outputs lie along two axes, and so do terms, in any order in memory.
+TEST(HostExact, EqualsMpfrOnLayers) {
+  std::set<BlockKind> kinds;
+  for (int seed = 0; seed < (is_thorough() ? 2000 : 80); ++seed) {
+    Random random(seed);
+    const Format& format = all_formats[seed % 4];
+    std::vector sizes{random.between(2, 9), random.between(5, 30), random.between(9, 60),
+                      random.pick({1L, 3L, 11L})};
+    random.shuffle(sizes);
+    const Dims shape = sizes;
+    const Dims kept{shape[0], shape[1]};
+    const Matrices matrices{all_in(format), shape[0] * shape[1], shape[2] * shape[3]};
+    const Terms terms = matrices.draw(seed, seed % 3 == 0 ? Data::cancelling : Data::ordinary);
+    const Placement place = random_placement(random, shape, true);
+    const Floats x(format, place, terms.x, Device::host());
+    const Floats y(format, random.one_in(4) ? random_placement(random, shape, true) : place,
+                   terms.y, Device::host());
+    std::vector<double> expected;
+    for (std::int64_t first = 0; first < std::ssize(terms.x); first += matrices.terms) {
+      Exact exact;
+      for (std::int64_t i = first; i < first + matrices.terms; ++i) {
+        exact.add_product(terms.x[i], terms.y[i]);
+      }
+      expected.push_back(exact.rounded(format));
+    }
+    const View ys = y.view();
+    for (const detail::TileKernels& kernels : detail::tile_kernels()) {
+      const Floats values(format, random_placement(random, kept, true), {}, Device::host());
+      const detail::Reduction reduction = reduction_of(x.view(), &ys, values.view(), {2, 3});
+      detail::exact_on_host(reduction, {.kernels = &kernels});
+      ASSERT_TRUE(std::ranges::equal(values.values(), expected, same_value))
+          << kernels.instruction_set << ", seed " << seed;
+      ASSERT_TRUE(values.gaps_are_untouched());
+      const detail::Tiling tiling(reduction, kernels.lanes);
+      if (tiling.shape().max_layers > 1) kinds.insert(tiling.shape().kind);
+    }
   }
   EXPECT_EQ(kinds.size(), 3);
 }
@@ -335,52 +376,101 @@ TEST(HostExact, IgnoresAndKeepsTheCallersFloatingPointMode) {
   }
 }
 
-/// Sums of overlapping windows on values that repeat, so that the results repeat too.
+constexpr std::int64_t period = 211;
+
+std::vector<float> repeating_values(std::int64_t count) {
+  const Terms cycle = Matrices{all_in(float32, false), 1, period}.draw(3, Data::positive);
+  std::vector<float> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(cycle.x[i % period]);
+  return values;
+}
+
+/// How many indices of an axis equal this one, modulo the period.
+std::int64_t count_repeats(std::int64_t size, std::int64_t index) {
+  return (size + period - 1 - index) / period;
+}
+
+/// Sums of overlapping windows on values that repeat, so that a count of each value gives a sum.
 struct Windows {
   const char* name;
-  std::int64_t outputs;
-  std::int64_t output_stride;
-  std::int64_t terms;
-  std::int64_t term_stride;
+  Dims shape;  ///< The first two axes are those of the outputs, and the last two are reduced.
+  Dims strides;
   BlockKind kind;
 };
+
+/// How many terms of an output lie at each distance from its first, modulo the period.
+std::vector<std::int64_t> count_distances(const Windows& windows) {
+  std::vector<std::int64_t> counts(period);
+  for (std::int64_t i = 0; i < period; ++i) {
+    for (std::int64_t j = 0; j < period; ++j) {
+      const std::int64_t distance = i * windows.strides[2] + j * windows.strides[3];
+      counts[distance % period] +=
+          count_repeats(windows.shape[2], i) * count_repeats(windows.shape[3], j);
+    }
+  }
+  return counts;
+}
 
 class HostExactPast31Bits : public ::testing::TestWithParam<Windows> {};
 
 TEST_P(HostExactPast31Bits, EqualsMpfr) {
-  constexpr std::int64_t period = 211;
-  const auto [name, outputs, output_stride, terms, term_stride, kind] = GetParam();
-  ASSERT_GT(outputs * terms, 1L << 31);
-  const Terms cycle = Matrices{all_in(float32, false), 1, period}.draw(3, Data::positive);
-  std::vector<float> x(outputs * output_stride + terms * term_stride);
-  for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(cycle.x[i % period]);
-  std::vector<float> values(outputs);
+  const auto& [name, shape, strides, kind] = GetParam();
+  const std::vector<float> storage =
+      repeating_values(std::inner_product(shape.begin(), shape.end(), strides.begin(), period));
+  const View x(storage.data(), Dtype::float32, shape, strides, Device::host());
+  ASSERT_GT(x.count(), 1L << 31);
+  std::vector<float> values(shape[0] * shape[1]);
   const detail::Reduction reduction =
-      reduction_of(View(x.data(), Dtype::float32, {outputs, terms}, {output_stride, term_stride},
-                        Device::host()),
-                   nullptr, View(values.data(), {outputs}, Device::host()), 1);
-  ASSERT_EQ(detail::Tiling(reduction, detail::tile_kernels()[0].lanes).shape().kind, kind);
+      reduction_of(x, nullptr, View(values.data(), {shape[0], shape[1]}, Device::host()), {2, 3});
+  const detail::Tiling tiling(reduction, detail::tile_kernels()[0].lanes);
+  ASSERT_EQ(tiling.shape().kind, kind);
+  ASSERT_TRUE(shape[0] == 1 || tiling.shape().max_layers > 1);
   detail::exact_on_host(reduction, {});
 
-  for (std::int64_t output = 0; output < period; ++output) {
+  const std::vector<std::int64_t> counts = count_distances(GetParam());
+  std::vector<double> expected;
+  for (std::int64_t start = 0; start < period; ++start) {
     Exact exact;
-    for (std::int64_t term = 0; term < period; ++term) {
-      const std::int64_t repeats = (terms + period - 1 - term) / period;
-      exact.add_product(cycle.x[(output * output_stride + term * term_stride) % period],
-                        static_cast<double>(repeats));
+    for (std::int64_t i = 0; i < period; ++i) {
+      exact.add_product(storage[(start + i) % period], static_cast<double>(counts[i]));
     }
-    ASSERT_EQ(values[output], exact.rounded(float32)) << "output " << output;
+    expected.push_back(exact.rounded(float32));
   }
-  EXPECT_TRUE(std::equal(values.begin() + period, values.end(), values.begin()));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    const std::int64_t start = i / shape[1] * strides[0] + i % shape[1] * strides[1];
+    ASSERT_EQ(values[i], expected[start % period]) << "output " << i;
+  }
 }
 
+// The long rows and the wide columns are cut into pieces, of which the last has one element.
 INSTANTIATE_TEST_SUITE_P(
     , HostExactPast31Bits,
-    ::testing::Values(Windows{"ShortRows", 10'800'001, 2, 199, 1, BlockKind::rows},
-                      Windows{"LongRows", 1001, 3, 2'150'001, 1, BlockKind::rows},
-                      Windows{"Columns", 5003, 1, 430'001, 3, BlockKind::columns},
-                      Windows{"PackedColumns", 5003, 2, 430'001, 3, BlockKind::columns}),
+    ::testing::Values(
+        Windows{"ShortRows", {1, 10'800'001, 1, 199}, {0, 2, 0, 1}, BlockKind::rows},
+        Windows{"LongRows", {1, 257, 1, 8192 * 1024 + 1}, {0, 3, 0, 1}, BlockKind::rows},
+        Windows{"WideColumns", {1, 4096 * 512 + 1, 1, 1025}, {0, 1, 0, 3}, BlockKind::columns},
+        Windows{"PackedColumns", {1, 5003, 1, 430'001}, {0, 2, 0, 3}, BlockKind::columns},
+        Windows{"BroadcastColumns", {1, 5003, 1, 430'001}, {0, 0, 0, 3}, BlockKind::columns},
+        Windows{"LayersOfColumns", {37, 101, 1, 575'001}, {2, 1, 0, 5}, BlockKind::columns},
+        Windows{"LayersOfWholeBlocks", {3, 70'001, 53, 199}, {7, 5, 2, 1}, BlockKind::whole}),
     [](const auto& test) { return test.param.name; });
+
+TEST(HostExact, ReadsATransposedInputPast31Bits) {
+  constexpr std::int64_t side = 46'349;
+  constexpr std::int64_t pitch = 37;
+  const std::vector<float> storage = repeating_values(side * (pitch + 1));
+  const View x(storage.data(), Dtype::float32, {side, side}, {pitch, 1}, Device::host());
+  const View y(storage.data(), Dtype::float32, {side, side}, {1, pitch}, Device::host());
+  ASSERT_GT(x.count(), 1L << 31);
+  Exact exact;
+  for (std::int64_t i = 0; i < period; ++i) {
+    for (std::int64_t j = 0; j < period; ++j) {
+      const auto repeats = static_cast<double>(count_repeats(side, i) * count_repeats(side, j));
+      exact.add_product(storage[i * pitch + j] * repeats, storage[i + j * pitch]);
+    }
+  }
+  EXPECT_EQ(dot(x, y, {.dtype = Dtype::float64}).value, exact.rounded(float64));
+}
 
 // Only the pages that hold elements are ever touched.
 TEST(HostExact, ReadsLinesThatLiePast32Bits) {

@@ -20,7 +20,10 @@ inline constexpr int host_packed_block = 1 << 14;
 /// the most in a block that is transposed, where each term may take a cache line,
 inline constexpr int host_transposed_block = 1 << 11;
 /// the fewest that are worth a call of a kernel,
-inline constexpr int host_min_block = 128;
+inline constexpr int host_min_block = 48;
+/// the fewest terms and lines that a block keeps when other blocks lie between its lines,
+inline constexpr int host_interleaved_block = 256;
+inline constexpr int host_interleaved_lines = 8;
 /// the longest run of terms that is added into one vector,
 inline constexpr int host_max_run = 8192;
 /// the shortest run that is worth a loop of the second pass,

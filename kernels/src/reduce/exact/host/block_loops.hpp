@@ -51,24 +51,24 @@ HWY_INLINE void store_sum(const Sum& sum, TileSums& sums, int output) {
   }
 }
 
-/// Adds to the sums of a vector of outputs, or sets them if `is_first`.
+/// Adds to the sums of a vector of outputs, which starts at this output of the target.
 template <class Sum>
-HWY_INLINE void accumulate(Sum sum, bool is_first, TileSums& sums, int output) {
-  if (!is_first) sum.merge(load_sum<Sum>(sums, output));
-  store_sum(sum, sums, output);
+HWY_INLINE void accumulate(Sum sum, SumsTarget target, int output) {
+  if (!target.is_first) sum.merge(load_sum<Sum>(target.sums, target.start + output));
+  store_sum(sum, target.sums, target.start + output);
 }
 
 template <class Sum, Dtype Type, bool IsDot>
 class BlockLoops {
  public:
-  static void add(const TermBlock& block, bool is_first, TileSums& sums) {
+  static void add(const TermBlock& block, SumsTarget target) {
     switch (block.kind) {
       case BlockKind::rows:
-        return add_rows(block, is_first, sums);
+        return add_rows(block, target);
       case BlockKind::columns:
-        return add_columns(block, is_first, sums);
+        return add_columns(block, target);
       case BlockKind::whole:
-        return add_whole(block, is_first, sums);
+        return add_whole(block, target);
     }
   }
 
@@ -188,7 +188,7 @@ class BlockLoops {
     }
   }
 
-  static HWY_NOINLINE void add_rows(const TermBlock& block, bool is_first, TileSums& sums) {
+  static HWY_NOINLINE void add_rows(const TermBlock& block, SumsTarget target) {
     const Layout layout = layout_of(block);
     Cursor at = layout.first;
     for (int line = 0; line < layout.lines; line += lanes) {
@@ -198,24 +198,24 @@ class BlockLoops {
         rows[i] = sum_of_line(at, layout);
       }
       for (int i = count; i < lanes; ++i) rows[i] = empty_sum<Sum>();
-      accumulate(totals_of(rows.data()), is_first, sums, line);
+      accumulate(totals_of(rows.data()), target, line);
     }
   }
 
-  static HWY_NOINLINE void add_whole(const TermBlock& block, bool is_first, TileSums& sums) {
+  static HWY_NOINLINE void add_whole(const TermBlock& block, SumsTarget target) {
     const Layout layout = layout_of(block);
     std::array<Sum, lanes> rows;
     for (Sum& row : rows) row = empty_sum<Sum>();
     for (int line = 0; line < layout.lines; ++line) {
       rows[0].merge(sum_of_line(layout.first.moved(layout.next_line, line), layout));
     }
-    accumulate(totals_of(rows.data()), is_first, sums, 0);
+    accumulate(totals_of(rows.data()), target, 0);
   }
 
   /// Adds a band of lines, which are `step` apart, to the sums of every column. Those of the last
   /// vector are in `last`.
   static HWY_INLINE void add_band_of_lines(Cursor at, Step step, int lines, const Layout& layout,
-                                           bool is_first, TileSums& sums, Sum& last) {
+                                           SumsTarget target, Sum& last) {
     const int last_column = layout.run - lanes;
     for (int column = 0; column < last_column; column += lanes) {
       const Cursor top = at.moved(next_element, column);
@@ -223,7 +223,7 @@ class BlockLoops {
         const Cursor later = top.moved(column < layout.wrap ? layout.ahead : layout.wrapped_ahead);
         for (int i = 0; i < lines; ++i) prefetch(later.moved(step, i));
       }
-      accumulate(sum_of_band(top, step, lines), is_first, sums, column);
+      accumulate(sum_of_band(top, step, lines), target, column);
     }
     last.merge(sum_of_band(at.moved(next_element, last_column), step, lines));
   }
@@ -231,31 +231,32 @@ class BlockLoops {
   /// A band takes one line from each part of the block. Where lines follow each other in memory,
   /// each part is then read as one long stream, which is what memory serves fastest. A column that
   /// two vectors cover is summed by both, and the last vector's sum is kept.
-  static HWY_NOINLINE void add_columns(const TermBlock& block, bool is_first, TileSums& sums) {
+  static HWY_NOINLINE void add_columns(const TermBlock& block, SumsTarget target) {
     const Layout layout = layout_of(block);
     const int bands = layout.lines / band;
     const Step next_part{bands * layout.next_line.x, bands * layout.next_line.y};
-    Sum last = is_first ? empty_sum<Sum>() : load_sum<Sum>(sums, layout.run - lanes);
-    for (int line = 0; line < bands; ++line, is_first = false) {
-      add_band_of_lines(layout.first.moved(layout.next_line, line), next_part, band, layout,
-                        is_first, sums, last);
+    const int end = target.start + layout.run;
+    // The other kernels read the sums in whole vectors.
+    if (target.is_first) store_sum(empty_sum<Sum>(), target.sums, end);
+    Sum last = target.is_first ? empty_sum<Sum>() : load_sum<Sum>(target.sums, end - lanes);
+    for (int line = 0; line < bands; ++line, target.is_first = false) {
+      add_band_of_lines(layout.first.moved(layout.next_line, line), next_part, band, layout, target,
+                        last);
     }
     if (const int rest = layout.lines % band; rest > 0) {
-      add_band_of_lines(layout.first.moved(next_part, band), layout.next_line, rest, layout,
-                        is_first, sums, last);
+      add_band_of_lines(layout.first.moved(next_part, band), layout.next_line, rest, layout, target,
+                        last);
     }
-    store_sum(last, sums, layout.run - lanes);
-    // The other kernels read the sums in whole vectors.
-    store_sum(empty_sum<Sum>(), sums, layout.run);
+    store_sum(last, target.sums, end - lanes);
   }
 };
 
 /// Adds a block with the summation `SumFor<dtype>`.
 template <template <Dtype> class SumFor>
-void add_block(const TermBlock& block, bool is_first, TileSums& sums) {
+void add_block(const TermBlock& block, SumsTarget target) {
   with_float_dtype(block.dtype, [&]<Dtype Type>() HWY_ATTR {
-    block.y.first != nullptr ? BlockLoops<SumFor<Type>, Type, true>::add(block, is_first, sums)
-                             : BlockLoops<SumFor<Type>, Type, false>::add(block, is_first, sums);
+    block.y.first != nullptr ? BlockLoops<SumFor<Type>, Type, true>::add(block, target)
+                             : BlockLoops<SumFor<Type>, Type, false>::add(block, target);
   });
 }
 

@@ -30,7 +30,7 @@ bool can_round_upwards() {
     const TermBlock::Input x{reinterpret_cast<const std::byte*>(terms.data())};
     const TermBlock block{BlockKind::whole, Dtype::float32, tuning::host_max_lanes, 1, x, {}};
     const auto sums = std::make_unique_for_overwrite<TileSums>();
-    while_rounding_upwards([&] { tile_kernels().front().add_plain(block, true, *sums); });
+    while_rounding_upwards([&] { tile_kernels().front().add_plain(block, {*sums, 0, true}); });
     return sums->words[0][0] > 1;
   }();
   return can;
@@ -52,15 +52,15 @@ BlockPass::BlockPass(const Reduction& reduction, const Tiling& tiling, const Til
 bool BlockPass::settle(const Tiling::Place& place, HostSummation summation) {
   const std::int64_t steps = tiling_.steps();
   if (steps == 0) {
-    std::fill_n(codes_.begin(), place.outputs, 0);
+    std::fill_n(codes_.begin(), place.sums(), 0);
     return true;
   }
   if (steps > steps_per_fold_) {
     return kernels_.settle(totals(place, 0, steps, summation), HostSummation::compensated,
-                           place.outputs, format_, codes_);
+                           place.sums(), format_, codes_);
   }
   while_rounding_upwards([&] { sum_steps(place, 0, steps, summation); });
-  return kernels_.settle(sums_, summation, place.outputs, format_, codes_);
+  return kernels_.settle(sums_, summation, place.sums(), format_, codes_);
 }
 
 const TileSums& BlockPass::totals(const Tiling::Place& place, std::int64_t begin, std::int64_t end,
@@ -68,7 +68,7 @@ const TileSums& BlockPass::totals(const Tiling::Place& place, std::int64_t begin
   while_rounding_upwards([&] {
     for (std::int64_t step = begin; step < end; step += steps_per_fold_) {
       sum_steps(place, step, lesser(step + steps_per_fold_, end), summation);
-      kernels_.fold(sums_, summation, place.outputs, step == begin, totals_);
+      kernels_.fold(sums_, summation, place.sums(), step == begin, totals_);
     }
   });
   return totals_;
@@ -84,7 +84,11 @@ void BlockPass::sum_steps(const Tiling::Place& place, std::int64_t begin, std::i
   auto* const add =
       summation == HostSummation::plain ? kernels_.add_plain : kernels_.add_compensated;
   for (std::int64_t step = begin; step < end; ++step) {
-    add(reader_.read(tiling_.step(place, step)), step == begin, sums_);
+    Tiling::Step elements = tiling_.step(place, step);
+    for (int layer = 0; layer < place.layers; ++layer) {
+      if (layer > 0) tiling_.next_layer(elements);
+      add(reader_.read(elements), {sums_, layer * place.pitch, step == begin});
+    }
   }
 }
 

@@ -17,6 +17,8 @@ class BlockReader {
   TermBlock read(const Tiling::Step& step);
 
  private:
+  /// Room for a packed block, and for one more vector. A dense run that is cut into pieces may end
+  /// in one that is shorter than a vector, which is packed too. Blocks of such runs have few lines.
   struct alignas(tuning::cache_line_bytes) Buffer {
     std::array<double, tuning::host_packed_block + tuning::host_max_lanes> elements;
   };

@@ -94,12 +94,12 @@ void fold(const TileSums& part, HostSummation summation, int count, bool is_firs
   for (int output = 0; output < count; output += lanes) {
     accumulate(summation == HostSummation::plain ? load_plain(part, output)
                                                  : load_sum<Total>(part, output),
-               is_first, totals, output);
+               {totals, 0, is_first}, output);
   }
 }
 
-void add_compensated(const TermBlock& block, bool is_first, TileSums& sums) {
-  add_block<SumFor>(block, is_first, sums);
+void add_compensated(const TermBlock& block, SumsTarget target) {
+  add_block<SumFor>(block, target);
 }
 
 }  // namespace strideguard::detail::HWY_NAMESPACE

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <numeric>
 #include <vector>
 
 #include "common/default_float_mode.hpp"
@@ -45,7 +44,7 @@ class HostExact {
   }
 
  private:
-  /// A place, and the indices of its outputs that have no result yet.
+  /// A place, and its outputs that have no result yet, by the indices of their running sums.
   struct Unsettled {
     Place place;
     std::vector<int> outputs;
@@ -64,7 +63,7 @@ class HostExact {
         terms * tuning::host_second_pass_term_cost + tuning::host_second_pass_output_cost;
     return summation_ == HostSummation::plain &&
            static_cast<double>(unsettled.outputs.size()) * second_pass >=
-               unsettled.place.outputs * terms;
+               unsettled.place.outputs() * terms;
   }
 
   /// Each thread finishes whole places, so a later stage finds short rows still in its cache.
@@ -127,12 +126,12 @@ class HostExact {
         const std::scoped_lock lock(mutex);
         const bool is_first = sums == nullptr;
         if (is_first) sums = std::make_unique_for_overwrite<TileSums>();
-        pass->merge(part, place.outputs, is_first, *sums);
+        pass->merge(part, place.sums(), is_first, *sums);
       }
     });
     const auto codes = std::make_unique_for_overwrite<TileCodes>();
     for (std::size_t index = 0; index < places.size(); ++index) {
-      kernels_.settle(*totals[index].sums, HostSummation::compensated, places[index].place.outputs,
+      kernels_.settle(*totals[index].sums, HostSummation::compensated, places[index].place.sums(),
                       destination_.format, *codes);
       put_settled(places[index], *codes);
     }
@@ -140,19 +139,24 @@ class HostExact {
 
   static void start(Unsettled& unsettled, const Place& place) {
     unsettled.place = place;
-    unsettled.outputs.resize(place.outputs);
-    std::iota(unsettled.outputs.begin(), unsettled.outputs.end(), 0);
+    unsettled.outputs.clear();
+    for (int layer = 0; layer < place.layers; ++layer) {
+      for (int i = 0; i < place.width; ++i) unsettled.outputs.push_back(layer * place.pitch + i);
+    }
   }
 
   void put_all(const Place& place, const TileCodes& codes) const {
     // These are copies, which the compiler need not read again after each store.
     const Destination destination = destination_;
-    const auto strides = tiling_.output_strides();
-    auto offsets = place.offsets;
-    for (const std::uint64_t code : std::span(codes).first(place.outputs)) {
-      destination.put(offsets, code);
-      offsets[Reduction::value] += strides[Reduction::value];
-      offsets[Reduction::bound] += strides[Reduction::bound];
+    const Tiling::Offsets strides = tiling_.output_strides();
+    for (int layer = 0; layer < place.layers; ++layer) {
+      const int first = layer * place.pitch;
+      Tiling::Offsets offsets = tiling_.output(place, first).offsets;
+      for (const std::uint64_t code : std::span(codes).subspan(first, place.width)) {
+        destination.put(offsets, code);
+        offsets[Reduction::value] += strides[Reduction::value];
+        offsets[Reduction::bound] += strides[Reduction::bound];
+      }
     }
   }
 
@@ -167,9 +171,10 @@ class HostExact {
 
   void redo_all() {
     in_parallel(threads_, tiling_.places(), [&](std::int64_t begin, std::int64_t end) {
+      Unsettled all;
       for (std::int64_t index = begin; index < end; ++index) {
-        const Place place = tiling_.place(index);
-        for (int i = 0; i < place.outputs; ++i) redo(tiling_.output(place, i), 1);
+        start(all, tiling_.place(index));
+        for (const int i : all.outputs) redo(tiling_.output(all.place, i), 1);
       }
     });
   }
@@ -201,8 +206,7 @@ void accumulate_on_host(const Reduction& reduction, std::int64_t* state,
                         const HostOptions& options) {
   const DefaultFloatMode mode;
   const int threads = count_threads(options.threads, reduction.terms());
-  fixed_point::merge(state,
-                     FixedPointPass(reduction, *options.kernels).sum({{}, 1}, threads).data());
+  fixed_point::merge(state, FixedPointPass(reduction, *options.kernels).sum({}, threads).data());
 }
 
 }  // namespace strideguard::detail

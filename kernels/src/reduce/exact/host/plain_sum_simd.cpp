@@ -46,9 +46,7 @@ using SumFor = PlainSum;
 
 }  // namespace
 
-void add_plain(const TermBlock& block, bool is_first, TileSums& sums) {
-  add_block<SumFor>(block, is_first, sums);
-}
+void add_plain(const TermBlock& block, SumsTarget target) { add_block<SumFor>(block, target); }
 
 }  // namespace strideguard::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

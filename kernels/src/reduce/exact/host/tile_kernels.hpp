@@ -55,6 +55,14 @@ struct alignas(tuning::cache_line_bytes) TileSums {
   std::array<std::array<double, tuning::host_tile_outputs + padding>, 3> words;
 };
 
+/// The running sums that a block is added to.
+struct SumsTarget {
+  TileSums& sums;
+  int start;  ///< The index of the first of them.
+  /// Whether they are to be set instead. Up to a vector of the sums after them is then set to zero.
+  bool is_first;
+};
+
 /// The results of a tile, as codes of their format.
 using TileCodes = std::array<std::uint64_t, tuning::host_tile_outputs>;
 /// Stands for a result whose ends round to different codes. No result has this code.
@@ -65,9 +73,8 @@ using Tile = std::array<double, tuning::host_tile>;
 
 /// The kernels for one instruction set.
 struct TileKernels {
-  /// Adds a block's terms to the sums of its outputs, or sets those sums if `is_first`. The
-  /// thread must round upwards.
-  using Add = void(const TermBlock& block, bool is_first, TileSums& sums);
+  /// Adds a block's terms to the sums of its outputs. The thread must round upwards.
+  using Add = void(const TermBlock& block, SumsTarget target);
   /// Adds the first `count` sums of a part to compensated totals, or sets those if `is_first`. The
   /// thread must round upwards.
   using Fold = void(const TileSums& part, HostSummation summation, int count, bool is_first,

@@ -29,31 +29,47 @@ const Axis<Operands>* best_axis(const Axes<Operands>& axes, int long_enough,
   return best;
 }
 
-/// The two axes of a block. One is reduced. The other is among the outputs, unless there is only
-/// one output.
+template <std::size_t Operands>
+std::int64_t capped_size(const Axis<Operands>* axis) {
+  return axis != nullptr ? lesser(axis->size, tuning::host_block) : 1;
+}
+
+/// The two axes of a block. One is reduced. The other is among the outputs, unless the block is
+/// summed whole.
 struct BlockAxes {
+  std::int64_t size() const {
+    return capped_size(terms) * capped_size(outputs) * capped_size(more_terms);
+  }
+
   BlockKind kind;
   const Axis<2>* terms;
   const Axis<4>* outputs = nullptr;
   const Axis<2>* more_terms = nullptr;
-
-  std::int64_t size() const {
-    return lesser(terms->size, tuning::host_block) * lesser(outputs != nullptr ? outputs->size
-                                                            : more_terms != nullptr
-                                                                ? more_terms->size
-                                                                : 1,
-                                                            tuning::host_block);
-  }
 };
 
+/// The run is the best axis of all. If it is reduced, the lines are the denser of the best output
+/// axis and the next reduced axis, among those that make a block that is worth a call.
 BlockAxes choose_axes(const Axes<2>& reduced, const Axes<4>& outputs, int long_enough) {
   const Axis<2>* const terms = best_axis(reduced, long_enough);
   const Axis<4>* const across = best_axis(outputs, long_enough);
-  if (across->size <= 1) {
-    return {BlockKind::whole, terms, nullptr, best_axis(reduced, long_enough, terms)};
+  const BlockAxes whole{BlockKind::whole, terms, nullptr, best_axis(reduced, long_enough, terms)};
+  if (across->size <= 1) return whole;
+  if (cost_of(*across, long_enough) < cost_of(*terms, long_enough)) {
+    return {BlockKind::columns, terms, across};
   }
-  const bool runs_across = cost_of(*across, long_enough) < cost_of(*terms, long_enough);
-  return {runs_across ? BlockKind::columns : BlockKind::rows, terms, across};
+  const BlockAxes rows{BlockKind::rows, terms, across};
+  if (whole.more_terms == nullptr || whole.size() < tuning::host_min_block) return rows;
+  const bool is_denser = max_input_stride(*whole.more_terms) < max_input_stride(*across);
+  return is_denser || rows.size() < tuning::host_min_block ? whole : rows;
+}
+
+/// The axes with two more operands, and with up to two of them cut into tiles.
+template <std::size_t Operands>
+Axes<Operands + 2> cut_twice(const Axes<Operands>& axes, const Axis<Operands>* first,
+                             int first_width, const Axis<Operands>* second, int second_width) {
+  const Axes<Operands + 1> cut = cut_into_tiles(axes, first, first_width);
+  return cut_into_tiles(cut, second != nullptr ? &cut[second - axes.data()] : nullptr,
+                        second_width);
 }
 
 Axis<4> with_results(const Axis<2>* axis) {
@@ -69,7 +85,7 @@ int piece_size(std::int64_t size, std::int64_t limit) {
 }
 
 /// Sets the size of a block. Its runs are as long as they can be, and its lines fill it up.
-void choose_size(Tiling::Shape& shape, const Reduction& reduction, int lanes) {
+void choose_block_size(Tiling::Shape& shape, const Reduction& reduction, int lanes) {
   bool is_packed = false;
   bool is_transposed = false;
   for (std::size_t input = 0; input < (reduction.is_dot ? 2U : 1U); ++input) {
@@ -93,6 +109,32 @@ void choose_size(Tiling::Shape& shape, const Reduction& reduction, int lanes) {
       shape.lines.size, lesser(terms / std::max(shape.max_run, lanes), tuning::host_tile_outputs));
 }
 
+/// The outputs in a whole layer.
+int max_width(const Tiling::Shape& shape) {
+  if (shape.kind == BlockKind::whole) return 1;
+  return shape.kind == BlockKind::rows ? shape.max_lines : shape.max_run;
+}
+
+/// Sets the layers of a place, which fill up a step. If layers lie between the lines of a block,
+/// the block gives up lines for them, so that a step reads one piece of memory.
+void choose_layers(Tiling::Shape& shape, int lanes) {
+  const auto count_layers = [&](int lines) {
+    const std::int64_t in_step = tuning::host_block / (std::int64_t{shape.max_run} * lines);
+    const std::int64_t in_tile = tuning::host_tile_outputs / round_up(max_width(shape), lanes);
+    return piece_size(shape.layers.size, std::max<std::int64_t>(lesser(in_step, in_tile), 1));
+  };
+  const bool are_between_lines =
+      shape.layers.size > 1 && max_input_stride(shape.layers) < max_input_stride(shape.lines);
+  if (are_between_lines && shape.kind != BlockKind::rows) {
+    const int min_lines =
+        std::max(tuning::host_interleaved_block / shape.max_run, tuning::host_interleaved_lines);
+    const int lines = tuning::host_block / (shape.max_run * count_layers(min_lines));
+    shape.max_lines =
+        piece_size(shape.lines.size, std::min(std::max(lines, min_lines), shape.max_lines));
+  }
+  shape.max_layers = count_layers(shape.max_lines);
+}
+
 }  // namespace
 
 Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Axes<4>& outputs, int lanes) {
@@ -110,35 +152,50 @@ Tiling::Walk Tiling::choose_walk(const Reduction& reduction, const Axes<4>& outp
   shape.run = with_results(axes.terms);
   shape.lines = axes.outputs != nullptr ? *axes.outputs : with_results(axes.more_terms);
   if (is_columns) std::swap(shape.run, shape.lines);
-  choose_size(shape, reduction, lanes);
+  const Axis<4>* const layers = best_axis(outputs, 1, axes.outputs);
+  if (layers != nullptr) shape.layers = *layers;
+  choose_block_size(shape, reduction, lanes);
+  choose_layers(shape, lanes);
 
-  walk.places = cut_into_tiles(outputs, axes.outputs, is_columns ? shape.max_run : shape.max_lines);
-  const Axis<2>* const run = is_columns ? nullptr : axes.terms;
-  const Axis<2>* const lines = is_columns ? axes.terms : axes.more_terms;
-  const Axes<3> cut = cut_into_tiles(reduction.reduced, run, shape.max_run);
-  walk.steps = cut_into_tiles(
-      cut, lines != nullptr ? &cut[lines - reduction.reduced.data()] : nullptr, shape.max_lines);
+  walk.places = cut_twice(outputs, axes.outputs, max_width(shape), layers, shape.max_layers);
+  walk.steps = cut_twice(reduction.reduced, is_columns ? nullptr : axes.terms, shape.max_run,
+                         is_columns ? axes.terms : axes.more_terms, shape.max_lines);
   return walk;
 }
 
-Tiling::Tiling(const Reduction& reduction, Walk walk)
-    : reduction_(reduction), walk_(std::move(walk)), places_(walk_.places), steps_(walk_.steps) {}
+Tiling::Tiling(const Reduction& reduction, Walk walk, int lanes)
+    : reduction_(reduction),
+      lanes_(lanes),
+      walk_(std::move(walk)),
+      places_(walk_.places),
+      steps_(walk_.steps) {}
 
 Tiling::Tiling(const Reduction& reduction, int lanes)
-    : Tiling(reduction, choose_walk(reduction, reduction.outputs, lanes)) {}
+    : Tiling(reduction, choose_walk(reduction, reduction.outputs, lanes), lanes) {}
 
 Tiling Tiling::of_one_output(const Reduction& reduction, int lanes) {
-  return {reduction, choose_walk(reduction, Axes<4>(1), lanes)};
+  return {reduction, choose_walk(reduction, Axes<4>(1), lanes), lanes};
 }
 
 Tiling::Place Tiling::place(std::int64_t index) const {
-  const auto [x, y, value, bound, first] = places_(index);
-  std::int64_t outputs = 1;
-  if (shape().kind == BlockKind::rows)
-    outputs = lesser(shape().lines.size - first, shape().max_lines);
-  if (shape().kind == BlockKind::columns)
-    outputs = lesser(shape().run.size - first, shape().max_run);
-  return {{x, y, value, bound}, static_cast<int>(outputs)};
+  const auto [x, y, value, bound, first_output, first_layer] = places_(index);
+  const Axis<4>& across = shape().kind == BlockKind::columns ? shape().run : shape().lines;
+  const std::int64_t width =
+      shape().kind == BlockKind::whole ? 1 : lesser(across.size - first_output, max_width(shape()));
+  return {{x, y, value, bound},
+          static_cast<int>(width),
+          static_cast<int>(lesser(shape().layers.size - first_layer, shape().max_layers)),
+          static_cast<int>(round_up(width, lanes_))};
+}
+
+Tiling::Place Tiling::output(const Place& place, int sum) const {
+  const int layer = sum / place.pitch;
+  const int index = sum % place.pitch;
+  Place one{place.offsets};
+  for (std::size_t i = 0; i < one.offsets.size(); ++i) {
+    one.offsets[i] += layer * shape().layers.strides[i] + index * output_strides()[i];
+  }
+  return one;
 }
 
 Tiling::Step Tiling::step(const Place& place, std::int64_t index) const {
@@ -148,8 +205,8 @@ Tiling::Step Tiling::step(const Place& place, std::int64_t index) const {
   const auto& inputs = reduction_.inputs;
   return {{inputs[Reduction::x] + place.offsets[Reduction::x] + x,
            reduction_.is_dot ? inputs[Reduction::y] + place.offsets[Reduction::y] + y : nullptr},
-          shape().kind == BlockKind::columns ? place.outputs : run,
-          shape().kind == BlockKind::rows ? place.outputs : lines};
+          shape().kind == BlockKind::columns ? place.width : run,
+          shape().kind == BlockKind::rows ? place.width : lines};
 }
 
 }  // namespace strideguard::detail

@@ -8,32 +8,44 @@
 #include "reduce/problem.hpp"
 
 // How the host cuts a reduction into blocks. A block spans two axes: the run, along which vectors
-// are loaded, and the axis of its lines.
-//   place   a tile of outputs, which lie along one of those two axes
-//   step    one block of terms for a place
+// are loaded, and the axis of its lines. One of the two may be an axis of outputs.
+//   layer   the outputs of one block
+//   place   a tile of outputs, which is one layer or several along another axis of outputs
+//   step    one block of terms for each layer of a place
 
 namespace strideguard::detail {
 
 class Tiling {
  public:
-  /// Each operand's byte offset, and how many outputs lie from there.
+  /// Each operand's byte offset, in the order of Reduction::Operand.
+  using Offsets = std::array<std::int64_t, 4>;
+
+  /// Output i of a layer has its running sum at `layer * pitch + i`. The sums between two layers
+  /// are zero.
   struct Place {
-    std::array<std::int64_t, 4> offsets;
-    int outputs;
+    int outputs() const { return layers * width; }
+    int sums() const { return (layers - 1) * pitch + width; }
+
+    Offsets offsets{};
+    int width = 1;  ///< The outputs in a layer.
+    int layers = 1;
+    int pitch = 1;  ///< The width, rounded up to whole vectors.
   };
-  /// One step's elements, where they lie in the inputs.
+  /// One block's elements, where they lie in the inputs.
   struct Step {
     std::array<const std::byte*, 2> first;  ///< The second is null for a sum.
     int run;
     int lines;
   };
-  /// The axes of a block. Their sizes are those of the whole reduction.
+  /// The axes of a step. Their sizes are those of the whole reduction.
   struct Shape {
     BlockKind kind = BlockKind::whole;
     Axis<4> run;
     Axis<4> lines;
+    Axis<4> layers;
     int max_run = 1;
     int max_lines = 1;
+    int max_layers = 1;
   };
 
   /// For vectors of `lanes` doubles.
@@ -42,38 +54,39 @@ class Tiling {
   static Tiling of_one_output(const Reduction& reduction, int lanes);
 
   Place place(std::int64_t index) const;
-  /// One of a place's outputs, as a place of its own.
-  Place output(const Place& place, int index) const {
-    Place one{place.offsets, 1};
-    for (std::size_t i = 0; i < one.offsets.size(); ++i) {
-      one.offsets[i] += index * output_strides()[i];
-    }
-    return one;
-  }
+  /// The output of a place that has the running sum at this index, as a place of its own.
+  Place output(const Place& place, int sum) const;
+  /// The block for a place's first layer.
   Step step(const Place& place, std::int64_t index) const;
+  /// Moves a block on to the next layer.
+  void next_layer(Step& step) const {
+    step.first[Reduction::x] += shape().layers.strides[Reduction::x];
+    if (reduction_.is_dot) step.first[Reduction::y] += shape().layers.strides[Reduction::y];
+  }
 
   const Shape& shape() const { return walk_.shape; }
   std::int64_t places() const { return count_positions(walk_.places); }
   std::int64_t steps() const { return count_positions(walk_.steps); }
-  /// The bytes from each output of a place to the next, for each operand.
-  const std::array<std::int64_t, 4>& output_strides() const {
+  /// The bytes from each output of a layer to the next, for each operand.
+  const Offsets& output_strides() const {
     return (shape().kind == BlockKind::columns ? shape().run : shape().lines).strides;
   }
 
  private:
-  /// The last operand of `places` is the index of the first output along its axis. The last two of
-  /// `steps` are the indices of the first term along the run and along the lines.
+  /// The last two operands of `places` are the indices of the first output and of the first layer.
+  /// Those of `steps` are the indices of the first term along the run and along the lines.
   struct Walk {
     Shape shape;
-    Axes<5> places;
+    Axes<6> places;
     Axes<4> steps;
   };
   static Walk choose_walk(const Reduction& reduction, const Axes<4>& outputs, int lanes);
-  Tiling(const Reduction& reduction, Walk walk);
+  Tiling(const Reduction& reduction, Walk walk, int lanes);
 
   const Reduction& reduction_;
+  int lanes_;
   Walk walk_;
-  Indexer<5, WideIndex> places_;
+  Indexer<6, WideIndex> places_;
   Indexer<4, WideIndex> steps_;
 };
 
