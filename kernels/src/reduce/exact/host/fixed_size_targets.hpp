@@ -9,3 +9,10 @@
 #endif
 
 #include "common/instruction_sets.hpp"
+
+// For its own dispatch, Highway gives NEON code a target attribute. The constructor of a struct of
+// vectors lacks that attribute, and GCC then refuses to compile it.
+#ifdef __aarch64__
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
+#endif
