@@ -172,7 +172,7 @@ class BlockLoops {
     if constexpr (Count == 1) {
       // GCC copies a whole struct in 16-byte pieces, which stalls the loads that follow.
       Sum copy;
-      for (int i = 0; i < word_count; ++i) copy.words[i] = Vector{sums->words[i].raw};
+      for (int i = 0; i < word_count; ++i) copy.words[i] = hn::BitCast(Doubles(), sums->words[i]);
       return copy;
     } else {
       const Sum first = totals_of<Count / 2>(sums);
