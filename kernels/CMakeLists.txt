@@ -6,6 +6,8 @@ strideguard_add_library(kernels
   src/convert/convert.cpp
   src/convert/host.cpp
   src/copy/copy.cpp
+  src/copy/gpu/box_plan.cpp
+  src/copy/gpu/box_staging.cpp
   src/copy/gpu/matrices_plan.cpp
   src/copy/gpu/strategy.cpp
   src/copy/gpu/tile_plan.cpp

@@ -5,10 +5,12 @@
 
 #include "common/executors.hpp"
 #include "common/walk.hpp"
+#include "copy/gpu/boxes.hpp"
 #include "copy/gpu/gather.hpp"
 #include "copy/gpu/matrices.hpp"
 #include "copy/gpu/planes.hpp"
 #include "copy/gpu/tiles.hpp"
+#include "copy_boxes.hpp"
 #include "copy_cases.hpp"
 
 // The GPU's plans, under tunings so small that little inputs reach every path. On the host, loops
@@ -17,6 +19,7 @@
 namespace strideguard::testing {
 namespace {
 
+using detail::BoxPlan;
 using detail::concat;
 using detail::CopyPlan;
 using detail::GatherPlan;
@@ -29,7 +32,9 @@ using Tuning = detail::tuning::Copy;
 Tuning random_tuning(Random& random) {
   Tuning tuning;
   tuning.min_planned_bytes = 0;
+  tuning.prefers_boxes = random.one_in(2);
   if (random.one_in(3)) return tuning;
+  tuning.boxes = random_box_tuning(random);
   if (random.one_in(4)) tuning.max_words = random.between(500, 5000);
   tuning.min_gathered_bytes = random.pick({1, 64});
   tuning.min_shifted_bytes = random.pick({1, 64});
@@ -65,6 +70,7 @@ std::string kind_of(const PlanesPlan& plan) {
 std::string kind_of(const MatricesPlan& plan) {
   return concat("matrices of ", plan.word_bytes, " in cells of ", plan.cell_bytes);
 }
+std::string kind_of(const BoxPlan& plan) { return concat("boxes of ", plan.word_bytes); }
 std::string kind_of(const TilePlan& plan) {
   constexpr std::array kinds{"aligned", "skewed", "strided"};
   return concat(kinds.at(static_cast<std::size_t>(plan.kind)), " tiles of ", plan.word_bytes);
@@ -109,6 +115,10 @@ void run_on_host(const MatricesPlan& plan) {
   with_matrix_copy(plan, [&](const auto& copy) {
     stage_on_host(copy, count_positions(plan.stacks), plan.shared_bytes());
   });
+}
+
+void run_on_host(const BoxPlan& plan) {
+  with_box_copy(plan, [&](const auto& copy) { run_boxes_on_host(plan, copy); });
 }
 
 void run_on_host(const TilePlan& plan) {

@@ -28,7 +28,7 @@ void copy_changes_on_host(const ChangesPlan& plan);
 void copy_changes_on_gpu(const ChangesPlan& plan, Stream stream);
 
 void convert_on_host(const ConvertPlan& plan);
-void convert_on_gpu(const ConvertPlan& plan, Stream stream);
+void convert_on_gpu(const ConvertPlan& plan, Stream stream, const tuning::Copy& tuning = {});
 
 /// The lowest byte offset of a value that does not fit, or no_misfit. The GPU stores it as an
 /// int64.

@@ -9,6 +9,7 @@
 #include "common/operands.hpp"
 #include "common/tuning.hpp"
 #include "convert/plan.hpp"
+#include "copy/gpu/strategy.hpp"
 
 namespace strideguard::detail {
 namespace {
@@ -53,6 +54,34 @@ std::optional<Axes<2>> pack_axes(const ConvertPlan& plan) {
     if (common_alignment(starts[side], axes, side, pack) != pack) return std::nullopt;
   }
   return axes;
+}
+
+std::vector<BoxPlan> plan_conversion_boxes(const ConvertPlan& plan, const tuning::Copy& tuning) {
+  const Conversion& conversion = plan.conversion;
+  const ElementType& to = conversion.destination_type;
+  const ElementType& from = conversion.source_type;
+  // Boxes may overlap, and would then convert an element twice if it were its own source.
+  if (!to.aligned || !from.aligned || conversion.destination == conversion.source ||
+      count_positions(plan.axes) < tuning.min_boxed_conversions) {
+    return {};
+  }
+  CopyPlan copy{{conversion.destination, conversion.source, to.part_bytes}, plan.axes};
+  if (to.kind == DtypeKind::complex) {
+    copy.axes.push_back(
+        {2, {to.part_bytes, from.kind == DtypeKind::complex ? from.part_bytes : 0}});
+  }
+  walk_forwards(copy);
+  copy.axes = merge_axes(std::move(copy.axes));
+
+  std::vector<BoxPlan> launches;
+  bool are_planned = true;
+  for_each_part(copy, tuning, [&](const CopyPlan& part) {
+    std::optional<BoxPlan> boxes = plan_boxes(part, from.part_bytes, tuning.boxes);
+    are_planned &= boxes.has_value();
+    if (boxes) launches.push_back(std::move(*boxes));
+  });
+  if (!are_planned) launches.clear();
+  return launches;
 }
 
 void convert_on(Device device, const View& destination, const View& source, Stream stream) {

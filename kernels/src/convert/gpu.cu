@@ -1,8 +1,10 @@
 #include "common/executors.hpp"
 #include "common/indexer.hpp"
 #include "common/start.cuh"
+#include "convert/code_converter.hpp"
 #include "convert/packs.cuh"
 #include "convert/plan.hpp"
+#include "copy/gpu/boxes.cuh"
 
 namespace strideguard::detail {
 namespace {
@@ -40,13 +42,19 @@ void start_converting(const ConvertPlan& plan, long long* first_misfit, Stream s
 
 }  // namespace
 
-void convert_on_gpu(const ConvertPlan& plan, Stream stream) {
+void convert_on_gpu(const ConvertPlan& plan, Stream stream, const tuning::Copy& tuning) {
   const std::optional<Axes<2>> packs = pack_axes(plan);
   const bool started = packs && (convert_packs<float, __nv_bfloat16>(plan, *packs, stream) ||
                                  convert_packs<float, __half>(plan, *packs, stream) ||
                                  convert_packs<float, double>(plan, *packs, stream) ||
                                  convert_packs<std::int32_t, std::int64_t>(plan, *packs, stream));
-  if (!started) start_converting(plan, nullptr, stream);
+  if (started) return;
+  const std::vector<BoxPlan> launches = plan_conversion_boxes(plan, tuning);
+  if (launches.empty()) start_converting(plan, nullptr, stream);
+  for (const BoxPlan& boxes : launches) {
+    with_box_conversion(boxes, plan.conversion,
+                        [&](const auto& copy) { start_boxes(boxes, copy, stream); });
+  }
 }
 
 void find_misfit_on_gpu(const ConvertPlan& plan, void* first_misfit, Stream stream) {

@@ -6,6 +6,7 @@
 #include <strideguard/dtype_of.hpp>
 
 #include "common/arithmetic.hpp"
+#include "convert/floats.hpp"
 #include "convert/plan.hpp"
 #include "copy/gpu/copy_words.cuh"
 
@@ -18,15 +19,12 @@ struct alignas(sizeof(T) * tuning::convert_lanes) Pack {
   T lanes[tuning::convert_lanes];
 };
 
-// PTX where a parent project's --use_fast_math could otherwise flush a subnormal to zero.
 template <class To, class From>
 __device__ To convert_lane(From value) {
   if constexpr (std::is_same_v<To, double>) {
     return widen(value);
   } else if constexpr (std::is_same_v<From, double>) {
-    float narrow;
-    asm("cvt.rn.f32.f64 %0, %1;" : "=f"(narrow) : "d"(value));
-    return narrow;
+    return narrow(value);
   } else {
     return static_cast<To>(value);
   }

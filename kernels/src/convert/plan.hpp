@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "common/axes.hpp"
 #include "convert/element.hpp"
+#include "copy/gpu/box_plan.hpp"
 
 namespace strideguard::detail {
 
@@ -44,6 +46,10 @@ ConvertPlan plan_convert(const View& destination, const View& source);
 /// The same walk in packs of tuning::convert_lanes elements, if each is whole and aligned on both
 /// sides, and no sign changes.
 std::optional<Axes<2>> pack_axes(const ConvertPlan& plan);
+
+/// The launches that make a conversion in boxes, whose words are the parts of elements. There are
+/// none if a part is misaligned, if the conversion is in place or if it has too many axes.
+std::vector<BoxPlan> plan_conversion_boxes(const ConvertPlan& plan, const tuning::Copy& tuning);
 
 /// What a search for a misfit starts with, and leaves if there is none: a memset can make it.
 inline constexpr std::int64_t no_misfit = 0x7F7F'7F7F'7F7F'7F7F;

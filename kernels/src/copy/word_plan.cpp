@@ -32,6 +32,23 @@ std::size_t fastest_source_axis(const Axes<2>& axes) {
   return fastest;
 }
 
+std::array<const std::byte*, 2> source_span(const CopyPlan& copy, int word_bytes) {
+  std::array<const std::byte*, 2> span{copy.source, copy.source + word_bytes};
+  for (const Axis<2>& axis : copy.axes) {
+    span[axis.strides[from] < 0 ? 0 : 1] += (axis.size - 1) * axis.strides[from];
+  }
+  return span;
+}
+
+void walk_forwards(CopyPlan& plan) {
+  for (Axis<2>& axis : plan.axes) {
+    if (axis.strides[to] >= 0) continue;
+    plan.destination += (axis.size - 1) * axis.strides[to];
+    plan.source += (axis.size - 1) * axis.strides[from];
+    axis.strides = {-axis.strides[to], -axis.strides[from]};
+  }
+}
+
 CopyPlan plan_copy(const View& destination, const View& source) {
   CopyPlan plan;
   plan.destination = static_cast<std::byte*>(destination.data());
@@ -39,15 +56,10 @@ CopyPlan plan_copy(const View& destination, const View& source) {
   const std::int64_t element = source.element_size();
   for (int i = 0; i < source.rank(); ++i) {
     if (!stride_matters(source, i)) continue;
-    Axis<2> axis{source.shape()[i],
-                 {destination.strides()[i] * element, source.strides()[i] * element}};
-    if (axis.strides[to] < 0) {  // The order of a copy is free, so walk this axis from its far end.
-      plan.destination += (axis.size - 1) * axis.strides[to];
-      plan.source += (axis.size - 1) * axis.strides[from];
-      axis.strides = {-axis.strides[to], -axis.strides[from]};
-    }
-    plan.axes.push_back(axis);
+    plan.axes.push_back(
+        {source.shape()[i], {destination.strides()[i] * element, source.strides()[i] * element}});
   }
+  walk_forwards(plan);
 
   // The bytes of an element are the fastest axis, and absorb what is dense on both sides.
   plan.axes.insert(plan.axes.begin(), {element, {1, 1}});

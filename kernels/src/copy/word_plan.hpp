@@ -36,8 +36,15 @@ struct CopyPlan : CopyEnds {
 /// For views of one shape and element size that are not empty.
 CopyPlan plan_copy(const View& destination, const View& source);
 
+/// Makes the destination's strides positive. The order of a copy is free, so an axis can be walked
+/// from its far end.
+void walk_forwards(CopyPlan& plan);
+
 /// The axis along which the source's words lie closest, leaving broadcast axes aside.
 std::size_t fastest_source_axis(const Axes<2>& axes);
+
+/// The source's first byte and the one after its last, if its words have this size.
+std::array<const std::byte*, 2> source_span(const CopyPlan& copy, int word_bytes);
 
 /// Adds axes of a copy to a walk with further operands, which stand still along them.
 template <std::size_t Operands>

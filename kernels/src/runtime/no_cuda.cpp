@@ -27,7 +27,7 @@ void copy_on_gpu(const CopyPlan&, Stream, const tuning::Copy&) { current_gpu(); 
 
 void copy_changes_on_gpu(const ChangesPlan&, Stream) { current_gpu(); }
 
-void convert_on_gpu(const ConvertPlan&, Stream) { current_gpu(); }
+void convert_on_gpu(const ConvertPlan&, Stream, const tuning::Copy&) { current_gpu(); }
 
 void find_misfit_on_gpu(const ConvertPlan&, void*, Stream) { current_gpu(); }
 

@@ -64,7 +64,9 @@ STRIDEGUARD_HOST_DEVICE std::uint32_t straddle(std::uint32_t low, std::uint32_t 
 STRIDEGUARD_HOST_DEVICE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high,
                                                  unsigned choice) {
 #ifdef __CUDA_ARCH__
-  return __byte_perm(low, high, choice);
+  std::uint32_t picked;  // __byte_perm() would spend an instruction on masking the digits.
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(choice));
+  return picked;
 #else
   std::uint32_t picked = 0;
   for (int i = 0; i < lane_bytes; ++i) {

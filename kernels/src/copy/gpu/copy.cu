@@ -1,4 +1,5 @@
 #include "common/executors.hpp"
+#include "copy/gpu/boxes.cuh"
 #include "copy/gpu/copy_words.cuh"
 #include "copy/gpu/gather.hpp"
 #include "copy/gpu/matrices.hpp"
@@ -69,6 +70,10 @@ void start_copy(const GatherPlan& plan, Stream stream) {
   with_gather(plan, [&]<class Copy>(const Copy& copy) {
     start(gather_kernel<Copy>, copy.blocks(), stream, copy);
   });
+}
+
+void start_copy(const BoxPlan& plan, Stream stream) {
+  with_box_copy(plan, [&](const auto& copy) { start_boxes(plan, copy, stream); });
 }
 
 void start_copy(const WordsPlan& plan, Stream stream) {

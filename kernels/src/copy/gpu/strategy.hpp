@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <variant>
 
+#include "copy/gpu/box_plan.hpp"
 #include "copy/gpu/matrices_plan.hpp"
 #include "copy/gpu/tile_plan.hpp"
 #include "copy/gpu/tuning.hpp"
@@ -50,7 +51,8 @@ struct PlanesPlan : CopyEnds {
   int shared_bytes() const;
 };
 
-using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan>;
+using GpuCopyPlan =
+    std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan, BoxPlan>;
 
 /// For a copy that is not one block, of at most tuning.max_words.
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);
@@ -58,14 +60,18 @@ GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);
 /// Two copies that together are this one.
 std::array<CopyPlan, 2> halve(const CopyPlan& copy);
 
-/// Calls run(plan) for each launch that a copy takes: one, unless it is too long for 32-bit
-/// indices.
+/// Calls run(part) for each part of a copy: one, unless it is too long for 32-bit indices.
+template <class Run>
+void for_each_part(const CopyPlan& copy, const tuning::Copy& tuning, const Run& run) {
+  if (count_positions(copy.axes) <= tuning.max_words) return run(copy);
+  for (const CopyPlan& half : halve(copy)) for_each_part(half, tuning, run);
+}
+
+/// Calls run(plan) for each launch that a copy takes.
 template <class Run>
 void for_each_launch(const CopyPlan& copy, const tuning::Copy& tuning, const Run& run) {
-  if (count_positions(copy.axes) <= tuning.max_words) {
-    return std::visit(run, plan_gpu_copy(copy, tuning));
-  }
-  for (const CopyPlan& half : halve(copy)) for_each_launch(half, tuning, run);
+  for_each_part(copy, tuning,
+                [&](const CopyPlan& part) { std::visit(run, plan_gpu_copy(part, tuning)); });
 }
 
 }  // namespace strideguard::detail

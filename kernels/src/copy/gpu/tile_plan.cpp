@@ -123,14 +123,6 @@ Axes<4> walk_tiles(const TilePlan& plan, const Axes<2>& rest) {
   return tiles;
 }
 
-std::array<const std::byte*, 2> source_span(const CopyPlan& copy) {
-  std::array<const std::byte*, 2> span{copy.source, copy.source + copy.word_bytes};
-  for (const Axis<2>& axis : copy.axes) {
-    span[axis.strides[from] < 0 ? 0 : 1] += (axis.size - 1) * axis.strides[from];
-  }
-  return span;
-}
-
 }  // namespace
 
 int TilePlan::cells_offset() const {
@@ -150,7 +142,7 @@ std::optional<TilePlan> plan_tiles(const CopyPlan& copy, const tuning::Copy& tun
   if (fastest == 0) return std::nullopt;
 
   TilePlan plan{copy};
-  plan.source_span = source_span(copy);
+  plan.source_span = source_span(copy, copy.word_bytes);
   const Axis<2>& down = copy.axes[0];
   const Axis<2>& along = copy.axes[fastest];
   plan.column = {down.size, down.strides[to], {{down.size, {down.strides[from]}}}};

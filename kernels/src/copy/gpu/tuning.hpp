@@ -50,6 +50,31 @@ struct TileShape {
 template <class T>
 using ByWord = std::array<T, 5>;
 
+inline constexpr int max_box_threads = 512;
+/// The cells that a thread of a box gathers before it stores any.
+inline constexpr int box_cells_at_once = 2;
+/// With a halo, a run's words must still be counted in 16 bits.
+inline constexpr int max_box_words = 40'000;
+
+struct Boxes {
+  int threads = 256;
+  std::int64_t bytes = 24 << 10;
+  std::int64_t min_bytes = 4 << 10;
+  std::int64_t min_boxes = 512;
+  std::int64_t destination_run_percent = 100;
+  std::int64_t max_overlap_percent = 6;
+  int line_bytes = 128;
+  int halo_bytes = 32;
+  std::int64_t max_halo_percent = 26;
+  std::int64_t max_period = 512;
+  int min_stored_bytes = 128;
+  double free_passes_per_byte = 0.5;
+  double lane_granule_passes_per_byte = 1;
+  int max_padding = 3;
+  int min_sectored_bytes = 512;
+  int order = 0;
+};
+
 /// Where one strategy gives way to another. Tests shrink it, to reach every path with small inputs.
 struct Copy {
   /// Of one launch. It leaves 32-bit indices room for a ragged last block.
@@ -57,6 +82,9 @@ struct Copy {
   /// A smaller copy goes word by word, in less time than a better plan would take to make.
   std::int64_t min_planned_bytes = 1 << 18;
 
+  std::int64_t min_boxed_conversions = 1 << 18;
+  bool prefers_boxes = false;
+  Boxes boxes;
   std::int64_t min_gathered_bytes = 16;  ///< Of a run.
   std::int64_t min_shifted_bytes = 256;  ///< Of a row.
   /// A smaller matrix would leave a block of its own idle, and is gathered through the L1 cache.
