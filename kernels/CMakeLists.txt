@@ -7,6 +7,7 @@ strideguard_add_library(kernels
   src/convert/host.cpp
   src/copy/copy.cpp
   src/copy/gpu/box_plan.cpp
+  src/copy/gpu/box_shape.cpp
   src/copy/gpu/box_staging.cpp
   src/copy/gpu/matrices_plan.cpp
   src/copy/gpu/strategy.cpp

@@ -15,15 +15,13 @@ namespace strideguard::testing {
 inline detail::tuning::Boxes random_box_tuning(Random& random) {
   detail::tuning::Boxes tuning;
   tuning.threads = random.pick({32, 128, 256});
-  tuning.bytes = tuning.min_bytes = random.pick({256, 1024, 4096, 40'000});
-  tuning.destination_run_percent = random.pick({25, 100, 400});
-  tuning.max_overlap_percent = random.pick({6, 50});
-  tuning.max_halo_percent = random.pick({0, 26, 100});
+  tuning.bytes = random.pick({256, 1024, 4096, 32'000});
+  tuning.run_bytes = random.pick({16, 64, 256, 4096});
+  tuning.rounds = random.one_in(2);
+  tuning.run_threads = random.pick({2, 8, 32, 128});
+  tuning.max_halo_percent = random.pick({0, 60, 100});
   tuning.max_period = random.pick({8, 512});
-  tuning.min_stored_bytes = random.pick({16, 128});
   tuning.min_sectored_bytes = random.pick({1, 512});
-  tuning.free_passes_per_byte = random.pick({0.0, 0.5});
-  tuning.lane_granule_passes_per_byte = random.pick({0.0, 1.0});
   return tuning;
 }
 
@@ -34,9 +32,8 @@ void run_boxes_on_host(const detail::BoxPlan& plan, const Copy& copy) {
   for (detail::NarrowIndex block = 0; block < plan.boxes(); ++block) {
     std::vector<std::byte> shared(plan.shared_bytes(), std::byte{0xA5});
     const detail::Box box = copy.locate(block, shared.data());
-    bool is_near_an_end = false;
-    for (int i = 0; i < plan.threads; ++i) is_near_an_end |= copy.list_source_runs(box, i);
-    for (int i = 0; i < plan.threads; ++i) copy.read(box, i, is_near_an_end);
+    for (int i = 0; i < plan.threads; ++i) copy.list_source_runs(box, i);
+    for (int i = 0; i < plan.threads; ++i) copy.read(box, i);
     for (int i = 0; i < plan.threads; ++i) copy.write(box, i);
   }
 }

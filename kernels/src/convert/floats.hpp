@@ -115,6 +115,20 @@ class FloatDecoder {
   template <std::size_t Count>
   STRIDEGUARD_HOST_DEVICE std::array<float, Count> decode_float8(
       const Codes<1, Count>& codes) const {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+    if (specials_ == Specials::nan_all_ones) {  // float8_e4m3fn has an instruction of its own.
+      std::array<float, Count> values;
+      STRIDEGUARD_UNROLL
+      for (std::size_t i = 0; i < Count; i += 2) {
+        const auto pair = static_cast<std::uint16_t>(pick_bytes(codes[i], codes[i + 1], 0x40));
+        asm("{ .reg .b32 both; .reg .b16 low, high; cvt.rn.f16x2.e4m3x2 both, %2;"
+            "mov.b32 {low, high}, both; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+            : "=f"(values[i]), "=f"(values[i + 1])
+            : "h"(pair));
+      }
+      return values;
+    }
+#endif
     if (specials_ == Specials::ieee) {  // float8_e5m2 is the high byte of a float16.
       return map_each(codes, [](std::uint32_t code) {
         return from_float16(static_cast<std::uint16_t>(code << 8));

@@ -12,8 +12,8 @@
 // A box is a range of indices along each axis, which one block moves. It is long along the source's
 // fastest axes and along the destination's, whichever those are, so both sides see it as runs.
 //
-// The block copies the source's runs to shared memory as they lie, in aligned granules. There each
-// axis keeps its stride modulo a granule, so a word's place is still a sum of indices times
+// The block copies the source's runs to shared memory as they lie, in aligned vectors. There each
+// axis keeps its stride modulo a vector, so a word's place is still a sum of indices times
 // strides. Threads then gather aligned cells of the destination's runs from there.
 //
 // Take int8 [1000, 1000, 3] with its first two axes swapped, and a box of [64, 64, 3]. The source
@@ -49,14 +49,14 @@ struct BoxPlan : CopyEnds {
   std::array<const std::byte*, 2> source_span{};
   std::vector<BoxSide> sides{};  ///< The destination's fastest first.
   int threads = 0;
-  int halo_bytes = 0;
   int order = 0;
+  double passes = 0;
 
   /// The source's runs.
   struct Staging {
-    int granule_bytes = tuning::vector_bytes;
     std::uint32_t run_sides = 0;  ///< A bit for each side that a run spans.
     int run_bytes = 0;
+    int run_vectors = 0;  ///< The most that hold one run.
     int origin = 0;  ///< Of a run's first word, from its lowest byte.
     int runs = 1;
     int bytes = 0;
@@ -69,7 +69,8 @@ struct BoxPlan : CopyEnds {
   struct Gathering {
     std::size_t last_side = 0;
     int slice_words = 1;  ///< Of one index along the last side.
-    /// A table has the staged offsets of this many words of a run. Later ones repeat those.
+    /// A table has the staged offsets of this many words of a run. Later ones repeat those. It is
+    /// zero for a run along one side, whose words are evenly spaced and need no table.
     int period = 0;
     int runs = 1;
     bool is_dense = true;  ///< A run with gaps is stored word by word.
@@ -79,22 +80,29 @@ struct BoxPlan : CopyEnds {
     /// Thread t loads its words in the order of their indices xor t >> turn_shift, so that
     /// neighbours meet in fewer banks.
     int turn_shift = 0;
+    /// Between the runs that a warp stores together. Distant runs may start alike in a sector,
+    /// where neighbours do not, and then meet in fewer banks.
+    int run_spacing = 1;
+
+    bool is_even() const { return period == 0; }
   } gathering{};
 
-  static constexpr int source_entry_bytes = 8;
-  static constexpr int destination_entry_bytes = 16;
+  static constexpr int entry_bytes = 16;  ///< Of a run, in a list in shared memory.
 
   int cell_words() const { return box_cell_words(word_bytes); }
   int run_words() const { return gathering.slice_words * sides[gathering.last_side].extent(); }
+  int cell_bytes() const { return cell_words() * word_bytes; }
   std::int64_t boxes() const;
+  /// The words of one run that may lie outside its whole, aligned cells.
+  int max_loose_words() const;
   /// The greatest power of two, up to a sector, that divides the start of each run of the
   /// destination.
   std::int64_t run_alignment() const;
 
   /// Shared memory lists the source's runs, the destination's and the offsets. The staged bytes
   /// follow.
-  int destination_list_offset() const;
-  int table_offset() const;
+  int destination_list_offset() const { return staging.runs * entry_bytes; }
+  int table_offset() const { return destination_list_offset() + gathering.runs * entry_bytes; }
   int staged_offset() const;
   int shared_bytes() const { return staged_offset() + staging.bytes; }
 };

@@ -7,8 +7,7 @@
 namespace strideguard::detail {
 
 struct StagingChoice {
-  int granule_bytes = tuning::vector_bytes;
-  int padding = 0;  ///< The granules between one run and the next.
+  int padding = 0;  ///< The vectors between one run and the next.
   /// Runs end before this side, so that its stride can be padded.
   std::size_t padded_side = BoxPlan::max_sides;
 };
@@ -17,7 +16,8 @@ struct StagingChoice {
 /// at most this much shared memory.
 bool lay_out_staging(BoxPlan& plan, const StagingChoice& choice, std::int64_t max_bytes);
 
-/// Lays a box out again, and sets its turns, so that a warp's loads meet in few banks.
-void avoid_bank_conflicts(BoxPlan& plan, const tuning::Boxes& tuning);
+/// Lays a box out again, and sets its turns, so that a warp's loads meet in few banks. Returns how
+/// many passes over shared memory each of those loads then takes.
+int avoid_bank_conflicts(BoxPlan& plan, const tuning::Boxes& tuning);
 
 }  // namespace strideguard::detail

@@ -6,12 +6,14 @@
 namespace strideguard::detail {
 
 template <class Copy>
-__global__ void __launch_bounds__(tuning::max_box_threads, 2)
+__global__ void __launch_bounds__(tuning::max_box_threads, 4)
     boxes_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
   const auto thread = static_cast<int>(threadIdx.x);
   const Box box = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
-  copy.read(box, thread, __syncthreads_or(copy.list_source_runs(box, thread)));
+  copy.list_source_runs(box, thread);
+  __syncthreads();
+  copy.read(box, thread);
   __syncthreads();
   copy.write(box, thread);
 }

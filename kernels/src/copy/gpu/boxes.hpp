@@ -30,6 +30,8 @@ struct Box {
 
 /// The steps that do not depend on the size of a word: finding a box, and staging it.
 class BoxStager {
+  static constexpr int vector_bytes = tuning::vector_bytes;
+
  public:
   explicit BoxStager(const BoxPlan& plan)
       : destination_(plan.destination),
@@ -38,7 +40,6 @@ class BoxStager {
         threads_(plan.threads),
         slice_words_(plan.gathering.slice_words),
         run_words_(plan.run_words()),
-        granule_bytes_(plan.staging.granule_bytes),
         run_bytes_(plan.staging.run_bytes),
         runs_(plan.staging.runs),
         runs_at_once_(plan.threads / plan.staging.run_threads),
@@ -56,10 +57,6 @@ class BoxStager {
                         static_cast<std::int64_t>(i)}});
     }
     if (plan.order != 1) order_for_both_sides(order);
-    if (plan.order == 2) {
-      auto first = std::ranges::min_element(order, {}, [](const auto& a) { return a.strides[2]; });
-      if (first != order.end()) std::rotate(order.begin(), first, first + 1);
-    }
     for (const Axis<3>& axis : order) {
       const auto i = static_cast<std::size_t>(axis.strides[2]);
       const BoxSide& side = plan.sides[i];
@@ -91,22 +88,28 @@ class BoxStager {
     return box;
   }
 
-  /// Works out where the source's runs start. Returns whether one of this thread's is so near an
-  /// end of the source that its granules would pass that.
-  STRIDEGUARD_HOST_DEVICE bool list_source_runs(const Box& box, int thread) const {
-    bool is_near_an_end = false;
+  /// Works out which vectors hold each run of the source.
+  STRIDEGUARD_HOST_DEVICE void list_source_runs(const Box& box, int thread) const {
     STRIDEGUARD_NO_UNROLL
-    for (int run = thread; run < runs_; run += threads_) {
-      const std::int64_t start = run_starts_(run)[0] + first_staged(box);
-      reinterpret_cast<std::int64_t*>(box.shared)[run] = start;
-      const std::byte* const first = box.source + in_memory(start);
-      is_near_an_end |= first - source_span_[0] < misalignment(first, granule_bytes_) ||
-                        source_span_[1] - first < run_bytes_ + granule_bytes_;
+    for (int index = thread; index < runs_; index += threads_) {
+      const std::int64_t start = run_starts_(index)[0] + first_staged(box);
+      const int early = in_shared(start) % vector_bytes;
+      SourceRun run{box.source + in_memory(start) - early, in_shared(start) - early,
+                    (early + run_bytes_ + vector_bytes - 1) & -vector_bytes};
+      if (run.vectors < source_span_[0]) {
+        stage_bytes(box, run, 0);
+        run = {run.vectors + vector_bytes, run.staged + vector_bytes, run.bytes - vector_bytes};
+      }
+      if (run.bytes > 0 && source_span_[1] - run.vectors < run.bytes) {
+        run.bytes -= vector_bytes;
+        stage_bytes(box, run, run.bytes);
+      }
+      store_entry(box.shared, index, run);
     }
-    return is_near_an_end;
   }
 
  protected:
+  static constexpr int entry_bytes = BoxPlan::entry_bytes;
   /// A run's start is one number, with its offset in memory above its offset in shared memory.
   static constexpr int staged_bits = 16;
   static_assert(tuning::max_shared_bytes <= 1 << staged_bits);
@@ -136,24 +139,34 @@ class BoxStager {
 
   /// Where in shared memory the lowest byte of the first run is.
   STRIDEGUARD_HOST_DEVICE int first_staged(const Box& box) const {
-    return staged_offset_ + misalignment(box.source, granule_bytes_);
+    return staged_offset_ + misalignment(box.source, vector_bytes);
   }
 
-  STRIDEGUARD_HOST_DEVICE void start_staging_runs(const Box& box, int thread,
-                                                  bool is_near_an_end) const {
-    const auto whole = [](auto* staged, const std::byte* address) {
-      start_staging(staged, address);
-    };
-    if (is_near_an_end) {
-      for_each_granule<std::byte, 1>(box, thread, granule_bytes_,
-                                     [&](std::byte* staged, const std::byte* address) {
-                                       stage_within_the_source(staged, address);
-                                     });
-    } else if (granule_bytes_ == lane_bytes) {
-      for_each_granule<Word<lane_bytes>, 4>(box, thread, lane_bytes, whole);
-    } else {
-      for_each_granule<Word<tuning::vector_bytes>, 2>(box, thread, tuning::vector_bytes, whole);
+  STRIDEGUARD_HOST_DEVICE void start_staging_runs(const Box& box, int thread) const {
+    const auto first_run = static_cast<int>(run_threads_.divide(thread));
+    const auto run_threads = static_cast<int>(run_threads_.divisor);
+    if (first_run >= runs_at_once_) return;
+    const SharedMemory shared(box.shared);
+    STRIDEGUARD_NO_UNROLL
+    for (int byte = (thread - first_run * run_threads) * vector_bytes;
+         byte < run_bytes_ + vector_bytes - 1; byte += run_threads * vector_bytes) {
+      std::byte* const staged = box.shared + byte;
+      const int end = computed_once(shared.address(runs_ * entry_bytes));
+      const int step = computed_once(runs_at_once_ * entry_bytes);
+      STRIDEGUARD_NO_UNROLL
+      for (int entry = shared.address(first_run * entry_bytes); entry < end; entry += step) {
+        const auto run = shared.load<SourceRun>(entry);
+        if (byte >= run.bytes) continue;
+        start_staging(reinterpret_cast<Word<vector_bytes>*>(staged + run.staged),
+                      run.vectors + static_cast<unsigned>(byte));
+      }
     }
+  }
+
+  /// An entry of either list of runs moves in one piece.
+  template <class Entry>
+  STRIDEGUARD_HOST_DEVICE static void store_entry(std::byte* list, int index, const Entry& entry) {
+    store(list + index * entry_bytes, std::bit_cast<Word<entry_bytes>>(entry));
   }
 
   std::byte* destination_;
@@ -171,43 +184,24 @@ class BoxStager {
     int last_first;  ///< The first index that the last box stages.
   };
 
-  template <class Granule, int Unrolled, class Stage>
-  STRIDEGUARD_HOST_DEVICE void for_each_granule(const Box& box, int thread, int granule_bytes,
-                                                const Stage& stage) const {
-    const auto first_run = static_cast<int>(run_threads_.divide(thread));
-    const auto run_threads = static_cast<int>(run_threads_.divisor);
-    if (first_run >= runs_at_once_) return;
-    STRIDEGUARD_NO_UNROLL
-    for (int along = (thread - first_run * run_threads) * granule_bytes;
-         along < run_bytes_ + granule_bytes - 1; along += run_threads * granule_bytes) {
-      STRIDEGUARD_NO_UNROLL
-      for (int run = first_run; run < runs_; run += runs_at_once_) {
-        const std::int64_t start = reinterpret_cast<const std::int64_t*>(box.shared)[run];
-        const int byte = along - (in_shared(start) & (granule_bytes - 1));
-        if (byte >= run_bytes_) continue;
-        stage(reinterpret_cast<Granule*>(box.shared + (in_shared(start) + byte)),
-              box.source + in_memory(start) + byte);
-      }
-    }
-  }
+  /// The aligned vectors that hold a run of the source.
+  struct SourceRun {
+    const std::byte* vectors;
+    int staged;
+    int bytes;
+  };
 
-  STRIDEGUARD_HOST_DEVICE void stage_within_the_source(std::byte* staged,
-                                                       const std::byte* address) const {
-    if (address < source_span_[0] || source_span_[1] - address < granule_bytes_) {
-      STRIDEGUARD_NO_UNROLL
-      for (int i = 0; i < granule_bytes_; ++i) {
-        if (address + i >= source_span_[0] && address + i < source_span_[1]) staged[i] = address[i];
-      }
-    } else if (granule_bytes_ == lane_bytes) {
-      start_staging(reinterpret_cast<Word<lane_bytes>*>(staged), address);
-    } else {
-      start_staging(reinterpret_cast<Word<tuning::vector_bytes>*>(staged), address);
+  /// Stages a vector that passes an end of the source, as far as it lies inside.
+  STRIDEGUARD_HOST_DEVICE void stage_bytes(const Box& box, const SourceRun& run, int first) const {
+    STRIDEGUARD_NO_UNROLL
+    for (int i = first; i < first + vector_bytes; ++i) {
+      const std::byte* const byte = run.vectors + i;
+      if (byte >= source_span_[0] && byte < source_span_[1]) box.shared[run.staged + i] = *byte;
     }
   }
 
   int slice_words_;
   int run_words_;
-  int granule_bytes_;
   int run_bytes_;
   int runs_;
   int runs_at_once_;
@@ -227,7 +221,6 @@ class BoxCopy : public BoxStager {
   static constexpr int cell_words = box_cell_words(ToBytes);
   static constexpr int cell_bytes = cell_words * ToBytes;
   static constexpr int batch = tuning::box_cells_at_once;
-  using Cell = Word<cell_bytes>;
   using Offsets = Word<cell_words * sizeof(std::uint16_t)>;
 
  public:
@@ -236,12 +229,13 @@ class BoxCopy : public BoxStager {
         map_(map),
         word_stride_(plan.sides[0].strides[CopyPlan::to]),
         is_dense_(plan.gathering.is_dense),
-        halo_bytes_(plan.halo_bytes),
         table_origin_(table_origin(plan)),
         run_origin_(plan.staging.origin - table_origin_),
         starts_at_sectors_(plan.gathering.starts_at_sectors),
         runs_(plan.gathering.runs),
         run_thread_bits_(ceil_log2(plan.gathering.run_threads)),
+        run_spacing_(plan.gathering.run_spacing),
+        even_stride_(plan.sides[0].staged_stride),
         turn_shift_(plan.gathering.turn_shift),
         list_offset_(plan.destination_list_offset()),
         table_offset_(plan.table_offset()),
@@ -250,29 +244,29 @@ class BoxCopy : public BoxStager {
         minus_period_bytes_(-period_bytes_),
         period_stride_(plan.gathering.period / plan.gathering.slice_words *
                        plan.sides[plan.gathering.last_side].staged_stride),
-        reciprocal_(static_cast<std::uint32_t>(ceil_div(std::int64_t{1} << 32, period_cells_))),
-        max_loose_words_(max_loose_words(plan)),
+        reciprocal_(static_cast<std::uint32_t>(ceil_div(std::int64_t{1} << 32, std::max(period_cells_, 2)))),
+        max_loose_words_(plan.max_loose_words()),
         loose_words_(std::max(max_loose_words_, 1)),
         word_offsets_(word_axes(plan)),
         run_starts_(run_starts(plan, CopyPlan::to,
                                [&](std::size_t i) { return i > plan.gathering.last_side; })) {}
 
   /// The tables are filled while the source is on its way.
-  STRIDEGUARD_HOST_DEVICE void read(const Box& box, int thread, bool is_near_an_end) const {
-    start_staging_runs(box, thread, is_near_an_end);
+  STRIDEGUARD_HOST_DEVICE void read(const Box& box, int thread) const {
+    start_staging_runs(box, thread);
     list_destination_runs(box, thread);
-    list_offsets(box, threads_ - 1 - thread);
+    if (!is_even()) list_offsets(box, threads_ - 1 - thread);
     finish_staging();
   }
 
   STRIDEGUARD_HOST_DEVICE void write(const Box& box, int thread) const {
-    if (is_dense_) write_cells(box, thread);
+    if (is_dense_) is_even() ? write_cells<true>(box, thread) : write_cells<false>(box, thread);
     if (!box.rounds_begin || !box.rounds_end) write_loose_words(box, thread);
   }
 
  private:
   /// What a box stores of one run: whole, aligned cells, and loose words on either side of them.
-  struct alignas(BoxPlan::destination_entry_bytes) Run {
+  struct Run {
     std::byte* cells;  ///< The run's first aligned cell, from which cells are counted.
     std::uint16_t staged;
     std::uint8_t early_words;   ///< Those before that cell.
@@ -284,18 +278,11 @@ class BoxCopy : public BoxStager {
   /// What keeps the table's offsets from being negative, along sides that run backwards.
   static int table_origin(const BoxPlan& plan) {
     int origin = 0;
+    if (plan.gathering.is_even()) return origin;
     for (std::size_t i = 0; i <= plan.gathering.last_side; ++i) {
       origin -= (plan.sides[i].extent() - 1) * std::min(plan.sides[i].staged_stride, 0);
     }
     return origin;
-  }
-
-  static int max_loose_words(const BoxPlan& plan) {
-    if (!plan.gathering.is_dense) return plan.run_words();
-    const BoxSide& last = plan.sides[plan.gathering.last_side];
-    const bool is_whole =
-        (plan.run_alignment() | last.size * last.strides[CopyPlan::to]) % cell_bytes == 0;
-    return is_whole ? 0 : 2 * (cell_words - 1);
   }
 
   static Axes<1> word_axes(const BoxPlan& plan) {
@@ -306,9 +293,7 @@ class BoxCopy : public BoxStager {
     return axes;
   }
 
-  STRIDEGUARD_HOST_DEVICE Run* runs(const Box& box) const {
-    return reinterpret_cast<Run*>(box.shared + list_offset_);
-  }
+  STRIDEGUARD_HOST_DEVICE bool is_even() const { return period_cells_ == 0; }
 
   /// There is a table for each word of a cell, which starts at that word. So one aligned load gives
   /// the offsets of a cell, wherever in a run it starts.
@@ -328,7 +313,7 @@ class BoxCopy : public BoxStager {
       Run entry{words, static_cast<std::uint16_t>(start), 0, 0, 0, 0};
       if (is_dense_) {
         const auto rounded = [&](int word, bool rounds) {
-          return word - misalignment(words + word * ToBytes, rounds ? halo_bytes_ : 1) / ToBytes;
+          return word - misalignment(words + word * ToBytes, rounds ? tuning::sector_bytes : 1) / ToBytes;
         };
         const int early = (-misalignment(words, cell_bytes) & (cell_bytes - 1)) / ToBytes;
         const unsigned first = rounded(box.begin, box.rounds_begin) - early + cell_words - 1;
@@ -343,7 +328,7 @@ class BoxCopy : public BoxStager {
               cell_bytes);
         }
       }
-      runs(box)[run] = entry;
+      store_entry(box.shared + list_offset_, run, entry);
     }
   }
 
@@ -360,22 +345,59 @@ class BoxCopy : public BoxStager {
     }
   }
 
+  /// The entries of the runs that a thread helps to store: the first, the step and the end.
+  STRIDEGUARD_HOST_DEVICE std::array<int, 3> share_of_runs(int thread) const {
+    if (run_spacing_ == 1) return {thread >> run_thread_bits_, threads_ >> run_thread_bits_, runs_};
+    constexpr unsigned warp = tuning::warp_threads;
+    const int first = static_cast<int>(thread % warp >> run_thread_bits_) * run_spacing_;
+    return {first + static_cast<int>(thread / warp), static_cast<int>(threads_ / warp),
+            std::min(first + run_spacing_, int{runs_})};
+  }
+
+  template <bool IsEven>
   STRIDEGUARD_HOST_DEVICE void write_cells(const Box& box, int thread) const {
     const int run_threads = computed_once(1 << run_thread_bits_);
     const int along = computed_once(thread & (run_threads - 1));
-    const int runs_at_once = computed_once(threads_ >> run_thread_bits_);
     const int turn = thread >> turn_shift_ & (cell_words - 1);
     const Turn<sizeof(std::uint16_t), sizeof(Offsets)> turn_offsets(turn);
     const Turn<ToBytes, cell_bytes> turn_back(turn);
     const SharedMemory shared(box.shared);
     const int tables = computed_once(shared.address(table_offset_));
+    const int cell_stride = computed_once(cell_words * even_stride_);
+    std::array<int, cell_words> even_offsets;
+    STRIDEGUARD_UNROLL
+    for (int word = 0; word < cell_words; ++word) {
+      even_offsets[word] = computed_once(shared.address((word ^ turn) * even_stride_));
+    }
+
+    const auto [first_run, run_step, end_run] = share_of_runs(thread);
+    const int step = computed_once(run_step * entry_bytes);
+    const int end = computed_once(shared.address(list_offset_ + end_run * entry_bytes));
     STRIDEGUARD_NO_UNROLL
-    for (int index = thread >> run_thread_bits_; index < runs_; index += runs_at_once) {
-      const auto run = std::bit_cast<Run>(
-          load<Word<sizeof(Run)>>(reinterpret_cast<const std::byte*>(runs(box) + index)));
-      Cell* const cells = reinterpret_cast<Cell*>(in_global_memory(run.cells));
+    for (int entry = shared.address(list_offset_ + first_run * entry_bytes); entry < end;
+         entry += step) {
+      const auto run = shared.load<Run>(entry);
       const int offsets = tables + run.early_words * period_bytes_;
-      const int staged = shared.address(run.staged);
+      const int staged =
+          IsEven ? run.staged + run.early_words * even_stride_ : shared.address(run.staged);
+      // Where the words of a cell are staged, in this thread's order.
+      const auto addresses_of = [&](int cell) {
+        std::array<int, cell_words> addresses;
+        if constexpr (IsEven) {
+          const int start = computed_once(staged + cell * cell_stride);
+          STRIDEGUARD_UNROLL
+          for (int word = 0; word < cell_words; ++word) addresses[word] = start + even_offsets[word];
+        } else {
+          const int periods = periods_before(cell);
+          const Offsets in_period = turn_offsets(shared.load<Offsets>(offsets + cell * int{sizeof(Offsets)} + periods * minus_period_bytes_));
+          STRIDEGUARD_UNROLL
+          for (int word = 0; word < cell_words; ++word) {
+            addresses[word] =
+                add_half(staged + periods * period_stride_, in_period.lanes[word / 2], word % 2);
+          }
+        }
+        return addresses;
+      };
       STRIDEGUARD_NO_UNROLL
       for (int first = run.first_cell - run.idle_threads + along; first < run.end_cell;
            first += batch * run_threads) {
@@ -386,46 +408,46 @@ class BoxCopy : public BoxStager {
         STRIDEGUARD_UNROLL
         for (int i = 0; i < batch; ++i) {
           // A cell that does not exist repeats one that does, which spares each load a test.
-          const int cell = exists(i) ? first + i * run_threads : run.first_cell;
-          const int periods = periods_before(cell);
-          const Offsets in_period = turn_offsets(load<Offsets>(
-              shared.at(offsets + cell * int{sizeof(Offsets)} + periods * minus_period_bytes_)));
+          const auto addresses = addresses_of(exists(i) ? first + i * run_threads : run.first_cell);
           STRIDEGUARD_UNROLL
           for (int word = 0; word < cell_words; ++word) {
-            codes[i * cell_words + word] = load_code<FromBytes>(shared.at(
-                add_half(staged + periods * period_stride_, in_period.lanes[word / 2], word % 2)));
+            codes[i * cell_words + word] = shared.load_code<FromBytes>(addresses[word]);
           }
         }
         const auto mapped = map_(codes, turn & 1);
         STRIDEGUARD_UNROLL
         for (int i = 0; i < batch; ++i) {
-          const Cell cell = turn_back(word_at<cell_bytes>(mapped, i));
-          if (exists(i))
-            store(reinterpret_cast<std::byte*>(cells + (first + i * run_threads)), cell);
+          store_if(exists(i), run.cells + std::int64_t{first + i * run_threads} * cell_bytes,
+                   turn_back(word_at<cell_bytes>(mapped, i)));
         }
       }
     }
   }
 
+  /// Where a word is staged, from the start of its run.
+  STRIDEGUARD_HOST_DEVICE int staged_offset_of(const Box& box, int word) const {
+    if (is_even()) return word * even_stride_;
+    const int periods = periods_before(static_cast<unsigned>(word) / cell_words);
+    return periods * period_stride_ +
+           load<std::uint16_t>(table(box, 0) +
+                               (word * int{sizeof(std::uint16_t)} - periods * period_bytes_));
+  }
+
   STRIDEGUARD_HOST_DEVICE void write_loose_words(const Box& box, int thread) const {
+    const SharedMemory shared(box.shared);
     STRIDEGUARD_NO_UNROLL
     for (int item = thread; item < runs_ * max_loose_words_; item += threads_) {
       const auto index = static_cast<int>(loose_words_.divide(item));
       const int loose = item - index * max_loose_words_;
-      const Run run = runs(box)[index];
+      const auto run = shared.load<Run>(shared.address(list_offset_ + index * entry_bytes));
       const int head =
           box.rounds_begin ? 0 : run.early_words + run.first_cell * cell_words - box.begin;
       const int tail = run.early_words + run.end_cell * cell_words;
       const int word = loose < head ? box.begin + loose : tail + loose - head;
       if (word >= (box.rounds_end ? tail : box.end)) continue;
-      const int periods = periods_before(static_cast<unsigned>(word) / cell_words);
-      const int offset = load<std::uint16_t>(
-          table(box, 0) + (word * int{sizeof(std::uint16_t)} - periods * period_bytes_));
       Codes<FromBytes, cell_words> codes{};
-      codes[0] =
-          load_code<FromBytes>(box.shared + (run.staged + periods * period_stride_ + offset));
-      std::byte* const target =
-          in_global_memory(run.cells) + (word - run.early_words) * word_stride_;
+      codes[0] = shared.load_code<FromBytes>(shared.address(run.staged + staged_offset_of(box, word)));
+      std::byte* const target = run.cells + (word - run.early_words) * word_stride_;
       store(target, word_at<ToBytes>(map_(codes, misalignment(target, 2 * ToBytes) / ToBytes), 0));
     }
   }
@@ -433,12 +455,13 @@ class BoxCopy : public BoxStager {
   Map map_;
   std::int64_t word_stride_;
   bool is_dense_;
-  int halo_bytes_;
   int table_origin_;
   int run_origin_;
   bool starts_at_sectors_;
   int runs_;
   int run_thread_bits_;
+  int run_spacing_;
+  int even_stride_;
   int turn_shift_;
   int list_offset_;
   int table_offset_;

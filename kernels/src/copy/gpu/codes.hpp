@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -18,15 +19,6 @@ using Code = std::conditional_t<WordBytes <= lane_bytes, std::uint32_t,
 
 template <int WordBytes, std::size_t Count>
 using Codes = std::array<Code<WordBytes>, Count>;
-
-template <int WordBytes>
-STRIDEGUARD_HOST_DEVICE Code<WordBytes> load_code(const std::byte* address) {
-  if constexpr (WordBytes < lane_bytes) {
-    return load<typename Word<WordBytes>::Lane>(address);
-  } else {
-    return load<Code<WordBytes>>(address);
-  }
-}
 
 /// The low bytes of each code, which must fill whole lanes.
 template <int WordBytes, std::size_t Count>
@@ -108,25 +100,82 @@ class Turn {
 };
 
 /// Shared memory by the GPU's own 32-bit addresses, which spare each load the sum with its start.
+/// The loads are PTX, since nvcc 13.0 can hang on a pointer that is made from such an address.
 class SharedMemory {
  public:
   STRIDEGUARD_HOST_DEVICE explicit SharedMemory(const std::byte* start) : start_(start) {}
 
-#ifdef __CUDA_ARCH__
   STRIDEGUARD_HOST_DEVICE int address(int offset) const {
-    return static_cast<int>(__cvta_generic_to_shared(start_)) + offset;
-  }
-  STRIDEGUARD_HOST_DEVICE const std::byte* at(int address) const {
-    return static_cast<const std::byte*>(__cvta_shared_to_generic(static_cast<unsigned>(address)));
-  }
-#else
-  STRIDEGUARD_HOST_DEVICE int address(int offset) const { return offset; }
-  STRIDEGUARD_HOST_DEVICE const std::byte* at(int address) const { return start_ + address; }
+#ifdef __CUDA_ARCH__
+    offset += static_cast<int>(__cvta_generic_to_shared(start_));
 #endif
+    return offset;
+  }
+
+  template <int WordBytes>
+  STRIDEGUARD_HOST_DEVICE Code<WordBytes> load_code(int address) const {
+    Code<WordBytes> code{};
+#ifdef __CUDA_ARCH__
+    if constexpr (WordBytes == 1) {
+      asm volatile("ld.shared.u8 %0, [%1];" : "=r"(code) : "r"(address));
+    } else if constexpr (WordBytes == 2) {
+      asm volatile("ld.shared.u16 %0, [%1];" : "=r"(code) : "r"(address));
+    } else if constexpr (WordBytes == 4) {
+      asm volatile("ld.shared.u32 %0, [%1];" : "=r"(code) : "r"(address));
+    } else if constexpr (WordBytes == 8) {
+      asm volatile("ld.shared.u64 %0, [%1];" : "=l"(code) : "r"(address));
+    } else {
+      auto& lanes = code.lanes;
+      asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(lanes[0]), "=r"(lanes[1]), "=r"(lanes[2]), "=r"(lanes[3])
+                   : "r"(address));
+    }
+#else
+    if constexpr (WordBytes < lane_bytes) {
+      code = detail::load<typename Word<WordBytes>::Lane>(start_ + address);
+    } else {
+      code = detail::load<Code<WordBytes>>(start_ + address);
+    }
+#endif
+    return code;
+  }
+
+  template <class T>
+  STRIDEGUARD_HOST_DEVICE T load(int address) const {
+    const Code<sizeof(T)> code = load_code<sizeof(T)>(address);
+    if constexpr (sizeof(T) < lane_bytes) {
+      return std::bit_cast<T>(static_cast<Word<sizeof(T)>::Lane>(code));
+    } else {
+      return std::bit_cast<T>(code);
+    }
+  }
 
  private:
   const std::byte* start_;
 };
+
+/// Stores a cell to global memory if it exists. The compiler would branch around the work that makes
+/// the cell, and would not know which memory a pointer from a list leads to.
+template <std::size_t CellBytes>
+STRIDEGUARD_HOST_DEVICE void store_if(bool exists, std::byte* address, const Word<CellBytes>& cell) {
+#ifdef __CUDA_ARCH__
+#define STRIDEGUARD_STORE_IF(store, ...)                           \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p " store "; }" \
+               : : "r"(int{exists}), "l"(address), __VA_ARGS__)
+  const auto& lanes = cell.lanes;
+  if constexpr (CellBytes == 4) {
+    STRIDEGUARD_STORE_IF("st.global.b32 [%1], %2", "r"(lanes[0]));
+  } else if constexpr (CellBytes == 8) {
+    STRIDEGUARD_STORE_IF("st.global.v2.b32 [%1], {%2, %3}", "r"(lanes[0]), "r"(lanes[1]));
+  } else {
+    STRIDEGUARD_STORE_IF("st.global.v4.b32 [%1], {%2, %3, %4, %5}", "r"(lanes[0]), "r"(lanes[1]),
+                         "r"(lanes[2]), "r"(lanes[3]));
+  }
+#undef STRIDEGUARD_STORE_IF
+#else
+  if (exists) store(address, cell);
+#endif
+}
 
 /// The sum of a number and the low or the high half of a lane.
 STRIDEGUARD_HOST_DEVICE int add_half(int number, std::uint32_t lane, int half) {

@@ -50,7 +50,7 @@ struct TileShape {
 template <class T>
 using ByWord = std::array<T, 5>;
 
-inline constexpr int max_box_threads = 512;
+inline constexpr int max_box_threads = 256;
 /// The cells that a thread of a box gathers before it stores any.
 inline constexpr int box_cells_at_once = 2;
 /// With a halo, a run's words must still be counted in 16 bits.
@@ -58,18 +58,12 @@ inline constexpr int max_box_words = 40'000;
 
 struct Boxes {
   int threads = 256;
-  std::int64_t bytes = 24 << 10;
-  std::int64_t min_bytes = 4 << 10;
-  std::int64_t min_boxes = 512;
-  std::int64_t destination_run_percent = 100;
-  std::int64_t max_overlap_percent = 6;
-  int line_bytes = 128;
-  int halo_bytes = 32;
-  std::int64_t max_halo_percent = 26;
+  std::int64_t bytes = 16 << 10;
+  std::int64_t run_bytes = 256;
+  bool rounds = true;
+  int run_threads = 8;
+  std::int64_t max_halo_percent = 60;
   std::int64_t max_period = 512;
-  int min_stored_bytes = 128;
-  double free_passes_per_byte = 0.5;
-  double lane_granule_passes_per_byte = 1;
   int max_padding = 3;
   int min_sectored_bytes = 512;
   int order = 0;
