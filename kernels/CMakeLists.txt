@@ -6,6 +6,7 @@ strideguard_add_library(kernels
   src/convert/convert.cpp
   src/convert/host.cpp
   src/copy/copy.cpp
+  src/copy/gpu/box_cost.cpp
   src/copy/gpu/box_plan.cpp
   src/copy/gpu/box_shape.cpp
   src/copy/gpu/box_staging.cpp

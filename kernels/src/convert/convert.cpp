@@ -76,7 +76,7 @@ std::vector<BoxPlan> plan_conversion_boxes(const ConvertPlan& plan, const tuning
   std::vector<BoxPlan> launches;
   bool are_planned = true;
   for_each_part(copy, tuning, [&](const CopyPlan& part) {
-    std::optional<BoxPlan> boxes = plan_boxes(part, from.part_bytes, tuning.boxes);
+    std::optional<BoxPlan> boxes = plan_boxes(part, tuning.boxes, from.part_bytes);
     are_planned &= boxes.has_value();
     if (boxes) launches.push_back(std::move(*boxes));
   });

@@ -1,8 +1,12 @@
 #include "copy/gpu/box_plan.hpp"
 
+#include <cmath>
 #include <cstdlib>
-#include <numeric>
+#include <span>
+#include <tuple>
+#include <utility>
 
+#include "copy/gpu/box_cost.hpp"
 #include "copy/gpu/box_shape.hpp"
 #include "copy/gpu/box_staging.hpp"
 #include "copy/gpu/cell.hpp"
@@ -19,12 +23,108 @@ int choose_staging_threads(const BoxPlan& plan) {
   return plan.threads / round_up_to_power_of_two(plan.staging.runs / 2 + 1, plan.threads / tuning::warp_threads);
 }
 
+/// Shapes a few boxes, and takes the one that should be fastest.
+///
+/// Bank conflicts take long to work out. So each box is first costed as if it had none, and only
+/// the cheapest are searched for them, until none is left that could be better.
+class BoxSearch {
+ public:
+  BoxSearch(BoxPlan plan, bool converts, const tuning::Boxes& tuning)
+      : plan_(std::move(plan)), converts_(converts), tuning_(tuning) {}
+
+  /// Returns whether the wish fits shared memory.
+  bool consider(const tuning::BoxWish& wish) {
+    if (!shape(wish)) return false;
+    Steps steps{};
+    std::ranges::transform(plan_.sides, steps.begin(), &BoxSide::step);
+    if (std::ranges::find(shapes_, steps, &Shape::steps) != shapes_.end()) return true;
+    const BoxCost& cost = shapes_.emplace_back(Shape{wish, steps, {plan_, converts_}}).cost;
+
+    // A run's threads store at least a sector at once, and each has a cell.
+    const int fewest = tuning::sector_bytes / plan_.cell_bytes();
+    const int most = std::clamp(plan_.run_words() / plan_.cell_words(), fewest, tuning_.threads[1]);
+    for (int run_threads = fewest; run_threads <= most; run_threads *= 2) {
+      if (tuning_.forced_threads) { candidates_.push_back({0, 0, tuning_.forced_threads, tuning_.forced_run_threads}); break; } // HOOK
+      Candidate candidate{HUGE_VAL, shapes_.size() - 1, 0, run_threads};
+      for (const int threads : tuning_.threads) {
+        if (threads < run_threads) continue;
+        const double least = cost(threads, run_threads, free_passes(plan_));
+        if (least < candidate.least) candidate = {least, candidate.shape, threads, run_threads};
+      }
+      candidates_.push_back(candidate);
+    }
+    return true;
+  }
+
+  BoxPlan best(std::int64_t trials) {
+    BoxPlan best;
+    double least = HUGE_VAL;
+    for (; trials > 0; --trials) {
+      Candidate& candidate = *std::ranges::min_element(candidates_, {}, &Candidate::least);
+      if (std::exchange(candidate.least, HUGE_VAL) >= least) break;
+      const std::size_t index = candidate.shape;
+      shape(shapes_[index].wish);
+      plan_.threads = candidate.threads;
+      plan_.gathering.run_threads = candidate.run_threads;
+      const double passes = avoid_bank_conflicts(plan_);
+      const double cost = BoxCost(plan_, converts_)(plan_.threads, candidate.run_threads, passes);
+      plan_.passes = passes; plan_.cost = cost; // HOOK
+      if (cost < least) std::tie(best, least) = std::pair(plan_, cost);
+      // Conflicts follow from strides more than from steps, so other shapes will have them too.
+      if (passes <= free_passes(plan_)) continue;
+      for (Candidate& other : candidates_) {
+        if (other.least == HUGE_VAL || other.run_threads < candidate.run_threads) continue;
+        const double expected = (passes + free_passes(plan_)) / 2;
+        other.least = std::max(other.least, shapes_[other.shape].cost(other.threads, other.run_threads, expected));
+      }
+    }
+    best.staging.run_threads = choose_staging_threads(best);
+    return best;
+  }
+
+ private:
+  using Steps = std::array<int, BoxPlan::max_sides>;
+  struct Shape {
+    tuning::BoxWish wish;
+    Steps steps;
+    BoxCost cost;
+  };
+  struct Candidate {
+    double least;  ///< What it is hoped to cost, or infinity once it has been tried.
+    std::size_t shape;
+    int threads;
+    int run_threads;
+  };
+
+  bool shape(const tuning::BoxWish& wish) {
+    shape_box(plan_, wish, tuning_);
+    return plan_.run_words() <= tuning::max_box_words &&
+           lay_out_staging(plan_, {}, tuning::max_shared_bytes);
+  }
+
+  BoxPlan plan_;
+  bool converts_;
+  const tuning::Boxes& tuning_;
+  std::vector<Shape> shapes_;
+  std::vector<Candidate> candidates_;
+};
+
 }  // namespace
 
 std::int64_t BoxPlan::boxes() const {
   std::int64_t count = 1;
   for (const BoxSide& side : sides) count *= side.boxes();
   return count;
+}
+
+std::optional<std::size_t> BoxPlan::fastest_in_source(std::uint32_t taken) const {
+  std::optional<std::size_t> fastest;
+  const auto stride = [&](std::size_t i) { return std::abs(sides[i].strides[from]); };
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    if ((taken >> i & 1) != 0 || sides[i].extent() == 1) continue;
+    if (!fastest || stride(i) < stride(*fastest)) fastest = i;
+  }
+  return fastest;
 }
 
 std::int64_t BoxPlan::run_alignment() const {
@@ -46,26 +146,29 @@ int BoxPlan::max_loose_words() const {
 int BoxPlan::staged_offset() const {
   const std::int64_t table_bytes =
       std::int64_t{sizeof(std::uint16_t)} * cell_words() * gathering.period;
-  return static_cast<int>(round_up(table_offset() + table_bytes, tuning::vector_bytes));
+  return static_cast<int>(round_up(table_offset() + table_bytes, tuning::shared_row_bytes));
 }
 
-std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, int source_word_bytes,
-                                  const tuning::Boxes& tuning) {
+std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, const tuning::Boxes& tuning,
+                                  std::optional<int> converted_bytes) {
   if (copy.axes.size() > BoxPlan::max_sides) return std::nullopt;
+  const int source_word_bytes = converted_bytes.value_or(copy.word_bytes);
   BoxPlan plan{copy, source_word_bytes, source_span(copy, source_word_bytes)};
   plan.sides.reserve(copy.axes.size());
   for (const Axis<2>& axis : copy.axes) plan.sides.push_back({axis});
-  plan.threads = tuning.threads;
-  plan.order = tuning.order;
-  shape_box(plan, {tuning.bytes, tuning.run_bytes, tuning.rounds}, tuning);
-  if (plan.run_words() > tuning::max_box_words || !lay_out_staging(plan, {}, tuning::max_shared_bytes)) return std::nullopt;
-  plan.gathering.run_threads = std::min(tuning.run_threads, plan.threads);
-  plan.gathering.starts_at_sectors =
-      plan.run_words() * plan.word_bytes >= tuning.min_sectored_bytes &&
-      plan.gathering.run_threads * plan.cell_bytes() >= tuning::sector_bytes;
-  plan.passes = avoid_bank_conflicts(plan, tuning);
-  plan.staging.run_threads = choose_staging_threads(plan);
-  return plan;
+
+  const std::int64_t moved = count_positions(copy.axes) * (source_word_bytes + copy.word_bytes);
+  const std::int64_t trials = lesser(1 + moved / tuning.bytes_per_trial, tuning.max_trials);
+  const std::int64_t wishes = lesser(1 + 2 * trials, std::ssize(tuning::box_wishes));
+  const std::int64_t max_bytes = std::max(moved / 2 / tuning.min_boxes, tuning.min_bytes);
+  BoxSearch search(std::move(plan), converted_bytes.has_value(), tuning);
+  if (tuning.forced.bytes) { if (!search.consider(tuning.forced)) return std::nullopt; return search.best(1); } // HOOK
+  for (tuning::BoxWish wish : std::span(tuning::box_wishes).first(wishes)) {
+    wish.bytes = lesser(wish.bytes, max_bytes);
+    // This ends, at the latest with a box of one word.
+    while (!search.consider(wish)) wish.bytes = wish.bytes * 3 / 4;
+  }
+  return search.best(trials);
 }
 
 }  // namespace strideguard::detail

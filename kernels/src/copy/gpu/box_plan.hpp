@@ -49,8 +49,7 @@ struct BoxPlan : CopyEnds {
   std::array<const std::byte*, 2> source_span{};
   std::vector<BoxSide> sides{};  ///< The destination's fastest first.
   int threads = 0;
-  int order = 0;
-  double passes = 0;
+  double passes = 0, cost = 0; // HOOK
 
   /// The source's runs.
   struct Staging {
@@ -89,10 +88,15 @@ struct BoxPlan : CopyEnds {
 
   static constexpr int entry_bytes = 16;  ///< Of a run, in a list in shared memory.
 
+  /// Those that a warp stores together.
+  int warp_runs() const { return std::max(int{tuning::warp_threads} / gathering.run_threads, 1); }
   int cell_words() const { return box_cell_words(word_bytes); }
   int run_words() const { return gathering.slice_words * sides[gathering.last_side].extent(); }
   int cell_bytes() const { return cell_words() * word_bytes; }
   std::int64_t boxes() const;
+  /// Of the sides along which a box has several words, the one with the least source stride.
+  /// `taken` has a bit for each side to pass over.
+  std::optional<std::size_t> fastest_in_source(std::uint32_t taken) const;
   /// The words of one run that may lie outside its whole, aligned cells.
   int max_loose_words() const;
   /// The greatest power of two, up to a sector, that divides the start of each run of the
@@ -107,8 +111,9 @@ struct BoxPlan : CopyEnds {
   int shared_bytes() const { return staged_offset() + staging.bytes; }
 };
 
-/// Nothing if the copy has too many axes.
-std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, int source_word_bytes,
-                                  const tuning::Boxes& tuning);
+/// Nothing if the copy has too many axes. `converted_bytes` is the size of the source's words if
+/// they are converted.
+std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, const tuning::Boxes& tuning,
+                                  std::optional<int> converted_bytes = {});
 
 }  // namespace strideguard::detail

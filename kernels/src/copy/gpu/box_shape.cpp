@@ -101,6 +101,7 @@ void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
     runs.period = std::max(static_cast<int>(period_of(runs.slice_words, last)), cell_words);
     if (runs.period == cell_words) runs.period *= 2;
   }
+  runs.starts_at_sectors = plan.run_words() * std::int64_t{plan.word_bytes} >= tuning.min_sectored_bytes;
   for (std::size_t i = runs.last_side + 1; i < plan.sides.size(); ++i) {
     runs.runs *= plan.sides[i].step;
   }
@@ -108,7 +109,7 @@ void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
 
 }  // namespace
 
-void shape_box(BoxPlan& plan, const BoxWish& wish, const tuning::Boxes& tuning) {
+void shape_box(BoxPlan& plan, const tuning::BoxWish& wish, const tuning::Boxes& tuning) {
   const std::int64_t words = 2 * wish.bytes / (staged_pitch(plan) + plan.word_bytes);
   BoxGrower grower(plan, wish.keeps_sectors);
   grower.grow(to, lesser(wish.run_bytes / plan.word_bytes, words));

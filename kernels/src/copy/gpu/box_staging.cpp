@@ -1,6 +1,8 @@
 #include "copy/gpu/box_staging.hpp"
 
+#include <cmath>
 #include <cstdlib>
+#include <utility>
 
 #include "copy/gpu/cell.hpp"
 
@@ -9,50 +11,43 @@ namespace {
 
 using enum CopyPlan::Operand;
 
-/// The side with the least source stride that a run could still take in, or none.
-std::optional<std::size_t> next_in_source(const BoxPlan& plan) {
-  std::optional<std::size_t> next;
-  const auto stride = [&](std::size_t i) { return std::abs(plan.sides[i].strides[from]); };
-  for (std::size_t i = 0; i < plan.sides.size(); ++i) {
-    if (plan.staging.spans(i) || plan.sides[i].extent() == 1) continue;
-    if (!next || stride(i) < stride(*next)) next = i;
-  }
-  return next;
-}
-
-/// The words that a warp of a box in the middle of the copy gathers first.
+/// The words that one warp gathers at once, in a box in the middle of the copy.
 class WarpWords {
  public:
-  WarpWords(const BoxPlan& plan, int run_spacing) : cell_words_(plan.cell_words()) {
+  /// `is_late` takes a warp that differs from the first in its runs, its place along them, the word
+  /// that it loads and where the source starts in a lane.
+  WarpWords(const BoxPlan& plan, bool is_late)
+      : cell_words_(plan.cell_words()),
+        word_(is_late ? cell_words_ - 1 : 0),
+        origin_(is_late ? plan.source_word_bytes : 0) {
     const BoxPlan::Gathering& gathering = plan.gathering;
-    const int run_threads = std::min(gathering.run_threads, int{warp_threads});
-    const int words = run_threads * cell_words_;
-    const BoxSide& last = plan.sides[gathering.last_side];
-    for (int i = 0; i < warp_threads / run_threads; ++i) {
-      Indices at = indices_of(plan, gathering.last_side + 1, i * run_spacing);
+    const int warp_runs = plan.warp_runs();
+    const int words = warp_threads / warp_runs * cell_words_;
+    const int first_run = is_late ? std::max(gathering.runs - 1 - (warp_runs - 1) * gathering.run_spacing, 0) : 0;
+    const int first_word = is_late && plan.run_words() >= 2 * words ? words : 0;
+    const bool rounds = plan.sides[gathering.last_side].halo > 0;
+    for (int i = 0; i < warp_runs; ++i) {
+      Indices at{};
+      set_indices(plan, at, gathering.last_side + 1, plan.sides.size(), first_run + i * gathering.run_spacing);
       std::int64_t start = misalignment(plan.destination, tuning::sector_bytes);
-      for (std::size_t side = 0; side < plan.sides.size(); ++side) {
+      for (std::size_t side = gathering.last_side + 1; side < plan.sides.size(); ++side) {
         start += at[side] * plan.sides[side].strides[to];
+        std::fill_n(indices_[side].begin() + std::ptrdiff_t{i} * words, words, at[side]);
       }
-      const std::int64_t early = -start & ((last.halo > 0 ? int{tuning::sector_bytes} : plan.cell_bytes()) - 1);
-      for (int word = static_cast<int>(-early / plan.word_bytes); word < words; ++word) {
-        for (std::size_t side = 0; side <= gathering.last_side; ++side) {
-          if (word < 0) break;
-          indices_[side][i * words + word] = at[side];
-        }
+      const int early = static_cast<int>(-start & ((rounds ? int{tuning::sector_bytes} : plan.cell_bytes()) - 1));
+      set_indices(plan, at, 0, gathering.last_side + 1, first_word + early / plan.word_bytes);
+      for (int word = i * words; word < (i + 1) * words; ++word) {
+        for (std::size_t side = 0; side <= gathering.last_side; ++side) indices_[side][word] = at[side];
         for (std::size_t side = 0; side <= gathering.last_side; ++side) {
           if (++at[side] < plan.sides[side].extent()) break;
           at[side] = 0;
         }
       }
-      for (std::size_t side = gathering.last_side + 1; side < plan.sides.size(); ++side) {
-        std::fill_n(&indices_[side][i * words], words, at[side]);
-      }
     }
   }
 
   void place(const BoxPlan& plan) {
-    offsets_.fill(static_cast<std::uint16_t>(plan.staging.origin));
+    offsets_.fill(static_cast<std::uint16_t>(plan.staging.origin + origin_));
     for (std::size_t i = 0; i < plan.sides.size(); ++i) {
       if (plan.sides[i].extent() == 1) continue;
       const auto stride = static_cast<std::uint16_t>(plan.sides[i].staged_stride);
@@ -73,7 +68,7 @@ class WarpWords {
       std::array<std::uint64_t, warp_threads> rows{};
       std::array<std::uint8_t, warp_threads> counts{};
       for (int thread = first; thread < first + banks; ++thread) {
-        const unsigned offset = offsets_[thread * cell_words_ + (thread >> turn_shift & (cell_words_ - 1))];
+        const unsigned offset = offsets_[thread * cell_words_ + ((word_ ^ thread >> turn_shift) & (cell_words_ - 1))];
         const unsigned bank = offset >> unit_shift & (banks - 1);
         const std::uint64_t row = std::uint64_t{1} << (offset / tuning::shared_row_bytes * 0x9E37'79B9U >> 26);
         counts[bank] = static_cast<std::uint8_t>(counts[bank] + ((rows[bank] & row) == 0 ? 1 : 0));
@@ -89,16 +84,16 @@ class WarpWords {
   static constexpr std::size_t max_words = std::size_t{warp_threads} * box_cell_words(1);
   using Indices = std::array<std::uint16_t, BoxPlan::max_sides>;
 
-  static Indices indices_of(const BoxPlan& plan, std::size_t first_side, int position) {
-    Indices at{};
-    for (std::size_t i = first_side; i < plan.sides.size(); ++i) {
+  static void set_indices(const BoxPlan& plan, Indices& at, std::size_t first_side, std::size_t end_side, int position) {
+    for (std::size_t i = first_side; i < end_side; ++i) {
       at[i] = static_cast<std::uint16_t>(position % plan.sides[i].extent());
       position /= plan.sides[i].extent();
     }
-    return at;
   }
 
   int cell_words_;
+  int word_;
+  int origin_;
   std::array<std::array<std::uint16_t, max_words>, BoxPlan::max_sides> indices_{};
   std::array<std::uint16_t, max_words> offsets_{};
 };
@@ -121,7 +116,7 @@ bool lay_out_staging(BoxPlan& plan, const StagingChoice& choice, std::int64_t ma
   std::uintptr_t starts = reinterpret_cast<std::uintptr_t>(plan.source) | vector;
 
   // A run takes in gaps that are shorter than a vector, so each vector has a byte of the source.
-  while (const auto next = next_in_source(plan)) {
+  while (const auto next = plan.fastest_in_source(staging.run_sides)) {
     BoxSide& side = plan.sides[*next];
     const std::int64_t stride = side.strides[from];
     if (*next == choice.padded_side || std::abs(stride) - bytes >= tuning::vector_bytes) break;
@@ -156,49 +151,61 @@ bool lay_out_staging(BoxPlan& plan, const StagingChoice& choice, std::int64_t ma
     side.staged_stride = static_cast<int>(stride);
     staging.runs *= side.extent();
   }
-  staging.bytes = static_cast<int>(round_up(bytes + slack, vector));
+  // The box starts as far into a row of shared memory as it does into a cache line.
+  staging.bytes = static_cast<int>(round_up(bytes + slack, vector) + tuning::shared_row_bytes - vector);
   return plan.shared_bytes() <= max_bytes;
 }
 
-int avoid_bank_conflicts(BoxPlan& plan, const tuning::Boxes& tuning) {
+double avoid_bank_conflicts(BoxPlan& plan) {
   constexpr int no_turns = ceil_log2(tuning::max_box_threads);
+  constexpr int max_padding = 3;
   const int word = plan.source_word_bytes;
   const std::int64_t max_bytes = lesser(plan.shared_bytes() * 3 / 2, tuning::max_shared_bytes);
-  // So many passes hide behind the GPU's memory.
-  const int free_passes = (word + plan.word_bytes) / 2;
-  const std::size_t wide = first_wide_side(plan);
-  const bool can_pad_wide = wide < BoxPlan::max_sides && plan.staging.spans(wide);
-  const int warp_runs = tuning::warp_threads / plan.gathering.run_threads;
+  const double enough = free_passes(plan);
 
   StagingChoice best;
-  int least = INT32_MAX;
-  const auto try_paddings = [&](int run_spacing, std::size_t padded_side, int wanted) {
-    if (least <= wanted) return;
-    WarpWords warp(plan, run_spacing);
-    // More runs take longer to stage, so a padded side must save more than one pass.
-    const int handicap = padded_side < BoxPlan::max_sides ? 1 : 0;
-    for (int padding = 0; padding <= tuning.max_padding; ++padding) {
+  BoxPlan::Gathering gathering = plan.gathering;
+  double least = HUGE_VAL;
+  // A choice that has a handicap must save more than that many passes.
+  const auto try_paddings = [&](int run_spacing, std::size_t padded_side, double handicap) {
+    if (least <= enough + handicap) return;
+    plan.gathering.run_spacing = run_spacing;
+    WarpWords early(plan, false);
+    WarpWords late(plan, true);
+    for (int padding = 0; padding <= max_padding; ++padding) {
       const StagingChoice choice{padding, padded_side};
       if (!lay_out_staging(plan, choice, max_bytes)) return;
-      warp.place(plan);
+      early.place(plan);
+      late.place(plan);
       for (const int turn_shift : {no_turns, 3, 2, 1, 0}) {
-        if (const int passes = warp.passes(word, turn_shift); passes + handicap < least) {
+        double passes = early.passes(word, turn_shift);
+        if (passes < least) passes = (passes + late.passes(word, turn_shift)) / 2;
+        if (passes + handicap < least) {
           least = passes;
           best = choice;
-          plan.gathering.turn_shift = turn_shift;
-          plan.gathering.run_spacing = run_spacing;
+          gathering.turn_shift = turn_shift;
+          gathering.run_spacing = run_spacing;
         }
-        if (least <= free_passes) return;
+        if (least <= enough) return;
         if (plan.cell_words() == 1) break;
       }
       if (plan.staging.runs == 1) return;
     }
   };
-  try_paddings(1, BoxPlan::max_sides, free_passes);
-  if (warp_runs > 1 && plan.gathering.runs > warp_runs) {
-    try_paddings(static_cast<int>(ceil_div(plan.gathering.runs, warp_runs)), BoxPlan::max_sides, free_passes);
+  const std::size_t wide = first_wide_side(plan);
+  const bool can_pad_wide = wide < BoxPlan::max_sides && plan.staging.spans(wide);
+  try_paddings(1, BoxPlan::max_sides, 0);
+  if (plan.warp_runs() > 1) {
+    // Runs that are a sector's words apart start alike. Those that are a lane's words apart are
+    // staged in different banks.
+    const int widest = gathering.runs / plan.warp_runs();
+    for (const int run_spacing : {std::min(tuning::sector_bytes / plan.word_bytes, widest), lane_bytes / word}) {
+      if (run_spacing > 1 && run_spacing <= widest) try_paddings(run_spacing, BoxPlan::max_sides, 0);
+    }
   }
-  if (can_pad_wide) try_paddings(1, wide, free_passes + 1);
+  // More runs take longer to stage.
+  if (can_pad_wide) try_paddings(1, wide, enough / 2);
+  plan.gathering = gathering;
   lay_out_staging(plan, best, max_bytes);
   return least;
 }

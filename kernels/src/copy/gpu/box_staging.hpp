@@ -16,8 +16,14 @@ struct StagingChoice {
 /// at most this much shared memory.
 bool lay_out_staging(BoxPlan& plan, const StagingChoice& choice, std::int64_t max_bytes);
 
-/// Lays a box out again, and sets its turns, so that a warp's loads meet in few banks. Returns how
-/// many passes over shared memory each of those loads then takes.
-int avoid_bank_conflicts(BoxPlan& plan, const tuning::Boxes& tuning);
+/// So many passes over shared memory, for one word of each thread of a warp, hide behind the GPU's
+/// memory.
+inline double free_passes(const BoxPlan& plan) {
+  return std::max(1.0, 0.375 * (plan.source_word_bytes + plan.word_bytes));
+}
+
+/// Lays a box out again, and sets its turns and the spacing of its runs, so that a warp's loads
+/// meet in few banks. Returns how many passes over shared memory each of those loads then takes.
+double avoid_bank_conflicts(BoxPlan& plan);
 
 }  // namespace strideguard::detail

@@ -6,7 +6,7 @@
 namespace strideguard::detail {
 
 template <class Copy>
-__global__ void __launch_bounds__(tuning::max_box_threads, 4)
+__global__ void __launch_bounds__(tuning::max_box_threads, tuning::box_resident_blocks)
     boxes_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
   const auto thread = static_cast<int>(threadIdx.x);
@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(tuning::max_box_threads, 4)
 
 template <class Copy>
 void start_boxes(const BoxPlan& plan, const Copy& copy, cudaStream_t stream) {
-  start(boxes_kernel<Copy>, {plan.boxes(), plan.threads, plan.shared_bytes()}, stream, copy);
+  start(boxes_kernel<Copy>, {plan.boxes(), plan.threads, plan.shared_bytes(), tuning::box_shared_percent}, stream, copy);
 }
 
 }  // namespace strideguard::detail

@@ -9,7 +9,6 @@
 #include "copy/gpu/box_plan.hpp"
 #include "copy/gpu/cell.hpp"
 #include "copy/gpu/codes.hpp"
-#include "copy/gpu/order.hpp"
 
 // The three steps of a box, between which its threads wait for each other. They are apart from the
 // kernel so that host tests can run them.
@@ -47,22 +46,11 @@ class BoxStager {
         run_threads_(plan.staging.run_threads),
         run_starts_(run_starts(plan, CopyPlan::from,
                                [&](std::size_t i) { return !plan.staging.spans(i); })) {
-    Axes<3> order;
-    order.reserve(plan.sides.size());
     for (std::size_t i = 0; i < plan.sides.size(); ++i) {
       const BoxSide& side = plan.sides[i];
       if (side.boxes() == 1) continue;
-      order.push_back({side.boxes(),
-                       {side.step * side.strides[0], side.step * side.strides[1],
-                        static_cast<std::int64_t>(i)}});
-    }
-    if (plan.order != 1) order_for_both_sides(order);
-    for (const Axis<3>& axis : order) {
-      const auto i = static_cast<std::size_t>(axis.strides[2]);
-      const BoxSide& side = plan.sides[i];
       if (i == plan.gathering.last_side) run_cut_ = cut_count_;
-      cuts_.at(cut_count_++) = {side.strides,
-                                Divisor<NarrowIndex>(static_cast<NarrowIndex>(axis.size)),
+      cuts_.at(cut_count_++) = {side.strides, Divisor<NarrowIndex>(static_cast<NarrowIndex>(side.boxes())),
                                 side.step, side.halo, static_cast<int>(side.size - side.extent())};
     }
   }
@@ -133,13 +121,15 @@ class BoxStager {
       axes.push_back(
           {side.extent(), {side.strides[operand] * (1 << staged_bits) + side.staged_stride}});
     }
+    // Neighbouring threads take runs that are close in memory.
+    std::ranges::sort(axes, {}, [](const Axis<1>& axis) { return std::abs(axis.strides[0]); });
     if (axes.empty()) axes.emplace_back();
     return RunStarts(axes);
   }
 
   /// Where in shared memory the lowest byte of the first run is.
   STRIDEGUARD_HOST_DEVICE int first_staged(const Box& box) const {
-    return staged_offset_ + misalignment(box.source, vector_bytes);
+    return staged_offset_ + misalignment(box.source, tuning::shared_row_bytes);
   }
 
   STRIDEGUARD_HOST_DEVICE void start_staging_runs(const Box& box, int thread) const {
@@ -150,14 +140,14 @@ class BoxStager {
     STRIDEGUARD_NO_UNROLL
     for (int byte = (thread - first_run * run_threads) * vector_bytes;
          byte < run_bytes_ + vector_bytes - 1; byte += run_threads * vector_bytes) {
-      std::byte* const staged = box.shared + byte;
+      const int staged = computed_once(shared.address(byte));
       const int end = computed_once(shared.address(runs_ * entry_bytes));
       const int step = computed_once(runs_at_once_ * entry_bytes);
       STRIDEGUARD_NO_UNROLL
       for (int entry = shared.address(first_run * entry_bytes); entry < end; entry += step) {
         const auto run = shared.load<SourceRun>(entry);
         if (byte >= run.bytes) continue;
-        start_staging(reinterpret_cast<Word<vector_bytes>*>(staged + run.staged),
+        shared.start_staging(staged + run.staged,
                       run.vectors + static_cast<unsigned>(byte));
       }
     }
@@ -235,6 +225,8 @@ class BoxCopy : public BoxStager {
         runs_(plan.gathering.runs),
         run_thread_bits_(ceil_log2(plan.gathering.run_threads)),
         run_spacing_(plan.gathering.run_spacing),
+        warp_runs_(plan.warp_runs()),
+        spaced_runs_(runs_ - runs_ % (plan.gathering.run_spacing * warp_runs_)),
         even_stride_(plan.sides[0].staged_stride),
         turn_shift_(plan.gathering.turn_shift),
         list_offset_(plan.destination_list_offset()),
@@ -305,6 +297,16 @@ class BoxCopy : public BoxStager {
     return static_cast<int>(high_product(cell, reciprocal_));
   }
 
+  /// A warp stores neighbours in the list. Each group of runs is therefore listed as a transposed
+  /// matrix, with rows as long as the spacing. Runs after the last whole group keep their places.
+  STRIDEGUARD_HOST_DEVICE int place_in_list(int run) const {
+    if (run >= spaced_runs_) return run;
+    const auto spacing = static_cast<int>(run_spacing_.divisor);
+    const auto row = static_cast<int>(run_spacing_.divide(run));
+    const int in_warp = row & (warp_runs_ - 1);
+    return (row - in_warp) * spacing + (run - row * spacing) * warp_runs_ + in_warp;
+  }
+
   STRIDEGUARD_HOST_DEVICE void list_destination_runs(const Box& box, int thread) const {
     STRIDEGUARD_NO_UNROLL
     for (int run = thread; run < runs_; run += threads_) {
@@ -328,7 +330,7 @@ class BoxCopy : public BoxStager {
               cell_bytes);
         }
       }
-      store_entry(box.shared + list_offset_, run, entry);
+      store_entry(box.shared + list_offset_, place_in_list(run), entry);
     }
   }
 
@@ -343,15 +345,6 @@ class BoxCopy : public BoxStager {
         store(table(box, first) + (word - first) * int{sizeof(offset)}, offset);
       }
     }
-  }
-
-  /// The entries of the runs that a thread helps to store: the first, the step and the end.
-  STRIDEGUARD_HOST_DEVICE std::array<int, 3> share_of_runs(int thread) const {
-    if (run_spacing_ == 1) return {thread >> run_thread_bits_, threads_ >> run_thread_bits_, runs_};
-    constexpr unsigned warp = tuning::warp_threads;
-    const int first = static_cast<int>(thread % warp >> run_thread_bits_) * run_spacing_;
-    return {first + static_cast<int>(thread / warp), static_cast<int>(threads_ / warp),
-            std::min(first + run_spacing_, int{runs_})};
   }
 
   template <bool IsEven>
@@ -370,9 +363,9 @@ class BoxCopy : public BoxStager {
       even_offsets[word] = computed_once(shared.address((word ^ turn) * even_stride_));
     }
 
-    const auto [first_run, run_step, end_run] = share_of_runs(thread);
-    const int step = computed_once(run_step * entry_bytes);
-    const int end = computed_once(shared.address(list_offset_ + end_run * entry_bytes));
+    const int first_run = thread >> run_thread_bits_;
+    const int step = computed_once((threads_ >> run_thread_bits_) * entry_bytes);
+    const int end = computed_once(shared.address(list_offset_ + runs_ * entry_bytes));
     STRIDEGUARD_NO_UNROLL
     for (int entry = shared.address(list_offset_ + first_run * entry_bytes); entry < end;
          entry += step) {
@@ -460,7 +453,9 @@ class BoxCopy : public BoxStager {
   bool starts_at_sectors_;
   int runs_;
   int run_thread_bits_;
-  int run_spacing_;
+  Divisor<NarrowIndex> run_spacing_;
+  int warp_runs_;
+  int spaced_runs_;
   int even_stride_;
   int turn_shift_;
   int list_offset_;

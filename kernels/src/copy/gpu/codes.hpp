@@ -103,7 +103,7 @@ class Turn {
 /// The loads are PTX, since nvcc 13.0 can hang on a pointer that is made from such an address.
 class SharedMemory {
  public:
-  STRIDEGUARD_HOST_DEVICE explicit SharedMemory(const std::byte* start) : start_(start) {}
+  STRIDEGUARD_HOST_DEVICE explicit SharedMemory(std::byte* start) : start_(start) {}
 
   STRIDEGUARD_HOST_DEVICE int address(int offset) const {
 #ifdef __CUDA_ARCH__
@@ -150,8 +150,18 @@ class SharedMemory {
     }
   }
 
+  /// Starts to copy a vector here, by way of the L1 cache. Without that cache, each quarter of a
+  /// warp and each row of shared memory would ask the L2 cache again for the same line.
+  STRIDEGUARD_HOST_DEVICE void start_staging(int address, const std::byte* vector) const {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" : : "r"(address), "l"(vector));
+#else
+    store(start_ + (address - this->address(0)), detail::load<Word<tuning::vector_bytes>>(vector));
+#endif
+  }
+
  private:
-  const std::byte* start_;
+  std::byte* start_;
 };
 
 /// Stores a cell to global memory if it exists. The compiler would branch around the work that makes

@@ -115,7 +115,7 @@ GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning) {
   WordsPlan words{copy};
   if (copy.bytes() < tuning.min_planned_bytes) return words;
   if (tuning.prefers_boxes) {
-    if (auto boxes = plan_boxes(copy, copy.word_bytes, tuning.boxes)) return *boxes;
+    if (auto boxes = plan_boxes(copy, tuning.boxes)) return *boxes;
   }
   if (auto repeated = plan_repeats(copy)) return *repeated;
 

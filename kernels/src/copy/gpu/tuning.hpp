@@ -51,22 +51,88 @@ template <class T>
 using ByWord = std::array<T, 5>;
 
 inline constexpr int max_box_threads = 256;
+/// Blocks of that many that a multiprocessor must have registers for.
+inline constexpr int box_resident_blocks = 4;
 /// The cells that a thread of a box gathers before it stores any.
 inline constexpr int box_cells_at_once = 2;
 /// With a halo, a run's words must still be counted in 16 bits.
 inline constexpr int max_box_words = 40'000;
+/// The share of a multiprocessor's on-chip memory that boxes take. Loads that are on their way need
+/// the rest, which is the L1 cache.
+inline constexpr int box_shared_percent = 71;
+
+/// The weights of BoxCost, fitted to the times of random boxes on several hundred layouts. The unit
+/// is about the time in which memory moves a byte.
+namespace box_costs {
+inline constexpr double written_byte = 1.42;
+inline constexpr double read_byte = 0.68;
+inline constexpr double read_stretch = 22;
+inline constexpr double ragged_run = 144;
+inline constexpr double split_store = 21.5;
+inline constexpr double store = 4;
+inline constexpr double warp = 504;
+inline constexpr double cut = 86;
+inline constexpr double listing = 244;
+inline constexpr double staging = 61;
+inline constexpr double run = 118;
+inline constexpr double batch = 156;
+inline constexpr double table_batch = 72;
+inline constexpr double converted_batch = 300;
+inline constexpr double tabling = 410;
+inline constexpr double loose_word = 148;
+inline constexpr double load_pass = 11;
+inline constexpr double staged_vector_passes = 5.4;
+inline constexpr double staged_run_passes = 30;
+inline constexpr double table_passes = 100;
+inline constexpr double block_latency = 56700;
+inline constexpr double serial_share = 15.8;
+inline constexpr double last_wave = 20;
+/// Of a multiprocessor.
+inline constexpr int shared_bytes = 164 << 10;
+inline constexpr int resident_threads = 1536;
+inline constexpr int reserved_shared_bytes = 1 << 10;  ///< For each block.
+}  // namespace box_costs
+
+/// What a box should be like, as far as the copy's axes allow.
+struct BoxWish {
+  std::int64_t bytes = 0;      ///< The mean of what it reads and what it writes.
+  std::int64_t run_bytes = 0;  ///< Of the destination. The source's runs take the rest.
+  /// Steps are whole sectors. Otherwise they are equal shares of an axis, which overlap the least.
+  bool keeps_sectors = true;
+};
+
+/// The most useful come first, since a small copy tries only a few.
+inline constexpr auto box_wishes = std::to_array<BoxWish>({{16 << 10, 256, true},
+                                                           {16 << 10, 128, true},
+                                                           {16 << 10, 1024, false},
+                                                           {32 << 10, 256, true},
+                                                           {24 << 10, 128, true},
+                                                           {32 << 10, 512, false},
+                                                           {24 << 10, 256, true},
+                                                           {12 << 10, 4096, true},
+                                                           {24 << 10, 512, true},
+                                                           {24 << 10, 256, false},
+                                                           {32 << 10, 4096, false},
+                                                           {32 << 10, 128, true},
+                                                           {24 << 10, 128, false},
+                                                           {32 << 10, 1024, true},
+                                                           {12 << 10, 256, true},
+                                                           {8 << 10, 128, true}});
 
 struct Boxes {
-  int threads = 256;
-  std::int64_t bytes = 16 << 10;
-  std::int64_t run_bytes = 256;
-  bool rounds = true;
-  int run_threads = 8;
-  std::int64_t max_halo_percent = 60;
-  std::int64_t max_period = 512;
-  int max_padding = 3;
+  /// Planning should take less time than the copy. For each so many bytes that the copy moves, the
+  /// planner tries two more wishes, and searches one more box for bank conflicts.
+  std::int64_t bytes_per_trial = 16 << 20;
+  std::int64_t max_trials = 8;
+  /// Boxes shrink until there are this many, as long as they keep `min_bytes`.
+  std::int64_t min_boxes = 256;
+  std::int64_t min_bytes = 4 << 10;
+  std::array<int, 2> threads{128, max_box_threads};
+  std::int64_t max_halo_percent = 60;  ///< Of a step.
+  std::int64_t max_period = 1024;
+  /// A run this long is worth the threads that idle to let it start at a sector.
   int min_sectored_bytes = 512;
-  int order = 0;
+  BoxWish forced; int forced_threads = 0, forced_run_threads = 0; // HOOK
 };
 
 /// Where one strategy gives way to another. Tests shrink it, to reach every path with small inputs.
@@ -76,6 +142,7 @@ struct Copy {
   /// A smaller copy goes word by word, in less time than a better plan would take to make.
   std::int64_t min_planned_bytes = 1 << 18;
 
+  /// Fewer conversions go element by element, for the same reason.
   std::int64_t min_boxed_conversions = 1 << 18;
   bool prefers_boxes = false;
   Boxes boxes;
