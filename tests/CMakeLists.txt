@@ -58,6 +58,7 @@ strideguard_add_test(kernels_test
   SOURCES
     kernels/accumulator_test.cpp
     kernels/allocator_test.cpp
+    kernels/convert_boxes_test.cpp
     kernels/convert_test.cpp
     kernels/copy_changes_test.cpp
     kernels/copy_plan_test.cpp

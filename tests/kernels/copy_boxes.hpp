@@ -14,13 +14,12 @@ namespace strideguard::testing {
 
 inline detail::tuning::Boxes random_box_tuning(Random& random) {
   detail::tuning::Boxes tuning;
-  tuning.threads = random.pick({32, 128, 256});
-  tuning.bytes = random.pick({256, 1024, 4096, 32'000});
-  tuning.run_bytes = random.pick({16, 64, 256, 4096});
-  tuning.rounds = random.one_in(2);
-  tuning.run_threads = random.pick({2, 8, 32, 128});
+  tuning.threads.fill(random.pick({32, 128, 256}));
+  tuning.min_boxes = 1 << 30;
+  tuning.min_bytes = random.pick({256, 1024, 4096, 32'000});
+  tuning.bytes_per_trial = random.pick({1, 1 << 24});
   tuning.max_halo_percent = random.pick({0, 60, 100});
-  tuning.max_period = random.pick({8, 512});
+  tuning.max_period = random.pick({8, 1024});
   tuning.min_sectored_bytes = random.pick({1, 512});
   return tuning;
 }

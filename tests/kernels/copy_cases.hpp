@@ -11,6 +11,11 @@ inline Placement dense(const Dims& shape) {
   return {shape, contiguous_strides(shape), 0, paper(shape).count()};
 }
 
+/// What a long source holds at each position. No shift of a plausible length leaves it alike.
+inline std::uint8_t byte_at(std::uint64_t position) {
+  return static_cast<std::uint8_t>((position ^ position >> 13) * 0x9E37'79B9'7F4A'7C15 >> 56);
+}
+
 inline Dtype random_element(Random& random) {
   return random.pick(
       {Dtype::int8, Dtype::float16, Dtype::float32, Dtype::int64, Dtype::complex128});

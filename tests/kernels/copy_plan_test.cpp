@@ -308,13 +308,7 @@ TEST(CopyPlan, KeepsItsStrategyPastTwoToThe31) {
   }
 }
 
-class GpuLongCopy : public GpuTest, public ::testing::WithParamInterface<Layout> {
- protected:
-  /// What the source holds at each position. No shift of a plausible length leaves it alike.
-  static std::uint8_t byte_at(std::uint64_t position) {
-    return static_cast<std::uint8_t>((position ^ position >> 13) * 0x9E37'79B9'7F4A'7C15 >> 56);
-  }
-};
+class GpuLongCopy : public GpuTest, public ::testing::WithParamInterface<Layout> {};
 INSTANTIATE_TEST_SUITE_P(, GpuLongCopy, ::testing::ValuesIn(long_layouts));
 
 TEST_P(GpuLongCopy, EqualsANaiveLoopPastTwoToThe31) {

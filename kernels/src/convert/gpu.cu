@@ -43,7 +43,7 @@ void start_converting(const ConvertPlan& plan, long long* first_misfit, Stream s
 }  // namespace
 
 void convert_on_gpu(const ConvertPlan& plan, Stream stream, const tuning::Copy& tuning) {
-  const std::optional<Axes<2>> packs = pack_axes(plan);
+  const std::optional<Axes<2>> packs = tuning.packs_conversions ? pack_axes(plan) : std::nullopt;
   const bool started = packs && (convert_packs<float, __nv_bfloat16>(plan, *packs, stream) ||
                                  convert_packs<float, __half>(plan, *packs, stream) ||
                                  convert_packs<float, double>(plan, *packs, stream) ||

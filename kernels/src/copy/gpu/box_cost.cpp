@@ -8,7 +8,6 @@ namespace {
 
 using enum CopyPlan::Operand;
 namespace costs = tuning::box_costs;
-constexpr int warp = tuning::warp_threads;
 
 struct Stretches {
   std::int64_t count = 1;
@@ -32,7 +31,7 @@ Stretches source_stretches(const BoxPlan& plan) {
   return stretches;
 }
 
-double warps_for(std::int64_t threads) { return static_cast<double>(ceil_div(threads, warp)); }
+double warps_for(std::int64_t threads) { return static_cast<double>(ceil_div(threads, tuning::warp_threads)); }
 
 double fourth_power(double value) { return value * value * (value * value); }
 
@@ -40,27 +39,27 @@ double fourth_power(double value) { return value * value * (value * value); }
 
 BoxCost::BoxCost(const BoxPlan& plan, bool converts)
     : cell_words_(plan.cell_words()),
-      cell_bytes_(plan.cell_bytes()),
       runs_(plan.gathering.runs),
       is_even_(plan.gathering.is_even()),
-      may_wait_for_sectors_(plan.gathering.starts_at_sectors),
       resident_blocks_(costs::shared_bytes / (plan.shared_bytes() + costs::reserved_shared_bytes)),
       boxes_(static_cast<double>(plan.boxes())) {
   const BoxSide& last = plan.sides[plan.gathering.last_side];
   const std::int64_t alignment = plan.run_alignment();
   const int step_words = plan.gathering.slice_words * last.step;
   const auto run_boxes = static_cast<double>(last.boxes());
-  has_halo_ = last.halo > 0;
-  splits_sectors_ = alignment < tuning::sector_bytes;
+  const bool has_halo = last.halo > 0;
+  const bool splits_sectors = alignment < tuning::sector_bytes;
   run_cells_ = static_cast<int>(ceil_div(step_words, cell_words_));
-  const bool ends_vary = has_halo_ ? step_words * plan.word_bytes % tuning::sector_bytes != 0
-                                   : splits_sectors_ && may_wait_for_sectors_;
-  late_cells_ = ends_vary ? tuning::vector_bytes / cell_bytes_ : 0;
+  const bool ends_vary = has_halo ? step_words * plan.word_bytes % tuning::sector_bytes != 0
+                                   : splits_sectors && plan.gathering.starts_at_sectors;
+  late_cells_ = ends_vary ? tuning::vector_bytes / plan.cell_bytes() : 0;
   for (const BoxSide& side : plan.sides) cuts_ += side.step < side.size ? 1 : 0;
 
   // A halo leaves only the first and the last box of a run with ragged ends.
-  const double ragged_runs = runs_ / (has_halo_ ? run_boxes : 1);
-  const bool is_ragged = splits_sectors_ || last.size * last.strides[to] % tuning::sector_bytes != 0;
+  const double ragged_share = has_halo ? 1 / run_boxes : 1;
+  const bool stores_split = splits_sectors && !plan.gathering.starts_at_sectors;
+  store_ = costs::store + (stores_split ? costs::split_store * ragged_share : 0);
+  const bool is_ragged = splits_sectors || last.size * last.strides[to] % tuning::sector_bytes != 0;
   const double split_share =
       1 - static_cast<double>(lesser(alignment, tuning::vector_bytes)) / tuning::sector_bytes;
   const double written = static_cast<double>(last.size) / run_boxes * plan.gathering.slice_words *
@@ -70,10 +69,10 @@ BoxCost::BoxCost(const BoxPlan& plan, bool converts)
   bytes_ = written + read;
   memory_ = costs::written_byte * written + costs::read_byte * read +
             costs::read_stretch * static_cast<double>(source.count) +
-            (is_ragged ? costs::ragged_run * ragged_runs * split_share : 0);
+            (is_ragged ? costs::ragged_run * runs_ * ragged_share * split_share : 0);
 
   const std::int64_t vectors = std::int64_t{plan.staging.runs} * plan.staging.run_vectors;
-  const double loose_share = has_halo_ ? std::min(1.0, 2 / run_boxes) : 1;
+  const double loose_share = std::min(1.0, 2 * ragged_share);
   instructions_ =
       costs::listing * (warps_for(plan.staging.runs) + warps_for(runs_)) +
       costs::staging * warps_for(vectors) + costs::tabling * warps_for(plan.gathering.period) +
@@ -91,9 +90,8 @@ double BoxCost::operator()(int threads, int run_threads, double passes) const {
   const double batches =
       run_warps * static_cast<double>(ceil_div(
                       run_cells_ + late_cells_, std::int64_t{run_threads} * tuning::box_cells_at_once));
-  const bool stores_split = splits_sectors_ && !has_halo_ && !may_wait_for_sectors_;
 
-  const double memory = memory_ + stores * (costs::store + (stores_split ? costs::split_store : 0));
+  const double memory = memory_ + stores * store_;
   const double instructions = instructions_ + warps * (costs::warp + costs::cut * cuts_) +
                               costs::run * run_warps + batch_instructions_ * batches;
   const double shared =
@@ -105,7 +103,7 @@ double BoxCost::operator()(int threads, int run_threads, double passes) const {
 
   const double box = std::sqrt(std::sqrt(fourth_power(memory) + fourth_power(instructions) +
                                          fourth_power(shared) + fourth_power(latency)));
-  return boxes_ * box + costs::last_wave * blocks * bytes_;
+  return boxes_ * box + costs::lost_boxes * bytes_;
 }
 
 }  // namespace strideguard::detail

@@ -20,19 +20,16 @@ class BoxCost {
 
  private:
   int cell_words_;
-  int cell_bytes_;
   int runs_;
   int run_cells_;
   int late_cells_;  ///< How many more a run takes where it starts or ends inside a sector.
   bool is_even_;
-  bool splits_sectors_;
-  bool has_halo_;
-  bool may_wait_for_sectors_;
   int cuts_ = 0;
   int resident_blocks_;  ///< Of a multiprocessor, as far as shared memory goes.
   double boxes_;
   double bytes_;
   double memory_;
+  double store_;  ///< What each store of a run's threads adds to that.
   double instructions_;
   double batch_instructions_;
   double staging_passes_;

@@ -159,7 +159,7 @@ std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, const tuning::Boxes& tun
 
   const std::int64_t moved = count_positions(copy.axes) * (source_word_bytes + copy.word_bytes);
   const std::int64_t trials = lesser(1 + moved / tuning.bytes_per_trial, tuning.max_trials);
-  const std::int64_t wishes = lesser(1 + 2 * trials, std::ssize(tuning::box_wishes));
+  const std::int64_t wishes = lesser(3 * trials, std::ssize(tuning::box_wishes));
   const std::int64_t max_bytes = std::max(moved / 2 / tuning.min_boxes, tuning.min_bytes);
   BoxSearch search(std::move(plan), converted_bytes.has_value(), tuning);
   if (tuning.forced.bytes) { if (!search.consider(tuning.forced)) return std::nullopt; return search.best(1); } // HOOK

@@ -64,29 +64,34 @@ inline constexpr int box_shared_percent = 71;
 /// The weights of BoxCost, fitted to the times of random boxes on several hundred layouts. The unit
 /// is about the time in which memory moves a byte.
 namespace box_costs {
-inline constexpr double written_byte = 1.42;
-inline constexpr double read_byte = 0.68;
-inline constexpr double read_stretch = 22;
-inline constexpr double ragged_run = 144;
-inline constexpr double split_store = 21.5;
-inline constexpr double store = 4;
-inline constexpr double warp = 504;
-inline constexpr double cut = 86;
-inline constexpr double listing = 244;
-inline constexpr double staging = 61;
-inline constexpr double run = 118;
-inline constexpr double batch = 156;
-inline constexpr double table_batch = 72;
-inline constexpr double converted_batch = 300;
-inline constexpr double tabling = 410;
-inline constexpr double loose_word = 148;
+// Memory.
+inline constexpr double written_byte = 1.6;
+inline constexpr double read_byte = 0.45;
+inline constexpr double read_stretch = 27;
+inline constexpr double ragged_run = 150;  ///< One that starts and ends inside sectors.
+inline constexpr double store = 5;
+inline constexpr double split_store = 12;  ///< One that does so too.
+// The instructions of a warp.
+inline constexpr double warp = 340;
+inline constexpr double cut = 140;  ///< For each side that has several boxes.
+inline constexpr double listing = 290;
+inline constexpr double staging = 22;
+inline constexpr double tabling = 430;
+inline constexpr double run = 180;
+inline constexpr double batch = 92;
+inline constexpr double table_batch = 62;
+inline constexpr double converted_batch = 290;
+inline constexpr double loose_word = 190;
+// Passes over shared memory.
 inline constexpr double load_pass = 11;
-inline constexpr double staged_vector_passes = 5.4;
-inline constexpr double staged_run_passes = 30;
-inline constexpr double table_passes = 100;
-inline constexpr double block_latency = 56700;
-inline constexpr double serial_share = 15.8;
-inline constexpr double last_wave = 20;
+inline constexpr double staged_vector_passes = 8;
+inline constexpr double staged_run_passes = 26;
+inline constexpr double table_passes = 19;
+// Latency: a block's own, and a multiple of the instructions of each busy warp.
+inline constexpr double block_latency = 58'000;
+inline constexpr double serial_share = 16.5;
+/// So many boxes' bytes are lost while the first blocks start and the last ones end.
+inline constexpr double lost_boxes = 270;
 /// Of a multiprocessor.
 inline constexpr int shared_bytes = 164 << 10;
 inline constexpr int resident_threads = 1536;
@@ -102,26 +107,11 @@ struct BoxWish {
 };
 
 /// The most useful come first, since a small copy tries only a few.
-inline constexpr auto box_wishes = std::to_array<BoxWish>({{16 << 10, 256, true},
-                                                           {16 << 10, 128, true},
-                                                           {16 << 10, 1024, false},
-                                                           {32 << 10, 256, true},
-                                                           {24 << 10, 128, true},
-                                                           {32 << 10, 512, false},
-                                                           {24 << 10, 256, true},
-                                                           {12 << 10, 4096, true},
-                                                           {24 << 10, 512, true},
-                                                           {24 << 10, 256, false},
-                                                           {32 << 10, 4096, false},
-                                                           {32 << 10, 128, true},
-                                                           {24 << 10, 128, false},
-                                                           {32 << 10, 1024, true},
-                                                           {12 << 10, 256, true},
-                                                           {8 << 10, 128, true}});
+inline constexpr auto box_wishes = std::to_array<BoxWish>({{16<<10,256,true},{16<<10,128,true},{12<<10,1024,false},{32<<10,256,true},{24<<10,128,true},{32<<10,512,false},{24<<10,256,true},{12<<10,4096,true},{16<<10,512,false},{24<<10,512,true},{24<<10,256,false},{32<<10,4096,false},{32<<10,128,true},{24<<10,128,false},{32<<10,1024,true},{12<<10,256,true},{8<<10,128,true},{16<<10,256,false},{32<<10,256,false},{16<<10,512,true},{24<<10,1024,false}});
 
 struct Boxes {
   /// Planning should take less time than the copy. For each so many bytes that the copy moves, the
-  /// planner tries two more wishes, and searches one more box for bank conflicts.
+  /// planner tries three more wishes, and searches one more box for bank conflicts.
   std::int64_t bytes_per_trial = 16 << 20;
   std::int64_t max_trials = 8;
   /// Boxes shrink until there are this many, as long as they keep `min_bytes`.
@@ -144,6 +134,8 @@ struct Copy {
 
   /// Fewer conversions go element by element, for the same reason.
   std::int64_t min_boxed_conversions = 1 << 18;
+  /// Aligned runs of the usual pairs of dtypes go without shared memory.
+  bool packs_conversions = true;
   bool prefers_boxes = false;
   Boxes boxes;
   std::int64_t min_gathered_bytes = 16;  ///< Of a run.
