@@ -10,7 +10,6 @@ strideguard_add_library(kernels
   src/copy/gpu/box_plan.cpp
   src/copy/gpu/box_shape.cpp
   src/copy/gpu/box_staging.cpp
-  src/copy/gpu/matrices_plan.cpp
   src/copy/gpu/strategy.cpp
   src/copy/gpu/tile_plan.cpp
   src/copy/host/box_copy.cpp

@@ -7,7 +7,6 @@
 #include "common/walk.hpp"
 #include "copy/gpu/boxes.hpp"
 #include "copy/gpu/gather.hpp"
-#include "copy/gpu/matrices.hpp"
 #include "copy/gpu/planes.hpp"
 #include "copy/gpu/tiles.hpp"
 #include "copy_boxes.hpp"
@@ -23,7 +22,6 @@ using detail::BoxPlan;
 using detail::concat;
 using detail::CopyPlan;
 using detail::GatherPlan;
-using detail::MatricesPlan;
 using detail::PlanesPlan;
 using detail::TilePlan;
 using detail::WordsPlan;
@@ -32,15 +30,14 @@ using Tuning = detail::tuning::Copy;
 Tuning random_tuning(Random& random) {
   Tuning tuning;
   tuning.min_planned_bytes = 0;
-  tuning.prefers_boxes = random.one_in(2);
   if (random.one_in(3)) return tuning;
   tuning.boxes = random_box_tuning(random);
   if (random.one_in(4)) tuning.max_words = random.between(500, 5000);
-  tuning.min_gathered_bytes = random.pick({1, 64});
-  tuning.min_shifted_bytes = random.pick({1, 64});
+  tuning.min_gathered_bytes = tuning.min_narrow_gathered_bytes = random.pick({1, 64, 1 << 30});
   tuning.min_staged_bytes = random.pick({1, 4096});
   tuning.min_tile_words = random.pick({1, 256, 1 << 30});
-  tuning.min_column_words = random.pick({1, 16});
+  tuning.min_row_bytes = tuning.min_column_bytes = random.pick({1, 64});
+  tuning.coarse_axis_bytes = {0, random.pick({0, 1 << 30, 1 << 30})};
   tuning.min_sectored_bytes = random.pick({1, 128, 1024});
   tuning.sector_bytes = random.pick({16, 32, 64});
   if (random.one_in(2)) {
@@ -49,11 +46,6 @@ Tuning random_tuning(Random& random) {
     tuning.other_tiles = tuning.aligned_tiles;
   }
   tuning.strip_bytes = tuning.short_strip_bytes = random.pick({256, 16384});
-  tuning.stack_bytes = random.pick({1, 1000, 16384});
-  tuning.min_stacked_words = random.pick({1, 4096});
-  tuning.max_bank_turns = random.pick({16, 128});
-  std::ranges::rotate(tuning.matrix_cell_bytes,
-                      tuning.matrix_cell_bytes.begin() + random.between(0, 2));
   return tuning;
 }
 
@@ -67,10 +59,9 @@ std::string kind_of(const GatherPlan& plan) {
 std::string kind_of(const PlanesPlan& plan) {
   return concat(plan.joins ? "joined" : "split", " planes of ", plan.word_bytes);
 }
-std::string kind_of(const MatricesPlan& plan) {
-  return concat("matrices of ", plan.word_bytes, " in cells of ", plan.cell_bytes);
+std::string kind_of(const BoxPlan& plan) {
+  return concat(plan.gathering.is_even() ? "even" : "tabled", " boxes of ", plan.word_bytes);
 }
-std::string kind_of(const BoxPlan& plan) { return concat("boxes of ", plan.word_bytes); }
 std::string kind_of(const TilePlan& plan) {
   constexpr std::array kinds{"aligned", "skewed", "strided"};
   return concat(kinds.at(static_cast<std::size_t>(plan.kind)), " tiles of ", plan.word_bytes);
@@ -94,26 +85,15 @@ void run_on_host(const GatherPlan& plan) {
   });
 }
 
-template <class Copy>
-void stage_on_host(const Copy& copy, std::int64_t blocks, int shared_bytes) {
-  ASSERT_LE(shared_bytes, 48 << 10) << "more than every GPU gives a block";
-  for (detail::NarrowIndex block = 0; block < blocks; ++block) {
-    std::vector<std::byte> shared(shared_bytes, std::byte{0xA5});
-    const auto share = copy.locate(block, shared.data());
-    for (int i = 0; i < detail::tuning::block_threads; ++i) copy.read(share, i);
-    for (int i = 0; i < detail::tuning::block_threads; ++i) copy.write(share, i);
-  }
-}
-
 void run_on_host(const PlanesPlan& plan) {
+  ASSERT_LE(plan.shared_bytes(), 48 << 10) << "more than every GPU gives a block";
   with_plane_copy(plan, [&](const auto& copy) {
-    stage_on_host(copy, count_positions(plan.strips), plan.shared_bytes());
-  });
-}
-
-void run_on_host(const MatricesPlan& plan) {
-  with_matrix_copy(plan, [&](const auto& copy) {
-    stage_on_host(copy, count_positions(plan.stacks), plan.shared_bytes());
+    for (detail::NarrowIndex block = 0; block < count_positions(plan.strips); ++block) {
+      std::vector<std::byte> shared(plan.shared_bytes(), std::byte{0xA5});
+      const auto strip = copy.locate(block, shared.data());
+      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.read(strip, i);
+      for (int i = 0; i < detail::tuning::block_threads; ++i) copy.write(strip, i);
+    }
   });
 }
 
@@ -145,7 +125,9 @@ Dims shape_for_any_strategy(Random& random) {
     case 2:
       return {side(16), side(16)};
     case 3:
-      return {random.between(1, 3), random.between(1, 3000), random.between(2, 7)};
+      return {random.between(1, 3),
+              random.pick({1, 16}) * random.between(1, 3000 / 16) + random.pick({0, 0, 5}),
+              random.between(2, 7)};
     default:
       return random_shape(random, random.pick({1, 2, 2, 3, 3, 4, 5, 9}), 30'000);
   }
@@ -182,7 +164,7 @@ class CopyPlans : public BackendTest {
     const Tuning tuning = random_tuning(random);
     const auto run = [&](const View& destination, const View& source) {
       const CopyPlan plan = detail::plan_copy(destination, source);
-      if (plan.is_one_block()) return copy(destination, source);
+      if (suits_memcpy(plan, tuning)) return copy(destination, source);
       for_each_launch(plan, tuning, [&](const auto& launch) {
         reached_.insert(kind_of(launch));
         if (device() == Device::host()) run_on_host(launch);
@@ -216,11 +198,13 @@ TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
     if (random.one_in(8)) from.strides[random.between(0, std::ssize(shape) - 1)] = 0;
     expect_right(random, to, from);
   }
-  // Of the five sizes of word, the largest is never repeated or gathered, and two shift.
+  // Of the five sizes of word, the largest is never repeated or gathered. Two shift, and the
+  // smallest is gathered only so. Those two have no strided tiles.
   EXPECT_EQ(reached("words"), 5 + 4);
-  EXPECT_EQ(reached("gather"), 4 + 2);
+  EXPECT_EQ(reached("gather"), 3 + 2);
   EXPECT_EQ(reached("planes"), 2 * 5);
-  EXPECT_EQ(reached("tiles"), 3 * 5);
+  EXPECT_EQ(reached("tiles"), 2 * 5 + 3);
+  EXPECT_EQ(reached("boxes"), 2 * 5);
 }
 
 TEST_P(CopyPlans, EqualANaiveLoopOnBatchesOfMatrices) {
@@ -235,7 +219,7 @@ TEST_P(CopyPlans, EqualANaiveLoopOnBatchesOfMatrices) {
     const Placement to = batch_of_matrices(random, shape, false);
     expect_right(random, to, batch_of_matrices(random, shape, true));
   }
-  EXPECT_EQ(reached("matrices"), 3 * 3) << "three sizes of word, and three of cell";
+  EXPECT_EQ(reached("tabled boxes"), 5);
 }
 
 struct Layout {
@@ -265,20 +249,21 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
          Dtype::float32,
          {4, 6, 10, 10, 6, 40},
          {1, 4, 24, 240, 2400, 14'400}},
-        {"skewed tiles of 4", Dtype::float32, {4001, 4999}, {1, 4001}},
+        {"even boxes of 4", Dtype::float32, {4001, 4999}, {1, 4001}},
+        {"skewed tiles of 4", Dtype::float32, {4001, 99, 65}, {1, 4001, 396'099}},
         {"strided tiles of 4", Dtype::float32, {4000, 5000}, {2, 8000}},
+        {"even boxes of 2", Dtype::float16, {4000, 5000}, {2, 8000}},
         {"joined planes of 1", Dtype::uint8, {9, 50'000, 3}, {150'000, 1, 50'000}},
         {"joined planes of 2", Dtype::float16, {9, 2048, 49}, {100'352, 1, 2048}},
         {"split planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
-        {"gather of 4", Dtype::float32, {900, 200, 3}, {700, 1, 200}},
-        {"gather of 2", Dtype::float16, {9000, 33, 33}, {1090, 1, 33}},
-        {"matrices of 4 in cells of 8", Dtype::float32, {900, 200, 3}, {600, 1, 200}},
-        {"matrices of 2 in cells of 8", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
-        {"matrices of 1 in cells of 4", Dtype::uint8, {9000, 7, 7}, {49, 1, 7}},
-        {"matrices of 1 in cells of 16", Dtype::uint8, {9000, 32, 49}, {1568, 1, 32}},
-        {"matrices of 1 in cells of 8", Dtype::uint8, {900, 197, 197}, {40'000, 1, 197}},
+        {"even boxes of 1", Dtype::uint8, {9, 3, 50'001}, {150'003, 1, 3}},
+        {"tabled boxes of 4", Dtype::float32, {900, 200, 3}, {700, 1, 200}},
+        {"tabled boxes of 2", Dtype::float16, {9000, 33, 33}, {1089, 1, 33}},
+        {"tabled boxes of 1", Dtype::uint8, {9000, 7, 7}, {49, 1, 7}},
+        {"tabled boxes of 1", Dtype::uint8, {1000, 1000, 3}, {3, 3000, 1}},
         {"joined planes of 2", Dtype::float16, {900, 64, 49}, {3136, 1, 64}},
-        {"skewed tiles of 1", Dtype::uint8, {9, 64, 5001}, {320'064, 1, 64}},
+        {"even boxes of 1", Dtype::uint8, {9, 64, 5001}, {320'064, 1, 64}},
+        {"even boxes of 1", Dtype::uint8, {1 << 20}, {2}},
         {"gather of 4", Dtype::float32, {1 << 20}, {2}},
         {"shifting gather of 2", Dtype::float16, {999, 999}, {3000, 1}},
         {"words of 16", Dtype::float16, {999, 1000}, {3000, 1}},
@@ -292,14 +277,28 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
 const std::array long_layouts{
     Layout{"words of 16", Dtype::uint8, {46'349, 46'352}, {46'384, 1}, 48},
     Layout{"repeated words of 1", Dtype::uint8, {44'739'277, 48}, {1, 0}, 48},
-    Layout{"gather of 1", Dtype::uint8, {715'827'899, 3}, {5, 1}, 1},
+    Layout{"tabled boxes of 1", Dtype::uint8, {715'827'899, 3}, {5, 1}, 1},
     Layout{"shifting gather of 1", Dtype::uint8, {46'349, 46'351}, {46'354, 1}, 3},
-    Layout{"joined planes of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'899}, 1},
-    Layout{"split planes of 1", Dtype::uint8, {3, 715'827'899}, {1, 3}, 5},
-    Layout{"matrices of 1 in cells of 8", Dtype::uint8, {859'339, 49, 51}, {2499, 1, 49}, 11},
+    Layout{"joined planes of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'904}, 16},
+    Layout{"split planes of 1", Dtype::uint8, {3, 715'827'904}, {1, 3}, 48},
+    Layout{"tabled boxes of 1", Dtype::uint8, {859'339, 49, 51}, {2499, 1, 49}, 11},
     Layout{"aligned tiles of 1", Dtype::uint8, {46'352, 46'384}, {1, 46'352}, 48},
-    Layout{"skewed tiles of 1", Dtype::uint8, {46'349, 46'351}, {1, 46'349}, 7},
-    Layout{"strided tiles of 1", Dtype::uint8, {46'349, 46'351}, {2, 92'699}, 9}};
+    Layout{"skewed tiles of 1", Dtype::uint8, {46'349, 459, 101}, {1, 46'349, 21'274'191}, 7},
+    Layout{"even boxes of 1", Dtype::uint8, {46'349, 46'351}, {1, 46'349}, 7},
+    Layout{"even boxes of 1", Dtype::uint8, {46'349, 46'351}, {2, 92'699}, 9}};
+
+TEST(CopyPlan, LeavesABlockToMemcpyUnlessAKernelIsFaster) {
+  const auto suits = [](std::int64_t bytes, std::uintptr_t skew, bool crosses_devices) {
+    CopyPlan plan = detail::plan_copy(paper({bytes}, {1}, Dtype::uint8, (1L << 40) + 3),
+                                      paper({bytes}, {1}, Dtype::uint8, (1L << 41) + skew));
+    plan.crosses_devices = crosses_devices;
+    return suits_memcpy(plan, {});
+  };
+  EXPECT_FALSE(suits(1 << 24, 4, false));
+  EXPECT_TRUE(suits(1 << 24, 19, false));
+  EXPECT_TRUE(suits(1 << 24, 4, true));
+  EXPECT_TRUE(suits(1000, 4, false));
+}
 
 TEST(CopyPlan, KeepsItsStrategyPastTwoToThe31) {
   for (const Layout& layout : long_layouts) {

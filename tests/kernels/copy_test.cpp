@@ -99,6 +99,17 @@ TEST_F(GpuCopy, RefusesToGatherAcrossDevices) {
               ElementsAre("device source"));
 }
 
+TEST_F(GpuCopy, MovesALargeMisalignedBlockWithinAndAcrossDevices) {
+  constexpr std::int64_t count = (1 << 20) + 5;
+  const Bytes given = Random(5).bytes(count + 3);
+  const Memory on_host(given, Device::host());
+  const Memory there(Bytes(count + 1), current_gpu());
+  const Memory moved(Bytes(count), current_gpu());
+  copy(there.view({count}, {1}, 1), on_host.view({count}, {1}, 3));
+  copy(moved.view({count}), there.view({count}, {1}, 1));
+  EXPECT_TRUE(moved.read() == Bytes(given.begin() + 3, given.end()));
+}
+
 TEST_F(GpuCopy, ReachesPastTwoToThe32) {
   constexpr std::int64_t period = 251;
   constexpr std::int64_t repeats = (std::int64_t{1} << 32) / period + 1000;

@@ -14,8 +14,12 @@ namespace strideguard::detail {
 inline constexpr std::int64_t max_blocks = INT32_MAX;
 
 struct Grid {
-  Grid(std::int64_t blocks, int threads = tuning::block_threads, int shared_bytes = 0, int shared_percent = 0)
-      : blocks(blocks), threads(threads), shared_bytes(shared_bytes), shared_percent(shared_percent) {}
+  Grid(std::int64_t blocks, int threads = tuning::block_threads, int shared_bytes = 0,
+       int shared_percent = 0)
+      : blocks(blocks),
+        threads(threads),
+        shared_bytes(shared_bytes),
+        shared_percent(shared_percent) {}
 
   std::int64_t blocks;
   int threads;

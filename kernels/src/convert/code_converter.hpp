@@ -94,8 +94,9 @@ class CodeConverter {
     if (from_is_integral_) {
       return map_integers(codes, [](auto integer) { return static_cast<Bits>(integer); });
     }
-    return map_each(decoder_.template decode<FromBytes>(codes),
-                    [](auto real) { return static_cast<Bits>(truncated(real)); });
+    return map_each(decoder_.template decode<FromBytes>(codes), [&](auto real) {
+      return static_cast<Bits>(truncated(changes_signs_ ? -real : real));
+    });
   }
 
   template <std::size_t Count>

@@ -57,7 +57,8 @@ STRIDEGUARD_HOST_DEVICE float round_to_odd(double value) {
   return as_float(toward_zero | (back != value ? 1 : 0));
 }
 
-/// The same, but that it may keep as few as 14 bits.
+/// The same for an integer. The result may keep as few as 14 bits, which is enough for those
+/// formats.
 template <std::integral Integer>
 STRIDEGUARD_HOST_DEVICE float round_to_odd(Integer value) {
   using Bits = std::make_unsigned_t<Integer>;
@@ -83,6 +84,7 @@ STRIDEGUARD_HOST_DEVICE std::uint64_t truncated(Real value) {
   return value < 0 ? 0 - whole : whole;
 }
 
+/// Turns the codes of one format into floats, or for float64 into doubles.
 class FloatDecoder {
  public:
   explicit FloatDecoder(FloatFormat format)
@@ -90,9 +92,7 @@ class FloatDecoder {
         is_bfloat16_(format.exponent_bits == 8),
         shift_(std::max(float_mantissa_bits - format.mantissa_bits, 0)),
         mask_(float_sign_bit | 0x7FU << shift_),
-        scale_(static_cast<float>(power_of_two(std::max(float_bias - format.bias, 0)))),
-        nan_mask_(specials_ == Specials::nan_all_ones ? 0x7F : 0xFF),
-        nan_code_(specials_ == Specials::nan_all_ones ? 0x7F : 0x80) {}
+        scale_(static_cast<float>(power_of_two(std::max(float_bias - format.bias, 0)))) {}
 
   /// The exact values. A NaN may have any sign and payload.
   template <int Bytes, std::size_t Count>
@@ -143,10 +143,17 @@ class FloatDecoder {
       });
     }
     // With its fields in the place of a float's, a code is wrong only by its bias.
-    return map_each(codes, [&](std::uint32_t code) {
+    const auto finite = [&](std::uint32_t code) {
       const auto extended = static_cast<std::uint32_t>(static_cast<std::int8_t>(code));
-      const float value = multiply(as_float(extended << shift_ & mask_), scale_);
-      return (code & nan_mask_) == nan_code_ ? as_float(float_nan_bits) : value;
+      return multiply(as_float(extended << shift_ & mask_), scale_);
+    };
+    if (specials_ == Specials::nan_negative_zero) {
+      return map_each(codes, [&](std::uint32_t code) {
+        return code == 0x80 ? as_float(float_nan_bits) : finite(code);
+      });
+    }
+    return map_each(codes, [&](std::uint32_t code) {
+      return (code & 0x7F) == 0x7F ? as_float(float_nan_bits) : finite(code);
     });
   }
 
@@ -155,10 +162,9 @@ class FloatDecoder {
   int shift_;
   std::uint32_t mask_;
   float scale_;
-  std::uint32_t nan_mask_;
-  std::uint32_t nan_code_;
 };
 
+/// Rounds floats, or for float64 doubles, to the codes of one format.
 class FloatEncoder {
  public:
   explicit FloatEncoder(FloatFormat format) : mantissa_bits_(format.mantissa_bits) {

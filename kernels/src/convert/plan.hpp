@@ -48,7 +48,8 @@ ConvertPlan plan_convert(const View& destination, const View& source);
 std::optional<Axes<2>> pack_axes(const ConvertPlan& plan);
 
 /// The launches that make a conversion in boxes, whose words are the parts of elements. There are
-/// none if a part is misaligned, if the conversion is in place or if it has too many axes.
+/// none if the conversion is small or in place, if a part is misaligned or if there are too many
+/// axes.
 std::vector<BoxPlan> plan_conversion_boxes(const ConvertPlan& plan, const tuning::Copy& tuning);
 
 /// What a search for a misfit starts with, and leaves if there is none: a memset can make it.

@@ -53,6 +53,7 @@ CopyPlan plan_copy(const View& destination, const View& source) {
   CopyPlan plan;
   plan.destination = static_cast<std::byte*>(destination.data());
   plan.source = static_cast<const std::byte*>(source.data());
+  plan.crosses_devices = destination.device() != source.device();
   const std::int64_t element = source.element_size();
   for (int i = 0; i < source.rank(); ++i) {
     if (!stride_matters(source, i)) continue;

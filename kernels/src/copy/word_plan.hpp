@@ -24,7 +24,8 @@ struct CopyPlan : CopyEnds {
   /// The operands of `axes`.
   enum Operand : std::uint8_t { to, from };
 
-  Axes<2> axes;  ///< The destination's fastest first, and its strides all positive.
+  Axes<2> axes;                  ///< The destination's fastest first, and its strides all positive.
+  bool crosses_devices = false;  ///< Only a memcpy can make such a copy.
 
   std::int64_t bytes() const { return count_positions(axes) * word_bytes; }
   bool is_one_block() const {

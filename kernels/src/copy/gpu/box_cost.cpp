@@ -31,7 +31,9 @@ Stretches source_stretches(const BoxPlan& plan) {
   return stretches;
 }
 
-double warps_for(std::int64_t threads) { return static_cast<double>(ceil_div(threads, tuning::warp_threads)); }
+double warps_for(std::int64_t threads) {
+  return static_cast<double>(ceil_div(threads, tuning::warp_threads));
+}
 
 double fourth_power(double value) { return value * value * (value * value); }
 
@@ -51,7 +53,7 @@ BoxCost::BoxCost(const BoxPlan& plan, bool converts)
   const bool splits_sectors = alignment < tuning::sector_bytes;
   run_cells_ = static_cast<int>(ceil_div(step_words, cell_words_));
   const bool ends_vary = has_halo ? step_words * plan.word_bytes % tuning::sector_bytes != 0
-                                   : splits_sectors && plan.gathering.starts_at_sectors;
+                                  : splits_sectors && plan.gathering.starts_at_sectors;
   late_cells_ = ends_vary ? tuning::vector_bytes / plan.cell_bytes() : 0;
   for (const BoxSide& side : plan.sides) cuts_ += side.step < side.size ? 1 : 0;
 
@@ -87,19 +89,20 @@ double BoxCost::operator()(int threads, int run_threads, double passes) const {
   const double warps = warps_for(threads);
   const double run_warps = warps_for(std::int64_t{runs_} * run_threads);
   const auto stores = static_cast<double>(runs_ * ceil_div(run_cells_, run_threads));
-  const double batches =
-      run_warps * static_cast<double>(ceil_div(
-                      run_cells_ + late_cells_, std::int64_t{run_threads} * tuning::box_cells_at_once));
+  const double batches = run_warps * static_cast<double>(ceil_div(
+                                         run_cells_ + late_cells_,
+                                         std::int64_t{run_threads} * tuning::box_cells_at_once));
 
   const double memory = memory_ + stores * store_;
   const double instructions = instructions_ + warps * (costs::warp + costs::cut * cuts_) +
                               costs::run * run_warps + batch_instructions_ * batches;
-  const double shared =
-      staging_passes_ + batches * (costs::load_pass * passes * tuning::box_cells_at_once * cell_words_ +
-                                   (is_even_ ? 0 : costs::table_passes));
+  const double shared = staging_passes_ + batches * (costs::load_pass * passes *
+                                                         tuning::box_cells_at_once * cell_words_ +
+                                                     (is_even_ ? 0 : costs::table_passes));
   const int blocks = std::min(resident_blocks_, costs::resident_threads / threads);
   const double latency =
-      (costs::block_latency + costs::serial_share * instructions / std::min(warps, run_warps)) / blocks;
+      (costs::block_latency + costs::serial_share * instructions / std::min(warps, run_warps)) /
+      blocks;
 
   const double box = std::sqrt(std::sqrt(fourth_power(memory) + fourth_power(instructions) +
                                          fourth_power(shared) + fourth_power(latency)));

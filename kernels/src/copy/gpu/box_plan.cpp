@@ -20,7 +20,8 @@ using enum CopyPlan::Operand;
 int choose_staging_threads(const BoxPlan& plan) {
   const int vectors = plan.staging.run_vectors;
   if (2 * vectors <= plan.threads) return vectors;
-  return plan.threads / round_up_to_power_of_two(plan.staging.runs / 2 + 1, plan.threads / tuning::warp_threads);
+  return plan.threads /
+         round_up_to_power_of_two(plan.staging.runs / 2 + 1, plan.threads / tuning::warp_threads);
 }
 
 /// Shapes a few boxes, and takes the one that should be fastest.
@@ -44,7 +45,6 @@ class BoxSearch {
     const int fewest = tuning::sector_bytes / plan_.cell_bytes();
     const int most = std::clamp(plan_.run_words() / plan_.cell_words(), fewest, tuning_.threads[1]);
     for (int run_threads = fewest; run_threads <= most; run_threads *= 2) {
-      if (tuning_.forced_threads) { candidates_.push_back({0, 0, tuning_.forced_threads, tuning_.forced_run_threads}); break; } // HOOK
       Candidate candidate{HUGE_VAL, shapes_.size() - 1, 0, run_threads};
       for (const int threads : tuning_.threads) {
         if (threads < run_threads) continue;
@@ -68,14 +68,14 @@ class BoxSearch {
       plan_.gathering.run_threads = candidate.run_threads;
       const double passes = avoid_bank_conflicts(plan_);
       const double cost = BoxCost(plan_, converts_)(plan_.threads, candidate.run_threads, passes);
-      plan_.passes = passes; plan_.cost = cost; // HOOK
       if (cost < least) std::tie(best, least) = std::pair(plan_, cost);
       // Conflicts follow from strides more than from steps, so other shapes will have them too.
       if (passes <= free_passes(plan_)) continue;
       for (Candidate& other : candidates_) {
         if (other.least == HUGE_VAL || other.run_threads < candidate.run_threads) continue;
         const double expected = (passes + free_passes(plan_)) / 2;
-        other.least = std::max(other.least, shapes_[other.shape].cost(other.threads, other.run_threads, expected));
+        other.least = std::max(
+            other.least, shapes_[other.shape].cost(other.threads, other.run_threads, expected));
       }
     }
     best.staging.run_threads = choose_staging_threads(best);
@@ -162,7 +162,6 @@ std::optional<BoxPlan> plan_boxes(const CopyPlan& copy, const tuning::Boxes& tun
   const std::int64_t wishes = lesser(3 * trials, std::ssize(tuning::box_wishes));
   const std::int64_t max_bytes = std::max(moved / 2 / tuning.min_boxes, tuning.min_bytes);
   BoxSearch search(std::move(plan), converted_bytes.has_value(), tuning);
-  if (tuning.forced.bytes) { if (!search.consider(tuning.forced)) return std::nullopt; return search.best(1); } // HOOK
   for (tuning::BoxWish wish : std::span(tuning::box_wishes).first(wishes)) {
     wish.bytes = lesser(wish.bytes, max_bytes);
     // This ends, at the latest with a box of one word.

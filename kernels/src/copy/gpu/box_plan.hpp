@@ -20,6 +20,9 @@
 // has 64 runs of 192 bytes, which are 3000 bytes apart. They are staged 216 apart, since that too
 // is 8 modulo 16. So each run of the destination is staged at 0, 1, 2, 216, 217, 218, 432 and so
 // on.
+//
+// box_shape.hpp chooses a box's steps, box_staging.hpp lays it out in shared memory, and
+// box_cost.hpp estimates its time. plan_boxes() tries a few, and boxes.hpp has what the threads do.
 
 namespace strideguard::detail {
 
@@ -49,14 +52,13 @@ struct BoxPlan : CopyEnds {
   std::array<const std::byte*, 2> source_span{};
   std::vector<BoxSide> sides{};  ///< The destination's fastest first.
   int threads = 0;
-  double passes = 0, cost = 0; // HOOK
 
   /// The source's runs.
   struct Staging {
     std::uint32_t run_sides = 0;  ///< A bit for each side that a run spans.
     int run_bytes = 0;
     int run_vectors = 0;  ///< The most that hold one run.
-    int origin = 0;  ///< Of a run's first word, from its lowest byte.
+    int origin = 0;       ///< Of a run's first word, from its lowest byte.
     int runs = 1;
     int bytes = 0;
     int run_threads = 0;

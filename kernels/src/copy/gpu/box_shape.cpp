@@ -46,7 +46,8 @@ class BoxGrower {
 
   std::int64_t fit_step(std::int64_t size, std::int64_t wanted, std::int64_t stride) const {
     if (wanted <= 1) return 1;
-    if (!keeps_sectors_) return ceil_div(size, std::max<std::int64_t>((size + wanted / 2) / wanted, 1));
+    if (!keeps_sectors_)
+      return ceil_div(size, std::max<std::int64_t>((size + wanted / 2) / wanted, 1));
     std::int64_t multiple = tuning::sector_bytes / lowest_bit(stride | tuning::sector_bytes);
     if (wanted >= size || multiple > wanted) multiple = 1;
     const std::int64_t boxes = ceil_div(size, wanted / multiple * multiple);
@@ -68,7 +69,7 @@ std::int64_t staged_pitch(const BoxPlan& plan) {
 }
 
 /// Sets `gathering`, but for how threads share the runs, and the halo.
-void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
+void find_destination_runs(BoxPlan& plan, std::int64_t wished_bytes, const tuning::Boxes& tuning) {
   BoxPlan::Gathering& runs = plan.gathering;
   const int cell_words = plan.cell_words();
   const std::int64_t stride = plan.sides[0].strides[to];
@@ -81,8 +82,10 @@ void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
     const BoxSide& last = plan.sides[runs.last_side];
     const BoxSide& next = plan.sides[runs.last_side + 1];
     const std::int64_t words = runs.slice_words * last.size;
+    // A run that is shorter than was wished is worth a longer table.
+    const std::int64_t max_period = tuning.max_period * (words * stride < wished_bytes ? 2 : 1);
     if (last.step < last.size || next.step == 1 || next.strides[to] != words * stride ||
-        period_of(words, next) > tuning.max_period) {
+        period_of(words, next) > max_period) {
       break;
     }
     runs.slice_words = static_cast<int>(words);
@@ -91,7 +94,8 @@ void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
 
   BoxSide& last = plan.sides[runs.last_side];
   if (runs.is_dense && last.step < last.size) {
-    const std::int64_t halo = ceil_div(tuning::sector_bytes - plan.run_alignment(), last.strides[to]);
+    const std::int64_t halo =
+        ceil_div(tuning::sector_bytes - plan.run_alignment(), last.strides[to]);
     if (halo * 100 <= last.step * tuning.max_halo_percent && last.step + halo <= last.size) {
       last.halo = static_cast<int>(halo);
     }
@@ -101,7 +105,8 @@ void find_destination_runs(BoxPlan& plan, const tuning::Boxes& tuning) {
     runs.period = std::max(static_cast<int>(period_of(runs.slice_words, last)), cell_words);
     if (runs.period == cell_words) runs.period *= 2;
   }
-  runs.starts_at_sectors = plan.run_words() * std::int64_t{plan.word_bytes} >= tuning.min_sectored_bytes;
+  runs.starts_at_sectors =
+      plan.run_words() * std::int64_t{plan.word_bytes} >= tuning.min_sectored_bytes;
   for (std::size_t i = runs.last_side + 1; i < plan.sides.size(); ++i) {
     runs.runs *= plan.sides[i].step;
   }
@@ -116,7 +121,7 @@ void shape_box(BoxPlan& plan, const tuning::BoxWish& wish, const tuning::Boxes& 
   grower.grow(from, words);
   // A short axis of the source may have left room.
   if (2 * grower.words() <= words) grower.grow(to, words);
-  find_destination_runs(plan, tuning);
+  find_destination_runs(plan, wish.run_bytes, tuning);
 }
 
 }  // namespace strideguard::detail

@@ -23,21 +23,25 @@ class WarpWords {
     const BoxPlan::Gathering& gathering = plan.gathering;
     const int warp_runs = plan.warp_runs();
     const int words = warp_threads / warp_runs * cell_words_;
-    const int first_run = is_late ? std::max(gathering.runs - 1 - (warp_runs - 1) * gathering.run_spacing, 0) : 0;
+    const int first_run =
+        is_late ? std::max(gathering.runs - 1 - (warp_runs - 1) * gathering.run_spacing, 0) : 0;
     const int first_word = is_late && plan.run_words() >= 2 * words ? words : 0;
     const bool rounds = plan.sides[gathering.last_side].halo > 0;
     for (int i = 0; i < warp_runs; ++i) {
       Indices at{};
-      set_indices(plan, at, gathering.last_side + 1, plan.sides.size(), first_run + i * gathering.run_spacing);
+      set_indices(plan, at, gathering.last_side + 1, plan.sides.size(),
+                  first_run + i * gathering.run_spacing);
       std::int64_t start = misalignment(plan.destination, tuning::sector_bytes);
       for (std::size_t side = gathering.last_side + 1; side < plan.sides.size(); ++side) {
         start += at[side] * plan.sides[side].strides[to];
         std::fill_n(indices_[side].begin() + std::ptrdiff_t{i} * words, words, at[side]);
       }
-      const int early = static_cast<int>(-start & ((rounds ? int{tuning::sector_bytes} : plan.cell_bytes()) - 1));
+      const int early =
+          static_cast<int>(-start & ((rounds ? int{tuning::sector_bytes} : plan.cell_bytes()) - 1));
       set_indices(plan, at, 0, gathering.last_side + 1, first_word + early / plan.word_bytes);
       for (int word = i * words; word < (i + 1) * words; ++word) {
-        for (std::size_t side = 0; side <= gathering.last_side; ++side) indices_[side][word] = at[side];
+        for (std::size_t side = 0; side <= gathering.last_side; ++side)
+          indices_[side][word] = at[side];
         for (std::size_t side = 0; side <= gathering.last_side; ++side) {
           if (++at[side] < plan.sides[side].extent()) break;
           at[side] = 0;
@@ -52,7 +56,8 @@ class WarpWords {
       if (plan.sides[i].extent() == 1) continue;
       const auto stride = static_cast<std::uint16_t>(plan.sides[i].staged_stride);
       for (std::size_t word = 0; word < max_words; ++word) {
-        offsets_[word] = static_cast<std::uint16_t>(offsets_[word] + unsigned{indices_[i][word]} * stride);
+        offsets_[word] =
+            static_cast<std::uint16_t>(offsets_[word] + unsigned{indices_[i][word]} * stride);
       }
     }
   }
@@ -68,9 +73,11 @@ class WarpWords {
       std::array<std::uint64_t, warp_threads> rows{};
       std::array<std::uint8_t, warp_threads> counts{};
       for (int thread = first; thread < first + banks; ++thread) {
-        const unsigned offset = offsets_[thread * cell_words_ + ((word_ ^ thread >> turn_shift) & (cell_words_ - 1))];
+        const unsigned offset =
+            offsets_[thread * cell_words_ + ((word_ ^ thread >> turn_shift) & (cell_words_ - 1))];
         const unsigned bank = offset >> unit_shift & (banks - 1);
-        const std::uint64_t row = std::uint64_t{1} << (offset / tuning::shared_row_bytes * 0x9E37'79B9U >> 26);
+        const std::uint64_t row = std::uint64_t{1}
+                                  << (offset / tuning::shared_row_bytes * 0x9E37'79B9U >> 26);
         counts[bank] = static_cast<std::uint8_t>(counts[bank] + ((rows[bank] & row) == 0 ? 1 : 0));
         rows[bank] |= row;
       }
@@ -84,7 +91,8 @@ class WarpWords {
   static constexpr std::size_t max_words = std::size_t{warp_threads} * box_cell_words(1);
   using Indices = std::array<std::uint16_t, BoxPlan::max_sides>;
 
-  static void set_indices(const BoxPlan& plan, Indices& at, std::size_t first_side, std::size_t end_side, int position) {
+  static void set_indices(const BoxPlan& plan, Indices& at, std::size_t first_side,
+                          std::size_t end_side, int position) {
     for (std::size_t i = first_side; i < end_side; ++i) {
       at[i] = static_cast<std::uint16_t>(position % plan.sides[i].extent());
       position /= plan.sides[i].extent();
@@ -152,7 +160,8 @@ bool lay_out_staging(BoxPlan& plan, const StagingChoice& choice, std::int64_t ma
     staging.runs *= side.extent();
   }
   // The box starts as far into a row of shared memory as it does into a cache line.
-  staging.bytes = static_cast<int>(round_up(bytes + slack, vector) + tuning::shared_row_bytes - vector);
+  staging.bytes =
+      static_cast<int>(round_up(bytes + slack, vector) + tuning::shared_row_bytes - vector);
   return plan.shared_bytes() <= max_bytes;
 }
 
@@ -199,8 +208,10 @@ double avoid_bank_conflicts(BoxPlan& plan) {
     // Runs that are a sector's words apart start alike. Those that are a lane's words apart are
     // staged in different banks.
     const int widest = gathering.runs / plan.warp_runs();
-    for (const int run_spacing : {std::min(tuning::sector_bytes / plan.word_bytes, widest), lane_bytes / word}) {
-      if (run_spacing > 1 && run_spacing <= widest) try_paddings(run_spacing, BoxPlan::max_sides, 0);
+    for (const int run_spacing :
+         {std::min(tuning::sector_bytes / plan.word_bytes, widest), lane_bytes / word}) {
+      if (run_spacing > 1 && run_spacing <= widest)
+        try_paddings(run_spacing, BoxPlan::max_sides, 0);
     }
   }
   // More runs take longer to stage.

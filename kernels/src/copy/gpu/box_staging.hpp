@@ -2,10 +2,12 @@
 
 #include "copy/gpu/box_plan.hpp"
 
-// Where a box lies in shared memory.
+// Where a box lies in shared memory. Its runs keep their alignment within a vector, so only whole
+// vectors of padding can move them to other banks.
 
 namespace strideguard::detail {
 
+/// The ways in which one box can be laid out.
 struct StagingChoice {
   int padding = 0;  ///< The vectors between one run and the next.
   /// Runs end before this side, so that its stride can be padded.

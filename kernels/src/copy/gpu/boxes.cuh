@@ -20,7 +20,9 @@ __global__ void __launch_bounds__(tuning::max_box_threads, tuning::box_resident_
 
 template <class Copy>
 void start_boxes(const BoxPlan& plan, const Copy& copy, cudaStream_t stream) {
-  start(boxes_kernel<Copy>, {plan.boxes(), plan.threads, plan.shared_bytes(), tuning::box_shared_percent}, stream, copy);
+  start(boxes_kernel<Copy>,
+        {plan.boxes(), plan.threads, plan.shared_bytes(), tuning::box_shared_percent}, stream,
+        copy);
 }
 
 }  // namespace strideguard::detail

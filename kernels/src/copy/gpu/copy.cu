@@ -2,7 +2,6 @@
 #include "copy/gpu/boxes.cuh"
 #include "copy/gpu/copy_words.cuh"
 #include "copy/gpu/gather.hpp"
-#include "copy/gpu/matrices.hpp"
 #include "copy/gpu/planes.hpp"
 #include "copy/gpu/tiles.hpp"
 
@@ -31,7 +30,7 @@ __global__ void __launch_bounds__(tuning::max_tile_threads,
 
 template <class Copy>
 __global__ void __launch_bounds__(tuning::block_threads)
-    staging_kernel(const __grid_constant__ Copy copy) {
+    planes_kernel(const __grid_constant__ Copy copy) {
   extern __shared__ Word<tuning::vector_bytes> shared[];
   const auto share = copy.locate(blockIdx.x, reinterpret_cast<std::byte*>(shared));
   copy.read(share, static_cast<int>(threadIdx.x));
@@ -54,15 +53,8 @@ void start_copy(const TilePlan& plan, Stream stream) {
 
 void start_copy(const PlanesPlan& plan, Stream stream) {
   with_plane_copy(plan, [&]<class Copy>(const Copy& copy) {
-    start(staging_kernel<Copy>,
+    start(planes_kernel<Copy>,
           {count_positions(plan.strips), tuning::block_threads, plan.shared_bytes()}, stream, copy);
-  });
-}
-
-void start_copy(const MatricesPlan& plan, Stream stream) {
-  with_matrix_copy(plan, [&]<class Copy>(const Copy& copy) {
-    start(staging_kernel<Copy>,
-          {count_positions(plan.stacks), tuning::block_threads, plan.shared_bytes()}, stream, copy);
   });
 }
 
@@ -89,7 +81,7 @@ void start_copy(const WordsPlan& plan, Stream stream) {
 }  // namespace
 
 void copy_on_gpu(const CopyPlan& plan, Stream stream, const tuning::Copy& tuning) {
-  if (plan.is_one_block()) {
+  if (suits_memcpy(plan, tuning)) {
     checked_launch({"a strideguard copy", nullptr, 0, stream}, [&] {
       return cudaMemcpyAsync(plan.destination, plan.source, plan.bytes(), cudaMemcpyDefault,
                              stream);

@@ -16,7 +16,7 @@ class Gather {
   static constexpr int cell_bytes = tuning::vector_bytes;
   static constexpr int cell_words = cell_bytes / WordBytes;
   static constexpr int cell_lanes = cell_bytes / lane_bytes;
-  static constexpr int batch = tuning::gathered_cells_per_thread(WordBytes, Shifts);
+  static constexpr int batch = tuning::gathered_cells_per_thread;
   using Cell = Word<cell_bytes>;
 
  public:
@@ -152,7 +152,7 @@ void with_gather(const GatherPlan& plan, const Run& run) {
     if constexpr (word < lane_bytes) {
       if (plan.shifts) return run(Gather<word, true>(plan));
     }
-    if constexpr (word < tuning::vector_bytes) run(Gather<word, false>(plan));
+    if constexpr (word > 1 && word < tuning::vector_bytes) run(Gather<word, false>(plan));
   });
 }
 

@@ -5,7 +5,6 @@
 
 #include "common/indexer.hpp"
 #include "copy/gpu/cell.hpp"
-#include "copy/gpu/staged_run.hpp"
 #include "copy/gpu/strategy.hpp"
 
 // The two steps of a block that splits pixels into planes, or joins them, between which its threads
@@ -19,9 +18,7 @@ class PlaneCopy {
   struct Strip {
     std::byte* destination;
     const std::byte* source;
-    int before;  ///< The earlier pixels that a plane's first aligned cell may hold.
     int pixels;
-    int pixels_left;    ///< Those of this strip and a cell's more, as far as there are any.
     std::byte* staged;  ///< The copy of the pixels, which is aligned like them.
   };
 
@@ -29,14 +26,11 @@ class PlaneCopy {
       : destination_(plan.destination),
         source_(plan.source),
         plane_stride_(plan.planes.strides[plan.planar()]),
-        word_stride_(static_cast<int>(plan.planes.strides[plan.packed()])),
         pitch_(plan.pitch()),
         pixels_(static_cast<int>(plan.pixels.size)),
         strip_pixels_(plan.strip_pixels),
-        items_(plan.plane_cells * static_cast<int>(plan.planes.size)),
-        halo_(plan.halo),
+        items_(plan.strip_pixels / cell_words * static_cast<int>(plan.planes.size)),
         turns_(pitch_ / WordBytes % 2 == 0 ? cell_lanes - 1 : 0),
-        staged_offset_(plan.staged_offset()),
         planes_(static_cast<NarrowIndex>(plan.planes.size)),
         strips_(plan.strips) {}
 
@@ -45,12 +39,8 @@ class PlaneCopy {
     const auto first = static_cast<int>(at[PlanesPlan::first_pixel]);
     std::byte* const destination = destination_ + at[CopyPlan::to];
     const std::byte* const source = source_ + at[CopyPlan::from];
-    return {destination,
-            source,
-            std::min(first, int{halo_}),
-            std::min(pixels_ - first, int{strip_pixels_}),
-            std::min(pixels_ - first, strip_pixels_ + cell_words),
-            shared + staged_offset_ + misalignment(Joins ? destination : source, cell_bytes)};
+    return {destination, source, std::min(pixels_ - first, int{strip_pixels_}),
+            shared + misalignment(Joins ? destination : source, cell_bytes)};
   }
 
   STRIDEGUARD_HOST_DEVICE void read(const Strip& strip, int thread) const {
@@ -81,10 +71,9 @@ class PlaneCopy {
     const auto groups_before = static_cast<int>(planes_.divide(group));
     const int plane = group - groups_before * planes();
     const int down = groups_before * group_cells + item % group_cells;
-    const std::int64_t start = plane * plane_stride_;
-    const int byte = down * cell_bytes -
-                     misalignment((Joins ? strip.source : strip.destination) + start, cell_bytes);
-    return {start + byte, byte, strip.staged + (plane * word_stride_ + byte / WordBytes * pitch_),
+    const int byte = down * cell_bytes;
+    return {plane * plane_stride_ + byte, byte,
+            strip.staged + (plane * WordBytes + down * cell_words * pitch_),
             WordBytes < lane_bytes ? down / 2 & turns_ : 0};
   }
 
@@ -108,10 +97,20 @@ class PlaneCopy {
     return cell;
   }
 
+  /// It fills the vectors at both ends of the strip up with zeros.
   STRIDEGUARD_HOST_DEVICE void read_pixels(const Strip& strip, int thread) const {
-    const int begin = -strip.before * pitch_;
-    const int end = (strip.pixels - 1) * pitch_ + (planes() - 1) * word_stride_ + WordBytes;
-    stage_run<WordBytes>(strip.staged, strip.source, begin, end, thread);
+    const int end = strip.pixels * pitch_;
+    STRIDEGUARD_NO_UNROLL
+    for (int byte = thread * cell_bytes - misalignment(strip.source, cell_bytes); byte < end;
+         byte += tuning::block_threads * cell_bytes) {
+      auto* const cell = reinterpret_cast<Cell*>(strip.staged + byte);
+      if (byte >= 0 && byte + cell_bytes <= end) {
+        start_staging(cell, strip.source + byte);
+      } else {
+        *cell = load_part<WordBytes, cell_bytes>(strip.source + byte, -byte, end - byte);
+      }
+    }
+    finish_staging();
   }
 
   STRIDEGUARD_HOST_DEVICE void write_planes(const Strip& strip, int thread) const {
@@ -123,8 +122,7 @@ class PlaneCopy {
       for (int i = 0; i < cell_words; ++i) {
         insert(cell, i, load<Word<WordBytes>>(staged_word(spot, i)));
       }
-      store_part<WordBytes>(strip.destination + spot.offset, turned(cell, spot.turn),
-                            -strip.before * WordBytes - spot.byte,
+      store_part<WordBytes>(strip.destination + spot.offset, turned(cell, spot.turn), 0,
                             strip.pixels * WordBytes - spot.byte);
     }
   }
@@ -132,11 +130,8 @@ class PlaneCopy {
   /// Words outside the strip are staged too, where nothing reads them, which spares each a test.
   STRIDEGUARD_HOST_DEVICE void read_planes(const Strip& strip, int thread) const {
     constexpr int batch = tuning::joined_cells_per_thread;
-    const int begin = -strip.before * WordBytes;
-    const int end = strip.pixels_left * WordBytes;
-    const auto is_whole = [&](const Spot& spot) {
-      return spot.byte >= begin && spot.byte + cell_bytes <= end;
-    };
+    const int end = strip.pixels * WordBytes;
+    const auto is_whole = [&](const Spot& spot) { return spot.byte + cell_bytes <= end; };
     STRIDEGUARD_NO_UNROLL
     for (int first = thread; first < items_; first += batch * tuning::block_threads) {
       std::array<Spot, batch> spots;
@@ -153,8 +148,8 @@ class PlaneCopy {
         const Spot& spot = spots[i];
         if (spot.byte >= end) continue;
         if (!is_whole(spot)) {
-          cells[i] = load_part<WordBytes, cell_bytes>(strip.source + spot.offset, begin - spot.byte,
-                                                      end - spot.byte);
+          cells[i] =
+              load_part<WordBytes, cell_bytes>(strip.source + spot.offset, 0, end - spot.byte);
         }
         const Cell cell = turned(cells[i], spot.turn);
         STRIDEGUARD_UNROLL
@@ -180,15 +175,12 @@ class PlaneCopy {
   std::byte* destination_;
   const std::byte* source_;
   std::int64_t plane_stride_;
-  int word_stride_;
   int pitch_;
   int pixels_;
   int strip_pixels_;
   int items_;
-  int halo_;
   /// At an even pitch, neighbouring cells start in few banks, so they start with different lanes.
   int turns_;
-  int staged_offset_;
   Divisor<NarrowIndex> planes_;
   Indexer<3, NarrowIndex> strips_;
 };

@@ -4,7 +4,6 @@
 #include <variant>
 
 #include "copy/gpu/box_plan.hpp"
-#include "copy/gpu/matrices_plan.hpp"
 #include "copy/gpu/tile_plan.hpp"
 #include "copy/gpu/tuning.hpp"
 #include "copy/word_plan.hpp"
@@ -30,8 +29,8 @@ struct GatherPlan : CopyEnds {
   Axes<2> runs{};
 };
 
-/// One side is a run of short pixels, and the other has a dense plane for each word of a pixel. A
-/// block keeps a strip of pixels in shared memory, laid out as they are in that run.
+/// One side is a run of short pixels, and the other has a dense, aligned plane for each word of a
+/// pixel. A block keeps a strip of pixels in shared memory, laid out as they are in that run.
 struct PlanesPlan : CopyEnds {
   /// The operand of `strips`, after CopyPlan's.
   enum Operand : std::uint8_t { first_pixel = 2 };
@@ -40,21 +39,21 @@ struct PlanesPlan : CopyEnds {
   Axis<2> pixels{};
   Axis<2> planes{};
   int strip_pixels = 0;
-  int plane_cells = 0;  ///< The vectors of one plane that a block moves.
-  int halo = 0;         ///< Those start up to this many pixels early, where they are aligned.
   Axes<3> strips{};
 
   CopyPlan::Operand planar() const { return joins ? CopyPlan::from : CopyPlan::to; }
   CopyPlan::Operand packed() const { return joins ? CopyPlan::to : CopyPlan::from; }
   int pitch() const { return static_cast<int>(pixels.strides[packed()]); }
-  int staged_offset() const;  ///< Shared memory holds the halo, and then the strip.
-  int shared_bytes() const;
+  int shared_bytes() const { return strip_pixels * pitch() + tuning::vector_bytes; }
 };
 
-using GpuCopyPlan =
-    std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan, BoxPlan>;
+using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, TilePlan, BoxPlan>;
 
-/// For a copy that is not one block, of at most tuning.max_words.
+/// Whether a copy is left to the driver's memcpy. That is slow on a large block whose two ends are
+/// aligned differently, so a kernel moves such a block if it can reach both ends.
+bool suits_memcpy(const CopyPlan& copy, const tuning::Copy& tuning);
+
+/// For a copy that does not suit a memcpy, of at most tuning.max_words.
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);
 
 /// Two copies that together are this one.

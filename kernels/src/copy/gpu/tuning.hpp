@@ -15,9 +15,7 @@ constexpr int copy_words_per_thread(std::size_t word_bytes) {
   return word_bytes == vector_bytes ? 3 : 4;
 }
 /// the words of this many vectors,
-constexpr int gathered_cells_per_thread(int word_bytes, bool shifts) {
-  return word_bytes == 1 && !shifts ? 1 : 2;
-}
+inline constexpr int gathered_cells_per_thread = 2;
 /// the vectors of planes that it joins,
 inline constexpr int joined_cells_per_thread = 2;
 /// or the squares of a tile.
@@ -80,7 +78,7 @@ inline constexpr double tabling = 430;
 inline constexpr double run = 180;
 inline constexpr double batch = 92;
 inline constexpr double table_batch = 62;
-inline constexpr double converted_batch = 290;
+inline constexpr double converted_batch = 400;
 inline constexpr double loose_word = 190;
 // Passes over shared memory.
 inline constexpr double load_pass = 11;
@@ -107,7 +105,14 @@ struct BoxWish {
 };
 
 /// The most useful come first, since a small copy tries only a few.
-inline constexpr auto box_wishes = std::to_array<BoxWish>({{16<<10,256,true},{16<<10,128,true},{12<<10,1024,false},{32<<10,256,true},{24<<10,128,true},{32<<10,512,false},{24<<10,256,true},{12<<10,4096,true},{16<<10,512,false},{24<<10,512,true},{24<<10,256,false},{32<<10,4096,false},{32<<10,128,true},{24<<10,128,false},{32<<10,1024,true},{12<<10,256,true},{8<<10,128,true},{16<<10,256,false},{32<<10,256,false},{16<<10,512,true},{24<<10,1024,false}});
+inline constexpr auto box_wishes = std::to_array<BoxWish>(
+    {{16 << 10, 256, true},  {16 << 10, 128, true},  {12 << 10, 1024, false},
+     {32 << 10, 256, true},  {24 << 10, 128, true},  {32 << 10, 512, false},
+     {24 << 10, 256, true},  {12 << 10, 4096, true}, {16 << 10, 512, false},
+     {24 << 10, 512, true},  {24 << 10, 256, false}, {32 << 10, 4096, false},
+     {32 << 10, 128, true},  {24 << 10, 128, false}, {32 << 10, 1024, true},
+     {12 << 10, 256, true},  {8 << 10, 128, true},   {16 << 10, 256, false},
+     {32 << 10, 256, false}, {16 << 10, 512, true},  {24 << 10, 1024, false}});
 
 struct Boxes {
   /// Planning should take less time than the copy. For each so many bytes that the copy moves, the
@@ -117,12 +122,11 @@ struct Boxes {
   /// Boxes shrink until there are this many, as long as they keep `min_bytes`.
   std::int64_t min_boxes = 256;
   std::int64_t min_bytes = 4 << 10;
-  std::array<int, 2> threads{128, max_box_threads};
-  std::int64_t max_halo_percent = 60;  ///< Of a step.
-  std::int64_t max_period = 1024;
+  std::array<int, 2> threads{128, max_box_threads};  ///< Of a block: either, the fewer first.
+  std::int64_t max_halo_percent = 60;                ///< Of a step.
+  std::int64_t max_period = 1024;                    ///< The words of a table of offsets.
   /// A run this long is worth the threads that idle to let it start at a sector.
   int min_sectored_bytes = 512;
-  BoxWish forced; int forced_threads = 0, forced_run_threads = 0; // HOOK
 };
 
 /// Where one strategy gives way to another. Tests shrink it, to reach every path with small inputs.
@@ -136,35 +140,28 @@ struct Copy {
   std::int64_t min_boxed_conversions = 1 << 18;
   /// Aligned runs of the usual pairs of dtypes go without shared memory.
   bool packs_conversions = true;
-  bool prefers_boxes = false;
   Boxes boxes;
-  std::int64_t min_gathered_bytes = 16;  ///< Of a run.
-  std::int64_t min_shifted_bytes = 256;  ///< Of a row.
-  /// A smaller matrix would leave a block of its own idle, and is gathered through the L1 cache.
-  std::int64_t min_staged_bytes = 4096;
 
-  /// Of a pixel: where aligned tiles would do, where planes are stored at odd offsets, and
-  /// elsewhere.
+  /// Shorter rows go in boxes. The first is for words that are smaller than a register.
+  std::int64_t min_narrow_gathered_bytes = 512;
+  std::int64_t min_gathered_bytes = 32;
+
+  /// Fewer pixels would leave a block of their own idle.
+  std::int64_t min_staged_bytes = 4096;
+  /// Of a pixel: where aligned tiles would do, and elsewhere.
   std::int64_t max_aligned_pitch = 32;
-  std::int64_t max_skewed_pitch = 128;
   std::int64_t max_pitch = 400;
-  /// The short strip is for whole registers that go to aligned planes, which take the least work.
+  /// The short strip is for whole registers that go to planes, which take the least work.
   std::int64_t strip_bytes = 12288;
   std::int64_t short_strip_bytes = 6144;
 
-  /// A block takes enough small matrices to fill `stack_bytes`.
-  std::int64_t max_matrix_bytes = 40 << 10;
-  std::int64_t stack_bytes = 16 << 10;
-  std::int64_t min_stacked_words = 4096;  ///< Of the matrices that follow each other.
-  /// What a thread stores of them at once, the fastest first where banks are no limit.
-  std::array<int, 3> matrix_cell_bytes{8, 16, 4};
-  /// For each register: so many hide behind the GPU's memory, and more are slower than a gather.
-  std::int64_t free_bank_turns = 8;
-  std::int64_t max_bank_turns = 16;
-
   std::int64_t min_tile_words = 768;
-  /// Shorter columns that are not aligned are better gathered.
-  std::int64_t min_column_words = 32;
+  /// Tiles that are not aligned need rows and columns this long. Shorter ones go in boxes.
+  std::int64_t min_row_bytes = 128;
+  std::int64_t min_column_bytes = 512;
+  /// Boxes cut a column only at whole steps of its slower axes. That costs most where the fastest
+  /// axis has between these many bytes, or for one-byte words has fewer.
+  std::array<std::int64_t, 2> coarse_axis_bytes{64, 1024};
   /// A column this long is worth a halo that keeps its stores to whole sectors, of 64 bytes at
   /// most.
   std::int64_t min_sectored_bytes = 1024;
