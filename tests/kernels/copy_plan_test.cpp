@@ -35,8 +35,9 @@ Tuning random_tuning(Random& random) {
   if (random.one_in(4)) tuning.max_words = random.between(500, 5000);
   tuning.min_gathered_bytes = tuning.min_narrow_gathered_bytes = random.pick({1, 64, 1 << 30});
   tuning.min_staged_bytes = random.pick({1, 4096});
+  tuning.min_joined_pitch = random.pick({1, 1, 64});
   tuning.min_tile_words = random.pick({1, 256, 1 << 30});
-  tuning.min_row_bytes = tuning.min_column_bytes = random.pick({1, 64});
+  tuning.min_tile_side_bytes = tuning.min_column_bytes = random.pick({1, 64});
   tuning.coarse_axis_bytes = {0, random.pick({0, 1 << 30, 1 << 30})};
   tuning.min_sectored_bytes = random.pick({1, 128, 1024});
   tuning.sector_bytes = random.pick({16, 32, 64});
@@ -199,11 +200,11 @@ TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
     expect_right(random, to, from);
   }
   // Of the five sizes of word, the largest is never repeated or gathered. Two shift, and the
-  // smallest is gathered only so. Those two have no strided tiles.
+  // smallest is gathered only so. Only the largest two have strided tiles.
   EXPECT_EQ(reached("words"), 5 + 4);
   EXPECT_EQ(reached("gather"), 3 + 2);
   EXPECT_EQ(reached("planes"), 2 * 5);
-  EXPECT_EQ(reached("tiles"), 2 * 5 + 3);
+  EXPECT_EQ(reached("tiles"), 2 * 5 + 2);
   EXPECT_EQ(reached("boxes"), 2 * 5);
 }
 
@@ -251,9 +252,9 @@ TEST(CopyPlan, GivesEachKindOfLayoutItsStrategy) {
          {1, 4, 24, 240, 2400, 14'400}},
         {"even boxes of 4", Dtype::float32, {4001, 4999}, {1, 4001}},
         {"skewed tiles of 4", Dtype::float32, {4001, 99, 65}, {1, 4001, 396'099}},
-        {"strided tiles of 4", Dtype::float32, {4000, 5000}, {2, 8000}},
+        {"strided tiles of 8", Dtype::float64, {4000, 5000}, {2, 8000}},
         {"even boxes of 2", Dtype::float16, {4000, 5000}, {2, 8000}},
-        {"joined planes of 1", Dtype::uint8, {9, 50'000, 3}, {150'000, 1, 50'000}},
+        {"tabled boxes of 1", Dtype::uint8, {9, 50'000, 3}, {150'000, 1, 50'000}},
         {"joined planes of 2", Dtype::float16, {9, 2048, 49}, {100'352, 1, 2048}},
         {"split planes of 1", Dtype::uint8, {9, 3, 50'000}, {150'000, 1, 3}},
         {"even boxes of 1", Dtype::uint8, {9, 3, 50'001}, {150'003, 1, 3}},
@@ -279,7 +280,7 @@ const std::array long_layouts{
     Layout{"repeated words of 1", Dtype::uint8, {44'739'277, 48}, {1, 0}, 48},
     Layout{"tabled boxes of 1", Dtype::uint8, {715'827'899, 3}, {5, 1}, 1},
     Layout{"shifting gather of 1", Dtype::uint8, {46'349, 46'351}, {46'354, 1}, 3},
-    Layout{"joined planes of 1", Dtype::uint8, {715'827'899, 3}, {1, 715'827'904}, 16},
+    Layout{"joined planes of 1", Dtype::uint8, {26'512'151, 81}, {1, 26'512'160}, 16},
     Layout{"split planes of 1", Dtype::uint8, {3, 715'827'904}, {1, 3}, 48},
     Layout{"tabled boxes of 1", Dtype::uint8, {859'339, 49, 51}, {2499, 1, 49}, 11},
     Layout{"aligned tiles of 1", Dtype::uint8, {46'352, 46'384}, {1, 46'352}, 48},

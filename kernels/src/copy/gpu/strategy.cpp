@@ -48,7 +48,7 @@ void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& 
   append_axes(plan.strips, rest);
 }
 
-std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int64_t max_pitch,
+std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins,
                                       const tuning::Copy& tuning) {
   const std::size_t fastest = fastest_source_axis(copy.axes);
   PlanesPlan plan{copy};
@@ -59,8 +59,9 @@ std::optional<PlanesPlan> plan_planes(const CopyPlan& copy, bool joins, std::int
   const std::int64_t step = plan.planes.strides[plan.packed()];
   const bool is_run = step == plan.word_bytes && step * plan.planes.size == pitch;
   const bool shares_one_bank = pitch / plan.word_bytes * lane_bytes % tuning::shared_row_bytes == 0;
-  if (plan.pixels.strides[plan.planar()] != plan.word_bytes || !is_run || pitch > max_pitch ||
-      shares_one_bank || plan.pixels.size * pitch < tuning.min_staged_bytes) {
+  if (plan.pixels.strides[plan.planar()] != plan.word_bytes || !is_run ||
+      pitch > tuning.max_pitch || (joins && pitch < tuning.min_joined_pitch) || shares_one_bank ||
+      plan.pixels.size * pitch < tuning.min_staged_bytes) {
     return std::nullopt;
   }
 
@@ -106,13 +107,13 @@ std::optional<GpuCopyPlan> plan_rows(const CopyPlan& copy, const tuning::Copy& t
   return plan_gather(copy, tuning);
 }
 
-/// Whether tiles that are not aligned are faster than boxes.
+/// Whether tiles are faster than boxes.
 bool beats_boxes(const TilePlan& tiles, const tuning::Copy& tuning) {
   const std::int64_t word = tiles.word_bytes;
-  if (tiles.row.words * word < tuning.min_row_bytes ||
-      tiles.column.words * word < tuning.min_column_bytes) {
+  if (std::min(tiles.row.words, tiles.column.words) * word < tuning.min_tile_side_bytes)
     return false;
-  }
+  if (tiles.kind == TileKind::aligned) return true;
+  if (tiles.column.words * word < tuning.min_column_bytes) return false;
   // A box would stage each of these words in a vector of its own.
   if (tiles.kind == TileKind::strided) return true;
   const std::int64_t fastest_bytes = tiles.column.crossing[0].size * word;
@@ -123,16 +124,13 @@ bool beats_boxes(const TilePlan& tiles, const tuning::Copy& tuning) {
 
 /// For a copy whose two sides are fastest along different axes. Nothing if boxes would be faster.
 std::optional<GpuCopyPlan> plan_transpose(const CopyPlan& copy, const tuning::Copy& tuning) {
-  const auto tiles = plan_tiles(copy, tuning);
-  if (tiles && tiles->kind == TileKind::aligned) {
-    if (copy.word_bytes < lane_bytes) return *tiles;  // They move small words in bulk.
-    if (auto planes = plan_planes(copy, false, tuning.max_aligned_pitch, tuning)) return *planes;
-    return *tiles;
-  }
+  std::optional<TilePlan> tiles = plan_tiles(copy, tuning);
+  if (tiles && !beats_boxes(*tiles, tuning)) tiles.reset();
+  if (tiles && tiles->kind == TileKind::aligned) return *tiles;
   for (const bool joins : {false, true}) {
-    if (auto planes = plan_planes(copy, joins, tuning.max_pitch, tuning)) return *planes;
+    if (auto planes = plan_planes(copy, joins, tuning)) return *planes;
   }
-  if (tiles && beats_boxes(*tiles, tuning)) return *tiles;
+  if (tiles) return *tiles;
   return std::nullopt;
 }
 

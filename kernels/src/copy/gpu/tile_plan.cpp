@@ -162,7 +162,8 @@ std::optional<TilePlan> plan_tiles(const CopyPlan& copy, const tuning::Copy& tun
   }
 
   choose_kind(plan, rest, tuning);
-  if (plan.kind == TileKind::strided && plan.word_bytes < lane_bytes) return std::nullopt;
+  if (plan.kind == TileKind::strided && plan.word_bytes < tuning::min_strided_word_bytes)
+    return std::nullopt;
   size_block(plan, tuning);
   plan.tiles = walk_tiles(plan, rest);
   return plan;

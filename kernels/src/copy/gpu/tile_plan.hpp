@@ -15,7 +15,7 @@ enum class TileKind : std::uint8_t {
   /// They are dense, and start anywhere. Loads are shifted into place, and each column of a tile
   /// starts up to a halo's words early, where its stores are aligned.
   skewed,
-  strided,  ///< Word by word, for words that fill a register.
+  strided,  ///< Word by word, for large words.
 };
 
 /// A cell, which a thread loads at once. It holds a square of them, and 16 by 16 would be too many.

@@ -242,7 +242,8 @@ void with_tile_copy(const TilePlan& plan, const Run& run) {
       case TileKind::skewed:
         return run(TileCopy<Bytes, TileKind::skewed>(plan));
       case TileKind::strided:
-        if constexpr (Bytes >= lane_bytes) run(TileCopy<Bytes, TileKind::strided>(plan));
+        if constexpr (Bytes >= tuning::min_strided_word_bytes)
+          run(TileCopy<Bytes, TileKind::strided>(plan));
         return;
     }
   });

@@ -29,6 +29,8 @@ inline constexpr int max_tile_threads = 512;
 constexpr int tile_resident_blocks(int cell_words) { return cell_words == 8 ? 1 : 3; }
 /// A tile's sides are multiples of this, which keeps its rows to whole cache lines.
 constexpr std::int64_t tile_step_words(int word_bytes) { return std::min(128 / word_bytes, 64); }
+/// Smaller words that lie apart go in boxes.
+inline constexpr int min_strided_word_bytes = 8;
 /// The least that the L2 cache moves.
 inline constexpr int sector_bytes = 32;
 /// The banks of shared memory, side by side.
@@ -144,20 +146,20 @@ struct Copy {
 
   /// Shorter rows go in boxes. The first is for words that are smaller than a register.
   std::int64_t min_narrow_gathered_bytes = 512;
-  std::int64_t min_gathered_bytes = 32;
+  std::int64_t min_gathered_bytes = 64;
 
   /// Fewer pixels would leave a block of their own idle.
   std::int64_t min_staged_bytes = 4096;
-  /// Of a pixel: where aligned tiles would do, and elsewhere.
-  std::int64_t max_aligned_pitch = 32;
+  /// Of a pixel. Boxes join narrow pixels faster.
+  std::int64_t min_joined_pitch = 64;
   std::int64_t max_pitch = 400;
   /// The short strip is for whole registers that go to planes, which take the least work.
   std::int64_t strip_bytes = 12288;
   std::int64_t short_strip_bytes = 6144;
 
   std::int64_t min_tile_words = 768;
-  /// Tiles that are not aligned need rows and columns this long. Shorter ones go in boxes.
-  std::int64_t min_row_bytes = 128;
+  /// Shorter rows or columns go in boxes. Columns that are not aligned must be longer still.
+  std::int64_t min_tile_side_bytes = 128;
   std::int64_t min_column_bytes = 512;
   /// Boxes cut a column only at whole steps of its slower axes. That costs most where the fastest
   /// axis has between these many bytes, or for one-byte words has fewer.
