@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -144,7 +145,8 @@ class FloatDecoder {
     }
     // With its fields in the place of a float's, a code is wrong only by its bias.
     const auto finite = [&](std::uint32_t code) {
-      const auto extended = static_cast<std::uint32_t>(static_cast<std::int8_t>(code));
+      const auto extended =
+          std::bit_cast<std::uint32_t>(std::int32_t{static_cast<std::int8_t>(code)});
       return multiply(as_float(extended << shift_ & mask_), scale_);
     };
     if (specials_ == Specials::nan_negative_zero) {
@@ -189,7 +191,7 @@ class FloatEncoder {
     if constexpr (Bytes >= 4) {
       constexpr Code<Bytes> nan = Bytes == 4 ? float_nan_bits : double_nan_bits;
       return side_by_side<Bytes>(map_each(values, [](Real value) {
-        return value != value ? Code<Bytes>{nan} : std::bit_cast<Code<Bytes>>(value);
+        return std::isnan(value) ? Code<Bytes>{nan} : std::bit_cast<Code<Bytes>>(value);
       }));
     } else {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -215,7 +217,7 @@ class FloatEncoder {
 
   STRIDEGUARD_HOST_DEVICE std::uint32_t to_bfloat16(float value) const {
     const std::uint32_t bits = bits_of(value);
-    return value != value ? nan_code_ : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    return std::isnan(value) ? nan_code_ : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   }
 
   /// For float16 and float8. Adding a power of two whose last place is the format's rounds the
@@ -230,7 +232,7 @@ class FloatEncoder {
     const std::uint32_t significand = bits_of(add(as_float(size), as_float(large))) - large;
     const std::uint32_t code = significand + ((binade - least_normal_bits_) >> shift_);
     const std::uint32_t sign = (bits_of(value) & float_sign_bit) >> (32 - 8 * Bytes);
-    if (value != value) return nan_code_;
+    if (std::isnan(value)) return nan_code_;
     return Bytes == 1 && lacks_negative_zero_ && code == 0 ? 0 : code | sign;
   }
 

@@ -152,10 +152,10 @@ class BoxStager {
     }
   }
 
-  /// An entry of either list of runs moves in one piece.
+  /// An entry of either list of runs is stored in one piece.
   template <class Entry>
   STRIDEGUARD_HOST_DEVICE static void store_entry(std::byte* list, int index, const Entry& entry) {
-    store(list + index * entry_bytes, std::bit_cast<Word<entry_bytes>>(entry));
+    reinterpret_cast<Word<entry_bytes>*>(list)[index] = std::bit_cast<Word<entry_bytes>>(entry);
   }
 
   std::byte* destination_;

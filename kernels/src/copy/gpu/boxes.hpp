@@ -128,8 +128,9 @@ class BoxCopy : public BoxStager {
       Run entry{words, static_cast<std::uint16_t>(start), 0, 0, 0, 0};
       if (is_dense_) {
         const auto rounded = [&](int word, bool rounds) {
-          return word -
-                 misalignment(words + word * ToBytes, rounds ? tuning::sector_bytes : 1) / ToBytes;
+          return word - misalignment(words + std::ptrdiff_t{word} * ToBytes,
+                                     rounds ? tuning::sector_bytes : 1) /
+                            ToBytes;
         };
         const int early = (-misalignment(words, cell_bytes) & (cell_bytes - 1)) / ToBytes;
         const unsigned first = rounded(box.begin, box.rounds_begin) - early + cell_words - 1;
@@ -213,7 +214,7 @@ class BoxCopy : public BoxStager {
         const auto exists = [&](int i) {
           return i == 0 ? first >= run.first_cell : first + i * run_threads < run.end_cell;
         };
-        Codes<FromBytes, batch * cell_words> codes;
+        Codes<FromBytes, std::size_t{batch} * cell_words> codes;
         STRIDEGUARD_UNROLL
         for (int i = 0; i < batch; ++i) {
           // A cell that does not exist repeats one that does, which spares each load a test.

@@ -151,7 +151,7 @@ struct Copy {
   /// Fewer pixels would leave a block of their own idle.
   std::int64_t min_staged_bytes = 4096;
   /// Of a pixel. Boxes join narrow pixels faster.
-  std::int64_t min_joined_pitch = 64;
+  std::int64_t min_joined_pitch = 33;
   std::int64_t max_pitch = 400;
   /// The short strip is for whole registers that go to planes, which take the least work.
   std::int64_t strip_bytes = 12288;
