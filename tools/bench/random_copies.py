@@ -4,6 +4,7 @@ A copy's limit is a memcpy that moves as many bytes: the output, and every 64-by
 source that is touched. The same goes for a conversion.
 """
 
+import logging
 import math
 import random
 import statistics
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import rounds
 
+Work = Callable[[], Any]
 LAYOUTS = 100
 PIECE = 64
 MIB = 2**20
@@ -135,28 +137,32 @@ CONVERSIONS = [
 ]
 
 
-def copier(x: Any) -> Callable[[], Any]:
-    """What a repair runs to make a dense copy. It copies a tensor that is already dense too."""
+def copier(dense: Any, x: Any) -> Work:
+    """What a repair runs. It fills `dense` once now, and copies a dense tensor too."""
     from strideguard import _core
     from strideguard._arrays.libraries import library_of
 
-    dense = x.new_zeros(x.shape)
     library = library_of(x)
     view = library.view(x)
-
-    def run() -> Any:
-        _core.copy(library.view(dense), view, library.stream(view.device))
-        return dense
-
-    return run
+    work = partial(_core.copy, library.view(dense), view, library.stream(view.device))
+    work()
+    return work
 
 
-def converter(x: Any, dtype: str) -> Callable[[], Any]:
-    """A call of a guarded function, whose repair hands it a dense tensor of this dtype."""
+def converter(dense: Any, x: Any) -> Work:
+    """A guarded function that does nothing, but whose repair converts x to a tensor like `dense`.
+
+    One such repair fills `dense` now.
+    """
     import strideguard as sg
 
-    declared = sg.in_(dtype=dtype, layout="contiguous", convert=True)
-    return partial(sg.guard(lambda x: x, policy="copy", x=declared), x)
+    declared = sg.in_(dtype=dense.dtype, layout="contiguous", convert=True)
+
+    def keep(x: Any) -> None:
+        dense.view(-1).copy_(x.view(-1))
+
+    sg.guard(keep, policy="copy", x=declared)(x)
+    return partial(sg.guard(lambda x: None, policy="copy", x=declared), x)
 
 
 def time_beside_memcpy(source: str, destination: str, layout: Layout) -> dict[str, rounds.Timing]:
@@ -168,9 +174,9 @@ def time_beside_memcpy(source: str, destination: str, layout: Layout) -> dict[st
         values = values.abs()
     x = values.to(getattr(torch, source)).as_strided(layout.shape, layout.strides, layout.offset)
     del values
-    ours = copier(x) if source == destination else converter(x, destination)
     expected = x.to(getattr(torch, destination)).contiguous()
-    dense = ours()
+    dense = torch.zeros_like(expected)
+    ours = copier(dense, x) if source == destination else converter(dense, x)
     if not torch.equal(dense.view(torch.uint8), expected.view(torch.uint8)):
         raise AssertionError(f"{source} to {destination}, {layout.name}, differs from PyTorch's")
 
@@ -185,6 +191,7 @@ def main(record: Path, seed: int) -> None:
     if not torch.cuda.is_available():
         print(f"\nSkipped the random copies: the PyTorch of {sys.executable} cannot use a GPU.")
         return
+    logging.getLogger("strideguard").setLevel(logging.ERROR)  # Each repair here is meant.
     table = rounds.Table(record, "random copies")
     speeds = []
     for element, layout in random_layouts(seed):

@@ -124,13 +124,13 @@ bool beats_boxes(const TilePlan& tiles, const tuning::Copy& tuning) {
 
 /// For a copy whose two sides are fastest along different axes. Nothing if boxes would be faster.
 std::optional<GpuCopyPlan> plan_transpose(const CopyPlan& copy, const tuning::Copy& tuning) {
-  std::optional<TilePlan> tiles = plan_tiles(copy, tuning);
-  if (tiles && !beats_boxes(*tiles, tuning)) tiles.reset();
-  if (tiles && tiles->kind == TileKind::aligned) return *tiles;
+  const std::optional<TilePlan> tiles = plan_tiles(copy, tuning);
+  const bool prefers_tiles = tiles && beats_boxes(*tiles, tuning);
+  if (prefers_tiles && tiles->kind == TileKind::aligned) return *tiles;
   for (const bool joins : {false, true}) {
     if (auto planes = plan_planes(copy, joins, tuning)) return *planes;
   }
-  if (tiles) return *tiles;
+  if (prefers_tiles) return *tiles;
   return std::nullopt;
 }
 
