@@ -46,7 +46,8 @@ Tuning random_tuning(Random& random) {
         {random.pick({16, 64, 512}), random.pick({16, 64, 512}), random.pick({1, 16, 256})});
     tuning.other_tiles = tuning.aligned_tiles;
   }
-  tuning.strip_bytes = tuning.short_strip_bytes = random.pick({256, 16384});
+  tuning.strip_bytes = tuning.short_strip_bytes = tuning.joined_strip_bytes =
+      random.pick({256, 16384});
   return tuning;
 }
 
@@ -119,7 +120,7 @@ void run_on_host(const TilePlan& plan) {
 
 Dims shape_for_any_strategy(Random& random) {
   const auto side = [&](std::int64_t step) { return step * random.between(1, 300 / step); };
-  switch (random.between(0, 7)) {
+  switch (random.between(0, 8)) {
     case 0:
     case 1:
       return {side(1), side(1)};
@@ -129,6 +130,8 @@ Dims shape_for_any_strategy(Random& random) {
       return {random.between(1, 3),
               random.pick({1, 16}) * random.between(1, 3000 / 16) + random.pick({0, 0, 5}),
               random.between(2, 7)};
+    case 4:
+      return {random.between(2, 40), random.between(2, 30), random.between(2, 30)};
     default:
       return random_shape(random, random.pick({1, 2, 2, 3, 3, 4, 5, 9}), 30'000);
   }
@@ -204,7 +207,9 @@ TEST_P(CopyPlans, EqualANaiveLoopOnEveryPath) {
   EXPECT_EQ(reached("words"), 5 + 4);
   EXPECT_EQ(reached("gather"), 3 + 2);
   EXPECT_EQ(reached("planes"), 2 * 5);
-  EXPECT_EQ(reached("tiles"), 2 * 5 + 2);
+  EXPECT_EQ(reached("aligned tiles"), 5);
+  EXPECT_EQ(reached("skewed tiles"), 5);
+  EXPECT_EQ(reached("strided tiles"), 2);
   EXPECT_EQ(reached("boxes"), 2 * 5);
 }
 

@@ -36,8 +36,9 @@ std::optional<WordsPlan> plan_repeats(const CopyPlan& copy) {
 
 /// `rest` has the axes that are neither pixels nor planes.
 void cut_into_strips(PlanesPlan& plan, const Axes<2>& rest, const tuning::Copy& tuning) {
-  const bool is_light = !plan.joins && plan.word_bytes >= lane_bytes;
-  const std::int64_t strip_bytes = is_light ? tuning.short_strip_bytes : tuning.strip_bytes;
+  const std::int64_t split_bytes =
+      plan.word_bytes >= lane_bytes ? tuning.short_strip_bytes : tuning.strip_bytes;
+  const std::int64_t strip_bytes = plan.joins ? tuning.joined_strip_bytes : split_bytes;
   const std::int64_t height = plan.pixels.size;
   const std::int64_t wanted = ceil_div(height, ceil_div(height * plan.pitch(), strip_bytes));
   const std::int64_t pixels = round_up(

@@ -156,6 +156,7 @@ struct Copy {
   /// The short strip is for whole registers that go to planes, which take the least work.
   std::int64_t strip_bytes = 12288;
   std::int64_t short_strip_bytes = 6144;
+  std::int64_t joined_strip_bytes = 24576;  ///< Wide pixels need it for long runs of each plane.
 
   std::int64_t min_tile_words = 768;
   /// Shorter rows or columns go in boxes. Columns that are not aligned must be longer still.
