@@ -2,6 +2,7 @@
 
 #include <strideguard/accumulator.hpp>
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/conversion.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
@@ -10,6 +11,17 @@
 
 namespace strideguard::python {
 namespace {
+
+void convert_views(const HeldView& destination, const HeldView& source, std::uintptr_t stream) {
+  const View& to = destination.view;
+  const View& from = source.view;
+  if (to.shape() != from.shape() || to.device() != from.device() ||
+      !detail::can_convert(from.dtype(), to.dtype())) {
+    throw InvalidArgument(
+        detail::concat("cannot convert ", to_string(from), " to ", to_string(to)));
+  }
+  detail::copy_on(to.device(), to, from, stream_of(stream));
+}
 
 Method method_named(std::string_view name) {
   for (const Method method : {Method::exact, Method::kahan, Method::pairwise}) {
@@ -78,6 +90,8 @@ void bind_operations(nb::module_& module) {
         copy(destination.view, source.view, stream_of(stream));
       },
       others_may_run);
+  // The conversion of a repair, for views that do not overlap. It does not check integers' values.
+  module.def("convert", convert_views, others_may_run);
   module.def(
       "copy_changes",
       [](Held destination, Held source, Held baseline, std::uintptr_t stream) {

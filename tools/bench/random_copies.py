@@ -4,20 +4,18 @@ A copy's limit is a memcpy that moves as many bytes: the output, and every 64-by
 source that is touched. The same goes for a conversion.
 """
 
-import logging
 import math
 import random
 import statistics
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import rounds
 
-Work = Callable[[], Any]
 LAYOUTS = 100
 PIECE = 64
 MIB = 2**20
@@ -127,7 +125,7 @@ CONVERSIONS = [
             ("float8_e4m3fn", "bfloat16"),
             ("float32", "bfloat16"),
             ("float16", "float32"),
-            ("int32", "int64"),
+            ("int64", "int32"),
         ]
         for layout in (MISALIGNED, TRANSPOSED, ODD_TRANSPOSED, SLICED, STEPPED)
     ),
@@ -137,36 +135,10 @@ CONVERSIONS = [
 ]
 
 
-def copier(dense: Any, x: Any) -> Work:
-    """What a repair runs. It fills `dense` once now, and copies a dense tensor too."""
-    from strideguard import _core
-    from strideguard._arrays.libraries import library_of
-
-    library = library_of(x)
-    view = library.view(x)
-    work = partial(_core.copy, library.view(dense), view, library.stream(view.device))
-    work()
-    return work
-
-
-def converter(dense: Any, x: Any) -> Work:
-    """A guarded function that does nothing, but whose repair converts x to a tensor like `dense`.
-
-    One such repair fills `dense` now.
-    """
-    import strideguard as sg
-
-    declared = sg.in_(dtype=dense.dtype, layout="contiguous", convert=True)
-
-    def keep(x: Any) -> None:
-        dense.view(-1).copy_(x.view(-1))
-
-    sg.guard(keep, policy="copy", x=declared)(x)
-    return partial(sg.guard(lambda x: None, policy="copy", x=declared), x)
-
-
 def time_beside_memcpy(source: str, destination: str, layout: Layout) -> dict[str, rounds.Timing]:
     import torch
+    from strideguard import _core
+    from strideguard._arrays.libraries import library_of
 
     # Every dtype holds the range of these values.
     values = torch.randn(layout.storage, device="cuda", dtype=torch.float16) * 20
@@ -176,7 +148,11 @@ def time_beside_memcpy(source: str, destination: str, layout: Layout) -> dict[st
     del values
     expected = x.to(getattr(torch, destination)).contiguous()
     dense = torch.zeros_like(expected)
-    ours = copier(dense, x) if source == destination else converter(dense, x)
+    library = library_of(x)
+    view = library.view(x)
+    run = _core.copy if source == destination else _core.convert
+    ours = partial(run, library.view(dense), view, library.stream(view.device))
+    ours()
     if not torch.equal(dense.view(torch.uint8), expected.view(torch.uint8)):
         raise AssertionError(f"{source} to {destination}, {layout.name}, differs from PyTorch's")
 
@@ -191,7 +167,6 @@ def main(record: Path, seed: int) -> None:
     if not torch.cuda.is_available():
         print(f"\nSkipped the random copies: the PyTorch of {sys.executable} cannot use a GPU.")
         return
-    logging.getLogger("strideguard").setLevel(logging.ERROR)  # Each repair here is meant.
     table = rounds.Table(record, "random copies")
     speeds = []
     for element, layout in random_layouts(seed):
