@@ -64,7 +64,7 @@ void rows_for(int threads) {
     x[terms - 1 - i] = -x[i];
     y[terms - 1 - i] = y[i];
   }
-  row(", 2^26 that cancel: second pass", {1, terms}, 1);
+  row(", 2^26 that cancel", {1, terms}, 1);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +68,43 @@ def targets() -> Iterator[Target]:
         yield Target(
             f"{table}: transpose, 8192 x 8192", table, "numpy", 4.0, "transpose 8192 x 8192".__eq__
         )
+    for work in ("columns", "rows of 10"):
+        name = f"host, one core: exact dot, {work}"
+        yield Target(name, "host, one core", "numpy", 0.7, work.__eq__)
+
+
+def drawn_targets() -> Iterator[Target]:
+    """The targets for the work that a seed draws."""
+
+    def tenth_percentile(speeds: Sequence[float]) -> float:
+        return statistics.quantiles(speeds, n=10)[0]
+
+    def starts_with(kind: str) -> Callable[[str], bool]:
+        return lambda work: work.startswith(f"{kind}:")
+
+    reductions = partial(Target, table="model reductions", peer="torch.compile")
+    mean = statistics.geometric_mean
+    yield reductions("model reductions, geometric mean", least=1.0, combine=mean)
+    yield reductions("  median", least=None, combine=statistics.median)
+    yield reductions("  worst", least=0.7)
+    for kind, least in {
+        "transposed": 0.9,
+        "cancelling": 0.7,
+        "short or odd rows": 0.9,
+        "mixed, weights, images": 0.95,
+        "decoding": 1.0,
+    }.items():
+        yield reductions(f"  {kind}, worst", least=least, chosen=starts_with(kind))
+        yield reductions("    geometric mean", least=None, chosen=starts_with(kind), combine=mean)
+
+    copies = partial(Target, table="random copies", peer="memcpy")
+    yield copies("random copies, median", least=0.95, combine=statistics.median)
+    yield copies("  tenth percentile", least=0.85, combine=tenth_percentile)
+    yield copies("  worst", least=0.6)
+    conversions = partial(Target, table="conversions", peer="memcpy")
+    yield conversions("conversions, worst", least=0.8)
+    yield conversions("  worst dense one", least=0.8, chosen=lambda work: work.endswith("dense"))
+    yield conversions("  median", least=None, combine=statistics.median)
 
 
 def read(record: Path) -> dict[str, Rows]:
@@ -126,7 +164,7 @@ def main(record: Path, chart: Path | None = None) -> None:
     tables = read(record)
     print()
     print_row("Targets, as our speed over the peer's", "peer", "measured", "spread", "target")
-    for target in targets():
+    for target in (*targets(), *drawn_targets()):
         print_target(target, tables[target.table])
     print_launches(tables["launch"])
     if chart and tables["permutations"]:

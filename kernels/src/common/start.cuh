@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include <strideguard/detail/cuda_check.hpp>
@@ -15,13 +16,20 @@ namespace strideguard::detail {
 inline constexpr std::int64_t max_blocks = INT32_MAX;
 
 struct Grid {
-  Grid(std::int64_t blocks, int threads = tuning::block_threads, int shared_bytes = 0)
-      : blocks(blocks), threads(threads), shared_bytes(shared_bytes) {}
+  Grid(std::int64_t blocks, int threads = tuning::block_threads, int shared_bytes = 0,
+       int shared_percent = 0)
+      : blocks(blocks),
+        threads(threads),
+        shared_bytes(shared_bytes),
+        shared_percent(shared_percent) {}
 
   std::int64_t blocks;
   int threads;
   int shared_bytes;
-  bool starts_early = false;
+  /// How much of the most that shared memory can take it should take, so that the rest is left to
+  /// the L1 cache. At zero, the driver chooses.
+  int shared_percent;
+  bool starts_early = false;  ///< Only start_early() sets it.
 };
 
 /// Launches one of our kernels, which must step by gridDim.x if its blocks can pass the grid's
@@ -29,15 +37,25 @@ struct Grid {
 template <class... Parameters, class... Arguments>
 void start(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
            const Arguments&... arguments) {
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = static_cast<unsigned>(std::min(grid.blocks, max_blocks));
   config.blockDim = grid.threads;
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
-  config.attrs = &early;
-  config.numAttrs = grid.starts_early ? 1 : 0;
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  config.attrs = attributes.data();
+  const auto add_attribute = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes.at(config.numAttrs).id = id;
+    return attributes.at(config.numAttrs++).val;
+  };
+  if (grid.shared_percent > 0) {
+    add_attribute(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout =
+        grid.shared_percent;
+  }
+  if (grid.starts_early) {
+    add_attribute(cudaLaunchAttributeProgrammaticStreamSerialization)
+        .programmaticStreamSerializationAllowed = 1;
+  }
   checked_launch({"a strideguard copy or reduction", nullptr, 0, stream},
                  [&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
 }

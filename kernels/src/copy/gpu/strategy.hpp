@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <variant>
 
-#include "copy/gpu/matrices_plan.hpp"
+#include "copy/gpu/box_plan.hpp"
 #include "copy/gpu/tile_plan.hpp"
 #include "copy/gpu/tuning.hpp"
 #include "copy/word_plan.hpp"
@@ -29,8 +29,8 @@ struct GatherPlan : CopyEnds {
   Axes<2> runs{};
 };
 
-/// One side is a run of short pixels, and the other has a dense plane for each word of a pixel. A
-/// block keeps a strip of pixels in shared memory, laid out as they are in that run.
+/// One side is a run of short pixels, and the other has a dense, aligned plane for each word of a
+/// pixel. A block keeps a strip of pixels in shared memory, laid out as they are in that run.
 struct PlanesPlan : CopyEnds {
   /// The operand of `strips`, after CopyPlan's.
   enum Operand : std::uint8_t { first_pixel = 2 };
@@ -39,33 +39,38 @@ struct PlanesPlan : CopyEnds {
   Axis<2> pixels{};
   Axis<2> planes{};
   int strip_pixels = 0;
-  int plane_cells = 0;  ///< The vectors of one plane that a block moves.
-  int halo = 0;         ///< Those start up to this many pixels early, where they are aligned.
   Axes<3> strips{};
 
   CopyPlan::Operand planar() const { return joins ? CopyPlan::from : CopyPlan::to; }
   CopyPlan::Operand packed() const { return joins ? CopyPlan::to : CopyPlan::from; }
   int pitch() const { return static_cast<int>(pixels.strides[packed()]); }
-  int staged_offset() const;  ///< Shared memory holds the halo, and then the strip.
-  int shared_bytes() const;
+  int shared_bytes() const { return strip_pixels * pitch() + tuning::vector_bytes; }
 };
 
-using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, MatricesPlan, TilePlan>;
+using GpuCopyPlan = std::variant<WordsPlan, GatherPlan, PlanesPlan, TilePlan, BoxPlan>;
 
-/// For a copy that is not one block, of at most tuning.max_words.
+/// Whether a copy is left to the driver's memcpy. That is slow on a large block whose two ends are
+/// aligned differently, so a kernel moves such a block if it can reach both ends.
+bool suits_memcpy(const CopyPlan& copy, const tuning::Copy& tuning);
+
+/// For a copy that does not suit a memcpy, of at most tuning.max_words.
 GpuCopyPlan plan_gpu_copy(const CopyPlan& copy, const tuning::Copy& tuning);
 
 /// Two copies that together are this one.
 std::array<CopyPlan, 2> halve(const CopyPlan& copy);
 
-/// Calls run(plan) for each launch that a copy takes: one, unless it is too long for 32-bit
-/// indices.
+/// Calls run(part) for each part of a copy: one, unless it is too long for 32-bit indices.
+template <class Run>
+void for_each_part(const CopyPlan& copy, const tuning::Copy& tuning, const Run& run) {
+  if (count_positions(copy.axes) <= tuning.max_words) return run(copy);
+  for (const CopyPlan& half : halve(copy)) for_each_part(half, tuning, run);
+}
+
+/// Calls run(plan) for each launch that a copy takes.
 template <class Run>
 void for_each_launch(const CopyPlan& copy, const tuning::Copy& tuning, const Run& run) {
-  if (count_positions(copy.axes) <= tuning.max_words) {
-    return std::visit(run, plan_gpu_copy(copy, tuning));
-  }
-  for (const CopyPlan& half : halve(copy)) for_each_launch(half, tuning, run);
+  for_each_part(copy, tuning,
+                [&](const CopyPlan& part) { std::visit(run, plan_gpu_copy(part, tuning)); });
 }
 
 }  // namespace strideguard::detail
