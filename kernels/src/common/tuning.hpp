@@ -11,6 +11,12 @@ inline constexpr int warp_threads = 32;
 /// The widest load and store.
 inline constexpr int vector_bytes = 16;
 inline constexpr int gpu_cache_line_bytes = 128;
+/// Shared memory's 32 banks, side by side.
+inline constexpr int shared_row_bytes = 128;
+/// The shared memory that a block may have without asking for more.
+inline constexpr int max_shared_bytes = 48 << 10;
+/// The shared memory that CUDA takes for itself in each block.
+inline constexpr int reserved_shared_bytes = 1 << 10;
 
 /// The fewest elements that each thread compares in a copy of changes.
 inline constexpr int changes_per_thread = 4;
@@ -53,9 +59,6 @@ inline constexpr int tile_rounds_at_once = 2;
 inline constexpr std::int64_t tile_term_step = 64;
 /// A thread has one bit for each round, to mark an output as unsettled.
 inline constexpr int max_tile_rounds = 32;
-inline constexpr int bank_row_bytes = 128;
-/// The shared memory that CUDA takes for itself in each block.
-inline constexpr int reserved_shared_bytes = 1 << 10;
 /// However few its blocks, a wave takes this share of a whole one's time, as it waits for memory.
 inline constexpr double least_wave_time = 0.3;
 /// What a block takes to start and finish, as a share of a tile's time.
@@ -73,8 +76,6 @@ struct ExactTiles {
   int threads = exact_tile_threads;
   /// Of input, in a tile. A GPU with less shared memory than Hopper gets smaller ones.
   std::int64_t bytes = 27 << 10;
-  /// What a block may have without asking for more.
-  std::int64_t max_shared_bytes = 48 << 10;
   /// With fewer tiles than this in all, they are made smaller.
   std::int64_t enough_tiles = 512;
   /// Elements that lie further apart have sectors between them that nothing needs.

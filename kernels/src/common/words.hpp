@@ -55,27 +55,6 @@ STRIDEGUARD_HOST_DEVICE void store(std::byte* address, T value) {
 #endif
 }
 
-/// Starts to copy 16 aligned bytes from global to shared memory. From Ampere on, they take no
-/// registers on the way, so a thread can have many in flight.
-STRIDEGUARD_HOST_DEVICE void start_staging(std::byte* to, const std::byte* from) {
-#if __CUDA_ARCH__ >= 800
-  const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
-#else
-  struct alignas(16) Vector {
-    std::array<std::uint32_t, 4> lanes;
-  };
-  store(to, load<Vector>(from));
-#endif
-}
-
-/// Waits for the copies that this thread has started.
-STRIDEGUARD_HOST_DEVICE void finish_staging() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
 /// Of 2, 4 or 8 bytes.
 STRIDEGUARD_HOST_DEVICE std::uint64_t load_word(const std::byte* address, int bytes) {
   if (bytes == 4) return load<std::uint32_t>(address);

@@ -43,7 +43,7 @@ BoxCost::BoxCost(const BoxPlan& plan, bool converts)
     : cell_words_(plan.cell_words()),
       runs_(plan.gathering.runs),
       is_even_(plan.gathering.is_even()),
-      resident_blocks_(costs::shared_bytes / (plan.shared_bytes() + costs::reserved_shared_bytes)),
+      resident_blocks_(costs::shared_bytes / (plan.shared_bytes() + tuning::reserved_shared_bytes)),
       boxes_(static_cast<double>(plan.boxes())) {
   const BoxSide& last = plan.sides[plan.gathering.last_side];
   const std::int64_t alignment = plan.run_alignment();

@@ -4,10 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#ifdef __CUDACC__
-#include <cuda_pipeline_primitives.h>
-#endif
-
+#include "common/staging.hpp"
 #include "common/tuning.hpp"
 #include "common/words.hpp"
 #include "copy/word_plan.hpp"
@@ -32,23 +29,6 @@ STRIDEGUARD_HOST_DEVICE Byte* in_global_memory(Byte* address) {
   __builtin_assume(__isGlobal(address));
 #endif
   return address;
-}
-
-/// Starts to copy a cell to shared memory, which takes no register from Ampere on.
-template <class Cell>
-STRIDEGUARD_HOST_DEVICE void start_staging(Cell* staged, const std::byte* address) {
-#ifdef __CUDA_ARCH__
-  __pipeline_memcpy_async(staged, address, sizeof(Cell));
-#else
-  *staged = load<Cell>(address);
-#endif
-}
-
-STRIDEGUARD_HOST_DEVICE void finish_staging() {
-#ifdef __CUDA_ARCH__
-  __pipeline_commit();
-  __pipeline_wait_prior(0);
-#endif
 }
 
 /// The four bytes that start `bytes` into a pair of lanes.

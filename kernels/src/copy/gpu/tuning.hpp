@@ -33,10 +33,6 @@ constexpr std::int64_t tile_step_words(int word_bytes) { return std::min(128 / w
 inline constexpr int min_strided_word_bytes = 8;
 /// The least that the L2 cache moves.
 inline constexpr int sector_bytes = 32;
-/// The banks of shared memory, side by side.
-inline constexpr int shared_row_bytes = 128;
-/// What every GPU gives a block unasked.
-inline constexpr int max_shared_bytes = 48 << 10;
 /// Neighbouring threads move this many neighbouring vectors of one plane.
 inline constexpr int plane_group_cells = 8;
 
@@ -95,7 +91,6 @@ inline constexpr double lost_boxes = 270;
 /// Of a multiprocessor.
 inline constexpr int shared_bytes = 164 << 10;
 inline constexpr int resident_threads = 1536;
-inline constexpr int reserved_shared_bytes = 1 << 10;  ///< For each block.
 }  // namespace box_costs
 
 /// What a box should be like, as far as the copy's axes allow.

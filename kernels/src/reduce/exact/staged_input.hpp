@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
 #include "common/indexer.hpp"
-#include "common/words.hpp"
+#include "common/staging.hpp"
 #include "reduce/exact/tile_plan.hpp"
 
 namespace strideguard::detail {
@@ -54,7 +55,7 @@ class StagedInput {
     const bool rises = lines_.pitch >= 0;
     if (((rises ? address : last) & -std::uintptr_t{vector}) >= begin_ &&
         (rises ? last : address) + bytes <= (end_ & -std::uintptr_t{vector})) [[likely]] {
-      for_each_vector([](std::byte* to, const std::byte* from) { start_staging(to, from); });
+      for_each_vector([](std::byte* to, const std::byte* from) { stage_vector(to, from); });
     } else {
       for_each_vector([&](std::byte* to, const std::byte* from) { stage_near_an_end(to, from); });
     }
@@ -65,6 +66,13 @@ class StagedInput {
 
  private:
   static constexpr int vector = tuning::vector_bytes;
+
+  STRIDEGUARD_HOST_DEVICE static void stage_vector(std::byte* to, const std::byte* from) {
+    struct alignas(vector) Vector {
+      std::array<std::byte, vector> bytes;
+    };
+    start_staging(reinterpret_cast<Vector*>(to), from);
+  }
 
   /// For long lines: all threads take each line in turn.
   template <class Copy>
@@ -104,7 +112,7 @@ class StagedInput {
   /// Copies the part of a vector that lies within the input.
   STRIDEGUARD_HOST_DEVICE void stage_near_an_end(std::byte* to, const std::byte* from) const {
     const auto address = reinterpret_cast<std::uintptr_t>(from);
-    if (address >= begin_ && address + vector <= end_) return start_staging(to, from);
+    if (address >= begin_ && address + vector <= end_) return stage_vector(to, from);
     STRIDEGUARD_NO_UNROLL
     for (int i = 0; i < vector; i += sizeof(std::uint16_t)) {
       if (address + i >= begin_ && address + i < end_) store(to + i, load<std::uint16_t>(from + i));

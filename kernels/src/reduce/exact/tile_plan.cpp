@@ -218,7 +218,7 @@ class TilePlanner {
       const auto skew = static_cast<int>(pitch & (vector - 1));
       const int least = skew == 0 ? lines.vectors * vector : lines.line_bytes(tiles.sizes) + vector;
       const int first = least + ((skew - least) & (vector - 1));
-      for (int padded = first; padded < first + tuning::bank_row_bytes; padded += vector) {
+      for (int padded = first; padded < first + tuning::shared_row_bytes; padded += vector) {
         const int padded_turns = bank_turns(lines, outer, padded, tiles);
         if (turns != 0 && padded_turns >= turns) continue;
         turns = padded_turns;
@@ -279,7 +279,7 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const GpuTraits
              gpu.shared_bytes / tuning::exact_tile_resident_blocks - tuning::reserved_shared_bytes);
   std::int64_t bytes = std::clamp(lesser(wanted, most) * planner.position_bytes(), most / 8, most);
   ExactTiles tiles = planner.plan(bytes);
-  while (tiles.shared_bytes > tuning.max_shared_bytes) {
+  while (tiles.shared_bytes > tuning::max_shared_bytes) {
     if ((bytes = bytes * 3 / 4) == 0) return std::nullopt;
     tiles = planner.plan(bytes);
   }
