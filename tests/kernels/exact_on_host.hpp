@@ -128,7 +128,7 @@ inline Outputs first_pass_on_host(const detail::ExactPlan& plan, void* scratch,
   return unsettled;
 }
 
-inline void run_on_host(const detail::ExactPlan& plan, void* scratch) {
+inline void run_exact_on_host(const detail::ExactPlan& plan, void* scratch) {
   using detail::Loops;
   namespace fixed_point = detail::fixed_point;
   const Outputs unsettled = first_pass_on_host(plan, scratch);

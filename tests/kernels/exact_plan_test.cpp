@@ -89,7 +89,8 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
       const Memory<std::uint8_t> scratch(std::vector<std::uint8_t>(plan.scratch.bytes + 1, 0xA5),
                                          device());
       void* const memory = scratch.view({}).data();
-      device() == Device::host() ? run_on_host(plan, memory) : exact_on_gpu(plan, memory, nullptr);
+      device() == Device::host() ? run_exact_on_host(plan, memory)
+                                 : exact_on_gpu(plan, memory, nullptr);
       EXPECT_EQ(scratch.read().back(), 0xA5);
       paths.emplace(strategy_of(plan), plan.enclosure.index(), plan.first.chunks > 1);
     });

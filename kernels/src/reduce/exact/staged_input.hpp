@@ -86,7 +86,7 @@ class StagedInput {
       STRIDEGUARD_NO_UNROLL
       for (int to = start + within; to < start + bytes; to += threads_ * vector) {
         copy(shared + to, from);
-        from += threads_ * vector;
+        from += std::int64_t{threads_} * vector;
       }
     }
   }

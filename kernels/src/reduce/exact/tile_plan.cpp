@@ -163,7 +163,7 @@ class TilePlanner {
       const auto step = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(even / 4));
       tile_terms = std::min(terms, round_up(even, std::min(step, tuning::tile_term_step)));
     } else if (tiles.lanes() == 1 && (tiles.rows_are_reduced || reduction_.reduced.size() == 1)) {
-      constexpr int together = tuning::tile_rounds_at_once;
+      constexpr std::int64_t together = tuning::tile_rounds_at_once;
       if (whole_rows >= together * tiles.seats) {
         const std::int64_t rounds = positions / (terms * tiles.seats) / together * together;
         tile_rows =
@@ -280,7 +280,8 @@ std::optional<ExactTiles> plan_exact_tiles(Reduction& reduction, const GpuTraits
   std::int64_t bytes = std::clamp(lesser(wanted, most) * planner.position_bytes(), most / 8, most);
   ExactTiles tiles = planner.plan(bytes);
   while (tiles.shared_bytes > tuning::max_shared_bytes) {
-    if ((bytes = bytes * 3 / 4) == 0) return std::nullopt;
+    bytes = bytes * 3 / 4;
+    if (bytes == 0) return std::nullopt;
     tiles = planner.plan(bytes);
   }
   tiles.walk = planner.walk(tiles);

@@ -37,8 +37,9 @@ __global__ void __launch_bounds__(Pass::lanes)
   using Enclosure = Pass::Enclosure;
   const auto firsts = pass.locate(static_cast<int>(blockIdx.x));
   follow_earlier_kernel();
-  if (!__syncthreads_or(enclose_row<Enclosure>(pass, firsts))) [[likely]]
+  if (!__syncthreads_or(enclose_row<Enclosure>(pass, firsts))) [[likely]] {
     return;
+  }
   if (!__syncthreads_or(enclose_row<typename Enclosure::Finer>(pass, firsts))) return;
   if (threadIdx.x < tuning::warp_threads) {
     settle_in_warp(second_pass, blockIdx.x, threadIdx.x == 0 ? 1 : 0, 1);

@@ -17,7 +17,8 @@ __device__ __forceinline__ unsigned enclose_band(const Pass& pass, const typenam
     __syncthreads();
     pass.add(totals[0], tile, pass.seat(thread), block_memory());
     __syncthreads();
-    if ((index += pass.chunks.divisor) >= pass.tiles) break;
+    index += pass.chunks.divisor;
+    if (index >= pass.tiles) break;
   }
   const auto [row, lane] = pass.merging_seat(thread);
   merge_lanes(pass, lane, totals);

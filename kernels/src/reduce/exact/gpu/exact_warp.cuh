@@ -93,7 +93,7 @@ __device__ void finish_output(const SecondPass<Index>& pass, std::int64_t output
 template <class Index>
 __device__ __noinline__ void settle_in_warp(const SecondPass<Index>& pass,
                                             std::int64_t first_output, unsigned unsettled,
-                                            int step) {
+                                            std::int64_t step) {
   while (const unsigned waiting = __ballot_sync(whole_warp, unsettled != 0)) {
     const int owner = __ffs(static_cast<int>(waiting)) - 1;
     const std::int64_t output = __shfl_sync(

@@ -39,12 +39,13 @@ class FinerStep {
   template <class Start, class Any, class First, class Finer>
   __device__ __forceinline__ unsigned run(const Start& start, const Any& any, const First& first,
                                           const Finer& finer) const {
-    const std::uint32_t marked = reads_marks_ ? __ldca(mark()) : 0;
+    const std::uint32_t marked = reads_marks_ ? read_mark() : 0;
     auto started = start(/*is_again=*/false);
     if (!reads_marks_ || !any(marked == launch_)) [[likely]] {
       const unsigned unsettled = first(started);
-      if (!applies_ || !any(unsettled != 0)) [[likely]]
+      if (!applies_ || !any(unsettled != 0)) [[likely]] {
         return unsettled;
+      }
       if (unsettled != 0) *mark() = launch_;
       started = start(/*is_again=*/true);
     }
@@ -56,8 +57,9 @@ class FinerStep {
   __device__ __forceinline__ unsigned run_unmarked(const Start& start, const Any& any,
                                                    const First& first, const Finer& finer) const {
     const unsigned unsettled = first(start(/*is_again=*/false));
-    if (!applies_ || !any(unsettled != 0)) [[likely]]
+    if (!applies_ || !any(unsettled != 0)) [[likely]] {
       return unsettled;
+    }
     return finer(start(/*is_again=*/true));
   }
 
@@ -71,6 +73,13 @@ class FinerStep {
     unsigned multiprocessor = 0;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
     return &marks_of_cancellation[multiprocessor % cancellation_marks].launch;
+  }
+
+  /// It goes through the L1 cache, and the compiler keeps it ahead of the loads of terms.
+  __device__ static std::uint32_t read_mark() {
+    std::uint32_t launch = 0;
+    asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(launch) : "l"(mark()));
+    return launch;
   }
 
   bool applies_;
