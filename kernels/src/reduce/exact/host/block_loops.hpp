@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
+#include <type_traits>
 
 #include "reduce/exact/host/vectors.hpp"
 
@@ -251,12 +252,13 @@ class BlockLoops {
   }
 };
 
-/// Adds a block with the summation `SumFor<dtype>`.
-template <template <Dtype> class SumFor>
+/// Adds a block of float64 with the second of these summations, and any other with the first.
+template <class NarrowSum, class WideSum>
 void add_block(const TermBlock& block, SumsTarget target) {
   with_float_dtype(block.dtype, [&]<Dtype Type>() HWY_ATTR {
-    block.y.first != nullptr ? BlockLoops<SumFor<Type>, Type, true>::add(block, target)
-                             : BlockLoops<SumFor<Type>, Type, false>::add(block, target);
+    using Sum = std::conditional_t<Type == Dtype::float64, WideSum, NarrowSum>;
+    block.y.first != nullptr ? BlockLoops<Sum, Type, true>::add(block, target)
+                             : BlockLoops<Sum, Type, false>::add(block, target);
   });
 }
 

@@ -75,9 +75,6 @@ struct CompensatedSum {
   std::array<Vector, 3> words;
 };
 
-template <Dtype Type>
-using SumFor = CompensatedSum<Type == Dtype::float64>;
-
 using Total = CompensatedSum<false>;
 
 /// Plain sums as compensated ones, whose sum is the upper end.
@@ -99,7 +96,7 @@ void fold(const TileSums& part, HostSummation summation, int count, bool is_firs
 }
 
 void add_compensated(const TermBlock& block, SumsTarget target) {
-  add_block<SumFor>(block, target);
+  add_block<CompensatedSum<false>, CompensatedSum<true>>(block, target);
 }
 
 }  // namespace strideguard::detail::HWY_NAMESPACE

@@ -40,13 +40,12 @@ struct PlainSum {
   std::array<Vector, 2> words;
 };
 
-/// A float64 block has narrower values that were widened, so one summation serves every dtype.
-template <Dtype>
-using SumFor = PlainSum;
-
 }  // namespace
 
-void add_plain(const TermBlock& block, SumsTarget target) { add_block<SumFor>(block, target); }
+/// A float64 block has narrower values that were widened, so one summation serves every dtype.
+void add_plain(const TermBlock& block, SumsTarget target) {
+  add_block<PlainSum, PlainSum>(block, target);
+}
 
 }  // namespace strideguard::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
