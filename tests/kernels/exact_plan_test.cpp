@@ -199,19 +199,18 @@ TEST(FinerEnclosure, ComesFirstForRowsThatOutgrowTheCaches) {
 
 using GpuFinerEnclosure = GpuTest;
 
-// There are enough blocks for the later ones to start with the finer enclosure. Every 97th row
-// cancels too far for that one as well.
+// There are enough blocks for the later ones to start with the finer enclosure. In every 97th
+// row, large terms of three sizes and their negatives hide the rest from that one too.
 TEST_F(GpuFinerEnclosure, EqualsMpfrOnManyRowsThatCancel) {
-  for (const auto& [rows, columns] : {std::pair{1'000'003, 5}, {100'003, 61}, {9001, 512}}) {
+  for (const auto& [rows, columns] : {std::pair{1'000'003, 7}, {100'003, 61}, {9001, 512}}) {
     NormalRows<float> terms(rows, columns);
     terms.project();
     std::vector<float> expected(rows);
     for (std::int64_t row = 0, i = 0; row < rows; ++row) {
-      if (row % 97 == 0) {
-        terms.x[i] = terms.y[i] = terms.y[i + 4] = 0x1p120F;
-        terms.x[i + 1] = terms.y[i + 1] = terms.y[i + 3] = 0x1p80F;
-        terms.x[i + 3] = -0x1p80F;
-        terms.x[i + 4] = -0x1p120F;
+      for (int k = 0; row % 97 == 0 && k < 3; ++k) {
+        const std::int64_t mirrored = i + columns - 1 - k;
+        terms.x[i + k] = terms.y[i + k] = terms.y[mirrored] = std::ldexp(1.0F, 120 - 35 * k);
+        terms.x[mirrored] = -terms.x[i + k];
       }
       Exact exact;
       for (; i < (row + 1) * columns; ++i) exact.add_product(terms.x[i], terms.y[i]);
