@@ -87,6 +87,7 @@ if(STRIDEGUARD_HAS_CUDA)
     src/reduce/exact/gpu/exact_rows.cu
     src/reduce/exact/gpu/exact_short_rows.cu
     src/reduce/exact/gpu/exact_tiles.cu
+    src/reduce/exact/gpu/exact_weighted_columns.cu
     src/reduce/tree/gpu.cu
     src/runtime/memory.cpp
     src/runtime/preload.cpp

@@ -63,6 +63,8 @@ std::string strategy_of(const ExactPlan& plan) {
       return "few rows";
     case Packing::columns:
       return "columns";
+    case Packing::weighted_columns:
+      return "weighted columns";
     case Packing::tiles:
       break;
   }
@@ -71,7 +73,22 @@ std::string strategy_of(const ExactPlan& plan) {
   return plan.tiles.across ? "tiles down columns" : "tiles along rows";
 }
 
-using ExactPlans = BackendTest;
+class ExactPlans : public BackendTest {
+ protected:
+  /// Plans with a random tuning, runs that plan, and returns it.
+  static ExactPlan run_plan(const detail::ReduceOperands& operands, const ReducedAxes& axes,
+                            const detail::GpuTraits& gpu, int seed) {
+    ExactPlan plan = detail::plan_exact(detail::check_reduction(operands, axes, nullptr), gpu,
+                                        random_tuning(seed));
+    const Memory<std::uint8_t> scratch(std::vector<std::uint8_t>(plan.scratch.bytes + 1, 0xA5),
+                                       device());
+    void* const memory = scratch.view({}).data();
+    device() == Device::host() ? run_exact_on_host(plan, memory)
+                               : exact_on_gpu(plan, memory, nullptr);
+    EXPECT_EQ(scratch.read().back(), 0xA5);
+    return plan;
+  }
+};
 STRIDEGUARD_ON_BOTH_BACKENDS(ExactPlans);
 
 TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
@@ -84,14 +101,7 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
                                 .multiprocessors = seed % 3 == 0 ? 1 : 132};
     const RandomReduction test(seed, trial % 3 == 2 ? std::optional(float64) : std::nullopt);
     const auto outcome = test.run(device(), [&](const detail::ReduceOperands& operands) {
-      const ExactPlan plan = detail::plan_exact(
-          detail::check_reduction(operands, test.axes, nullptr), gpu, random_tuning(trial));
-      const Memory<std::uint8_t> scratch(std::vector<std::uint8_t>(plan.scratch.bytes + 1, 0xA5),
-                                         device());
-      void* const memory = scratch.view({}).data();
-      device() == Device::host() ? run_exact_on_host(plan, memory)
-                                 : exact_on_gpu(plan, memory, nullptr);
-      EXPECT_EQ(scratch.read().back(), 0xA5);
+      const ExactPlan plan = run_plan(operands, test.axes, gpu, trial);
       paths.emplace(strategy_of(plan), plan.enclosure.index(), plan.first.chunks > 1);
     });
     ASSERT_TRUE(test.is_exact(outcome, tally)) << "trial " << trial;
@@ -113,6 +123,21 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
     // The two enclosures of float32 and float64 on a GPU with fast float64.
     if (enclosure == 0 || enclosure == 2) reached("few rows", false);
   }
+}
+
+TEST_P(ExactPlans, EqualMpfrOnWeightedColumns) {
+  std::set<std::pair<std::size_t, bool>> paths;
+  RandomReduction::Tally tally;
+  for (int seed = 0; seed < 400; ++seed) {
+    const RandomReduction test = RandomReduction::of_weighted_columns(seed);
+    const auto outcome = test.run(device(), [&](const detail::ReduceOperands& operands) {
+      const ExactPlan plan = run_plan(operands, test.axes, {seed % 3 == 0}, seed);
+      if (plan.packing == Packing::weighted_columns)
+        paths.emplace(plan.enclosure.index(), plan.first.chunks > 1);
+    });
+    ASSERT_TRUE(test.is_exact(outcome, tally)) << "seed " << seed;
+  }
+  EXPECT_EQ(paths.size(), 2 * std::variant_size_v<decltype(ExactPlan::enclosure)>);
 }
 
 /// Two matrices of normal values, and room for the dots of their rows.
@@ -303,6 +328,7 @@ constexpr std::array long_dots{
     LongDot{"short rows", (1L << 28) + 1001, 8, 1, 8, 24},
     LongDot{"few rows", 3, 4104, 1, 8, 24, {{(1L << 30) + 8, 1}}, {{(1L << 30) + 24, 1}}},
     LongDot{"columns", 46'349, 46'356, 0, 4, 12},
+    LongDot{"weighted columns", 46'349, 46'356, 0, 4, 13, {}, {{3, 0}}},
     LongDot{"tiles along rows", 1, (1L << 31) + 4101, 1, 3, 9},
     LongDot{"tiles along rows", 46'349, 46'351, 1, 3, 9},
     LongDot{"tiles along rows", 46'353, 46'351, 1, 3, 9, {}, {{1, 46'353}}},

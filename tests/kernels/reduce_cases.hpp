@@ -48,7 +48,32 @@ struct RandomReduction {
       (is_reduced ? reduced : kept).strides.push_back(flat[i]);
     }
     if (!over_all) axes = listed;
+    draw_terms(kept, reduced, seed);
+  }
 
+  /// Sums down the middle axis of a batch of matrices, times a weight for each row. Their sizes and
+  /// offsets are as odd as vector loads allow.
+  static RandomReduction of_weighted_columns(int seed) {
+    RandomReduction test(seed * 7 + 1);
+    Random& random = test.random;
+    test.formats = {test.formats.x, test.formats.x, random.one_in(3) ? float64 : test.formats.x,
+                    true};
+    const std::int64_t batch = random.between(1, 3);
+    const std::int64_t terms = random.between(2, 150);
+    const std::int64_t columns = 4 * random.between(1, 20);
+    const std::int64_t pitch = columns + 4 * random.between(0, 2);
+    test.shape = {batch, terms, columns};
+    test.x_place = {test.shape, {terms * pitch, pitch, 1}, 4, 4 + batch * terms * pitch};
+    test.y_place = {test.shape, {3 * terms, 3, 0}, 1, 1 + 3 * batch * terms};
+    if (random.one_in(2)) std::swap(test.x_place, test.y_place);
+    test.axes = 1;
+    test.draw_terms({{batch, columns}, {terms * columns, 1}}, {{terms}, {columns}}, seed);
+    return test;
+  }
+
+  /// `kept` and `reduced` are those axes of a contiguous tensor of the whole shape.
+  void draw_terms(const Placement& kept, Placement reduced, int seed) {
+    rows.clear();
     x.resize(paper(shape).count());
     y.resize(x.size());
     TermDrawer drawer(random, formats);

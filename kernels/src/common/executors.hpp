@@ -65,5 +65,6 @@ const void* an_exact_few_rows_kernel();
 const void* an_exact_rows_kernel();
 const void* an_exact_short_rows_kernel();
 const void* an_exact_tiles_kernel();
+const void* an_exact_weighted_columns_kernel();
 
 }  // namespace strideguard::detail

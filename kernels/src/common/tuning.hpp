@@ -120,7 +120,7 @@ struct Exact {
   std::int64_t max_chunks = 1 << 16;
   std::int64_t max_partials = 1 << 24;
 
-  std::int64_t max_second_pass_blocks = 512;
+  std::int64_t max_second_pass_blocks = 1024;
 
   /// So few rows, with so many items each, get a block each.
   std::int64_t max_few_rows = 256;

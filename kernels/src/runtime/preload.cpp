@@ -39,7 +39,8 @@ void preload() {
        {detail::a_copy_kernel(), detail::a_changes_kernel(), detail::a_convert_kernel(),
         detail::a_reduce_kernel(), detail::an_exact_kernel(), detail::an_exact_columns_kernel(),
         detail::an_exact_rows_kernel(), detail::an_exact_short_rows_kernel(),
-        detail::an_exact_few_rows_kernel(), detail::an_exact_tiles_kernel()}) {
+        detail::an_exact_few_rows_kernel(), detail::an_exact_tiles_kernel(),
+        detail::an_exact_weighted_columns_kernel()}) {
     load_module_of(kernel);
   }
 }

@@ -8,6 +8,7 @@
 #include "reduce/exact/destination.hpp"
 #include "reduce/exact/packed_terms.hpp"
 #include "reduce/exact/single_terms.hpp"
+#include "reduce/exact/weighted_columns.hpp"
 
 // All of the first pass but for how a block's lanes are merged, so that host tests can run it.
 
@@ -145,6 +146,8 @@ void with_packing(const ExactPlan& plan, const Function& function) {
       return function(std::integral_constant<Packing, Packing::few_rows>{});
     case Packing::columns:
       return function(std::integral_constant<Packing, Packing::columns>{});
+    case Packing::weighted_columns:
+      return function(std::integral_constant<Packing, Packing::weighted_columns>{});
     case Packing::tiles:
       return function(std::integral_constant<Packing, Packing::tiles>{});
   }
@@ -163,8 +166,12 @@ void with_first_pass(const ExactPlan& plan, void* scratch, const Run& run) {
     } else {
       with_float_type(plan.dtype, [&]<Dtype Type>(Group<Type>) {
         if constexpr (std::is_same_v<typename Group<Type>::Real, typename Enclosure::Term>) {
-          plan.distinct_inputs() == 2 ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
-                                      : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
+          if constexpr (How == Packing::weighted_columns) {
+            run_with(WeightedColumns<Type>(plan), NarrowIndex{});
+          } else {
+            plan.distinct_inputs() == 2 ? run_with(PackedTerms<Type, 2, How>(plan), NarrowIndex{})
+                                        : run_with(PackedTerms<Type, 1, How>(plan), NarrowIndex{});
+          }
         }
       });
     }

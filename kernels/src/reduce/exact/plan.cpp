@@ -21,6 +21,19 @@ bool can_pack(const Reduction& reduction, const Axis<Operands>& run, std::int64_
   return !reduction.is_mixed();
 }
 
+/// Whether that holds for one input, while the other is the same all along `across`.
+bool can_pack_beside_weights(const Reduction& reduction, const Axis<4>& across,
+                             std::int64_t bytes) {
+  if (!reduction.is_dot || reduction.is_mixed() || reduction.reduced.size() > 1) return false;
+  const std::size_t dense = across.strides[Reduction::x] == 0 ? Reduction::y : Reduction::x;
+  return across.strides[dense] == info(reduction.dtype).size && across.strides[1 - dense] == 0 &&
+         reduction.is_aligned(dense, &across, bytes);
+}
+
+bool packs_columns(const ExactPlan& plan) {
+  return plan.packing == Packing::columns || plan.packing == Packing::weighted_columns;
+}
+
 struct ItemShape {
   int outputs = 1;
   int terms = 1;  ///< Of each.
@@ -53,11 +66,14 @@ ItemShape pack(ExactPlan& plan) {
   const int column_bytes = pack_bytes(Packing::columns, element_bytes);
   const int outputs = column_bytes / element_bytes;
   const Axis<4>& across = plan.outputs.front();
-  if (!can_pack(plan, across, column_bytes) || across.size % outputs != 0 ||
-      !fits_narrow_index(plan.items)) {
+  if (across.size % outputs != 0 || !fits_narrow_index(plan.items)) return {};
+  if (can_pack(plan, across, column_bytes)) {
+    plan.packing = Packing::columns;
+  } else if (can_pack_beside_weights(plan, across, column_bytes)) {
+    plan.packing = Packing::weighted_columns;
+  } else {
     return {};
   }
-  plan.packing = Packing::columns;
   return {outputs, 1};
 }
 
@@ -129,14 +145,14 @@ bool has_wide_columns(const ExactPlan& plan, const tuning::Exact& tuning) {
 }
 
 /// Tiles serve most of what cannot be packed. For float32, they also beat packed rows whose loads
-/// would leave much of each cache line unused, or would go half to a weight that all rows share.
+/// would leave much of each cache line unused.
 bool wants_tiles(const ExactPlan& plan, const tuning::Exact& tuning) {
   if (plan.packing == Packing::none) return !has_wide_columns(plan, tuning);
-  if (plan.packing == Packing::columns || plan.dtype != Dtype::float32) return false;
+  if (packs_columns(plan) || plan.dtype != Dtype::float32) return false;
   const std::int64_t run = plan.items.front().size;
   if (plan.items.size() > 1) return run <= tuning.max_scattered_run_items;
   const bool has_few_lanes = run > tuning.min_lane_items && run <= 4 * tuning.min_lane_items;
-  return run == 1 || has_few_lanes || repeats(plan, plan.outputs);
+  return run == 1 || has_few_lanes;
 }
 
 /// Whether to start with the finer enclosure, because trying again would cost a second reading.
@@ -159,8 +175,8 @@ void share_items(ExactPlan& plan, ItemShape item, const tuning::Exact& tuning) {
   Sharing& first = plan.first;
   first.places = ceil_div(count_positions(plan.outputs), item.outputs);
   first.items = count_positions(plan.items);
-  first.across = plan.packing == Packing::columns ||
-                 (plan.packing == Packing::none && plan.runs_across_outputs());
+  first.across =
+      packs_columns(plan) || (plan.packing == Packing::none && plan.runs_across_outputs());
   const std::int64_t neighbours = first.across ? plan.outputs.front().size / item.outputs : 1;
   // In a sum, or where rows share a weight, an item brings in half as much from memory.
   const bool is_light =

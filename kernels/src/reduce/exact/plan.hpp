@@ -25,8 +25,9 @@ enum class Packing : std::uint8_t {
   rows,        ///< An item is one vector load of an output's terms.
   short_rows,  ///< An item is one such load for each of a few outputs, to keep enough in flight.
   columns,     ///< An item is one vector load, with a term for each of a few outputs.
-  tiles,       ///< There are no items: a block copies tiles to shared memory (tile_plan.hpp).
-  few_rows,    ///< As rows, with a block for each, where latency is all that counts.
+  weighted_columns,  ///< The same for one input, and from the other a weight that they share.
+  tiles,             ///< There are no items: a block copies tiles to shared memory (tile_plan.hpp).
+  few_rows,          ///< As rows, with a block for each, where latency is all that counts.
 };
 
 /// The bytes of one vector load.

@@ -209,11 +209,14 @@ class TilePlanner {
       return static_cast<int>(
           ceil_div(lines.line_bytes(tiles.sizes) + vector - lesser(aligned_to, vector), vector));
     };
+    const int free_turns = tuning_.free_bank_turns * lines.element_bytes / 2;
 
     // Lines that follow each other closely make one, unless padding between them saves banks.
     const bool may_join = std::abs(pitch) <= lines.line_bytes(tiles.sizes) + tuning_.max_step_bytes;
     int turns = may_join ? bank_turns(lines, outer, static_cast<int>(std::abs(pitch)), tiles) : 0;
-    if (!may_join || turns > tuning_.free_bank_turns * lines.element_bytes / 2) {
+    // Separate lines are slower to copy, and short ones much slower.
+    const bool pads = turns > 2 * free_turns && std::abs(pitch) >= tuning_.min_lone_line_bytes;
+    if (!may_join || pads) {
       lines.vectors = count_vectors(lowest_bit(alignment | pitch));
       const auto skew = static_cast<int>(pitch & (vector - 1));
       const int least = skew == 0 ? lines.vectors * vector : lines.line_bytes(tiles.sizes) + vector;
@@ -223,7 +226,7 @@ class TilePlanner {
         if (turns != 0 && padded_turns >= turns) continue;
         turns = padded_turns;
         lines.shared_pitch = padded;
-        if (turns <= tuning_.free_bank_turns * lines.element_bytes / 2) break;
+        if (turns <= free_turns) break;
       }
     }
     if (lines.shared_pitch != 0) {

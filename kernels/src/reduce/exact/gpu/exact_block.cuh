@@ -144,5 +144,6 @@ void start_tiled_pass(const ExactPlan& plan, void* scratch, Stream stream);
 extern template void start_first_pass<Packing::rows>(const ExactPlan&, void*, Stream);
 extern template void start_first_pass<Packing::short_rows>(const ExactPlan&, void*, Stream);
 extern template void start_first_pass<Packing::columns>(const ExactPlan&, void*, Stream);
+extern template void start_first_pass<Packing::weighted_columns>(const ExactPlan&, void*, Stream);
 
 }  // namespace strideguard::detail
