@@ -50,6 +50,7 @@ strideguard_add_library(kernels
   src/reduce/exact/host/plain_sum_simd.cpp
   src/reduce/exact/host/settle_simd.cpp
   src/reduce/exact/host/tiling.cpp
+  src/reduce/exact/packing.cpp
   src/reduce/exact/plan.cpp
   src/reduce/exact/tile_plan.cpp
   src/reduce/problem.cpp

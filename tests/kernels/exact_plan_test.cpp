@@ -125,6 +125,22 @@ TEST_P(ExactPlans, EqualMpfrOnEveryPath) {
   }
 }
 
+// Such a dot loads each term once, as a sum does.
+TEST_P(ExactPlans, EqualMpfrOnTheDotOfAViewWithItself) {
+  std::set<std::string> strategies;
+  RandomReduction::Tally tally;
+  for (int seed = 0; seed < 1000; ++seed) {
+    const RandomReduction test(seed);
+    auto outcome = test.run(device(), [&](detail::ReduceOperands operands) {
+      operands.y = operands.x;
+      strategies.insert(strategy_of(run_plan(operands, test.axes, {seed % 3 == 0}, seed)));
+    });
+    outcome.inputs.y = outcome.inputs.x;
+    ASSERT_TRUE(test.is_exact(outcome, tally)) << "seed " << seed;
+  }
+  EXPECT_EQ(strategies.size(), 10) << "all but weighted columns";
+}
+
 TEST_P(ExactPlans, EqualMpfrOnWeightedColumns) {
   std::set<std::pair<std::size_t, bool>> paths;
   RandomReduction::Tally tally;

@@ -5,7 +5,7 @@ The seed draws each one's sizes from those that models use.
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -61,6 +61,7 @@ def cancelling(draw: Random) -> Iterator[Work]:
         p = (3 * logits).softmax(1)
         return p, gradient - (p * gradient).sum(1, keepdim=True)
 
+    lengths: Sequence[int]
     for lengths in ((512, 1024, 2048, 4096), VOCABULARIES):
         inputs = softmax_and_centred_gradient(draw.choice(lengths))
         yield Work("cancelling", "softmax's gradient", inputs, (1,))
@@ -144,7 +145,8 @@ def as_graph(call: Callable[[], Any]) -> Callable[[], Any]:
     with torch.cuda.graph(graph):
         for _ in range(CALLS_IN_A_GRAPH):
             call()
-    return graph.replay
+    replay: Callable[[], Any] = graph.replay
+    return replay
 
 
 def time_work(work: Work) -> dict[str, rounds.Timing]:
