@@ -20,8 +20,9 @@ HWY_BEFORE_NAMESPACE();
 namespace strideguard::detail::HWY_NAMESPACE {
 namespace {
 
-// The other targets have one lane, or vectors that cannot be put in an array.
-#if HWY_TARGET != HWY_SCALAR && (HWY_ARCH_X86 || HWY_TARGET == HWY_NEON)
+// The other targets have one lane, or vectors that cannot be put in an array. Highway has one NEON
+// target in older versions, and several in newer ones.
+#if HWY_TARGET != HWY_SCALAR && (HWY_ARCH_X86 || (HWY_TARGET & (HWY_NEON | HWY_ALL_NEON)) != 0)
 
 namespace hn = hwy::HWY_NAMESPACE;
 
