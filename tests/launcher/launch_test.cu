@@ -128,13 +128,13 @@ TEST_P(Launch, AnEmptyGridDoesNothing) {
 }
 
 TEST_P(Launch, ExtentsThatDim3WouldCutAreRefusedUnderEveryPolicy) {
-  for (LaunchConfig config : {LaunchConfig{.grid = (1L << 32) + 1},
-                              {.grid = {1, 65536}},
-                              {.grid = -1},
-                              {.grid = UINT64_MAX},
-                              {.block = 0},
-                              {.block = {32, 33}},
-                              {.block = {1, 1, 65}}}) {
+  for (LaunchConfig config : std::vector<LaunchConfig>{{.grid = (1L << 32) + 1},
+                                                       {.grid = {1, 65536}},
+                                                       {.grid = -1},
+                                                       {.grid = UINT64_MAX},
+                                                       {.block = 0},
+                                                       {.block = {32, 33}},
+                                                       {.block = {1, 1, 65}}}) {
     config.policy = Policy::off;
     EXPECT_THAT(refused([&] { launch(target<Add>(), config, dense(0), dense(1), dense(2), 32); }),
                 ElementsAre("launch_config"));

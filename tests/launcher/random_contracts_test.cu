@@ -129,7 +129,8 @@ class RandomContracts : public LauncherTest {
     if (drawn.sharing == Sharing::in_place && !random.one_in(4)) sums.may_alias = {"x"};
 
     drawn.parameters = {x, y, sums};
-    for (const auto& [name, tensor] : {std::pair("x", all.x), {"y", all.y}, {"out", all.out}}) {
+    for (const auto& [name, tensor] :
+         {std::pair("x", all.x), std::pair("y", all.y), std::pair("out", all.out)}) {
       for (int axis = 0; axis < 3; ++axis) {
         if (!all.trusts_strides && !is_free(tensor, axis)) {
           drawn.parameters.push_back(scalar(detail::concat(name, axis)));
