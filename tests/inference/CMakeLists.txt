@@ -1,5 +1,5 @@
 if(NOT TARGET strideguard::inference OR NOT STRIDEGUARD_HAS_CUDA)
-  strideguard_skip_test(Inference "no LLVM 22, or no CUDA Toolkit")
+  strideguard_skip_test(Inference "no LLVM, or no CUDA Toolkit")
   return()
 endif()
 

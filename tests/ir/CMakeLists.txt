@@ -1,5 +1,5 @@
 if(NOT STRIDEGUARD_HAS_LLVM OR NOT STRIDEGUARD_CLANG)
-  strideguard_skip_test(Ir "no LLVM 22, or no clang")
+  strideguard_skip_test(Ir "no LLVM, or no clang")
   return()
 endif()
 

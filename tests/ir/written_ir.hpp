@@ -13,6 +13,7 @@ namespace strideguard::ir {
 inline std::string triton_ir(std::string_view body, std::string_view attributes = "") {
   return detail::concat(R"(source_filename = "LLVMDialectModule"
 @global_smem = external addrspace(3) global [0 x i8]
+declare void @llvm.nvvm.barrier.cta.sync.aligned.all(i32) ; LLVM 20 does not know it.
 define ptx_kernel void @k(ptr addrspace(1) %p, i32 %n, ptr addrspace(1) %scratch, ptr addrspace(1) %profile) "nvvm.reqntid"="128" )",
                         attributes, R"( {
   %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()

@@ -182,7 +182,7 @@ def main() -> None:
             bare, guarded = (wrap(triton.jit(add.fn)) for _ in range(2))
             print_row(name, sg.guard(guarded), x, SEEN_TARGET, bare)
     else:
-        print("Skipped the guards that infer: strideguard was built without LLVM 22.")
+        print("Skipped the guards that infer: strideguard was built without LLVM.")
     print_row("@sg.guard with a full contract", sg.guard(add, declared), x, SEEN_TARGET)
     print_row("a decorator that calls .contiguous()", MadeContiguous(), x)
     repairing = sg.guard(add, declared, policy="copy")

@@ -65,7 +65,7 @@ def _apply(policy: str | None, waived: Sequence[state.Waiver], modes: state.Mode
 def start(policy: str | None, waived: Sequence[str], project: Path, modes: state.Modes) -> None:
     """If the process is being watched already, the policy, the waivers and the modes are added."""
     if not _core.can_read_ir():
-        raise Error("this strideguard was built without LLVM 22, and cannot read a kernel's IR")
+        raise Error("this strideguard was built without LLVM, and cannot read a kernel's IR")
     all_waivers = [*map(waivers.parse, waived), *waivers.of_project(project)]
     if policy is None and os.environ.get("STRIDEGUARD_POLICY"):
         policy = _core.default_policy()

@@ -7,6 +7,7 @@
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/raw_ostream.h>
 
+#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -14,7 +15,13 @@ namespace strideguard::oracle {
 namespace {
 
 std::unique_ptr<llvm::Module> parse(std::string_view ir, llvm::LLVMContext& context) {
-  const std::string terminated(ir);
+  // A walk needs no function attributes, and the clang that wrote them may be newer than this LLVM.
+  std::string terminated;
+  std::istringstream lines{std::string(ir)};
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("attributes #")) line.replace(line.find('{'), line.size(), "{ nounwind }");
+    terminated += line + '\n';
+  }
   llvm::SMDiagnostic error;
   std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(terminated, error, context);
   if (!module) {
@@ -95,7 +102,7 @@ Program::Program(std::string_view ir, std::string_view name)
       const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
       if (call != nullptr && call->isInlineAsm()) {
         const auto* assembly = llvm::cast<llvm::InlineAsm>(call->getCalledOperand());
-        step.ptx = parse_ptx(assembly->getAsmString().str(), step.result.lanes);
+        step.ptx = parse_ptx(std::string(assembly->getAsmString()), step.result.lanes);
       }
       blocks[&block].push_back(std::move(step));
     }

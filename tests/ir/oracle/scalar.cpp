@@ -104,9 +104,12 @@ Scalar apply_intrinsic(llvm::Intrinsic::ID id, std::span<const Scalar> operands,
     case llvm::Intrinsic::cttz:
       return known(at(0).countr_zero());
     case llvm::Intrinsic::fshl:
-      return result(llvm::APIntOps::fshl(at(0), at(1), at(2)));
-    case llvm::Intrinsic::fshr:
-      return result(llvm::APIntOps::fshr(at(0), at(1), at(2)));
+    case llvm::Intrinsic::fshr: {
+      const unsigned bits = at(0).getBitWidth();
+      const auto places = static_cast<unsigned>(at(2).urem(bits));
+      const bool is_left = id == llvm::Intrinsic::fshl;
+      return result(at(0).concat(at(1)).extractBits(bits, is_left ? bits - places : places));
+    }
     default:
       return {};
   }

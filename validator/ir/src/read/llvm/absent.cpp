@@ -7,7 +7,7 @@ namespace strideguard::ir {
 
 namespace {
 
-[[noreturn]] void refuse() { throw UnreadableIr("strideguard was built without LLVM 22"); }
+[[noreturn]] void refuse() { throw UnreadableIr("strideguard was built without LLVM"); }
 
 }  // namespace
 

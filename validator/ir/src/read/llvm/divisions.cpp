@@ -134,7 +134,8 @@ Value* as_division_by_power(llvm::Instruction& instruction) {
     return nullptr;
   llvm::IRBuilder<> builder(&instruction);
   return builder.CreateSDiv(
-      x, llvm::ConstantInt::get(x->getType(), APInt::getOneBitSet(bits, places)));
+      x, llvm::ConstantInt::get(x->getType(),
+                                APInt::getOneBitSet(bits, static_cast<unsigned>(places))));
 }
 
 Value* as_division(llvm::Instruction& instruction) {

@@ -32,13 +32,13 @@ Values slice_roots(llvm::Function& kernel, const Touches& touches) {
       roots.insert(edit->second.value);
     for (const Touch& touch : touches.of(instruction)) {
       if (touch.is_shared) continue;
-      roots.insert_range(
-          std::array{touch.address, touch.predicate, touch.length, touch.source_size});
+      const std::array used{touch.address, touch.predicate, touch.length, touch.source_size};
+      roots.insert(used.begin(), used.end());
     }
   }
   for (const TileCopy& copy : touches.tile_copies) {
     roots.insert(copy.predicate);
-    roots.insert_range(copy.corner);
+    roots.insert(copy.corner.begin(), copy.corner.end());
   }
   return roots;
 }
@@ -55,7 +55,7 @@ class Rewriter {
       if (instruction == nullptr || bits_of(*instruction->getType()) == 0) continue;
       std::vector<Route> routes = routes_of(*instruction);
       if (routes.empty() && touches_.of(*instruction).empty())
-        slice.insert_range(instruction->operand_values());
+        slice.insert(instruction->value_op_begin(), instruction->value_op_end());
       for (const Route& route : routes) {
         for (const Piece& sent : route.values) slice.insert(sent.value);
       }
@@ -119,7 +119,7 @@ class Rewriter {
       if (!route) return {};
       routes.push_back(std::move(*route));
     }
-    stores_.insert_range(stores);
+    stores_.insert(stores.begin(), stores.end());
     return routes;
   }
 

@@ -182,7 +182,7 @@ Piece Moves::origin_of(Piece lane, Stores& stores) {
         at.offset % size != 0)
       continue;
     lane = at;
-    stores.insert_range(passed);
+    stores.insert(passed.begin(), passed.end());
   }
   return lane;
 }

@@ -1,5 +1,6 @@
 #include "read/llvm/ptx_instructions.hpp"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 

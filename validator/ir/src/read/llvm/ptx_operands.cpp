@@ -49,7 +49,7 @@ std::optional<std::string> bind_inputs(llvm::CallBase& call, PtxRegisters& regis
   const auto& assembly = *llvm::cast<llvm::InlineAsm>(call.getCalledOperand());
   std::vector<std::string> spellings;
   llvm::SmallVector<llvm::StringRef, 16> constraints;
-  assembly.getConstraintString().split(constraints, ',', -1, /*KeepEmpty=*/false);
+  llvm::StringRef(assembly.getConstraintString()).split(constraints, ',', -1, /*KeepEmpty=*/false);
   unsigned argument = 0;
   for (const llvm::StringRef constraint : constraints) {
     if (constraint.starts_with("~")) continue;

@@ -42,11 +42,13 @@ std::size_t token_size(std::string_view rest) {
 }
 
 /// Appends an attribute group with only `nounwind` and its quoted attributes. Those are the
-/// target's own, and any version of LLVM parses them.
+/// target's own, and any version of LLVM parses them. A group also keeps `memory(none)` unless it
+/// is convergent, since nothing else says that an intrinsic which is newer than LLVM is arithmetic.
 void append_attributes(std::string_view line, std::string& text) {
   const std::size_t quote = line.find('"');
   text += line.substr(0, line.find('{'));
-  text += "{ nounwind ";
+  const auto has = [&](std::string_view attribute) { return line.find(attribute) < quote; };
+  text += has(" memory(none)") && !has(" convergent") ? "{ nounwind memory(none) " : "{ nounwind ";
   text += quote == std::string_view::npos ? "}" : line.substr(quote);
 }
 

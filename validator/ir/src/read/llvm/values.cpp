@@ -81,7 +81,7 @@ Translator::Translator(llvm::Function& kernel, const Memory& memory, Summary& su
       tree_(kernel),
       post_tree_(kernel),
       loops_(tree_),
-      library_table_(kernel.getParent()->getTargetTriple()),
+      library_table_(llvm::Triple(kernel.getParent()->getTargetTriple())),
       library_(library_table_),
       assumptions_(kernel),
       evolution_(kernel, library_, assumptions_, tree_, loops_) {}
