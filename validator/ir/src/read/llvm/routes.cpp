@@ -33,7 +33,8 @@ llvm::Value* build_sender(const Route& route, llvm::IRBuilder<>& builder) {
       if ((route.flips[from] >> to & 1) != 0) masks[to - from] |= std::uint64_t{1} << to;
     }
   }
-  llvm::Value* id = builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {}, {});
+  llvm::Value* id =
+      builder.CreateIntrinsic(builder.getInt32Ty(), llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
   llvm::Value* sender = builder.getInt32(0);
   std::uint64_t used = 0;
   for (const auto& [distance, mask] : masks) {
