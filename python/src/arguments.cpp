@@ -36,7 +36,7 @@ bool Arguments::add(nb::handle value) {
   }
   if (PyBool_Check(object)) return push('b', object == Py_True);
   if (PyLong_Check(object)) return add_integer(value);
-  if (PyFloat_Check(object)) return push('f', PyFloat_AS_DOUBLE(object));
+  if (PyFloat_Check(object)) return push('f', PyFloat_AsDouble(object));
   if (value.is_none()) return push('n', {});
   if (PyUnicode_Check(object)) {
     others_.push_back(nb::borrow(value));

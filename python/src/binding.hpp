@@ -15,12 +15,12 @@
 
 #include <strideguard/detail/decide.hpp>
 
+#include "limited_api.hpp"
+
 // strideguard._core. In Python a stream is the address of a cudaStream_t, and strides count
 // elements.
 
 namespace strideguard::python {
-
-namespace nb = nanobind;
 
 using Sizes = std::vector<std::int64_t>;
 

@@ -13,22 +13,21 @@ struct KnownSite {
   Part part;
 };
 
-PyFrameObject* as_frame(nb::handle frame) { return reinterpret_cast<PyFrameObject*>(frame.ptr()); }
-
 nb::object code_of(nb::handle frame) {
-  return nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(as_frame(frame))));
+  return nb::steal(
+      reinterpret_cast<PyObject*>(PyFrame_GetCode(reinterpret_cast<PyFrameObject*>(frame.ptr()))));
 }
 
+/// Null for the outermost frame.
 nb::object caller_of(nb::handle frame) {
-  return nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(as_frame(frame))));
+  static const Identifier back("f_back");
+  nb::object caller = back.of(frame);
+  return caller.is_none() ? nb::object() : caller;
 }
 
 int instruction_of(nb::handle frame) {
-#if PY_VERSION_HEX >= 0x030B0000
-  return PyFrame_GetLasti(as_frame(frame));
-#else
-  return as_frame(frame)->f_lasti;
-#endif
+  static const Identifier last_instruction("f_lasti");
+  return nb::cast<int>(last_instruction.of(frame));
 }
 
 std::shared_ptr<const KnownSite> site_of(nb::handle frame) {

@@ -5,8 +5,6 @@
 #include <strideguard/detail/key.hpp>
 
 #include "binding.hpp"
-// This needs Python.h, which the header above includes.
-#include <frameobject.h>
 
 // Finds the call in the user's source that a launch comes from, since the origins of its arguments
 // are read there. Python describes each call site once (_guard/origins/sites.py). After that, a

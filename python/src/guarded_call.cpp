@@ -369,7 +369,8 @@ nb::object describe_and_launch(const Site& site, const nb::tuple& args, const nb
 
 /// `call_site` is as Source.launch describes it.
 Caller caller_for(nb::handle call_site) {
-  if (call_site.is_none() || PyFrame_Check(call_site.ptr())) return find_caller(call_site);
+  static const nb::handle frame_type = builtin_type("FrameType");
+  if (call_site.is_none() || call_site.type().is(frame_type)) return find_caller(call_site);
   return call_site.ptr() == Py_True ? running_site()->caller : caller_at(call_site);
 }
 
@@ -393,7 +394,7 @@ nb::object launch_below(nb::handle kernel, const nb::tuple& args, const nb::dict
   static const Identifier below_name("below");
   static const Identifier signature("signature");
   static const Identifier has_heuristics("has_heuristics");
-  const nb::object run = result_of(PyMethod_New(run_name.of(kernel.type()).ptr(), kernel.ptr()));
+  const nb::object run = method_type()(run_name.of(kernel.type()), kernel);
   const nb::handle above = running_site() != nullptr ? running_site()->source : Py_None;
   const nb::object below = nb::getattr(above, below_name.get(), nb::none());
   if (below.is_none() || PyLong_AsVoidPtr(kernel_id.of(above).ptr()) != kernel.ptr())

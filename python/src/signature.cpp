@@ -8,9 +8,7 @@ namespace strideguard::python {
 
 nb::object Signature::value_of(std::size_t parameter, const nb::tuple& args,
                                const nb::dict& kwargs) const {
-  const auto at = [parameter](const nb::tuple& all) {
-    return PyTuple_GET_ITEM(all.ptr(), parameter);
-  };
+  const auto at = [parameter](const nb::tuple& all) { return tuple_item(all, parameter).ptr(); };
   if (parameter == variadic && parameter <= args.size()) {
     return nb::steal(
         PyTuple_GetSlice(args.ptr(), static_cast<Py_ssize_t>(parameter), PY_SSIZE_T_MAX));

@@ -30,24 +30,21 @@ nb::object call_run(nb::handle run, const nb::tuple& args, const nb::dict& kwarg
   static PyObject* const grid_keyword = PyUnicode_InternFromString("grid");
   static PyObject* const warmup_keyword = PyUnicode_InternFromString("warmup");
 
-  const auto keywords = nb::steal(PyTuple_New(PyDict_GET_SIZE(kwargs.ptr()) + 2));
-  if (!keywords.is_valid()) throw nb::python_error();
+  const auto keywords = result_of(PyTuple_New(PyDict_Size(kwargs.ptr()) + 2));
   std::pmr::vector<PyObject*> values(memory);
   values.reserve(1 + args.size() + kwargs.size() + 2);
   values.push_back(nullptr);  // Room for a bound method to put its object.
   for (const nb::handle value : args) values.push_back(value.ptr());
   const auto add = [&](PyObject* keyword, PyObject* value) {
-    PyTuple_SET_ITEM(keywords.ptr(), values.size() - 1 - args.size(), Py_NewRef(keyword));
+    fill_tuple(keywords, values.size() - 1 - args.size(), keyword);
     values.push_back(value);
   };
   add(grid_keyword, grid.ptr());
   add(warmup_keyword, Py_False);
   for (const auto [keyword, value] : kwargs) add(keyword.ptr(), value.ptr());
 
-  PyObject* const result = PyObject_Vectorcall(
-      run.ptr(), &values[1], args.size() | PY_VECTORCALL_ARGUMENTS_OFFSET, keywords.ptr());
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+  return result_of(PyObject_Vectorcall(
+      run.ptr(), &values[1], args.size() | PY_VECTORCALL_ARGUMENTS_OFFSET, keywords.ptr()));
 }
 
 nb::object Site::start(const nb::tuple& args, const nb::dict& kwargs, nb::handle blocks,

@@ -42,7 +42,7 @@ nb::tuple to_python(const Dims& dims) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(dims)));
   if (!tuple.is_valid()) throw nb::python_error();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
-    PyTuple_SET_ITEM(tuple.ptr(), axis, nb::cast(dims[axis]).release().ptr());
+    fill_tuple(tuple, axis, nb::cast(dims[axis]));
   }
   return tuple;
 }

@@ -37,12 +37,14 @@ bool FreshTest::passes(nb::handle value, int depth) {
     return depth < max_depth && passes(member, depth + 1);
   };
   if (PyTuple_Check(object)) {
-    return std::all_of(PySequence_Fast_ITEMS(object),
-                       PySequence_Fast_ITEMS(object) + PyTuple_GET_SIZE(object), member_passes);
+    for (const nb::handle member : nb::borrow<nb::tuple>(value)) {
+      if (!member_passes(member)) return false;
+    }
+    return true;
   }
   if (PyList_Check(object)) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(object); ++i) {
-      if (!member_passes(PyList_GET_ITEM(object, i))) return false;
+    for (Py_ssize_t i = 0; i < PyList_Size(object); ++i) {
+      if (!member_passes(PyList_GetItem(object, i))) return false;
     }
     return true;
   }

@@ -37,7 +37,7 @@ bool CallKey::add_constant(nb::handle value) {
     return number && add(Tag::integer, *number);
   }
   if (PyFloat_CheckExact(object))
-    return add(Tag::real, std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(object)));
+    return add(Tag::real, std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)));
   if (PyTuple_CheckExact(object)) return add_members(value, &CallKey::add_constant);
   if (PyUnicode_CheckExact(object)) {
     Py_INCREF(object);
@@ -54,7 +54,7 @@ bool CallKey::add_object(nb::handle object) {
 }
 
 bool CallKey::add_members(nb::handle tuple, bool (CallKey::*add_one)(nb::handle)) {
-  add(Tag::tuple, PyTuple_GET_SIZE(tuple.ptr()));
+  add(Tag::tuple, PyTuple_Size(tuple.ptr()));
   for (const nb::handle member : nb::borrow<nb::tuple>(tuple)) {
     if (!(this->*add_one)(member)) return false;
   }

@@ -11,7 +11,7 @@ constexpr Py_ssize_t compiled_kernels_at = 0;
 constexpr Py_ssize_t binder_at = 4;
 
 bool is_empty_list(nb::handle list) {
-  return PyList_CheckExact(list.ptr()) && PyList_GET_SIZE(list.ptr()) == 0;
+  return PyList_CheckExact(list.ptr()) && PyList_Size(list.ptr()) == 0;
 }
 
 bool does_nothing(nb::handle hook) {
@@ -98,8 +98,8 @@ bool DirectLaunch::read_state(CallKey& key) {
       !stages_hook.of(triton.runtime_knobs).is_none() || !key.add_constant(debug.of(kernel_)))
     return false;
   for (const nb::handle knob : nb::borrow<nb::tuple>(triton.knobs)) {
-    const nb::handle owner = PyTuple_GET_ITEM(knob.ptr(), 0);
-    if (!key.add_constant(nb::getattr(owner, PyTuple_GET_ITEM(knob.ptr(), 1)))) return false;
+    const nb::handle owner = tuple_item(knob, 0);
+    if (!key.add_constant(nb::getattr(owner, tuple_item(knob, 1)))) return false;
   }
   driver_ = active.of(triton.driver);
   const nb::object ask = get_current_device.of(driver_);
@@ -108,8 +108,8 @@ bool DirectLaunch::read_state(CallKey& key) {
   device_cache_ = nb::borrow(entry_of(device_caches.of(kernel_), device_));
   // The binder is made for one kernel on one device, and has its rules for each parameter.
   return device_cache_.is_valid() && PyTuple_CheckExact(device_cache_.ptr()) &&
-         PyTuple_GET_SIZE(device_cache_.ptr()) == binder_at + 1 &&
-         key.add_object(PyTuple_GET_ITEM(device_cache_.ptr(), binder_at));
+         PyTuple_Size(device_cache_.ptr()) == binder_at + 1 &&
+         key.add_object(tuple_item(device_cache_, binder_at));
 }
 
 bool DirectLaunch::has_same_globals() const {
@@ -130,7 +130,7 @@ nb::object DirectLaunch::find_compiled() {
   entry_ = signature_.direct_entries.find(key_.bytes());
   may_learn_ = entry_ == nullptr || !entry_->key.is_none();
   if (entry_ == nullptr || entry_->key.is_none()) return {};
-  const nb::handle kernels = PyTuple_GET_ITEM(device_cache_.ptr(), compiled_kernels_at);
+  const nb::handle kernels = tuple_item(device_cache_, compiled_kernels_at);
   if (!PyDict_CheckExact(kernels.ptr())) return {};
   nb::object compiled = nb::borrow(entry_of(kernels, entry_->key));
   const bool is_ready = compiled.is_valid() && compiled.type().is(triton_runtime->compiled_type) &&

@@ -15,8 +15,7 @@ void update(const nb::dict& dict, nb::handle with) {
 nb::dict zipped(const nb::list& names, const nb::tuple& args) {
   nb::dict named;
   for (std::size_t i = 0; i < std::min(names.size(), args.size()); ++i) {
-    const auto at = static_cast<Py_ssize_t>(i);
-    named[PyList_GET_ITEM(names.ptr(), at)] = nb::handle(PyTuple_GET_ITEM(args.ptr(), at));
+    named[PyList_GetItem(names.ptr(), static_cast<Py_ssize_t>(i))] = tuple_item(args, i);
   }
   return named;
 }
@@ -168,8 +167,7 @@ class LayeredCall {
     static const Identifier pre_hook("pre_hook");
     static const Identifier all_kwargs("all_kwargs");
     if (!pre_hook.of(config).is_none()) return false;
-    added = nb::cast<nb::dict>(
-        result_of(PyObject_CallMethodNoArgs(config.ptr(), all_kwargs.get().ptr())));
+    added = nb::cast<nb::dict>(config.attr(all_kwargs.get())());
     for (const auto [keyword, value] : added) {
       if (!PyUnicode_Check(keyword.ptr()) || entry_of(keywords_, keyword)) return false;
     }

@@ -51,11 +51,11 @@ class ParameterWords {
         return add_word(integer_within(value, 0, INT64_MAX));
       case 'f':
         return PyFloat_CheckExact(value.ptr()) &&
-               add_word(std::bit_cast<std::uint32_t>(
-                   static_cast<float>(PyFloat_AS_DOUBLE(value.ptr()))));
+               add_word(
+                   std::bit_cast<std::uint32_t>(static_cast<float>(PyFloat_AsDouble(value.ptr()))));
       case 'd':
         return PyFloat_CheckExact(value.ptr()) &&
-               add_word(std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(value.ptr())));
+               add_word(std::bit_cast<std::int64_t>(PyFloat_AsDouble(value.ptr())));
       case '(':
         return add_members(value);
       default:

@@ -32,17 +32,17 @@ struct TritonRuntime {
 /// Nothing unless this Triton is one that direct launches are tested with. Python's lock guards it.
 inline constinit std::optional<TritonRuntime> triton_runtime;
 
-/// The object that `method` is bound to, if it is a method with that function. Otherwise null.
-inline nb::handle owner_of(nb::handle method, nb::handle function) {
-  const bool is_it =
-      PyMethod_Check(method.ptr()) && function.is(PyMethod_GET_FUNCTION(method.ptr()));
-  return is_it ? PyMethod_GET_SELF(method.ptr()) : nullptr;
+inline nb::handle method_type() {
+  static const nb::handle type = builtin_type("MethodType");
+  return type;
 }
 
-/// Takes over what a function of Python's C API has returned, or throws its error.
-inline nb::object result_of(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+/// The object that `method` is bound to, if it is a method with that function. Otherwise null.
+inline nb::handle owner_of(nb::handle method, nb::handle function) {
+  static const Identifier function_name("__func__");
+  static const Identifier owner_name("__self__");
+  const bool is_it = method.type().is(method_type()) && function.is(function_name.of(method));
+  return is_it ? owner_name.of(method).ptr() : nullptr;  // The method keeps it alive.
 }
 
 /// The value of a key in a dict, or null. Unlike a subscript, it adds nothing to a defaultdict.
@@ -69,17 +69,5 @@ Result unless_it_raises(Result otherwise, const Read& read) {
   }
   return otherwise;
 }
-
-/// The name of an attribute or a keyword. It is made once, and never released.
-class Identifier {
- public:
-  explicit Identifier(const char* text) : name_(PyUnicode_InternFromString(text)) {}
-
-  nb::handle get() const { return name_; }
-  nb::object of(nb::handle object) const { return nb::getattr(object, name_); }
-
- private:
-  nb::handle name_;
-};
 
 }  // namespace strideguard::python

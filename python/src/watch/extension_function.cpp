@@ -134,28 +134,37 @@ PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t c
   const nb::object args = nb::steal(PyTuple_New(count));
   const nb::object kwargs = nb::steal(keywords != nullptr ? PyDict_New() : nullptr);
   if (PyErr_Occurred() != nullptr) return nullptr;
-  for (Py_ssize_t i = 0; i < count; ++i) PyTuple_SET_ITEM(args.ptr(), i, Py_NewRef(values[i]));
-  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
-    if (PyDict_SetItem(kwargs.ptr(), PyTuple_GET_ITEM(keywords, i), values[count + i]) != 0)
+  for (Py_ssize_t i = 0; i < count; ++i) fill_tuple(args, i, values[i]);
+  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_Size(keywords); ++i) {
+    if (PyDict_SetItem(kwargs.ptr(), PyTuple_GetItem(keywords, i), values[count + i]) != 0)
       return nullptr;
   }
   return call_with_tuple(self, args.ptr(), kwargs.ptr());
 }
 
+/// How a built-in function's object begins. The limited API hides this, so wrap_in_place() checks
+/// it against what that API does tell.
+struct BuiltinFunction {
+  PyObject head;
+  PyMethodDef* method;
+  PyObject* self;
+};
+
 /// Changes the code that a function of pybind11's runs. The object stays as it is, so that pickle
 /// and torch.compile treat it as before.
 void wrap_in_place(nb::handle function, const std::vector<std::string>& names) {
-  const auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
-  PyMethodDef& method = *object->m_ml;
+  const auto* object = reinterpret_cast<const BuiltinFunction*>(function.ptr());
+  PyObject* const self = PyCFunction_GetSelf(function.ptr());
+  if (object->self != self || object->method->ml_meth != PyCFunction_GetFunction(function.ptr()))
+    return;
+  PyMethodDef& method = *object->method;
   const bool takes_vector = method.ml_flags == (METH_FASTCALL | METH_KEYWORDS);
   if ((!takes_vector && method.ml_flags != (METH_VARARGS | METH_KEYWORDS)) ||
-      pybind11_functions().contains(object->m_self))
+      pybind11_functions().contains(self))
     return;
-  nb::object original =
-      nb::steal(PyCFunction_NewEx(new PyMethodDef(method), object->m_self, object->m_module));
-  if (!original.is_valid()) throw nb::python_error();
-  pybind11_functions().try_emplace(object->m_self, std::move(original), names,
-                                   nb::borrow(function));
+  const nb::object module = function.attr("__module__");
+  nb::object original = result_of(PyCFunction_NewEx(new PyMethodDef(method), self, module.ptr()));
+  pybind11_functions().try_emplace(self, std::move(original), names, nb::borrow(function));
   method.ml_meth =
       reinterpret_cast<PyCFunction>(takes_vector ? reinterpret_cast<void*>(call_with_vector)
                                                  : reinterpret_cast<void*>(call_with_tuple));

@@ -1,15 +1,19 @@
+#include <dlfcn.h>
+
 #include <unordered_map>
 #include <utility>
 
 #include "../binding.hpp"
-// This needs Python.h, which the header above includes.
-#include <frameobject.h>
 
 // Tells Python of the calls into some packages, as sys.setprofile() would. It is native so that the
 // calls of every other package, which are nearly all, cost one look-up.
 
 namespace strideguard::python {
 namespace {
+
+// Python's PyTrace_CALL and PyTrace_RETURN.
+constexpr int call_event = 0;
+constexpr int return_event = 3;
 
 class CallProfile {
  public:
@@ -23,9 +27,9 @@ class CallProfile {
         leave_(std::move(leave)) {}
 
   void on_event(nb::handle frame, int event, nb::handle value) {
-    if (event == PyTrace_CALL && is_watched(frame) && nb::cast<bool>(enter_(frame)))
+    if (event == call_event && is_watched(frame) && nb::cast<bool>(enter_(frame)))
       entered().push_back(frame.ptr());
-    if (event != PyTrace_RETURN || entered().empty() || entered().back() != frame.ptr()) return;
+    if (event != return_event || entered().empty() || entered().back() != frame.ptr()) return;
     entered().pop_back();
     leave_(value.is_valid() ? value : nb::none(), /*has_raised=*/!value.is_valid());
   }
@@ -44,8 +48,8 @@ class CallProfile {
 
   bool is_watched(nb::handle frame) {
     constexpr std::size_t max_modules = 1 << 14;
-    static PyObject* const name = PyUnicode_InternFromString("f_globals");
-    const nb::object globals = nb::getattr(frame, name);
+    static const Identifier globals_name("f_globals");
+    const nb::object globals = globals_name.of(frame);
     const std::size_t size = nb::len(globals) + packages_.size();
     const auto known = modules_.find(globals.ptr());
     if (known != modules_.end() && known->second.size == size) return known->second.is_watched;
@@ -64,7 +68,7 @@ class CallProfile {
 };
 
 int on_profile_event(PyObject* profile, PyFrameObject* frame, int event, PyObject* value) try {
-  if (event == PyTrace_CALL || event == PyTrace_RETURN)
+  if (event == call_event || event == return_event)
     nb::inst_ptr<CallProfile>(profile)->on_event(reinterpret_cast<PyObject*>(frame), event, value);
   return 0;
 } catch (nb::python_error& error) {
@@ -72,15 +76,23 @@ int on_profile_event(PyObject* profile, PyFrameObject* frame, int event, PyObjec
   return -1;
 }
 
+/// PyEval_SetProfile is public, but not in the limited API, so it is looked up when it is needed.
+/// sys.setprofile() would not do: it does not tell a function that raises from one that returns.
+void install(nb::handle profile) {
+  using SetProfile = void (*)(decltype(&on_profile_event), PyObject*);
+  const auto set = reinterpret_cast<SetProfile>(dlsym(RTLD_DEFAULT, "PyEval_SetProfile"));
+  if (set == nullptr) throw Error("calls cannot be followed: this Python has no PyEval_SetProfile");
+  set(on_profile_event, profile.ptr());
+}
+
 }  // namespace
 
 void bind_profile(nb::module_& module) {
-  const auto install = [](nb::handle self) { PyEval_SetProfile(on_profile_event, self.ptr()); };
   nb::class_<CallProfile>(module, "CallProfile")
       .def(nb::init<nb::set, nb::object, nb::object, nb::object>())
       .def("install", install)
       // threading.setprofile() and sys.setprofile() call it so, and it then takes their place.
-      .def("__call__", [install](nb::handle self, const nb::args&) { install(self); });
+      .def("__call__", [](nb::handle self, const nb::args&) { install(self); });
 }
 
 }  // namespace strideguard::python
