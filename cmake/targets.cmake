@@ -7,6 +7,15 @@ function(strideguard_set_defaults target)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL strideguard_compile_cuda_alone ${target})")
+endfunction()
+
+# CMake puts .cu files into batches from version 3.31 on. Ours take long enough to be compiled side by
+# side, and their file-local names need not differ.
+function(strideguard_compile_cuda_alone target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # strideguard::<name>, from include/ and the given sources, installed with the package.
@@ -31,8 +40,10 @@ function(strideguard_add_library name)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math -ffp-contract=off -fno-lto>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-fast-math,-ffp-contract=off,-fno-lto>)
-  install(TARGETS ${target} EXPORT ${arg_EXPORT})
-  install(DIRECTORY include/ TYPE INCLUDE)
+  if(STRIDEGUARD_INSTALL)
+    install(TARGETS ${target} EXPORT ${arg_EXPORT})
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
 endfunction()
 
 # strideguard::<name>, a part of strideguard::inference. It is installed without its headers.
@@ -41,7 +52,7 @@ function(strideguard_add_private_library name)
   add_library(strideguard::${name} ALIAS strideguard_${name})
   strideguard_set_defaults(strideguard_${name})
   set_target_properties(strideguard_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
-  if(STRIDEGUARD_HAS_LLVM AND NOT SKBUILD)
+  if(STRIDEGUARD_INSTALL AND STRIDEGUARD_HAS_LLVM AND NOT SKBUILD)
     install(TARGETS strideguard_${name} EXPORT strideguard-inference-targets)
   endif()
 endfunction()

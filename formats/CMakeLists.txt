@@ -67,7 +67,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 include(${PROJECT_SOURCE_DIR}/cmake/archive_libraries.cmake)
-find_package(nlohmann_json 3.11 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 target_link_libraries(strideguard_formats
   PUBLIC strideguard::validator

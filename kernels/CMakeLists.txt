@@ -60,12 +60,11 @@ strideguard_add_library(kernels
   src/runtime/allocator.cpp
   src/runtime/buffer.cpp
   src/runtime/diagnostics.cpp
+  src/runtime/driver.cpp
   src/runtime/process_state.cpp)
 
 find_package(Threads REQUIRED)
-target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads::Threads)
-# Highway's headers alone, so that programs need no library of it.
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+target_link_libraries(strideguard_kernels PUBLIC strideguard::validator Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(strideguard_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 set_source_files_properties(
   src/reduce/exact/host/compensated_sum_simd.cpp src/reduce/exact/host/plain_sum_simd.cpp

@@ -28,21 +28,15 @@ if(STRIDEGUARD_HAS_CUDA)
     src/cuda/nvrtc.cpp)
   # NVRTC is opened when it is first needed, by name or else where the toolkit has it.
   list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
+  set(toolkit_libraries ${CUDAToolkit_LIBRARY_DIR})
+  if(STRIDEGUARD_PORTABLE)
+    set(toolkit_headers /usr/local/cuda/include)
+    set(toolkit_libraries /usr/local/cuda/lib64)
+  endif()
   set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
-    "STRIDEGUARD_TOOLKIT_LIBRARIES=\"${CUDAToolkit_LIBRARY_DIR}\";STRIDEGUARD_TOOLKIT_HEADERS=\"${toolkit_headers}\"")
+    "STRIDEGUARD_TOOLKIT_LIBRARIES=\"${toolkit_libraries}\";STRIDEGUARD_TOOLKIT_HEADERS=\"${toolkit_headers}\"")
 else()
   target_sources(strideguard_launcher PRIVATE src/cuda/absent.cpp)
 endif()
 
 target_link_libraries(strideguard_launcher PUBLIC strideguard::kernels PRIVATE ${CMAKE_DL_LIBS})
-
-# spdlog is compiled in from its headers, under a namespace of its own: a program needs no spdlog
-# to link the launcher, and may use any version beside it.
-find_package(spdlog REQUIRED)
-set(spdlog_target spdlog::spdlog_header_only)
-target_include_directories(strideguard_launcher SYSTEM PRIVATE
-  $<TARGET_PROPERTY:${spdlog_target},INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(strideguard_launcher PRIVATE
-  $<TARGET_PROPERTY:${spdlog_target},INTERFACE_COMPILE_DEFINITIONS>)
-set_source_files_properties(src/log.cpp PROPERTIES
-  COMPILE_DEFINITIONS "FMT_HEADER_ONLY;spdlog=strideguard_spdlog")

@@ -2,7 +2,8 @@ if(NOT STRIDEGUARD_TOOLS)
   message(FATAL_ERROR "STRIDEGUARD_PYTHON needs STRIDEGUARD_TOOLS, for the contract reader")
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
 if(NOT EXISTS "${nanobind_DIR}")
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -20,7 +21,8 @@ if(NOT EXISTS ${DLPACK_1_INCLUDE_DIR}/dlpack/dlpack.h)
                       "or set DLPACK_1_INCLUDE_DIR")
 endif()
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
+# STABLE_ABI takes effect in a wheel for Python 3.12 or later.
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
   src/backend.cpp
   src/caller.cpp src/code.cpp
@@ -57,19 +59,30 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/watch/watch.cpp)
 strideguard_set_defaults(_core)
 target_include_directories(_core SYSTEM PRIVATE ${DLPACK_1_INCLUDE_DIR})
-target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
+set(cuda_version 0)
+set(llvm_version "")
+if(STRIDEGUARD_HAS_CUDA)
+  math(EXPR cuda_version "${CUDAToolkit_VERSION_MAJOR} * 1000 + ${CUDAToolkit_VERSION_MINOR} * 10")
+endif()
+if(STRIDEGUARD_HAS_LLVM)
+  set(llvm_version ${LLVM_PACKAGE_VERSION})
+endif()
+target_compile_definitions(_core PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}"
+  STRIDEGUARD_CUDA_VERSION=${cuda_version} STRIDEGUARD_LLVM_VERSION="${llvm_version}")
 target_link_libraries(_core PRIVATE strideguard::foreign strideguard::matchers strideguard::formats
   strideguard::ir nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # An extension that links the launcher finds this module by that name: see detail/interpreter.hpp.
 target_link_options(_core PRIVATE LINKER:-soname,libstrideguard_python.so)
-# An extension beside this one may link another strideguard, or another CUDA runtime.
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 
-nanobind_add_module(_dump_writer NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard src/dump_writer.cpp)
+nanobind_add_module(_dump_writer STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard src/dump_writer.cpp)
 strideguard_set_defaults(_dump_writer)
 target_link_libraries(_dump_writer PRIVATE strideguard::formats strideguard::launcher)
-target_link_options(_dump_writer PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 add_dependencies(_core _dump_writer)
+
+foreach(module IN ITEMS _core _dump_writer)
+  target_link_options(${module} PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
+endforeach()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/strideguard)
 set_target_properties(_core _dump_writer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
@@ -80,6 +93,9 @@ nanobind_add_stub(_core_stub MODULE _core OUTPUT ${package}/_core.pyi
 if(SKBUILD)
   install(TARGETS _core _dump_writer DESTINATION .)
   install(FILES ${package}/_core.pyi DESTINATION .)
+  if(STRIDEGUARD_LICENSES)  # Those of the libraries that a release has inside it.
+    install(DIRECTORY ${STRIDEGUARD_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
+  endif()
   return()
 endif()
 

@@ -1,7 +1,4 @@
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-
-#include <memory>
+#include <cstdio>
 #include <set>
 
 #include <strideguard/detail/process_state.hpp>
@@ -16,8 +13,6 @@ namespace {
 struct LogState {
   std::set<detail::LogKey> logged;
   LogHandler handler;
-  spdlog::logger standard_error{"strideguard",
-                                std::make_shared<spdlog::sinks::stderr_color_sink_st>()};
 };
 
 constinit detail::ProcessState<LogState> state;
@@ -37,7 +32,7 @@ void detail::log_once(const LogKey& key, const std::function<std::string()>& mes
   if (handler) {
     handler(text);
   } else {
-    state->standard_error.warn("{}", text);
+    std::fprintf(stderr, "[strideguard] [warning] %s\n", text.c_str());
   }
 }
 

@@ -1,5 +1,6 @@
 #include <exception>
 
+#include <strideguard/detail/driver.hpp>
 #include <strideguard/dump.hpp>
 #include <strideguard/log.hpp>
 
@@ -66,6 +67,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   strideguard::set_log_handler(log_to_python);
   module.attr("VERSION") = STRIDEGUARD_VERSION;
+  module.attr("CUDA_VERSION") = STRIDEGUARD_CUDA_VERSION;
+  module.attr("LLVM_VERSION") = STRIDEGUARD_LLVM_VERSION;
+  module.def("driver_version", strideguard::detail::driver_version);
+  module.def("gpu_problem", strideguard::detail::gpu_problem);
   for (const auto bind :
        {bind_views, bind_dlpack, bind_torch, bind_arguments, bind_contracts, bind_code,
         bind_guarded_call, bind_direct_launch, bind_guarded_function, bind_policy, bind_operations,

@@ -64,6 +64,22 @@ if(STRIDEGUARD_HAS_LLVM AND STRIDEGUARD_HAS_CUDA)
   set_tests_properties(Package.JudgesTheEngine/gpu PROPERTIES FIXTURES_REQUIRED engine SKIP_RETURN_CODE 77)
 endif()
 
+# A parent that fetches strideguard, on a machine that seems to have neither spdlog nor Highway. Two
+# folders stand in for its downloads. It must install its own program, and nothing of ours.
+set(highway ${CMAKE_CURRENT_BINARY_DIR}/highway)
+file(MAKE_DIRECTORY ${highway})
+file(CREATE_LINK ${HIGHWAY_INCLUDE_DIR}/hwy ${highway}/hwy SYMBOLIC)
+add_project_test(FetchContent.Builds ${PROJECT_SOURCE_DIR}/examples/fetch_content fetched
+  -DFETCHCONTENT_SOURCE_DIR_STRIDEGUARD=${PROJECT_SOURCE_DIR} -DREPOSITORY=unused
+  -DFETCHCONTENT_SOURCE_DIR_STRIDEGUARD_HIGHWAY=${highway}
+  -DCMAKE_FIND_ROOT_PATH=${CMAKE_CURRENT_BINARY_DIR}/nothing
+  -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY
+  -DSTRIDEGUARD_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 --test-command scale_on_host)
+add_test(NAME FetchContent.InstallsOnlyTheParent
+  COMMAND sh -c [["$0" --install fetched --prefix fetched/prefix &&
+                  test "$(cat fetched/install_manifest.txt)" -ef fetched/prefix/bin/scale_on_host]] ${CMAKE_COMMAND})
+set_tests_properties(FetchContent.InstallsOnlyTheParent PROPERTIES FIXTURES_REQUIRED fetched)
+
 # The same program twice: built here, and by a parent project that asks for every unsafe optimisation.
 # The parent compiles the GPU's kernels only where their results can be compared.
 execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)

@@ -20,7 +20,7 @@ add_library(strideguard_audit STATIC
   text.cpp)
 strideguard_set_defaults(strideguard_audit)
 target_include_directories(strideguard_audit INTERFACE .)
-find_package(nlohmann_json 3.11 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 target_link_libraries(strideguard_audit
   PUBLIC strideguard::formats strideguard::ir
   PRIVATE nlohmann_json::nlohmann_json)
@@ -32,6 +32,6 @@ strideguard_add_executable(stride-audit
 target_compile_definitions(stride-audit PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
 if(SKBUILD)
   install(TARGETS stride-audit DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
+elseif(STRIDEGUARD_INSTALL)
   install(TARGETS stride-audit)
 endif()

@@ -1,13 +1,12 @@
-#include <array>
 #include <map>
 #include <mutex>
 
-#include <strideguard/detail/cuda_driver.hpp>
+#include <strideguard/detail/cuda_check.hpp>
+#include <strideguard/detail/text.hpp>
 
 #include "common/executors.hpp"
 
-namespace strideguard {
-namespace detail {
+namespace strideguard::detail {
 namespace {
 
 /// What a pool keeps across a synchronisation. The default pool keeps nothing, and would map fresh
@@ -44,47 +43,53 @@ cudaMemPool_t pool_of(int gpu) {
   return pool;
 }
 
+/// Whether every GPU has memory pools. Some virtual GPUs have none.
+bool has_pools() {
+  static const bool has_them = [] {
+    constexpr std::string_view doing = "asking whether the GPUs have memory pools";
+    int count = 0;
+    int supported = 1;
+    check_cuda(cudaGetDeviceCount(&count), doing);
+    for (int gpu = 0; gpu < count && supported != 0; ++gpu)
+      check_cuda(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, gpu), doing);
+    return supported != 0;
+  }();
+  return has_them;
+}
+
+cudaError_t allocate_without_pool(void** data, std::int64_t bytes, int gpu, Stream stream) {
+  if (is_capturing(stream)) {
+    throw InvalidArgument(
+        "this GPU has no memory pools, so nothing can be allocated while a graph is captured; use "
+        "a Workspace");
+  }
+  const int current = current_gpu().index;
+  check_cuda(cudaSetDevice(gpu), "choosing the GPU to allocate on");
+  const cudaError_t status = cudaMalloc(data, bytes);
+  check_cuda(cudaSetDevice(current), "choosing the GPU to allocate on");
+  return status;
+}
+
 }  // namespace
 
 void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream) {
+  current_gpu();  // It says why, if there is no usable GPU.
   void* data = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_of(gpu), stream);
+  const cudaError_t status = has_pools()
+                                 ? cudaMallocFromPoolAsync(&data, bytes, pool_of(gpu), stream)
+                                 : allocate_without_pool(&data, bytes, gpu, stream);
   if (status != cudaSuccess) throw_cuda_error(status, concat("allocating ", bytes_text(bytes)));
   return data;
 }
 
 // It fails only if the context is already broken, and the next call that can throw reports that.
-void free_on_gpu(void* data, Stream stream) noexcept { cudaFreeAsync(data, stream); }
-
-}  // namespace detail
-
-View located(const View& view) {
-  if (!has_gpu() || view.data() == nullptr) return view.on(Device::host());
-
-  unsigned memory_type = 0;
-  int ordinal = 0;
-  unsigned managed = 0;
-  unsigned from_cuda_malloc = 0;
-  CUdeviceptr begin = 0;
-  std::size_t bytes = 0;
-  std::array keys{
-      CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-      CU_POINTER_ATTRIBUTE_IS_MANAGED,       CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void*, keys.size()> values{&memory_type,      &ordinal, &managed,
-                                        &from_cuda_malloc, &begin,   &bytes};
-  // The driver's query tells device and extent in one call; the runtime's has no extent.
-  static const auto query =
-      detail::driver_function<PFN_cuPointerGetAttributes_v7000>("cuPointerGetAttributes");
-  detail::check_cuda(query(keys.size(), keys.data(), values.data(), view.address()),
-                     "looking up a pointer");
-
-  if (managed != 0) return view.on(Device::managed());
-  if (memory_type != CU_MEMORYTYPE_DEVICE) return view.on(Device::host());
-  View on_gpu = view.on(Device::cuda(ordinal));
-  // Other allocators can join several mappings into one tensor, so their ranges prove nothing.
-  if (from_cuda_malloc == 0 || view.storage()) return on_gpu;
-  return on_gpu.within({reinterpret_cast<const void*>(begin), static_cast<std::int64_t>(bytes)});
+void free_on_gpu(void* data, Stream stream) noexcept {
+  if (has_pools()) {
+    cudaFreeAsync(data, stream);
+  } else {
+    cudaStreamSynchronize(stream);
+    cudaFree(data);
+  }
 }
 
-}  // namespace strideguard
+}  // namespace strideguard::detail

@@ -1,23 +1,27 @@
 // The GPU side of a build without the CUDA Toolkit.
 
+#include <strideguard/detail/driver.hpp>
+
 #include "common/executors.hpp"
 
 namespace strideguard {
 
 bool has_gpu() { return false; }
 
+int detail::runtime_version() { return 0; }
+
+std::string detail::gpu_problem() { return "This strideguard was built without CUDA."; }
+
 Device current_gpu() {
   constexpr int no_device = 100;  // cudaErrorNoDevice
-  throw CudaError(no_device,
-                  "There is no usable GPU: strideguard was built without CUDA. To run a function "
-                  "on the host, pass sg::host(function).");
+  detail::throw_no_gpu(no_device);
 }
 
 void synchronize(Stream) { current_gpu(); }
 
 void preload() { current_gpu(); }
 
-View located(const View& view) { return view.on(Device::host()); }
+View located(const View& view) { return detail::ask_driver_for_location(view).view; }
 
 namespace detail {
 

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include <strideguard/detail/cuda_check.hpp>
+#include <strideguard/detail/driver.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/diagnostics.hpp>
 #include <strideguard/gpu.hpp>
@@ -16,7 +17,10 @@ std::string_view advice(cudaError_t status) {
     case cudaErrorNoDevice:
     case cudaErrorInsufficientDriver:
     case cudaErrorStubLibrary:
-      return " There is no usable GPU. To run a function on the host, pass sg::host(function).";
+      return " There is no usable GPU.";
+    case cudaErrorUnsupportedPtxVersion:
+      return " The driver is too old to compile this PTX. Update it, or build machine code for "
+             "this GPU (CMAKE_CUDA_ARCHITECTURES).";
     case cudaErrorInvalidDeviceFunction:
     case cudaErrorInvalidResourceHandle:
       return " Check the stream, and that the function is __global__; an ordinary one needs "
@@ -85,15 +89,21 @@ bool is_capturing(Stream stream) {
 
 namespace {
 
+/// How many GPUs can be used, or else the negative of the cudaError_t that says why none can.
+int count_gpus() {
+  if (!detail::driver_problem(detail::driver_version(), detail::runtime_version()).empty())
+    return -cudaErrorInsufficientDriver;
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) return count > 0 ? count : -cudaErrorNoDevice;
+  cudaGetLastError();
+  return -status;
+}
+
 int gpu_count() {
   // No guarded initialiser: a child that is forked during the slow first call would wait on it.
-  static constinit std::atomic<int> count = -1;
-  if (count < 0) {
-    int visible = 0;
-    const bool has_driver = cudaGetDeviceCount(&visible) == cudaSuccess;
-    if (!has_driver) cudaGetLastError();
-    count = has_driver ? visible : 0;
-  }
+  static constinit std::atomic<int> count = 0;
+  if (count == 0) count = count_gpus();
   return count;
 }
 
@@ -101,6 +111,7 @@ int gpu_count() {
 constinit std::atomic<bool> is_only_gpu = false;
 
 [[gnu::noinline]] Device ask_for_current_gpu() {
+  if (!has_gpu()) detail::throw_no_gpu(-gpu_count());
   if (gpu_count() == 1) {
     is_only_gpu.store(true, std::memory_order_relaxed);
     return Device::cuda(0);
@@ -113,6 +124,32 @@ constinit std::atomic<bool> is_only_gpu = false;
 }  // namespace
 
 bool has_gpu() { return gpu_count() > 0; }
+
+int detail::runtime_version() {
+  // A program may link another runtime than the one that this was compiled for. With no driver, a
+  // runtime may not tell.
+  int version = 0;
+  if (cudaRuntimeGetVersion(&version) == cudaSuccess) return version;
+  cudaGetLastError();
+  return CUDART_VERSION;
+}
+
+std::string detail::gpu_problem() {
+  if (has_gpu()) return "";
+  std::string problem = driver_problem(driver_version(), runtime_version());
+  if (!problem.empty()) return problem;
+  const auto status = static_cast<cudaError_t>(-gpu_count());
+  return concat("CUDA does not start: ", cudaGetErrorName(status), " (", cudaGetErrorString(status),
+                ").");
+}
+
+View located(const View& view) {
+  const bool has_started = has_gpu();
+  detail::Location location = detail::ask_driver_for_location(view);
+  if (has_started)
+    detail::check_cuda(static_cast<cudaError_t>(location.status), "looking up a pointer");
+  return std::move(location.view);
+}
 
 Device current_gpu() {
   return is_only_gpu.load(std::memory_order_relaxed) ? Device::cuda(0) : ask_for_current_gpu();

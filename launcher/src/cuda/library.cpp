@@ -49,20 +49,27 @@ LibraryKernel describe(cudaKernel_t handle) {
 }
 
 void load_into(Library& library) {
-  cudaLibrary_t handle = nullptr;
-  check_cuda(cudaLibraryLoadData(&handle, library.image.bytes.c_str(), nullptr, nullptr, 0, nullptr,
-                                 nullptr, 0),
+  // These are the driver's calls, since the runtime has its own only from CUDA 12.8 on.
+  static const auto load = driver_function<PFN_cuLibraryLoadData_v12000>("cuLibraryLoadData");
+  static const auto unload = driver_function<PFN_cuLibraryUnload_v12000>("cuLibraryUnload");
+  static const auto count_kernels =
+      driver_function<PFN_cuLibraryGetKernelCount_v12040>("cuLibraryGetKernelCount");
+  static const auto list_kernels =
+      driver_function<PFN_cuLibraryEnumerateKernels_v12040>("cuLibraryEnumerateKernels");
+
+  CUlibrary handle = nullptr;
+  check_cuda(load(&handle, library.image.bytes.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
              loading);
   const auto kernels = std::make_shared<std::vector<cudaKernel_t>>();
-  library.handle = std::shared_ptr<void>(handle, [kernels](cudaLibrary_t loaded) {
+  library.handle = std::shared_ptr<void>(handle, [kernels](CUlibrary loaded) {
     for (cudaKernel_t kernel : *kernels) forget_function(kernel);
-    cudaLibraryUnload(loaded);
+    unload(loaded);
   });
   unsigned count = 0;
-  check_cuda(cudaLibraryGetKernelCount(&count, handle), loading);
+  check_cuda(count_kernels(&count, handle), loading);
   if (count == 0) throw InvalidArgument("the module has no kernel for this GPU");
   kernels->resize(count);
-  check_cuda(cudaLibraryEnumerateKernels(kernels->data(), count, handle), loading);
+  check_cuda(list_kernels(kernels->data(), count, handle), loading);
   // So that code which does not suit this GPU fails here, and not at its first launch.
   cudaFuncAttributes attributes{};
   check_cuda(cudaFuncGetAttributes(&attributes, kernels->front()), loading);

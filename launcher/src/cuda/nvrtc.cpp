@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include <strideguard/detail/cuda_check.hpp>
+#include <strideguard/detail/driver.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "library.hpp"
@@ -15,7 +16,7 @@ namespace strideguard::detail {
 namespace {
 
 void* open_nvrtc() {
-  const std::string name = concat("libnvrtc.so.", CUDART_VERSION / 1000);
+  const std::string name = concat("libnvrtc.so.", runtime_version() / 1000);
   for (const std::string& path : {name, concat(STRIDEGUARD_TOOLKIT_LIBRARIES, "/", name)}) {
     if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   }

@@ -61,7 +61,7 @@ def build(folder, torch_folder, architecture=None, linked_launcher=None, python_
     link = [*compiler, "-shared", "-s", "-Wl,-z,relro,-z,now"]
     if architecture:
         toolkit = f"-L{Path(NVCC).resolve().parents[1] / 'lib64'}"
-        shared, static = [toolkit, "-l:libcudart.so.13"], [toolkit, "-lcudart_static"]
+        shared, static = [toolkit, "-lcudart"], [toolkit, "-lcudart_static"]
     else:
         # A version of its own keeps the real runtime, which PyTorch loads, from taking its place.
         runtime, driver = folder / "libcudart.stand_in.so", folder / "libcuda.so.1"
