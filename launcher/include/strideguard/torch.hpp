@@ -1,18 +1,20 @@
 #pragma once
 
-// For PyTorch extensions. Nothing else in strideguard includes this, or links PyTorch.
+// For PyTorch extensions that use at::Tensor. Nothing else in strideguard includes this, or links
+// PyTorch.
 
 #include <ATen/core/Tensor.h>
 
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include <strideguard/allocator.hpp>
 #include <strideguard/detail/exchange.hpp>
 #include <strideguard/detail/pybind11.hpp>
 #include <strideguard/detail/text.hpp>
-#include <strideguard/dtype_of.hpp>
+#include <strideguard/detail/torch_common.hpp>
 
 // Only a PyTorch that was built for CUDA has this header.
 #if __has_include(<c10/cuda/impl/cuda_cmake_macros.h>) && __has_include(<cuda_runtime_api.h>)
@@ -21,32 +23,7 @@
 #define STRIDEGUARD_TORCH_CUDA
 #endif
 
-// Declared here, since an older PyTorch lacks some of their headers.
-// NOLINTBEGIN(readability-identifier-naming)
-namespace c10 {
-struct Float8_e4m3fn;
-struct Float8_e4m3fnuz;
-struct Float8_e5m2;
-struct Float8_e5m2fnuz;
-struct Float8_e8m0fnu;
-}  // namespace c10
-// NOLINTEND(readability-identifier-naming)
-
 namespace strideguard {
-
-// clang-format off
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e4m3fn> = Dtype::float8_e4m3fn;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e4m3fnuz> = Dtype::float8_e4m3fnuz;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e5m2> = Dtype::float8_e5m2;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e5m2fnuz> = Dtype::float8_e5m2fnuz;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Float8_e8m0fnu> = Dtype::float8_e8m0fnu;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::Half> = Dtype::float16;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::BFloat16> = Dtype::bfloat16;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::complex<c10::Half>> = Dtype::complex32;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::complex<float>> = Dtype::complex64;
-template <> inline constexpr std::optional<Dtype> dtype_of<c10::complex<double>> = Dtype::complex128;
-// clang-format on
-
 namespace detail {
 
 inline Dtype dtype_of_tensor(const at::Tensor& tensor) {
@@ -58,17 +35,18 @@ inline Dtype dtype_of_tensor(const at::Tensor& tensor) {
     return all;
   }();
   if (const auto dtype = dtypes.at(static_cast<std::size_t>(tensor.scalar_type()))) return *dtype;
-  throw InvalidArgument(concat("no dtype matches PyTorch's ", c10::toString(tensor.scalar_type())));
+  return opaque_torch_dtype(tensor.element_size());
 }
 
 }  // namespace detail
 
 /// A tensor with its conj and neg bits and the extent of its storage. It must outlive the view.
-/// Throws InvalidArgument for one that is undefined, sparse, nested, or on another kind of device.
+/// A dtype that strideguard does not know becomes opaque bits of the same size.
+/// Throws InvalidArgument for a tensor that is undefined, sparse, nested or on another device type.
 inline View view(const at::Tensor& tensor) {
-  if (!tensor.defined()) throw InvalidArgument("the tensor is undefined");
+  if (!tensor.defined()) throw InvalidArgument(detail::undefined_tensor);
   if (tensor.layout() != c10::kStrided || tensor.is_nested() || !tensor.has_storage()) {
-    throw InvalidArgument("the tensor is sparse, nested or a wrapper, and has no strided storage");
+    throw InvalidArgument(detail::tensor_without_strides);
   }
   if (!tensor.is_cuda() && !tensor.is_cpu()) {
     throw InvalidArgument(detail::concat("the tensor is on ", tensor.device().str(),
@@ -81,9 +59,7 @@ inline View view(const at::Tensor& tensor) {
   View result = View(data, dtype, tensor.sizes(), tensor.strides(),
                      tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::host())
                     .within({storage.data(), static_cast<std::int64_t>(storage.nbytes())});
-  if (tensor.is_conj()) result = result.conjugated();
-  if (tensor.is_neg()) result = result.negated();
-  return result;
+  return detail::with_lazy_bits(std::move(result), tensor.is_conj(), tensor.is_neg());
 }
 
 /// For a parameter that is optional: nothing if the tensor is absent or undefined.
@@ -93,11 +69,15 @@ inline std::optional<View> optional_view(const c10::optional<at::Tensor>& tensor
 }
 
 /// The stream on which PyTorch now queues the work of this tensor's device.
-inline Stream current_stream([[maybe_unused]] const at::Tensor& tensor) {
+inline Stream current_stream(const at::Tensor& tensor) {
+  if (!tensor.is_cuda()) return nullptr;
 #ifdef STRIDEGUARD_TORCH_CUDA
-  if (tensor.is_cuda()) return c10::cuda::getCurrentCUDAStream(tensor.device().index()).stream();
+  return c10::cuda::getCurrentCUDAStream(tensor.device().index()).stream();
+#else
+  throw Error(
+      "the stream of a GPU tensor is not known, since this file was compiled without the CUDA "
+      "headers; build it as a CUDAExtension");
 #endif
-  return nullptr;
 }
 
 /// Takes GPU memory from PyTorch's caching allocator, so that no second pool holds any back.
