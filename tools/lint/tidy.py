@@ -49,8 +49,8 @@ def find_toolkit(commands: Commands) -> Path | None:
 
 
 def is_for_pythons_torch(source: Path) -> bool:
-    """The tests build their extension with the PyTorch of this Python, and not with Debian's."""
-    return source.parent.parts[-2:] == ("watched", "extension")
+    """Extensions are built with the PyTorch of this Python, and not with Debian's."""
+    return source.parent.name.endswith(("extension", "extensions"))
 
 
 def flags_for(source: Path, commands: Commands, toolkit: Path | None) -> list[str] | None:
@@ -101,13 +101,10 @@ def main(clang_tidy: str, build: str, *names: str) -> int:
         if flags is None:
             print(f"{source}: skipped, since there is no CUDA Toolkit")
             return True
-        # Debian's PyTorch predates C++20, under which clang rejects this header of it.
-        is_old = "<torch/library.h>" in source.read_text() and not is_for_pythons_torch(source)
-        standard = "c++17" if is_old else "c++20"
         stamp = cache / hashlib.sha256(bytes(source)).hexdigest()
         depfile = stamp.with_suffix(".d")
         command = [clang_tidy, "--quiet", "--config-file=.clang-tidy", str(source), "--"]
-        command += [f"-std={standard}", f"-Wp,-MD,{depfile}", *flags]
+        command += ["-std=c++20", f"-Wp,-MD,{depfile}", *flags]
         if stamp.exists() and stamp.read_text() == fingerprint(command, depfile):
             return True
         stamp.unlink(missing_ok=True)
