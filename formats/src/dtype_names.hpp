@@ -58,4 +58,11 @@ inline std::string_view name_in(Naming naming, Dtype dtype) {
   return row == dtype_names.end() ? "" : row->*naming;
 }
 
+/// For opaque bits of a size for which PyTorch has no such dtype: one that it has of that size.
+constexpr std::optional<Dtype> carrier_in_torch(Dtype dtype) {
+  if (dtype == Dtype::bits32) return Dtype::int32;
+  if (dtype == Dtype::bits64) return Dtype::int64;
+  return dtype == Dtype::bits128 ? std::optional(Dtype::complex128) : std::nullopt;
+}
+
 }  // namespace strideguard::detail

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 MEMORY = (torch.arange(3 << 20) % 251).byte()
 PLAIN_INTEGERS = {"qint8": "int8", "qint32": "int32", "quint8": "uint8"}
 PLAIN_INTEGERS |= {"quint4x2": "uint8", "quint2x4": "uint8"}
+CARRIERS = PLAIN_INTEGERS | {"bits32": "int32", "bits64": "int64", "bits128": "complex128"}
 
 
 @pytest.fixture(scope="module", params=["host", "gpu"])
@@ -33,7 +34,7 @@ def test_every_dtype_keeps_its_strides_its_bits_and_its_sharing(loaded):
     names = list(loaded)[: list(loaded).index("transposed")]
     assert {"bool", "bfloat16", "float8_e5m2", "complex128"} < set(names)
     for name in names:
-        tensor, dtype = loaded[name], getattr(torch, PLAIN_INTEGERS.get(name, name))
+        tensor, dtype = loaded[name], getattr(torch, CARRIERS.get(name, name))
         assert (tensor.dtype, tensor.stride()) == (dtype, (1, 7))
         assert torch.equal(
             bytes_of(tensor), bytes_of(MEMORY.view(dtype).as_strided((3, 5), (1, 7), 2))

@@ -45,14 +45,44 @@ TEST_F(Dlpack, DevicesAreKnownOrNamed) {
   };
   EXPECT_EQ(on(kDLCPU), Device::host());
   EXPECT_EQ(on(kDLCUDAHost), Device::host());
+  EXPECT_EQ(on(kDLROCMHost), Device::host());
   EXPECT_EQ(on(kDLCUDA), Device::cuda(3));
   EXPECT_EQ(on(kDLCUDAManaged), Device::managed());
   EXPECT_THAT([&] { on(kDLROCM); }, ThrowsMessage<InvalidArgument>(HasSubstr("device type 10")));
 }
 
-TEST_F(Dlpack, AVectorTypeIsRefused) {
-  tensor.dtype.lanes = 4;
-  EXPECT_THAT([&] { view(tensor); }, ThrowsMessage<InvalidArgument>(HasSubstr("4 lanes")));
+TEST_F(Dlpack, AnUnknownDtypeIsOpaqueBitsOfItsSize) {
+  const auto read = [&](DLDataType dtype) {
+    tensor.dtype = dtype;
+    return view(tensor).dtype();
+  };
+  EXPECT_EQ(read({200, 8, 1}), Dtype::bits8);
+  EXPECT_EQ(read({kDLInt, 4, 2}), Dtype::bits8);
+  EXPECT_EQ(read({kDLUInt, 8, 2}), Dtype::bits16);
+  EXPECT_EQ(read({kDLFloat, 16, 2}), Dtype::bits32) << "two halves are no float32";
+  EXPECT_EQ(read({kDLOpaqueHandle, 64, 1}), Dtype::bits64);
+  EXPECT_EQ(read({kDLFloat, 128, 1}), Dtype::bits128);
+  EXPECT_EQ(read({kDLFloat, 32, 4}), Dtype::bits128);
+}
+
+TEST_F(Dlpack, OpaqueBitsAreCheckedAndNeverConverted) {
+  std::array<std::int64_t, 2> strides{1, 2};
+  tensor.dtype = {200, 32, 1};
+  const std::vector<Finding> findings =
+      errors({in("x").dtype(Dtype::float32).convert()}, {view(tensor)});
+  ASSERT_THAT(summary(findings), ElementsAre("dtype x"));
+  EXPECT_FALSE(findings[0].repairable);
+  tensor.strides = strides.data();
+  EXPECT_THAT(hold({in("x")}, {view(tensor)}), ElementsAre("layout x"));
+}
+
+TEST_F(Dlpack, ASizeThatHasNoOpaqueDtypeIsRefused) {
+  for (const DLDataType dtype : {DLDataType{kDLFloat, 32, 3}, DLDataType{kDLInt, 4, 1},
+                                 DLDataType{kDLInt, 4, 3}, DLDataType{kDLFloat, 32, 0}}) {
+    tensor.dtype = dtype;
+    EXPECT_THAT([&] { view(tensor); },
+                ThrowsMessage<InvalidArgument>(HasSubstr("1, 2, 4, 8 or 16 whole bytes")));
+  }
 }
 
 #ifdef DLPACK_MAJOR_VERSION
@@ -81,6 +111,13 @@ TEST_F(Dlpack, EveryDtypeThatItHasIsRead) {
     }
     EXPECT_EQ(view(tensor).dtype(), row.dtype) << row.name;
   }
+}
+
+TEST_F(Dlpack, APaddedValueOfFewBitsIsAnOpaqueByte) {
+  tensor.dtype = {kDLInt, 4, 1};
+  const DLManagedTensorVersioned padded{
+      {1, 1}, nullptr, nullptr, DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, tensor};
+  EXPECT_EQ(view(padded).dtype(), Dtype::bits8);
 }
 
 TEST_F(Dlpack, AVersionedTensorHasFlags) {

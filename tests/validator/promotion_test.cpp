@@ -9,6 +9,8 @@
 namespace strideguard::testing {
 namespace {
 
+constexpr std::array bits_that_pytorch_lacks{Dtype::bits32, Dtype::bits64, Dtype::bits128};
+
 TEST(Promotion, AgreesWithPyTorchOnEveryPair) {
   std::ifstream file(STRIDEGUARD_TESTS_DIR "/validator/fixtures/promotion.txt");
   std::string line;
@@ -16,7 +18,7 @@ TEST(Promotion, AgreesWithPyTorchOnEveryPair) {
   std::vector<Dtype> dtypes;
   std::istringstream names(line);
   for (std::string name; names >> name;) dtypes.push_back(parse_dtype(name).value());
-  ASSERT_EQ(dtypes.size(), dtype_table.size());
+  ASSERT_EQ(dtypes.size() + bits_that_pytorch_lacks.size(), dtype_table.size());
 
   std::size_t compared = 0;
   while (std::getline(file, line)) {
@@ -41,6 +43,16 @@ TEST(Promotion, AgreesWithPyTorchOnEveryPair) {
     }
   }
   EXPECT_GT(compared, dtypes.size() * dtypes.size());
+}
+
+TEST(Promotion, OpaqueBitsGoWithNoOtherDtype) {
+  for (const Dtype bits : bits_that_pytorch_lacks) {
+    for (const DtypeInfo& row : dtype_table) {
+      const auto expected = row.dtype == bits ? std::optional(bits) : std::nullopt;
+      EXPECT_EQ(promote_types(bits, row.dtype), expected) << row.name;
+      EXPECT_EQ(promote_types(row.dtype, bits), expected) << row.name;
+    }
+  }
 }
 
 View of(Dtype dtype, std::uintptr_t megabyte = 1) { return paper({4}, {1}, dtype, megabyte << 20); }

@@ -22,27 +22,38 @@ constexpr auto dtypes_by_code = [] {
 }();
 
 Dtype dlpack_dtype(const DlpackFields& tensor) {
-  const auto code = static_cast<std::size_t>(tensor.code);
-  const auto bits = static_cast<std::size_t>(tensor.bits) * static_cast<std::size_t>(tensor.lanes);
-  if (code < dtypes_by_code.size() && bits % 8 == 0 && bits / 8 < dtypes_by_code[code].size()) {
-    const std::optional<Dtype> dtype = dtypes_by_code[code][bits / 8];
-    if (dtype && tensor.lanes == dlpack_lanes(*dtype)) return *dtype;
-  }
-  throw InvalidArgument(concat("no dtype has DLPack's type code ", tensor.code, " with ",
-                               tensor.bits, " bits and ", tensor.lanes,
-                               tensor.lanes == 1 ? " lane" : " lanes"));
+  if (const auto known = known_dlpack_dtype(tensor.code, tensor.bits, tensor.lanes)) return *known;
+  const std::int64_t bits = std::int64_t{tensor.bits} * tensor.lanes;
+  if (const auto opaque = bits % 8 == 0 ? opaque_dtype(bits / 8) : std::nullopt) return *opaque;
+  throw InvalidArgument(concat("DLPack's type code ", tensor.code, " with ", tensor.bits,
+                               " bits and ", tensor.lanes, tensor.lanes == 1 ? " lane" : " lanes",
+                               " is not a known dtype, and only elements of 1, 2, 4, 8 or 16 whole "
+                               "bytes can be taken as opaque bits"));
 }
 
 Device dlpack_device(const DlpackFields& tensor) {
-  enum Type : std::uint8_t { cpu = 1, cuda = 2, cuda_host = 3, cuda_managed = 13 };
-  if (tensor.device_type == cpu || tensor.device_type == cuda_host) return Device::host();
-  if (tensor.device_type == cuda) return Device::cuda(tensor.device_id);
-  if (tensor.device_type == cuda_managed) return Device::managed();
-  throw InvalidArgument(
-      concat("DLPack's device type ", tensor.device_type, " is neither the host nor CUDA"));
+  enum Type : std::uint8_t { cpu = 1, cuda = 2, cuda_host = 3, rocm_host = 11, cuda_managed = 13 };
+  const int type = tensor.device_type;
+  if (type == cpu || type == cuda_host || type == rocm_host) return Device::host();
+  if (type == cuda) return Device::cuda(tensor.device_id);
+  if (type == cuda_managed) return Device::managed();
+  throw InvalidArgument(concat("DLPack's device type ", type, " is neither the host nor CUDA"));
 }
 
 }  // namespace
+
+std::optional<Dtype> known_dlpack_dtype(int code, int bits, int lanes) {
+  const auto row = static_cast<std::size_t>(code);
+  const auto width = static_cast<std::size_t>(bits) * static_cast<std::size_t>(lanes);
+  if (row >= dtypes_by_code.size() || width % 8 != 0 || width / 8 >= dtypes_by_code[row].size())
+    return std::nullopt;
+  const std::optional<Dtype> dtype = dtypes_by_code[row][width / 8];
+  return dtype && lanes == dlpack_lanes(*dtype) ? dtype : std::nullopt;
+}
+
+std::string device_text(Device device) {
+  return is_amd_gpu(device) ? concat("rocm:", device.index - first_amd_gpu) : to_string(device);
+}
 
 View dlpack_view(const DlpackFields& tensor) {
   if (tensor.rank < 0 || (tensor.rank > 0 && tensor.shape == nullptr)) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <strideguard/detail/exchange.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
@@ -116,8 +117,8 @@ class TensorRules {
 
   void check_access(Device device) {
     if (!is_reachable_from(device)) {
-      report(Rule::device, concat("move it to ", device), "the kernel runs on ", device,
-             ", and the tensor is on ", view_.device(), ".");
+      report(Rule::device, concat("move it to ", device_text(device)), "the kernel runs on ",
+             device_text(device), ", and the tensor is on ", device_text(view_.device()), ".");
     }
     if (parameter_.is_written() && view_.is_read_only()) {
       report(Rule::read_only, "pass a writable view, or declare the parameter as an input",

@@ -7,6 +7,7 @@
 
 #include <strideguard/dump_writer.hpp>
 
+#include "dtype_names.hpp"
 #include "json.hpp"
 #include "values/elements.hpp"
 #include "values/numbers.hpp"
@@ -162,6 +163,11 @@ class ViewWriter {
     Dtype dtype = stored_dtype(view.dtype());
     if (dtype == Dtype::quint4x2 || dtype == Dtype::quint2x4) dtype = Dtype::uint8;
     if (dtype != view.dtype()) losses_.add("Saved as plain integers, as a view has no scale", name);
+    if (const std::optional<Dtype> carrier = carrier_in_torch(dtype)) {
+      dtype = *carrier;
+      losses_.add(concat("Saved as ", dtype, " with the same bits, as its own dtype is not known"),
+                  name);
+    }
     return {.name = std::move(name),
             .dtype = dtype,
             .shape = view.shape(),

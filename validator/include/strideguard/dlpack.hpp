@@ -10,8 +10,9 @@
 
 namespace strideguard {
 
-/// The producer still owns the memory. Throws InvalidArgument for a dtype or device that has no
-/// counterpart. DLPack tells neither the size of the storage nor PyTorch's conj and neg bits.
+/// The producer still owns the memory. A dtype that is not known becomes the opaque_dtype() of its
+/// size. Throws InvalidArgument if there is none, or for a device other than the host and CUDA's.
+/// DLPack tells neither the size of the storage nor PyTorch's conj and neg bits.
 inline View view(const DLTensor& tensor) { return detail::view_of_dltensor(tensor); }
 
 inline View view(const DLManagedTensor& tensor) { return view(tensor.dl_tensor); }

@@ -50,6 +50,9 @@ enum class Dtype : std::uint8_t {
   bits1x8,
   bits2x4,
   bits4x2,
+  bits32,
+  bits64,
+  bits128,
 };
 
 enum class DtypeKind : std::uint8_t {
@@ -115,6 +118,9 @@ inline constexpr auto dtype_table = [] {
       {bits1x8, "bits1x8", 1, Kind::packed},
       {bits2x4, "bits2x4", 1, Kind::packed},
       {bits4x2, "bits4x2", 1, Kind::packed},
+      {bits32, "bits32", 4, Kind::bits},
+      {bits64, "bits64", 8, Kind::bits},
+      {bits128, "bits128", 16, Kind::bits},
   });
 }();
 
@@ -126,6 +132,15 @@ constexpr std::string_view to_string(Dtype dtype) { return info(dtype).name; }
 
 /// The dtype with this name, which may start with "torch." or be a usual short form such as "bf16".
 std::optional<Dtype> parse_dtype(std::string_view name);
+
+/// The dtype that stands for any other of this size in bytes, if the size is 1, 2, 4, 8 or 16.
+/// Its elements can be checked and copied, but never converted or added.
+constexpr std::optional<Dtype> opaque_dtype(std::int64_t size) {
+  for (const DtypeInfo& row : dtype_table) {
+    if (row.kind == DtypeKind::bits && row.size == size) return row.dtype;
+  }
+  return std::nullopt;
+}
 
 class DtypeSet {
  public:

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <strideguard/view.hpp>
@@ -28,6 +29,18 @@ struct DlpackFields {
 /// How many of DLPack's values one element holds.
 constexpr int dlpack_lanes(Dtype dtype) { return dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1; }
 
+/// The dtype that has this DLDataType, if there is one.
+std::optional<Dtype> known_dlpack_dtype(int code, int bits, int lanes);
+
+/// The Python package checks tensors on AMD's GPUs too. It numbers those GPUs from here on, so that
+/// none is ever equal to one of CUDA's, and one process can have both kinds.
+inline constexpr int first_amd_gpu = 1 << 16;
+
+constexpr bool is_amd_gpu(Device device) { return device.index >= first_amd_gpu; }
+
+/// As to_string(), but "rocm:1" for one of AMD's GPUs.
+std::string device_text(Device device);
+
 /// From anyone's declaration of DLTensor.
 template <class Tensor>
 View view_of_dltensor(const Tensor& tensor, std::optional<Storage> storage = {}) {
@@ -51,7 +64,13 @@ void require_dlpack_version(std::uint32_t major);
 template <class Versioned>
 View view_of_versioned(const Versioned& tensor) {
   require_dlpack_version(tensor.version.major);  // Under another, the fields have moved.
-  const View plain = view_of_dltensor(tensor.dl_tensor);
+  auto described = tensor.dl_tensor;
+  constexpr std::uint64_t is_padded = 4;  // A value of under 8 bits has a byte to itself.
+  if ((tensor.flags & is_padded) != 0 && described.dtype.bits < 8) {
+    described.dtype.code = 3;  // kDLOpaqueHandle
+    described.dtype.bits = 8;
+  }
+  const View plain = view_of_dltensor(described);
   // What is written to the producer's own copy would be lost.
   constexpr std::uint64_t read_only = 1;
   constexpr std::uint64_t is_copied = 2;
