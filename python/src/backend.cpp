@@ -1,15 +1,11 @@
 #include "backend.hpp"
 
+#include <strideguard/detail/conversion.hpp>
+
+#include "gpus.hpp"
 #include "torch.hpp"
 
 namespace strideguard::python {
-namespace {
-
-/// Whether strideguard's own kernels can run there. In a build without CUDA, or under a driver too
-/// old for it, the array library makes the copies on a GPU.
-bool has_own_kernels(Device device) { return device == Device::host() || has_gpu(); }
-
-}  // namespace
 
 const detail::Wording& SourceBackend::wording() const {
   static constexpr std::array both{python_wording(false), python_wording(true)};
@@ -58,14 +54,35 @@ void* SourceBackend::allocate(const detail::Stage& stage) const {
   constexpr std::int64_t torch_alignment = 64;  // On the host. A GPU's memory has more.
   // A tensor of its own has no room for the padding of its last row.
   if (!is_native_ || stage.align > torch_alignment || stage.copy.empty() ||
-      stage.bytes != stage.copy.byte_range().size()) {
+      stage.bytes != stage.copy.byte_range().size() || !is_read_natively(stage.copy.dtype())) {
     copies_.emplace_back();
     return nullptr;
   }
   const std::optional<TorchTensor> made = read_tensor(copies_.emplace_back(
       torch_empty(stage.copy.shape(), stage.copy.strides(), stage.copy.dtype(), device_)));
-  if (!made) copies_.back().reset();  // DLPack lacks its dtype.
+  if (!made) copies_.back().reset();  // This PyTorch cannot be read natively.
   return made ? made->described.data : nullptr;
+}
+
+void SourceBackend::require_checkable(const detail::Launch& launch,
+                                      const detail::Decision& decision) const {
+  if (decision.is_refused) return;
+  for (const detail::Stage& stage : decision.stages) {
+    const Dtype own = stage.original.dtype();
+    const Dtype wanted = stage.copy.dtype();
+    const bool is_checked_in = stage.copy_in && detail::needs_value_check(own, wanted);
+    const bool is_checked_out = stage.write_back && detail::needs_value_check(wanted, own);
+    if ((!is_checked_in && !is_checked_out) || has_own_kernels(device_)) continue;
+    const Finding finding{
+        .rule = Rule::dtype,
+        .message = detail::concat("strideguard cannot check on ", detail::device_text(device_),
+                                  " that each value fits ", is_checked_in ? wanted : own,
+                                  ", since its own kernels do not run there."),
+        .fix = detail::concat("pass a tensor of ", wanted,
+                              ", or guard the function that launches it")};
+    throw Refusal(detail::concat(detail::printable(launch.function.name), ": launch refused"),
+                  {launch.call.about(stage.positions.front(), finding)});
+  }
 }
 
 nb::object SourceBackend::array_of(std::size_t index, const detail::Stage& stage,

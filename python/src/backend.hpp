@@ -42,6 +42,10 @@ class SourceBackend : public detail::Backend {
  protected:
   ~SourceBackend() = default;
 
+  /// Throws a Refusal if a repair has to check a conversion's values where strideguard's own
+  /// kernels, which do that, cannot run.
+  void require_checkable(const detail::Launch& launch, const detail::Decision& decision) const;
+
   /// The library's array for the copy of the stage with this index, whose address is in `slot`.
   nb::object array_of(std::size_t index, const detail::Stage& stage, const void* slot) const;
 

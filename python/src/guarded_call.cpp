@@ -137,9 +137,9 @@ class GuardedCall final : public SourceBackend {
     if (!decision_) return start();
     if (decision_->findings.empty() && std::ranges::all_of(decision_->integers, is_given))
       return start(args_, kwargs_);
-    if (!detail::execute(*launch_, *decision_, {slots_, slots_})) {
+    if (!execute()) {
       decide_under(*form_->contract, may_copy);
-      detail::execute(*launch_, *decision_, {slots_, slots_});
+      execute();
     }
     return result_;
   }
@@ -162,6 +162,11 @@ class GuardedCall final : public SourceBackend {
 
  private:
   const detail::Code* code() const override { return code_.get(); }
+
+  bool execute() {
+    require_checkable(*launch_, *decision_);
+    return detail::execute(*launch_, *decision_, {slots_, slots_});
+  }
 
   /// Python keeps each row for good.
   const Row& row() const {
@@ -258,8 +263,10 @@ class GuardedCall final : public SourceBackend {
   void pass_on_requires_grad(const detail::Stage& stage, nb::handle copy) const {
     const Form::Leaf& leaf = form_->leaves[stage.positions.front()];
     const nb::object given = site_.signature.value_of(leaf.parameter, args_, all_kwargs_);
+    const DtypeInfo& type = info(stage.copy.dtype());
+    // The source does it for opaque bits, when it gives them their own dtype.
     if (nb::getattr(given, "requires_grad", nb::none()).is(nb::handle(Py_True)) &&
-        !info(stage.copy.dtype()).is_integral())
+        !type.is_integral() && type.kind != DtypeKind::bits)
       copy.attr("requires_grad_")();
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 
 #include <strideguard/accumulator.hpp>
 #include <strideguard/copy.hpp>
@@ -7,14 +8,28 @@
 #include <strideguard/overlap.hpp>
 
 #include "allocator.hpp"
+#include "gpus.hpp"
 #include "sums.hpp"
 
 namespace strideguard::python {
 namespace {
 
+/// Python chooses who makes a copy or a sum. This makes sure that no mistake there reaches CUDA.
+const View& for_own_kernels(const HeldView& held) {
+  if (!detail::is_amd_gpu(held.view.device())) return held.view;
+  throw InvalidArgument(detail::concat("strideguard's own kernels cannot use memory on ",
+                                       detail::device_text(held.view.device())));
+}
+
+/// A context manager that holds a CurrentGpu.
+struct OnGpu {
+  int device;
+  std::shared_ptr<CurrentGpu> held{};
+};
+
 void convert_views(const HeldView& destination, const HeldView& source, std::uintptr_t stream) {
-  const View& to = destination.view;
-  const View& from = source.view;
+  const View& to = for_own_kernels(destination);
+  const View& from = for_own_kernels(source);
   if (to.shape() != from.shape() || to.device() != from.device() ||
       !detail::can_convert(from.dtype(), to.dtype())) {
     throw InvalidArgument(
@@ -47,7 +62,8 @@ void accumulate_into(const HeldView& state, const Sums& sums) {
 
 void construct(Sums* self, const HeldView& x, const HeldView* y, const std::optional<Sizes>& axes,
                std::uintptr_t stream) {
-  const ExactSums exact{x.view, y != nullptr ? std::optional(y->view) : std::nullopt,
+  const ExactSums exact{for_own_kernels(x),
+                        y != nullptr ? std::optional(for_own_kernels(*y)) : std::nullopt,
                         axes ? ReducedAxes(*axes) : ReducedAxes(), stream_of(stream)};
   new (self) Sums{exact, detail::shape_of(exact)};
 }
@@ -80,6 +96,19 @@ void bind_operations(nb::module_& module) {
   using Held = const HeldView&;
   const nb::call_guard<nb::gil_scoped_release> others_may_run;
   module.def("has_gpu", has_gpu);
+  module.attr("FIRST_AMD_GPU") = detail::first_amd_gpu;
+  module.def("has_own_kernels", [](int device) { return has_own_kernels(device_of(device)); });
+  nb::class_<OnGpu>(module, "OnGpu")
+      .def(nb::init<int>())
+      .def("__enter__",
+           [](OnGpu& self) { self.held = std::make_shared<CurrentGpu>(device_of(self.device)); })
+      .def("__exit__", [](OnGpu& self, const nb::args&) { self.held.reset(); });
+  // The usual name of the dtype that is called so and has that size, or else of opaque bits.
+  module.def("dtype_or_bits", [](std::string_view name, std::int64_t size) {
+    std::optional<Dtype> dtype = parse_dtype(name);
+    if (!dtype || info(*dtype).size != size) dtype = opaque_dtype(size);
+    return dtype ? std::optional(to_string(*dtype)) : std::nullopt;
+  });
   module.def(
       "synchronize", [](std::uintptr_t stream) { synchronize(stream_of(stream)); }, others_may_run);
   module.def("overlaps", [](Held a, Held b) { return overlap(a.view, b.view) != Overlap::no; });
@@ -87,7 +116,7 @@ void bind_operations(nb::module_& module) {
   module.def(
       "copy",
       [](Held destination, Held source, std::uintptr_t stream) {
-        copy(destination.view, source.view, stream_of(stream));
+        copy(for_own_kernels(destination), for_own_kernels(source), stream_of(stream));
       },
       others_may_run);
   // The conversion of a repair, for views that do not overlap. It does not check integers' values.
@@ -95,8 +124,9 @@ void bind_operations(nb::module_& module) {
   module.def(
       "copy_changes",
       [](Held destination, Held source, Held baseline, std::uintptr_t stream) {
-        detail::copy_changes_on(destination.view.device(), destination.view, source.view,
-                                baseline.view, stream_of(stream));
+        detail::copy_changes_on(destination.view.device(), for_own_kernels(destination),
+                                for_own_kernels(source), for_own_kernels(baseline),
+                                stream_of(stream));
       },
       others_may_run);
 

@@ -32,6 +32,7 @@ using ReadCode = std::int32_t (*)(const void* tensor, std::int32_t* out);
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
+  int first_gpu = 0;  ///< The number of the GPU that PyTorch calls cuda:0.
   const DLPackExchangeAPI* api = nullptr;
   Describe describe = nullptr;  ///< What `api` calls, if it is found. That saves 60 ns a tensor.
   ReadBit is_neg = nullptr;
@@ -54,8 +55,9 @@ bool look_up(void* library, const char* name, Function& function) {
 }
 
 /// From now on, objects of just these types are read without any Python code, if they can be.
-void read_torch(nb::handle tensor_type, nb::handle parameter_type) {
+void read_torch(nb::handle tensor_type, nb::handle parameter_type, int first_gpu) {
   Torch found{.plain_types = {tensor_type.inc_ref(), parameter_type.inc_ref()},
+              .first_gpu = first_gpu,
               .api = exchange_api(tensor_type)};
   void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   if (found.api != nullptr && found.api->dltensor_from_py_object_no_sync != nullptr &&
@@ -99,6 +101,14 @@ bool describe(nb::handle tensor, const void* inner, DLTensor& described) try {
   return false;
 }
 
+/// PyTorch tells DLPack that its integers of 1 to 7 bits are int8 or uint8. They are made opaque.
+void mark_narrow_integers(const void* inner, DLDataType& dtype) {
+  constexpr std::int32_t last_plain_byte = 1;  // PyTorch's codes for uint8 and int8 are 0 and 1.
+  if (dtype.bits > 8 || (dtype.code != kDLInt && dtype.code != kDLUInt)) return;
+  std::int32_t own = 0;
+  if (torch->dtype(inner, &own) != 0 || own > last_plain_byte) dtype = {kDLOpaqueHandle, 8, 1};
+}
+
 std::optional<TorchTensor> read_inner(nb::handle tensor, const void* inner) {
   TorchTensor read;
   if (inner == nullptr || !describe(tensor, inner, read.described) ||
@@ -106,6 +116,10 @@ std::optional<TorchTensor> read_inner(nb::handle tensor, const void* inner) {
       torch->storage_bytes(inner, &read.storage_bytes) != 0) {
     return std::nullopt;
   }
+  mark_narrow_integers(inner, read.described.dtype);
+  DLDevice& device = read.described.device;
+  if (device.device_type == kDLCUDA || device.device_type == kDLROCM)
+    device = {kDLCUDA, torch->first_gpu + device.device_id};
   read.is_neg = torch->is_neg(inner);
   read.is_conj = torch->is_conj(inner);
   return read;
@@ -119,7 +133,12 @@ bool is_plain_torch_tensor(nb::handle object) {
 }
 
 std::optional<TorchTensor> read_tensor(nb::handle tensor) {
-  return torch ? read_inner(tensor, at_tensor(tensor)) : std::nullopt;
+  std::optional<TorchTensor> read = torch ? read_inner(tensor, at_tensor(tensor)) : std::nullopt;
+  if (read) {
+    const auto [code, bits, lanes] = read->described.dtype;
+    if (!detail::known_dlpack_dtype(code, bits, lanes)) read.reset();
+  }
+  return read;
 }
 
 const void* at_tensor_of(nb::handle object) {

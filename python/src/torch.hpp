@@ -21,6 +21,10 @@ struct TorchTensor {
   explicit operator View() const;
 };
 
+/// Whether tensors of this dtype can be read and made without Python. Opaque bits cannot, since
+/// only Python knows which of PyTorch's dtypes they stand for.
+constexpr bool is_read_natively(Dtype dtype) { return info(dtype).dlpack_code >= 0; }
+
 /// Nothing if it cannot be read without Python.
 std::optional<TorchTensor> read_tensor(nb::handle tensor);
 
@@ -37,7 +41,7 @@ std::optional<TorchPointer> read_pointer(nb::handle object);
 const void* at_tensor_of(nb::handle object);
 
 /// Reads an at::Tensor, with no need of Python's lock. `view` is left empty if the tensor has no
-/// strided memory, or has a dtype that is not known.
+/// strided memory, or has a dtype that PyTorch cannot describe to DLPack.
 void read_view(const void* tensor, std::optional<View>& view);
 
 /// Whether a plain tensor has a `.grad`. Python's getter would warn for one that is no leaf.

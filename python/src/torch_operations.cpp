@@ -3,6 +3,7 @@
 
 #include <strideguard/copy.hpp>
 
+#include "gpus.hpp"
 #include "sums.hpp"
 #include "torch.hpp"
 
@@ -156,8 +157,8 @@ bool requires_grad(nb::handle tensor) {
 std::optional<Stream> torch_stream(Device device) {
   if (!torch_runtime) return std::nullopt;
   if (device == Device::host()) return Stream{};
-  if (!has_gpu() || torch_runtime->empty_on_gpu.is_none() || torch_runtime->current_gpu.is_none() ||
-      torch_runtime->current_stream.is_none()) {
+  if (!has_own_kernels(device) || torch_runtime->empty_on_gpu.is_none() ||
+      torch_runtime->current_gpu.is_none() || torch_runtime->current_stream.is_none()) {
     return std::nullopt;
   }
   // PyTorch may put off telling CUDA of a change, so both are asked.

@@ -3,7 +3,7 @@
 #include <strideguard/buffer.hpp>
 #include <strideguard/detail/text.hpp>
 
-#include "binding.hpp"
+#include "gpus.hpp"
 
 namespace strideguard::python {
 namespace {
@@ -24,10 +24,20 @@ void construct_view(HeldView* self, std::uintptr_t address, std::string_view dty
   new (self) HeldView{std::move(view), nb::borrow(owner)};
 }
 
+/// A buffer is freed in the order of its own GPU's default stream, whichever GPU is current by
+/// then.
+void release(void* held) noexcept {
+  std::optional<CurrentGpu> its_gpu;
+  const std::unique_ptr<Buffer> buffer(static_cast<Buffer*>(held));
+  try {
+    its_gpu.emplace(buffer->device());
+  } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): the next call reports it.
+  }
+}
+
 HeldView allocate(std::int64_t bytes, int device) {
   auto buffer = std::make_unique<Buffer>(bytes, device_of(device));
   View view = buffer->view(Dtype::uint8, {bytes});
-  const auto release = [](void* held) noexcept { delete static_cast<Buffer*>(held); };
   return {std::move(view), nb::capsule(buffer.release(), release)};
 }
 

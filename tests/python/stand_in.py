@@ -12,6 +12,8 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
+_H100 = GPUTarget("cuda", 90, 32)
+
 
 def _interpreted(function):
     from triton.runtime.interpreter import InterpretedFunction
@@ -47,7 +49,7 @@ def _launcher(source, _metadata):
     return launch
 
 
-def install():
+def install(target=_H100):
     utils = SimpleNamespace(
         load_binary=lambda *_: (object(), object(), 0, 0, 1024),
         unload_module=lambda _: None,
@@ -59,6 +61,6 @@ def install():
             launcher_cls=_launcher,
             get_current_device=lambda: 0,
             get_current_stream=lambda _: 0,
-            get_current_target=lambda: GPUTarget("cuda", 90, 32),
+            get_current_target=lambda: target,
         )
     )

@@ -1,13 +1,11 @@
 """Saves arrays as they lie in memory, for stride-audit."""
 
-import ctypes
 import importlib
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .. import _core
 from .._core import HOST, View
 from .._errors import InvalidArgument
 from .libraries import find_library, library_of
@@ -43,17 +41,7 @@ def dump(path: str | os.PathLike[str], /, **tensors: Any) -> None:
     for (_, view), each in zip(views, arrays.values(), strict=True):
         if view.device != HOST:
             library = libraries[view.device] = library_of(each)
-            with library.on(view.device):
-                _core.synchronize(library.stream(view.device))
+            library.wait(view.device)
 
-    def fetch(source: View) -> bytes:
-        library, host = libraries[source.device], bytearray(source.shape[0])
-        address = ctypes.addressof(ctypes.c_char.from_buffer(host))
-        with library.on(source.device):
-            stream = library.stream(source.device)
-            _core.copy(View(address, "uint8", source.shape, [1], HOST), source, stream)
-            _core.synchronize(stream)
-        return bytes(host)
-
-    for loss in write_views(path, views, {}, fetch):
+    for loss in write_views(path, views, {}, lambda each: libraries[each.device].fetch(each)):
         warnings.warn(loss, stacklevel=2)

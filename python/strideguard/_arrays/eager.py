@@ -16,7 +16,7 @@ def copy_unless_contiguous(x: Any) -> Any:
     if view.is_contiguous and not view.is_lazy:
         return x
     with library.on(view.device):
-        result = library.empty(view.shape, view.dtype, view.device)
+        result = library.typed_like(library.empty(view.shape, view.dtype, view.device), x)
         library.assign(library.view(result), view)
         return library.finish(result)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._core import HOST, View
-from .._errors import CudaError, InvalidArgument
+from .._errors import InvalidArgument
+from .devices import is_amd, no_kernels
 from .libraries import Library, library_of
 from .libraries.dlpack import lend
 
@@ -19,11 +20,9 @@ class Operands(NamedTuple):
 
     def require_kernels(self) -> None:
         """Raises unless strideguard's own kernels can run where the arrays are."""
-        if self.device != HOST and not _core.has_gpu():
-            raise CudaError(
-                "strideguard can reduce only host arrays here: it was built without the CUDA "
-                "Toolkit, or the driver is too old for CUDA 13"
-            )
+        for view in self.views:
+            if not _core.has_own_kernels(view.device):
+                raise no_kernels("sum or compare values", view.device)
 
     def sums(self, axes: Sequence[int] | None) -> _core.Sums:
         """The checked reduction of one array, or of the product of two."""
@@ -54,7 +53,10 @@ def operands(*given: Any) -> Iterator[Operands]:
     stream = lead.stream(device)
     for index, (library, array) in enumerate(zip(libraries, arrays, strict=True)):
         # Another library's array may still be in the making on that library's stream.
-        if type(library) is not type(lead) and HOST not in (device, views[index].device):
+        # A stream is of no use to another maker's GPU.
+        own = views[index].device
+        shares_streams = HOST not in (device, own) and is_amd(device) == is_amd(own)
+        if type(library) is not type(lead) and shares_streams:
             views[index] = lend(array.detach() if hasattr(array, "detach") else array, stream)
     with lead.on(device):
         yield Operands(lead, device, stream, views)

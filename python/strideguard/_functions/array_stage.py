@@ -28,10 +28,10 @@ class ArrayStage(Stage):
             self._copy = self._filled(model, frame.view)
             is_compared = self.writes == Writes.CHANGES
             self._baseline = self._filled(model, self._copy) if is_compared else None
-        self.pairs = [
-            (values[each.position], self._scratch.array(self._part(each.view.shape, first)))
-            for each, first in frame.members
-        ]
+        self.pairs = []
+        for each, first in frame.members:
+            own, part = values[each.position], self._part(each.view.shape, first)
+            self.pairs.append((own, self._library.typed_like(self._scratch.array(part), own)))
 
     def _filled(self, model: View, source: View) -> View:
         reach = sum(

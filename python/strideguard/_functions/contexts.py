@@ -8,6 +8,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _core
 from .._arrays.libraries import library_named
+from .._arrays.libraries.torch import cloned
 from .._errors import Error
 from .._guard.containers import values_in
 from .plan import Stage, Writes
@@ -54,7 +55,7 @@ def with_state(call: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> An
     pairs = list(args[0]._strideguard_state.items())
     for copy, original in pairs:  # Another backward pass may have updated it since.
         _torch.assign(_torch.view(copy), _torch.view(original))
-    baselines = [copy.detach().clone() for copy, _ in pairs]
+    baselines = [cloned(copy) for copy, _ in pairs]
     try:
         return call(args, kwargs)
     finally:

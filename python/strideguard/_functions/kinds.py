@@ -44,7 +44,7 @@ def _call_backward(call: Any, args: Sequence[Any], kwargs: Any) -> Any:
 def _wrapper_for(function: Any, source: FunctionSource) -> Callable[..., Any]:
     names = itertools.takewhile(lambda each: not each.is_variadic, source.formals)
     about = (source.key, [each.name for each in names], source.left_out, source.takes_gradients)
-    if "torch" in sys.modules:
+    if sys.modules.get("torch") is not None:
         from . import compiled  # noqa: F401  A compiler cannot import it as it traces.
 
     # Dynamo looks at all that a function closes over, so the native call is an attribute.

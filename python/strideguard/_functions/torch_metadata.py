@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from .._arrays.libraries import library_named
-from .._core import HOST, Other, View
+from .._arrays.libraries.torch import device_number, dtype_of
+from .._core import Other, View
 from .._errors import InvalidArgument
 
 _torch = library_named("torch")
@@ -50,10 +51,10 @@ def describe(tensor: torch.Tensor) -> View | Other:
     offset = hint(tensor.storage_offset()) * tensor.element_size()
     return View(
         _made_up_address(_storage_of(tensor)) + offset,
-        str(tensor.dtype),
+        dtype_of(tensor),
         [hint(each) for each in tensor.shape],
         [hint(each) for each in tensor.stride()],
-        tensor.device.index or 0 if tensor.is_cuda else HOST,
+        device_number(tensor.device),
         conj=tensor.is_conj(),
         neg=tensor.is_neg(),
     )

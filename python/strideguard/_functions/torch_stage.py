@@ -9,7 +9,8 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .. import _core
 from .._arrays.libraries import library_named
-from .._arrays.libraries.torch import PLAIN_TYPES
+from .._arrays.libraries.opaque import is_opaque
+from .._arrays.libraries.torch import PLAIN_TYPES, carried, cloned, device_number
 from .._core import View
 from .._watch.importing import uncompiled
 from .aliases import Frame, alone
@@ -62,21 +63,28 @@ def _usual_strides(shape: Sequence[Any]) -> list[Any]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _dtype_of_copy(tensor: torch.Tensor, model: View) -> torch.dtype:
+    """Opaque bits are never converted."""
+    return tensor.dtype if is_opaque(model.dtype) else getattr(torch, model.dtype)
+
+
 def _copy_by_torch(tensor: torch.Tensor, model: View) -> torch.Tensor:
     """It names no size that a tracer may hold as a symbol."""
+    dtype = _dtype_of_copy(tensor, model)
     with torch.enable_grad():
-        if tensor.dtype != getattr(torch, model.dtype):
-            tensor = tensor.to(getattr(torch, model.dtype))
+        tensor = carried(tensor if tensor.dtype == dtype else tensor.to(dtype))
         sizes = zip(tensor.shape, model.shape, strict=True)
         if any(isinstance(own, int) and own != size for own, size in sizes):
             tensor = tensor.expand(model.shape)
         if model.is_contiguous:
-            return tensor.clone(memory_format=torch.contiguous_format)
-        return tensor.new_empty_strided(tensor.shape, model.strides).copy_(tensor)
+            copy = tensor.clone(memory_format=torch.contiguous_format)
+        else:
+            copy = tensor.new_empty_strided(tensor.shape, model.strides).copy_(tensor)
+        return copy if copy.dtype == dtype else copy.view(dtype)
 
 
 def _copy_natively(tensor: torch.Tensor, model: View, align: int) -> torch.Tensor:
-    copy = tensor.new_empty_strided(model.shape, model.strides, dtype=getattr(torch, model.dtype))
+    copy = tensor.new_empty_strided(model.shape, model.strides, dtype=_dtype_of_copy(tensor, model))
     if align > _HOST_ALIGNMENT:
         memory = copy.new_empty(copy.untyped_storage().nbytes() // model.itemsize + align)
         offset = -memory.data_ptr() % align // model.itemsize
@@ -97,7 +105,7 @@ def _require_exact(converted: torch.Tensor, source: torch.Tensor) -> None:
 
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint8)
+    return carried(tensor).contiguous().view(-1).view(torch.uint8)
 
 
 class Before(NamedTuple):
@@ -145,13 +153,15 @@ class TorchStage(Stage):
             copy = _copy_natively(original.detach(), model, frame.leader.align)
         _require_exact(copy, original)
         is_real = real_view(copy) is not None and not _torch.is_recording()
-        baseline = copy.detach().clone() if is_real and frame.writes == Writes.CHANGES else None
+        baseline = cloned(copy) if is_real and frame.writes == Writes.CHANGES else None
 
         made: dict[int, torch.Tensor] = {}
         for each, first in frame.members:
             given, part = values[each.position], copy
             if each.view.place != frame.view.place:
                 part = copy.view(-1)[first : first + given.numel()].view(given.shape)
+            if is_opaque(model.dtype) and part.dtype != given.dtype:
+                part = part.view(given.dtype)
             is_linked = given.requires_grad and not is_followed
             made.setdefault(id(given), linked(given, part) if is_linked else part)
         givens = (values[each.position] for each, _ in frame.members)
@@ -221,11 +231,11 @@ class TorchStage(Stage):
             # The order matters, since inference_mode(False) turns gradients on.
             with torch.inference_mode(self._original.is_inference()), torch.no_grad():
                 _require_exact(self._copy.to(self._original.dtype), self._copy)
-                self._original.copy_(self._copy)
+                carried(self._original).copy_(carried(self._copy))
 
     def _differs(self) -> bool:
         """It waits for the GPU, which a graph's capture cannot."""
-        if self._baseline is None or _torch.is_capturing(self._copy.get_device()):
+        if self._baseline is None or _torch.is_capturing(device_number(self._copy.device)):
             return False
         return not torch.equal(_bits(self._copy.detach()), _bits(self._baseline))
 
@@ -233,7 +243,8 @@ class TorchStage(Stage):
         """The values as the original's memory would hold them."""
         stored = tensor.detach().to(self._original.dtype)
         stored = stored.conj_physical() if self._original.is_conj() else stored
-        return (stored.neg() if self._original.is_neg() else stored).contiguous()
+        stored = stored.neg() if self._original.is_neg() else stored
+        return carried(stored).contiguous().view(stored.dtype)
 
     def _store_changes(self, baseline: torch.Tensor) -> None:
         copy, view = self._copy, _torch.view(self._original)

@@ -37,8 +37,17 @@ def _describe_leaf(value: Any) -> Any:
         # A scalar of NumPy's has no memory of the caller's.
         described = libraries.describe(value)
         return Other.PLAIN if isinstance(described, View) and _is_scalar(value) else described
-    except (InvalidArgument, BufferError):  # Such as an array of strings.
+    except (InvalidArgument, BufferError):  # Such as an array of objects.
+        if _is_strided_records(value):
+            raise
         return Other.PLAIN
+
+
+def _is_strided_records(value: Any) -> bool:
+    """Whether a kernel may well read it, and would misread it if it passed as it is."""
+    dtype = getattr(value, "dtype", None)
+    is_records = getattr(dtype, "kind", "") == "V" and not getattr(dtype, "hasobject", True)
+    return is_records and hasattr(value, "flags") and not value.flags.c_contiguous
 
 
 def _is_scalar(value: Any) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .. import _core
-from .._arrays.libraries import dtype_name
+from .._arrays.libraries import declared_dtype
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -29,7 +29,7 @@ class Declaration:
 
 
 def _plain(value: object) -> object:
-    return operator.index(value) if hasattr(value, "__index__") else dtype_name(value)
+    return operator.index(value) if hasattr(value, "__index__") else declared_dtype(value)
 
 
 def _parse(keys: Mapping[str, Any], place: str) -> _core.Parameter:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, TypeAlias
 from .. import _core
 from .._arrays.libraries import Library
 from .._arrays.libraries.scratch import Scratch
-from .._errors import Finding, Refusal
+from .._errors import Error, Finding, Refusal
 from .._watch import state
 from . import policy
 from .call import Call, Describe, Formal
@@ -40,9 +40,25 @@ def cause_of(error: Exception) -> str:
     return _core.printable(str(error).strip().rpartition("\n")[2] or type(error).__name__)
 
 
+class _OtherTarget(Error):
+    """A kernel is compiled for a kind of GPU whose code the judge does not read."""
+
+
+def require_nvidia(target: str) -> None:
+    """Raises unless code for this target can be read. It is named as Triton names it."""
+    if target != "cuda":
+        kind = "AMD's GPUs (ROCm)" if target == "hip" else f"the target {target!r}"
+        raise _OtherTarget(f"it is compiled for {kind}, and only code for NVIDIA's GPUs is read")
+
+
 def warn_of_unreadable(kernel: str, consequence: str, error: Exception) -> str:
     """Logs that a kernel's code cannot be read, and returns the cause."""
     cause = cause_of(error)
+    if isinstance(error, _OtherTarget):  # It holds for every kernel, so none is named.
+        _warn_once(
+            f"Inference cannot read any kernel here: {cause}. For each kernel, {consequence}."
+        )
+        return cause
     logging.getLogger("strideguard").warning(
         "The code of %s cannot be read, so %s. The cause: %s", kernel, consequence, cause
     )

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._arrays.libraries.torch import tensor_of
+from .._arrays.libraries import library_named
+from .._arrays.libraries.torch import tensor_of, torch_device
 from .._core import HOST, View
 from .._trials.allocations import has_host_kernels
 
@@ -29,7 +30,7 @@ poisoned: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary(
 def wait_for(device: int) -> None:
     """For all its streams."""
     if device != HOST:
-        torch.cuda.synchronize(device if device >= 0 else None)
+        torch.cuda.synchronize(torch_device(device))
 
 
 def poison(tensor: torch.Tensor) -> None:
@@ -75,4 +76,4 @@ def where(mask: torch.Tensor) -> tuple[int, list[int]]:
 def bytes_of(view: View) -> bytes:
     """For a view of bytes."""
     wait_for(view.device)
-    return bytes(tensor_of(view).cpu().numpy().data)
+    return library_named("torch").to_host(view)

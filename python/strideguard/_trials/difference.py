@@ -19,13 +19,18 @@ def _on_host(array: Any) -> tuple[Any, float]:
     elif hasattr(array, "detach"):
         import torch
 
+        from .._arrays.libraries.torch import carried
+
         array = array.detach().cpu().resolve_conj().resolve_neg()
         if array.is_floating_point() or array.is_complex():
             wide = array.to(torch.complex128 if array.is_complex() else torch.float64)
             return wide.numpy(), torch.finfo(array.dtype).eps
+        array = carried(array)
     array = np.asarray(array)
     if dtype_name(array.dtype) == "bfloat16":
         return array.astype(np.float64), 2.0**-7
+    if array.dtype.kind in "mM":  # As times, two NaTs would differ.
+        return array.view(np.int64), 0.0
     if array.dtype.kind not in "fc":
         return array, 0.0
     return array.astype(np.result_type(array, np.float64)), float(np.finfo(array.dtype).eps)
@@ -54,6 +59,10 @@ def nudge(arrays: Iterable[Any]) -> None:
 
 def _largest(values: Any) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.9g}" if isinstance(value, np.number | np.bool_) else str(value)
 
 
 def difference(
@@ -96,5 +105,5 @@ def difference(
     first = np.unravel_index(np.argmin(same), same.shape)
     return (
         f"in {same.size - np.count_nonzero(same)} of {same.size} elements; "
-        f"{list(map(int, first)) or 'it'} is {new[first]:.9g} and was {old[first]:.9g}"
+        f"{list(map(int, first)) or 'it'} is {_shown(new[first])} and was {_shown(old[first])}"
     )

@@ -27,7 +27,9 @@ def is_freed(tensor: Any) -> bool:
 def _snapshot(value: Any) -> Any:
     """A backward pass, or the next run, may write over a result."""
     if is_tensor(value):
-        return None if is_freed(value) else value.detach().clone()
+        from .._arrays.libraries.torch import cloned
+
+        return None if is_freed(value) else cloned(value)
     return value.copy() if hasattr(value, "copy") else value
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays.libraries import library_of
+from .._arrays.libraries.opaque import is_opaque
 from .._core import View
 
 _ALIGNMENT = 64  # What new memory has on the host. On a GPU it has more.
@@ -58,5 +59,5 @@ def twin(array: Any, layout: Layout | None = None, *, has_valid_gaps: bool = Fal
                 whole[:] = array[(-1,) * len(view.shape)]
         strides = library.view(result).strides
         index = (..., *(slice(None) if stride else slice(1) for stride in strides))
-        result[index] = array[index]
-    return result
+        result[index] = (array.view(result.dtype) if is_opaque(view.dtype) else array)[index]
+    return library.typed_like(result, array)

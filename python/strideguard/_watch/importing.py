@@ -50,7 +50,7 @@ def _finder() -> _AfterImport:
 
 
 def after_import(name: str, then: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules and name not in _finder().waiting:
+    if sys.modules.get(name) is not None and name not in _finder().waiting:
         then(sys.modules[name])
     else:
         _finder().waiting.setdefault(name, []).append(then)

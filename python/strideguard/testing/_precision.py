@@ -64,12 +64,12 @@ def _checked(sums: ExactSums, *others: Any) -> Iterator[tuple[_core.Sums, list[_
         )
     extras = [] if sums.epilogue is None else list(sums.epilogue[:3])
     with operands(*sums.arrays, *(each for each in extras if each is not None), *others) as given:
+        given.require_kernels()
         views = iter(given.views)
         inputs = given._replace(views=[next(views) for _ in sums.arrays])
         if sums.epilogue is None:
             yield inputs.sums(axes_of(sums.axis)), list(views)
             return
-        inputs.require_kernels()
         a, b = inputs.views
         bias, scale_a, scale_b = (None if each is None else next(views) for each in extras)
         scale = sums.epilogue.scale

@@ -9,9 +9,11 @@ from typing import Any
 from ..._core import Other
 from .base import Library
 from .dlpack import Dlpack
+from .opaque import known_or_opaque
 
 __all__ = [
     "Library",
+    "declared_dtype",
     "describe",
     "dtype_name",
     "find_library",
@@ -19,6 +21,7 @@ __all__ = [
     "is_torch_capturing",
     "library_named",
     "library_of",
+    "typed_like",
 ]
 
 _ARRAY_TYPES = {
@@ -98,6 +101,26 @@ def describe(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(value)
     return Other.PLAIN if callable(value) else Other.OPAQUE
+
+
+def declared_dtype(dtype: Any) -> str:
+    """As dtype_name(), but an object for a dtype that is not known stands for opaque bits."""
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and isinstance(dtype, type) and issubclass(dtype, numpy.generic):
+        dtype = numpy.dtype(dtype)
+    itemsize = getattr(dtype, "itemsize", None)
+    # Triton has its own names for dtypes that are known.
+    if not isinstance(itemsize, int) or type(dtype).__module__.startswith("triton."):
+        return dtype_name(dtype)
+    return known_or_opaque(dtype_name(dtype), itemsize)
+
+
+def typed_like(new: Any, old: Any) -> Any:
+    """What a repair has made in place of `old`, with the dtype of that if it is an opaque array."""
+    library = find_library(new)
+    if library is None or type(find_library(old)) is not type(library):
+        return new
+    return library.typed_like(new, old)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from ..._core import HOST, View
 from ..._errors import InvalidArgument
 from .base import Library, byte_strides, element_strides
+from .opaque import carrier_of, name_of_numpy_dtype
 
 
 def _address(array: Any) -> int:
@@ -24,7 +25,7 @@ class Numpy(Library):
             owner = owner.base
         return View(
             _address(array),
-            array.dtype.name,
+            name_of_numpy_dtype(array.dtype),
             array.shape,
             element_strides(array),
             HOST,
@@ -35,15 +36,16 @@ class Numpy(Library):
 
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> Any:
         try:
-            return np.empty(shape, dtype)
+            return np.empty(shape, carrier_of(dtype))
         except TypeError:
             raise InvalidArgument(f"NumPy has {dtype} only once ml_dtypes is imported") from None
 
     def over(self, memory: Any, view: View) -> Any:
         offset = view.address - _address(memory)
-        return np.ndarray(view.shape, view.dtype, memory, offset, byte_strides(view))
+        return np.ndarray(view.shape, carrier_of(view.dtype), memory, offset, byte_strides(view))
 
     def readable(self, array: Any) -> Any:
+        name_of_numpy_dtype(array.dtype)  # No copy would help if this raises.
         whole = not any(stride % array.itemsize for stride in array.strides)
         if whole and array.dtype.isnative and array.flags.aligned:
             return array

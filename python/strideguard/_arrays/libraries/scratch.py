@@ -1,6 +1,7 @@
 from typing import Any
 
 from ..._core import HOST, View
+from ..devices import is_amd
 from .base import Library
 
 _ALIGNMENT = 256
@@ -22,7 +23,8 @@ class Scratch:
 
     def allocate(self, size: int) -> int:
         """The address of new memory."""
-        size += _ALIGNMENT if self.device == HOST else 0  # A GPU's memory comes aligned.
+        if self.device == HOST or is_amd(self.device):  # CUDA's memory is known to come aligned.
+            size += _ALIGNMENT
         memory = self.library.scratch(size, self.device)
         address = self.library.view(memory).address
         self._blocks.append((range(address, address + size), memory))

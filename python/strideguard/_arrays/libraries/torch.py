@@ -6,13 +6,17 @@ import torch
 from torch.autograd import forward_ad
 
 from ... import _core, _slower
-from ..._core import HOST, View
+from ..._core import HOST, MANAGED, View
 from ..._errors import InvalidArgument
+from ..devices import first_gpu, ordinal_of
 from .base import Library
+from .opaque import carrier_of, is_opaque, known_or_opaque
 from .words import as_words
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-_core.read_torch(*PLAIN_TYPES)
+# PyTorch for ROCm calls AMD's GPUs "cuda" too.
+FIRST_GPU = first_gpu(is_rocm=torch.version.hip is not None)
+_core.read_torch(*PLAIN_TYPES, FIRST_GPU)
 
 # The modes that trace before the dispatcher are on no dispatch stack, and turn this key on instead.
 _is_pre_dispatch_tracing = partial(
@@ -69,9 +73,57 @@ def _require_memory(tensor: torch.Tensor) -> None:
         )
 
 
+def device_number(device: torch.device) -> int:
+    """Any device but a GPU counts as the host."""
+    if device.type != "cuda":
+        return HOST
+    return FIRST_GPU + int(torch.cuda.current_device() if device.index is None else device.index)
+
+
+def torch_device(device: int) -> torch.device:
+    """Memory that every GPU can reach counts as the current GPU's."""
+    if device == HOST:
+        return torch.device("cpu")
+    ordinal = torch.cuda.current_device() if device == MANAGED else ordinal_of(device)
+    return torch.device("cuda", ordinal)
+
+
+def dtype_of(tensor: torch.Tensor) -> str:
+    """What a view calls its dtype."""
+    dtype = known_or_opaque(str(tensor.dtype), tensor.element_size())
+    if is_opaque(dtype) and tensor.is_conj():
+        raise InvalidArgument(
+            f"the conj bit of a tensor of {tensor.dtype} is set, and that dtype is not known; call "
+            "resolve_conj() first"
+        )
+    return dtype
+
+
+def carried(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor, or its bits if PyTorch may lack even a copy for its dtype. Floats stay as they
+    are, since they can have gradients and lazy bits."""
+    if tensor.is_floating_point() or tensor.is_complex():
+        return tensor
+    dtype = dtype_of(tensor)
+    return tensor.view(getattr(torch, carrier_of(dtype))) if is_opaque(dtype) else tensor
+
+
+def cloned(tensor: torch.Tensor) -> torch.Tensor:
+    """As detach().clone(), for any dtype."""
+    bits = carried(plain := tensor.detach())
+    return plain.clone() if bits is plain else bits.clone().view(tensor.dtype)
+
+
 def tensor_of(view: View) -> torch.Tensor:
     """It does not keep the memory alive."""
-    return torch.from_dlpack(_core.to_dlpack(view).__dlpack__())
+    device, dtype = torch_device(view.device), getattr(torch, carrier_of(view.dtype))
+    reach = sum((size - 1) * step for size, step in zip(view.shape, view.strides, strict=True))
+    size = 0 if 0 in view.shape else (reach + 1) * view.itemsize
+    storage = torch._C._construct_storage_from_data_pointer(view.address, device, size)
+    tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, view.shape, view.strides)
+    is_conj, is_neg = view.place[-2:]
+    tensor = tensor.conj() if is_conj else tensor
+    return torch._neg_view(tensor) if is_neg else tensor
 
 
 def _positions(view: View, first: int, device: torch.device) -> torch.Tensor:
@@ -98,22 +150,22 @@ class Torch(Library):
         storage = array.untyped_storage()
         return View(
             storage.data_ptr() + array.storage_offset() * array.element_size(),
-            str(array.dtype),
+            dtype_of(array),
             array.shape,
             array.stride(),
-            array.get_device(),
+            device_number(array.device),
             storage=(storage.data_ptr(), storage.nbytes()),
             conj=array.is_conj(),
             neg=array.is_neg(),
         )
 
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> torch.Tensor:
-        place = "cpu" if device == HOST else torch.device("cuda", device)
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=place)
+        kind = getattr(torch, carrier_of(dtype))
+        return torch.empty(shape, dtype=kind, device=torch_device(device))
 
     def over(self, memory: torch.Tensor, view: View) -> torch.Tensor:
         offset = (view.address - memory.data_ptr()) // view.itemsize
-        array = memory.new_empty(0, dtype=getattr(torch, view.dtype))
+        array = memory.new_empty(0, dtype=getattr(torch, carrier_of(view.dtype)))
         return array.set_(memory.untyped_storage(), offset, view.shape, view.strides)
 
     def readable(self, array: torch.Tensor) -> torch.Tensor:
@@ -140,16 +192,26 @@ class Torch(Library):
         )
 
     def on(self, device: int) -> AbstractContextManager[object]:
-        return nullcontext() if device == HOST else torch.cuda.device(device)
+        return nullcontext() if device == HOST else torch.cuda.device(ordinal_of(device))
 
     def stream(self, device: int) -> int:
-        return 0 if device == HOST else int(torch._C._cuda_getCurrentRawStream(device))
+        return 0 if device == HOST else int(torch._C._cuda_getCurrentRawStream(ordinal_of(device)))
+
+    def wait(self, device: int) -> None:
+        torch.cuda.current_stream(ordinal_of(device)).synchronize()
 
     def is_capturing(self, device: int) -> bool:
         return device != HOST and bool(torch.cuda.is_current_stream_capturing())
 
     def copy(self, destination: View, source: View) -> None:
-        tensor_of(destination).copy_(tensor_of(source))
+        views = (destination, source)
+        # As words, the bits stay as they are, and PyTorch needs no kernel for the dtype.
+        is_bitwise = destination.dtype == source.dtype and not any(x.is_lazy for x in views)
+        target, values = map(tensor_of, as_words(*views) if is_bitwise else views)
+        target.copy_(values)
+
+    def to_host(self, source: View) -> bytes:
+        return bytes(tensor_of(source).cpu().numpy().data)
 
     def copy_changes(self, destination: View, source: View, baseline: View) -> None:
         if 0 in destination.shape:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._arrays.libraries import describe, library_named
+from ..._arrays.libraries import describe, library_named, typed_like
 from ..._core import Other
 from ..._errors import InvalidArgument
 from ..._guard.call import Call, Formal
@@ -93,13 +93,15 @@ class RawKernelSource(Source):
         return frozenset(each.name for each in self.parameters if each.is_const)
 
     def rebuild(self, old: Any, new: Any) -> Any:
-        return type(old)(new) if isinstance(old, np.integer) else new
+        return type(old)(new) if isinstance(old, np.integer) else typed_like(new, old)
 
     def device(self) -> Callable[[], int]:
         import cupy
 
-        current: Callable[[], int] = cupy.cuda.runtime.getDevice
-        return current
+        from ..._arrays.libraries.cupy import FIRST_GPU
+
+        ordinal: Callable[[], int] = cupy.cuda.runtime.getDevice
+        return (lambda: FIRST_GPU + ordinal()) if FIRST_GPU else ordinal
 
 
 def _members_of_args(launch: Launch) -> Launch:

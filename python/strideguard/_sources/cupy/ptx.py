@@ -2,9 +2,15 @@
 
 from typing import Any
 
+from ..._guard.source import require_nvidia
+
 
 def compile_to_ptx(kernel: Any, architecture: str) -> str:
     """The module that has the kernel. `architecture` is such as "90"."""
+    from cupy.cuda import runtime
+
+    require_nvidia("hip" if runtime.is_hip else "cuda")
+
     from cupy._core.core import assemble_cupy_compiler_options
     from cupy.cuda.compiler import _NVRTCProgram
 

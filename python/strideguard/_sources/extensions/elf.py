@@ -25,6 +25,10 @@ class ElfFile:
     def has_kernels(self) -> bool:
         return b".nv_fatbin" in self._sections
 
+    @property
+    def has_amd_kernels(self) -> bool:
+        return b".hip_fatbin" in self._sections
+
     def has_any_text(self, texts: Iterable[bytes]) -> bool:
         """Whether one of these is among its string literals."""
         offset, length = self._sections.get(b".rodata", (0, 0))

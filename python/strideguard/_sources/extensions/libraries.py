@@ -23,12 +23,14 @@ from ..._watch import state
 from . import functions
 from .elf import ElfFile
 
-# The libraries of NVIDIA and of PyTorch. A wheel may have a copy with a hash in its name.
+# The libraries of NVIDIA, AMD and PyTorch. A wheel may have a copy with a hash in its name.
 _THEIRS = re.compile(
     r"/torch/(lib/|_C\.)[^/]*$|/nvidia/[^/]+/lib/[^/]+$|/lib(cuda|cudart|cudadebugger|cublas(Lt)?"
     r"|cudnn\w*|cufft\w*|cufile\w*|cupti|curand|cusolver\w*|cusparse\w*|cutensor\w*|nccl|npp\w*"
-    r"|nvJitLink|nvjpeg|nvrtc|nvshmem\w*|nvidia|nvperf\w*|c10(_cuda)?|caffe2\w*"
-    r"|torch(_cpu|_cuda|_cuda_linalg|_python|_nvshmem)?)[.-][^/]*$"
+    r"|nvJitLink|nvjpeg|nvrtc|nvshmem\w*|nvidia|nvperf\w*|c10(_cuda|_hip)?|caffe2\w*"
+    r"|amdhip64|aotriton\w*|MIOpen\w*|rccl"
+    r"|(hip|roc)(blas|blaslt|fft|rand|rtc|shmem|solver|sparse|sparselt)"
+    r"|torch(_cpu|_cuda|_hip|_cuda_linalg|_python|_nvshmem)?)[.-][^/]*$"
 )
 _DRIVER_FUNCTIONS = (b"cuGetProcAddress", b"cuLaunchKernel")
 
@@ -47,6 +49,8 @@ def _note_unwatched(path: bytes, reason: str) -> None:
 def _watch(path: bytes, *, is_late: bool) -> None:
     global _has_launchers
     file = ElfFile(os.fsdecode(path))
+    if file.has_amd_kernels:
+        _note_unwatched(path, "it has kernels for AMD's GPUs, whose launches are not caught")
     imports = _core.hook_library(path)
     opens_driver = imports.lookups and file.has_any_text(_DRIVER_FUNCTIONS)
     if opens_driver:

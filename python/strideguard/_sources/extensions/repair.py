@@ -16,7 +16,7 @@ import torch
 from ... import _core
 from ..._arrays.layouts import kind_of_layout
 from ..._arrays.libraries import is_torch_capturing, library_named
-from ..._arrays.libraries.torch import PLAIN_TYPES
+from ..._arrays.libraries.torch import PLAIN_TYPES, carried
 from ..._core import Count
 from ..._errors import InvalidArgument, Refusal
 from ..._functions import staging
@@ -88,7 +88,7 @@ class _Saved:
 
     def __init__(self, values: list[Any]) -> None:
         self._tensors = [
-            (each, each.data.clone(), each.grad_fn)
+            (each, carried(each.data).clone(), each.grad_fn)
             for each in _tensors_in(values)
             if not _core.overlaps_itself(_torch.view(each))
         ]
@@ -107,7 +107,7 @@ class _Saved:
             # A store through `data` is hidden from autograd, which would take it for a change.
             with torch.inference_mode(tensor.is_inference()):
                 if saved.numel() > 0:
-                    tensor.data.copy_(saved)
+                    carried(tensor.data).copy_(saved)
         for generator, saved in self._states:
             generator.set_state(saved)
         if any(tensor.grad_fn is not history for tensor, _, history in self._tensors):
@@ -156,7 +156,9 @@ def _call_with_copies(
         view = _torch.view(value)
         if not view.needs_copy or view.place in waived:
             return value
-        return (copies.get(view.place) or copies.setdefault(view.place, _Copy(value, view))).tensor
+        copy = (copies.get(view.place) or copies.setdefault(view.place, _Copy(value, view))).tensor
+        # Two opaque dtypes of one size have the same place.
+        return copy if copy.dtype == value.dtype else copy.view(value.dtype)
 
     copied_args, copied_kwargs = mapped(args, staged), mapped(kwargs, staged)
     stages = [each.stage for each in copies.values()]

@@ -13,6 +13,7 @@ import numpy as np
 from ... import _core
 from ..._arrays.libraries import describe
 from ..._arrays.libraries.dlpack import Dlpack
+from ..._arrays.libraries.opaque import name_of_numpy_dtype
 from ..._core import OriginKind, Other, View
 from ..._errors import InvalidArgument
 from ..._guard.call import Call, Formal
@@ -45,9 +46,9 @@ def laid_flat(name: str, kind: Any, value: Any, device: int) -> Iterator[tuple[s
         view: object = _UNKNOWN
         if not any(each % dtype.itemsize for each in strides):
             where = device if hasattr(value, "__cuda_array_interface__") else _core.HOST
-            with suppress(InvalidArgument):  # Such as for an array of records.
+            with suppress(InvalidArgument):  # Such as for records of 12 bytes.
                 steps = [each // dtype.itemsize for each in strides]
-                view = View(address, dtype.name, shape, steps, where)
+                view = View(address, name_of_numpy_dtype(dtype), shape, steps, where)
         sizes = {"meminfo": 0, "parent": 0, "size": int(np.prod(shape)), "itemsize": dtype.itemsize}
         yield from ((f"{name}.{key}", each) for key, each in sizes.items())
         yield name, view

@@ -11,6 +11,7 @@ from triton.runtime import driver
 from ... import _core, _slower
 from ..._core import Trust, View
 from ..._guard.call import Call, Node, TensorDescriptor, members_of
+from ..._guard.source import require_nvidia
 from .compiler import Compilation, Path
 from .handles import unguarded
 
@@ -50,6 +51,7 @@ class CodeReader:
         self._tensors = [i for i, (_, leaf) in enumerate(leaves) if isinstance(leaf.stand_in, View)]
 
     def of_compiled(self, compiled: Any, options: Mapping[str, Any]) -> _core.Code:
+        require_nvidia(compiled.metadata.target.backend)
         source = compiled.src
         compilation = Compilation(source.signature, source.constants, source.attrs, options)
         if "llir" in compiled.asm:

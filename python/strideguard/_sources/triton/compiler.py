@@ -12,6 +12,7 @@ from triton.compiler.compiler import ASTSource, make_backend
 from triton.runtime.jit import JITFunction, create_function_from_signature, mangle_type
 
 from ..._guard.containers import tuple_like
+from ..._guard.source import require_nvidia
 
 _HOPPER = GPUTarget("cuda", 90, 32)
 _FUSION = {"enable_fp_fusion": True}  # Triton warns if it is left unset.
@@ -107,6 +108,7 @@ class Compilation(NamedTuple):
 
     def llvm_ir(self, kernel: Any) -> str:
         backend, options, source = self._prepare(kernel)
+        require_nvidia(backend.target.backend)
         stages: dict[str, Any] = {}
         backend.add_stages(stages, options, source.language)
         module, _context = self.triton_ir(kernel)

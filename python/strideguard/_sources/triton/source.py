@@ -19,6 +19,7 @@ from triton.runtime.jit import JITFunction, KernelInterface
 
 from ... import _core, _slower
 from ..._arrays.libraries import library_named
+from ..._arrays.libraries.torch import FIRST_GPU
 from ..._core import Other
 from ..._errors import Finding
 from ..._guard import omitted
@@ -54,7 +55,11 @@ def _formals(kernel: Any) -> list[Formal]:
 @functools.cache
 def _current_gpu() -> int | Callable[[], int] | None:
     """Most jobs see one GPU, and then need not ask at each launch."""
-    return {0: None, 1: 0}.get(torch.cuda.device_count(), torch.cuda.current_device)
+    count = torch.cuda.device_count()
+    if count <= 1:
+        return FIRST_GPU if count else None
+    ordinal: Callable[[], int] = torch.cuda.current_device
+    return (lambda: FIRST_GPU + ordinal()) if FIRST_GPU else ordinal
 
 
 def _as_layers_see(kwargs: Kwargs, grid: Any) -> Kwargs:

@@ -10,7 +10,8 @@ import triton.language as tl
 from triton.runtime.jit import JITCallable, TensorWrapper
 
 from ..._arrays import libraries as _libraries
-from ..._arrays.libraries.torch import is_traced
+from ..._arrays.libraries.opaque import is_opaque, known_or_opaque
+from ..._arrays.libraries.torch import device_number, dtype_of, is_traced
 from ..._core import HOST, Other, View
 from ..._guard.call import TensorDescriptor
 
@@ -40,17 +41,20 @@ def _is_pointer(value: Any) -> bool:
     return hasattr(value, "data_ptr") and hasattr(value, "dtype")
 
 
+def _dtype_of_pointer(dtype: Any) -> str:
+    name, itemsize = _libraries.dtype_name(dtype), getattr(dtype, "itemsize", None)
+    return known_or_opaque(name, itemsize) if isinstance(itemsize, int) and itemsize else name
+
+
 def _describe_pointer(value: Any) -> Any:
     if not all(hasattr(value, name) for name in ("shape", "stride", "device")):
         return Other.OPAQUE
-    device = torch.device(value.device)
-    number = HOST if device.type == "cpu" else device.index
     return View(
         value.data_ptr(),
-        _libraries.dtype_name(value.dtype),
+        _dtype_of_pointer(value.dtype),
         value.shape,
         value.stride(),
-        torch.cuda.current_device() if number is None else number,
+        device_number(torch.device(value.device)),
     )
 
 
@@ -96,21 +100,19 @@ def tensor_in(value: Any) -> Any:
 def describe_metadata(value: Any) -> Any:
     """Enough to tell the roles of a call that is being traced."""
     if isinstance(tensor := tensor_in(value), torch.Tensor):
-        return View(0, str(tensor.dtype), [1] * tensor.ndim, [1] * tensor.ndim, HOST)
+        return View(0, dtype_of(tensor), [1] * tensor.ndim, [1] * tensor.ndim, HOST)
     return 0 if isinstance(value, SYMBOLS) else describe(value)
 
 
 def compiled_for(value: Any) -> Any:
     """What the compiler is told of a value, besides what describe() shows. It can be hashed."""
-    if isinstance(value, torch.Tensor):
-        return None
-    if isinstance(value, TensorWrapper):
-        return value.dtype
+    if isinstance(value, torch.Tensor | TensorWrapper):
+        return value.dtype  # A view does not tell opaque dtypes of one size apart.
     if is_descriptor(value):
         rest = (
             each for name, each in vars(value).items() if name not in ("base", "shape", "strides")
         )
-        return type(value), repr(list(rest))
+        return type(value), value.base.dtype, repr(list(rest))
     if _is_pointer(value):
         return value.dtype, value.data_ptr() % 16 == 0
     if isinstance(value, JITCallable):
@@ -118,16 +120,25 @@ def compiled_for(value: Any) -> Any:
     return (type(value), value) if isinstance(value, Hashable) else repr(value)
 
 
+def _typed_like(new: Any, old: Any) -> Any:
+    """The copy of a tensor or a pointer, with that one's own dtype if it is opaque."""
+    if not isinstance(new, torch.Tensor) or not is_opaque(_dtype_of_pointer(old.dtype)):
+        return new
+    if not isinstance(old.dtype, torch.dtype):
+        return TensorWrapper(new, old.dtype)
+    return new.view(old.dtype).requires_grad_(getattr(old, "requires_grad", False))
+
+
 def rebuild(old: Any, new: Any) -> Any:
     if isinstance(old, TensorWrapper):
-        return TensorWrapper(new, old.dtype)
+        return TensorWrapper(_typed_like(new, old.base), old.dtype)
     if isinstance(old, tl.constexpr):
         return tl.constexpr(new)
     if not is_descriptor(old):
-        return new
+        return _typed_like(new, old)
     descriptor = copy.copy(old)
     if not isinstance(new.base, View):
-        descriptor.base = new.base
+        descriptor.base = _typed_like(new.base, old.base)
     if isinstance(new.strides, tuple):
         descriptor.strides = list(new.strides)
         if (axis := _ragged_axis(old)) is not None:
