@@ -22,7 +22,7 @@ from ._watch import state
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m strideguard",
-        usage="%(prog)s [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        usage="%(prog)s [options] (SCRIPT | -m MODULE) [ARGUMENT ...]\n       %(prog)s --doctor",
         description=__doc__,
         allow_abbrev=False,
     )
@@ -43,6 +43,11 @@ def _parser() -> argparse.ArgumentParser:
         "--exit-zero",
         action="store_true",
         help="keep the program's exit status, even if there are findings",
+    )
+    parser.add_argument(
+        "--doctor",
+        action="store_true",
+        help="run no program, and print what is installed, what works here and what is missing",
     )
     parser.add_argument(
         "-m", dest="is_module", action="store_true", help="run a module, as python -m does"
@@ -121,6 +126,12 @@ def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if options.doctor:
+        if command:
+            parser.error("--doctor runs no program")
+        from ._doctor.report import print_report
+
+        return print_report()
     if not command:
         parser.error("name a script or a module")
     if not options.is_module:

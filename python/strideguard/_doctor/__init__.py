@@ -1,0 +1,1 @@
+"""python -m strideguard --doctor: what is installed, what works here, and what is missing."""
