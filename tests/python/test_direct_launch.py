@@ -365,6 +365,27 @@ def test_an_annotated_parameter_gets_the_bytes_or_the_error_that_triton_gives_it
     assert (plain_launches > 0) == (kind not in ("int8", "float16"))
 
 
+def test_opaque_dtypes_of_one_size_each_get_their_own_kernel(log, monkeypatch):
+    """Triton is taught two dtypes, as a later version may know some that strideguard does not."""
+    for name, kind in (("uint4", "u8"), ("int4", "i8")):
+        monkeypatch.setitem(triton._utils.type_canonicalisation_dict, name, kind)
+
+    def widen(x, out):
+        tl.store(out, tl.load(x).to(tl.float32))
+
+    bare, guarded = triton.jit(widen), sg.guard(triton.jit(widen))
+    x, out = torch.full((1,), 255, dtype=torch.uint8, device=DEVICE), randn(1)
+    launched = set()
+    for dtype in (torch.uint4, torch.int4, torch.int8) * 2:
+        seen = [
+            (log.of(each, (1,), (x.view(dtype), out.zero_()), {}), out.item())
+            for each in (bare, guarded)
+        ]
+        assert seen[1] == seen[0], dtype
+        assert bool(log.steps) == (dtype not in launched or not _core.can_read_ir())
+        launched.add(dtype)
+
+
 def test_a_kernel_with_scratch_memory_is_launched_as_under_triton(log):
     def copy_tile(x, out):
         tiles = tl.make_tensor_descriptor(x, [16, 16], [16, 1], [16, 16])
