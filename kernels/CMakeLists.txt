@@ -101,3 +101,16 @@ if(STRIDEGUARD_HAS_CUDA)
 else()
   target_sources(strideguard_kernels PRIVATE src/runtime/no_cuda.cpp)
 endif()
+
+# The linker takes a whole batch or none of it. With these batches, a program that only launches
+# links the kernels that repair, and none of those that reduce.
+set_target_properties(strideguard_kernels PROPERTIES UNITY_BUILD_MODE GROUP)
+get_target_property(sources strideguard_kernels SOURCES)
+list(FILTER sources EXCLUDE REGEX "preload")  # It refers to every kernel.
+foreach(source IN LISTS sources)
+  set(batch repair)
+  if(source MATCHES "^src/(reduce|precision/sums|precision)/")
+    string(MAKE_C_IDENTIFIER ${CMAKE_MATCH_1} batch)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
+endforeach()

@@ -96,7 +96,7 @@ set(launch_tests
 if(STRIDEGUARD_HAS_CUDA)
   list(APPEND launch_tests launcher/cuda_process_test.cu launcher/cuda_test.cu)
 endif()
-if(STRIDEGUARD_UNITY)  # CMake makes batches of CUDA sources only from version 3.31 on.
+if(STRIDEGUARD_UNITY)  # These are quick to compile but for their headers, so they make one batch.
   list(TRANSFORM launch_tests REPLACE .+ "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
   string(JOIN "" batch ${launch_tests})
   set(launch_tests ${CMAKE_CURRENT_BINARY_DIR}/unity_launch_tests.cu)
@@ -127,6 +127,19 @@ if(STRIDEGUARD_HAS_CUDA)
       COMMAND ${CMAKE_CUDA_COMPILER} --${format} -arch=${architecture} -o scale.${format} ${module_source})
     target_sources(launcher_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/scale.${format})
   endforeach()
+endif()
+
+# Machines that are not at hand: one whose driver is too old, and one whose GPU has no memory pools.
+if(STRIDEGUARD_HAS_CUDA)
+  add_library(old_driver SHARED kernels/old_driver.cpp)
+  strideguard_set_defaults(old_driver)
+  target_include_directories(old_driver SYSTEM PRIVATE ${toolkit_headers})
+  set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY old_driver)
+  strideguard_add_test(old_driver_test SOURCES kernels/old_driver_test.cpp LIBRARIES strideguard::kernels old_driver)
+  target_link_options(old_driver_test PRIVATE LINKER:--no-as-needed)
+
+  strideguard_add_test(no_pools_test SOURCES kernels/no_pools_test.cpp LIBRARIES strideguard::kernels)
+  target_link_options(no_pools_test PRIVATE LINKER:--wrap=cudaDeviceGetAttribute,--wrap=cudaMemPoolCreate)
 endif()
 
 # Programs of their own, since they link libraries that the launcher does without.
@@ -207,6 +220,7 @@ if(STRIDEGUARD_TOOLS)
   add_subdirectory(inference)
   if(STRIDEGUARD_PYTHON)
     add_subdirectory(python)
+    add_subdirectory(extensions)
   endif()
 
   # Always compiled, so that it stays current. `./dev fuzz` has clang link it with libFuzzer.

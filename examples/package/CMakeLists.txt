@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(strideguard_example LANGUAGES CXX)
 
-find_package(strideguard 0.1 REQUIRED)
+find_package(strideguard 0.2 REQUIRED)
 
 add_executable(scale_on_host scale_on_host.cpp)
 target_link_libraries(scale_on_host PRIVATE strideguard::launcher)

@@ -69,6 +69,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("VERSION") = STRIDEGUARD_VERSION;
   module.attr("CUDA_VERSION") = STRIDEGUARD_CUDA_VERSION;
   module.attr("LLVM_VERSION") = STRIDEGUARD_LLVM_VERSION;
+  module.attr("NEEDED_DRIVER") = strideguard::detail::needed_driver(STRIDEGUARD_CUDA_VERSION);
   module.def("driver_version", strideguard::detail::driver_version);
   module.def("gpu_problem", strideguard::detail::gpu_problem);
   for (const auto bind :

@@ -5,10 +5,10 @@ set(path PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 add_test(NAME Python.Pytest
   COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}
     --ignore-glob ${CMAKE_CURRENT_SOURCE_DIR}/test_watch*.py)
-set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT ${path} COST 300)
+set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT "${path};CXX=${CMAKE_CXX_COMPILER}" COST 300)
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
-set(launching decisions descriptors differential function_guard guard handles inference
+set(launching decisions descriptors differential function_guard guard handles inference opaque_dtypes
   origins policy reader size_ranges strides verdicts writes)
 list(TRANSFORM launching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.CompiledKernels COMMAND ${pytest} ${launching})

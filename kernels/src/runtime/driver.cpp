@@ -49,10 +49,12 @@ int driver_version() {
   return ask(&version) == 0 ? version : 0;
 }
 
+// A driver runs every runtime of its own major version.
+int needed_driver(int runtime) { return std::max(oldest_driver, runtime / 1000 * 1000); }
+
 std::string driver_problem(int driver, int runtime) {
   if (driver == 0) return "This machine has no NVIDIA driver.";
-  // A driver runs every runtime of its own major version.
-  const int needed = std::max(oldest_driver, runtime / 1000 * 1000);
+  const int needed = needed_driver(runtime);
   if (driver >= needed) return "";
   return concat("NVIDIA's driver is for CUDA ", version_text(driver),
                 ", and this build of strideguard needs one for CUDA ", version_text(needed),

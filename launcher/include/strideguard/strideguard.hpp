@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that comes with strideguard::launcher, but for dlpack.hpp and torch.hpp.
+// Everything that comes with strideguard::launcher, but for the headers for DLPack and PyTorch.
 
 #include <strideguard/accumulator.hpp>
 #include <strideguard/accuracy.hpp>

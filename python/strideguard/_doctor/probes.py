@@ -46,6 +46,10 @@ class Unavailable(Exception):
         self.advice = advice
 
 
+def cuda_text(version: int) -> str:
+    return f"CUDA {version // 1000}.{version % 1000 // 10}"
+
+
 def _expect(is_right: object, what: str) -> None:
     if not is_right:
         raise sg.Error(f"{what} gave a wrong result")
@@ -111,10 +115,10 @@ def inference() -> str:
 def _advice_on_kernels() -> str:
     if not _core.CUDA_VERSION:
         return "For sums on NVIDIA's GPUs, install strideguard's wheel, or build it with nvcc."
-    major, minor = max((_core.CUDA_VERSION // 1000, 0), (12, 4))
-    if _core.driver_version() >= 1000 * major + 10 * minor:
+    if _core.driver_version() >= _core.NEEDED_DRIVER:
         return ""
-    return f"If the machine has an NVIDIA GPU, install a driver for CUDA {major}.{minor} or later."
+    needed = cuda_text(_core.NEEDED_DRIVER)
+    return f"If the machine has an NVIDIA GPU, install a driver for {needed} or later."
 
 
 def own_kernels() -> str:

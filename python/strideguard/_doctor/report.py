@@ -7,14 +7,11 @@ from collections.abc import Iterable
 from .. import _core
 from .examine import Outcomes, examine
 from .features import CUPY, GROUPS, NUMBA, TRITON, Package, packages_of
+from .probes import cuda_text
 
 _WIDTH = 100
 _FEATURES = [feature for group in GROUPS for feature in group]
 _PACKAGES = packages_of(tuple(_FEATURES))
-
-
-def _cuda_text(version: int) -> str:
-    return f"CUDA {version // 1000}.{version % 1000 // 10}"
 
 
 def _wrapped(head: str, text: str) -> str:
@@ -34,14 +31,14 @@ def _table(rows: list[tuple[str, str]]) -> Iterable[str]:
 
 
 def _versions(outcomes: Outcomes) -> list[tuple[str, str]]:
-    cuda = _cuda_text(_core.CUDA_VERSION) if _core.CUDA_VERSION else "no CUDA"
+    cuda = cuda_text(_core.CUDA_VERSION) if _core.CUDA_VERSION else "no CUDA"
     llvm = f"LLVM {_core.LLVM_VERSION}" if _core.LLVM_VERSION else "no LLVM"
     system = " ".join([platform.system(), platform.machine() + ",", *platform.libc_ver()])
     driver = _core.driver_version()
     rows = [
         ("strideguard", f"{_core.VERSION}, built with {cuda} and {llvm}"),
         ("Python", f"{platform.python_version()} on {system}"),
-        ("NVIDIA's driver", f"for {_cuda_text(driver)}" if driver else "not installed"),
+        ("NVIDIA's driver", f"for {cuda_text(driver)}" if driver else "not installed"),
     ]
     for package in _PACKAGES:
         state, text, *_ = outcomes[package.title]

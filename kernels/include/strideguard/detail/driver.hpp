@@ -18,6 +18,9 @@ int driver_version();
 /// The version of the runtime that is linked, or 0 in a build without CUDA.
 int runtime_version();
 
+/// The oldest driver on which our kernels run with that runtime.
+int needed_driver(int runtime);
+
 /// Why a driver of this version cannot run our kernels with that runtime, or nothing if it can.
 std::string driver_problem(int driver, int runtime);
 
