@@ -21,7 +21,10 @@ function(strideguard_compile_cuda target source output)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
 endfunction()
 
-set(architectures 80 90 120)
+set(architectures 80 90)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 120)
+endif()
 set(kernels_ir ${CMAKE_CURRENT_BINARY_DIR}/kernels.ll)
 
 strideguard_add_test(ir_test

@@ -23,6 +23,10 @@ int main() {}
 @pytest.fixture
 def compiled(tmp_path):
     def compiled(options):
+        known = subprocess.run([NVCC, "--help"], capture_output=True, text=True, check=True).stdout
+        for newer in ("--compress-mode", "compute_120"):
+            if newer in options and newer not in known:
+                pytest.skip(f"nvcc has {newer} only from CUDA 12.8 on")
         (tmp_path / "fill.cu").write_text(SOURCE)
         command = [NVCC, "-lineinfo", *options.split(), "-o", "code", "fill.cu"]
         subprocess.run(command, cwd=tmp_path, check=True)
@@ -50,6 +54,7 @@ def judge(run, tmp_path):
         "-c --compress-mode=none",
         "-c --compress-mode=speed",
         "-c --compress-mode=size",
+        "-c -Xfatbin=-compress-all",
         "-c -rdc=true",
         "-lib",
         "-shared -Xcompiler=-fPIC",

@@ -181,7 +181,7 @@ TEST_P(NvccOracle, VerdictsAgreeWithAWalkAndWithClang) {
   EXPECT_GT(counts.wrong, 1000);
 }
 
-INSTANTIATE_TEST_SUITE_P(Sm, NvccOracle, ::testing::Values(80, 90, 120),
+INSTANTIATE_TEST_SUITE_P(Sm, NvccOracle, ::testing::Values(STRIDEGUARD_ORACLE_ARCHITECTURES),
                          ::testing::PrintToStringParamName());
 
 }  // namespace
