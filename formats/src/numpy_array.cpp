@@ -1,7 +1,6 @@
 #include "numpy_array.hpp"
 
 #include <charconv>
-#include <ranges>
 
 #include "dtype_names.hpp"
 #include "readers.hpp"
@@ -40,8 +39,9 @@ constexpr auto numpy_aliases = std::to_array<std::pair<std::string_view, std::st
 /// A record of unnamed fields, such as "f4,i8".
 NumpyType parse_numpy_fields(std::string_view descr) {
   NumpyType type{.descr = std::string(descr), .item_bytes = 0};
-  for (const auto field : std::views::split(descr, ',')) {
-    std::string_view name(field.begin(), field.end());
+  while (!descr.empty()) {
+    std::string_view name = descr.substr(0, descr.find(','));
+    descr.remove_prefix(std::min(name.size() + 1, descr.size()));
     name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
     if (name.empty()) continue;
     const std::optional<std::int64_t> bytes = parse_numpy_type(name).item_bytes;

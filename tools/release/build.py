@@ -113,6 +113,7 @@ def main(folder: Path, dist: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     install(toolchain, (HERE / "toolchain.txt").read_text())
     install(folder / "libstdcxx", LIBSTDCXX)
+    (toolchain / "include/iconv.h").unlink(missing_ok=True)  # GNU libiconv's would hide glibc's.
     os.environ["STRIDEGUARD_RELEASE"] = str(folder)
     os.environ["PATH"] = f"{toolchain / 'bin'}{os.pathsep}{os.environ['PATH']}"
     for chosen_by_user in ("CUDAARCHS", "STRIDEGUARD_CUDA"):

@@ -257,7 +257,7 @@ std::optional<std::vector<PtxStatement>> parse_ptx(std::string_view text) {
       statements.push_back(std::move(*place));
       size = 0;
     } else if (rest[0] == "{" || rest[0] == "}") {
-      statements.push_back({rest[0] == "{" ? Kind::scope_begin : Kind::scope_end});
+      statements.emplace_back().kind = rest[0] == "{" ? Kind::scope_begin : Kind::scope_end;
     } else if (rest.size() > 1 && rest[1] == ":") {
       statements.push_back({.kind = Kind::label, .opcode = {std::string(rest[0])}});
       size = 2;
