@@ -71,6 +71,21 @@ TEST(Judge, OperandsInOneOtherOrderSuitOnlyAnElementwiseKernel) {
             "suspect suspect suspect");
 }
 
+// nvcc unrolls these loops, and threads differ in how often they go round.
+TEST(Judge, ALoopWithALiteralStepKeepsToItsRowAtAnyLength) {
+  for (const char* kernel : {"rows_by_128", "wide_rows_by_128"}) {
+    for (const std::int64_t cols : {50, 129, 511, 513, 600, 1000, 1030, 4095, 50257}) {
+      SCOPED_TRACE(testing::Message() << kernel << " on rows of " << cols);
+      const View out = dense({8, cols + 1});
+      const auto of_x = [&](std::int64_t count) {
+        return judged(kernel, {8}, {128}, {third(8, cols), out, stride(0, 0), count}).rulings[0];
+      };
+      EXPECT_EQ(of_x(cols).verdict, Verdict::safe);
+      EXPECT_TRUE(of_x(cols + 1).is_error());
+    }
+  }
+}
+
 TEST(Judge, AKernelThatTakesItsPitch) {
   const View out = dense({50, 96});
   EXPECT_EQ(verdicts("copy_rows", {50}, {64}, {third(50, 96), out, stride(0, 0), 96}), "safe safe");

@@ -65,6 +65,17 @@ __global__ void copy_rows(const float* x, float* out, int pitch, int cols) {
     out[row * cols + col] = x[row * pitch + col];
 }
 
+__global__ void rows_by_128(const float* x, float* out, long pitch, int cols) {
+  const int row = block_index();
+  for (int col = lane_index(); col < cols; col += 128) out[row * cols + col] = x[row * pitch + col];
+}
+
+__global__ void wide_rows_by_128(const float* x, float* out, long pitch, long cols) {
+  const long row = block_index();
+  for (long col = lane_index(); col < cols; col += 128)
+    out[row * cols + col] = x[row * pitch + col];
+}
+
 __global__ void dense_rows(const float* x, float* out, int cols) {
   const int row = block_index();
   for (int col = lane_index(); col < cols; col += static_cast<int>(blockDim.x))

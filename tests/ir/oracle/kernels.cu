@@ -388,3 +388,19 @@ KERNEL rows_that_may_overlap(float* x, int columns, int pitch) {
 }
 
 // NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
+
+// Loops with a literal step, which a compiler unrolls by their trip count.
+
+KERNEL rows_in_literal_steps(const float* in, float* out, int columns, int pitch) {
+  for (int j = thread_x() & 3; j < columns; j += 4)
+    out[block_x() * columns + j] = in[block_x() * pitch + j];
+}
+
+KERNEL wide_rows_in_literal_steps(const float* in, float* out, int columns, long pitch) {
+  for (long j = thread_x() & 7; j < columns; j += 8)
+    out[block_x() * long{columns} + j] = in[block_x() * pitch + j];
+}
+
+KERNEL top_bits_of_a_difference(float* out, int n) {
+  out[static_cast<size_t>(long{n} - thread_x()) >> 60] = 1;
+}

@@ -64,6 +64,9 @@ class BoundsJudge {
  private:
   /// Whether the access is proved to be aligned, not to wrap, and to stay within the view's axes.
   bool is_proved(const LinearAccess& access) {
+    // The offsets in an unrolled loop may be too large to follow when no thread enters it.
+    if (access.offset.is_open && !context_.summary.expressions.is_open(access.access.offset))
+      return access.is_never_made();
     const Space& space = context_.space();
     const IndexSteps steps = axes_ && axes_->all().size() > 1
                                  ? masked_steps(context_, access.condition, access.offset)

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "limits.hpp"
+#include "witness/evaluate.hpp"
 
 // The search for a bound, which is depth first and limited by limits.hpp, and the slower reasoning
 // of deepen(). That narrows the atoms' ranges by interval propagation, and rounds inequalities to
@@ -247,6 +248,19 @@ bool Inequalities::deepen(const Affine& affine) {
   // What is left of an inequality may have a larger step, and so a tighter constant.
   for (Affine& inequality : affines_) inequality = space_->tightened(settled(inequality));
   return true;
+}
+
+bool Inequalities::narrow_counters(std::span<const AtomId> atoms) {
+  bool has_narrowed = false;
+  for (const AtomId atom : atoms) {
+    const Atom& own = (*space_)[atom];
+    if (own.kind != Atom::Kind::variable || own.number < std::int64_t{first_counter}) continue;
+    const Range known = range(atom);
+    const std::int64_t last = std::max(highest(space_->affine_of(atom)), known.low);
+    has_narrowed |= last < known.high;
+    narrow(atom, {known.low, last});
+  }
+  return has_narrowed;
 }
 
 Affine Inequalities::settled(const Affine& affine) const {

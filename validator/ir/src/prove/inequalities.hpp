@@ -44,6 +44,9 @@ class Inequalities {
   /// Adds the inequalities that define the atoms of atoms_with(), and narrows their ranges. False
   /// if the inequalities turn out to contradict each other.
   bool deepen(const Affine& affine);
+  /// Narrows each loop counter among these atoms to the bound that all the inequalities together
+  /// give it, which is slower than deepen() and must follow it. True if any has become narrower.
+  bool narrow_counters(std::span<const AtomId> atoms);
   /// The expression with a constant in place of each atom that has only one value left.
   Affine settled(const Affine& affine) const;
 

@@ -108,6 +108,12 @@ Affine Linearizer::compute(Id id) {
         return space_.divide(left, largest).quotient;
       const std::int64_t factor = power_of_two(static_cast<int>(right.constant));
       if (node.op == Op::shift_left) return space_.times(left, factor);
+      if (!left.is_open && !is_signed && node.bits == 64 && left.low() < 0) {
+        // As unsigned, a negative number is 2^64 larger, which fits here only after the shift.
+        const std::int64_t lap = power_of_two(64 - static_cast<int>(right.constant));
+        const Affine sign = space_.divide(left, std::max(-left.low(), left.high() + 1)).quotient;
+        return space_.sum(space_.divide(left, factor).quotient, sign, -lap);
+      }
       if (!left.is_open) return space_.divide(exact(a, is_signed), factor).quotient;
       return left.step() % factor == 0 ? space_.shrunk(left, factor) : open();
     }

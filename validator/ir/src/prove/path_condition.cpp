@@ -5,6 +5,10 @@
 // Collects a path condition's inequalities, and proves claims by case splitting: first on each
 // `or`, and then on each select or minimum. For example, with i in 0..199, the ranges alone put
 // `i < 100 ? i : i - 100` in -100..199. Each of its two cases puts it in 0..99.
+//
+// Last, it splits on each quotient that has just two values. That is the shape of an unrolled
+// loop's trip count: in `for (i = t; i < 600; i += 128)`, a thread goes round either four or five
+// times.
 
 namespace strideguard::ir {
 
@@ -139,22 +143,34 @@ bool PathCondition::proves_in_cases(const Affine& offset, const Claim& claim, in
     return true;
   if (--cases < 0) return false;
 
-  if (!choices_.empty()) {
-    const Either either = choices_.back();
-    choices_.pop_back();
-    return std::ranges::all_of(either, [&](const Premise& premise) {
-      PathCondition one = *this;
-      one.assume(premise);
-      return !one.may_run_away_ && one.proves_in_cases(offset, claim, cases);
-    });
-  }
+  if (!choices_.empty()) return proves_for_each_choice(offset, claim, cases);
   const std::vector<AtomId> atoms = inequalities_.atoms_with(offset);
   const auto last = std::find_if(atoms.rbegin(), atoms.rend(), [&](AtomId atom) {
     const bool is_choice =
         space[atom].kind == Atom::Kind::select || space[atom].kind == Atom::Kind::least;
     return is_choice && std::ranges::count(chosen_, atom) == 0;
   });
-  return last != atoms.rend() && proves_for_each_value(*last, offset, claim, cases);
+  if (last != atoms.rend()) return proves_for_each_value(*last, offset, claim, cases);
+  const auto quotient = std::ranges::find_if(atoms, [&](AtomId atom) {
+    const Range values = inequalities_.range(atom);
+    return space[atom].kind == Atom::Kind::quotient && values.high == values.low + 1;
+  });
+  if (quotient == atoms.end()) {
+    return inequalities_.narrow_counters(atoms) && proves_in_cases(offset, claim, cases);
+  }
+  const Affine is_higher = space.affine_of(*quotient).plus(-inequalities_.range(*quotient).high);
+  choices_.push_back({Premise{space.negation(is_higher)}, Premise{is_higher}});
+  return proves_for_each_choice(offset, claim, cases);
+}
+
+bool PathCondition::proves_for_each_choice(const Affine& offset, const Claim& claim, int& cases) {
+  const Either either = choices_.back();
+  choices_.pop_back();
+  return std::ranges::all_of(either, [&](const Premise& premise) {
+    PathCondition one = *this;
+    one.assume(premise);
+    return !one.may_run_away_ && one.proves_in_cases(offset, claim, cases);
+  });
 }
 
 bool PathCondition::proves_for_each_value(AtomId atom, const Affine& offset, const Claim& claim,

@@ -58,6 +58,8 @@ class PathCondition {
   void assume_running(std::size_t loop);
   bool implies(const Affine& inequality) const;
   bool proves_in_cases(const Affine& offset, const Claim& claim, int& cases);
+  /// Splits on the last of the choices, which it takes off the list.
+  bool proves_for_each_choice(const Affine& offset, const Claim& claim, int& cases);
   bool proves_for_each_value(AtomId atom, const Affine& offset, const Claim& claim, int& cases);
 
   Linearizer& linearizer_;
