@@ -387,8 +387,6 @@ KERNEL rows_that_may_overlap(float* x, int columns, int pitch) {
   for (int j = thread_x(); j < columns; j += block_size()) x[block_x() * pitch + j] += 1;
 }
 
-// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
-
 // Loops with a literal step, which a compiler unrolls by their trip count.
 
 KERNEL rows_in_literal_steps(const float* in, float* out, int columns, int pitch) {
@@ -404,3 +402,5 @@ KERNEL wide_rows_in_literal_steps(const float* in, float* out, int columns, long
 KERNEL top_bits_of_a_difference(float* out, int n) {
   out[static_cast<size_t>(long{n} - thread_x()) >> 60] = 1;
 }
+
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
