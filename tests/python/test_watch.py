@@ -55,6 +55,15 @@ def test_with_no_policy_it_only_reports(python, interpret):
     assert "Launched at train.py:14." in report
 
 
+def test_it_runs_on_a_python_without_memfd_create_as_condas_are(python, tmp_path):
+    (tmp_path / "as_conda.py").write_text(
+        "import os, runpy\n"
+        "vars(os).pop('memfd_create', None)\n"
+        "runpy.run_module('strideguard', run_name='__main__')\n"
+    )
+    assert "1 suspect, 2 safe" in python("as_conda.py", "train.py", interpret="1").stderr
+
+
 @pytest.mark.parametrize("interpret", "01")
 def test_a_policy_repairs_and_copies_are_reported(python, interpret):
     done = python("-m", "strideguard", "--policy", "copy", "-m", "train", interpret=interpret)

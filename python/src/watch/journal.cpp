@@ -1,7 +1,9 @@
 #include "journal.hpp"
 
+#include <linux/memfd.h>
 #include <nlohmann/json.hpp>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -78,6 +80,15 @@ Count count_of(const Row::Launch& launch) {
   return decision->contract_errors > 0 || std::ranges::any_of(decision->verdicts.pointers, is_wrong)
              ? Count::wrong
              : Count::suspect;
+}
+
+/// Makes the journal's file. The Pythons of conda, which are built for an old C library, have no
+/// os.memfd_create, and neither may the C library that this is built with.
+int create_journal_file(const std::string& name) {
+  const auto file = static_cast<int>(syscall(SYS_memfd_create, name.c_str(), MFD_CLOEXEC));
+  if (file >= 0 && ftruncate(file, sizeof(Journal)) == 0) return file;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
 }
 
 void open_journal(int file) {
@@ -229,6 +240,7 @@ void bind_journal(nb::module_& module) {
       .def("count_unjudged", [](const Row& self) { self.record({}); });
   module.attr("JOURNAL_BYTES") = sizeof(Journal);
   module.def("has_journal", has_journal);
+  module.def("create_journal_file", create_journal_file);
   module.def("open_journal", open_journal);
   module.def("read_journal", read_journal);
   module.def("write_event", [](std::string_view event) { return write_once(Json::parse(event)); });

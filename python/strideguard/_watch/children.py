@@ -27,8 +27,7 @@ def create_journal() -> None:
     """It is a file with no name on any disk, so that nothing is left behind after a crash."""
     global _file
     name = f"strideguard-{uuid.uuid4().hex}"
-    _file = os.memfd_create(name)
-    os.ftruncate(_file, _core.JOURNAL_BYTES)
+    _file = _core.create_journal_file(name)
     _core.open_journal(_file)
     _journal.update(path=f"/proc/{os.getpid()}/fd/{_file}", name=name)
 
