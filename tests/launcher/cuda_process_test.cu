@@ -64,7 +64,8 @@ TEST_F(GpuProcess, RepairsATensorPastTwoToTheThirtyOneElements) {
   launch(number, config, storage, storage.count());
   launch(add_index<std::uint8_t>, config, transposed, transposed.count());
   EXPECT_EQ(wrong_after(1), 0);
-  Kernel("wider", add_index<short>, inout("x").convert())[config](transposed, transposed.count());
+  const Kernel kernel("wider", add_index<short>, inout("x").convert());
+  kernel[config](transposed, transposed.count());
   EXPECT_EQ(wrong_after(2), 0);
   EXPECT_GT(wrong_after(1), 1UL << 31) << "the count itself should see a fault";
 }

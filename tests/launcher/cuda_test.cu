@@ -99,10 +99,11 @@ TEST_F(GpuLaunch, PinnedHostMemoryNeedsTheContractsLeave) {
   std::fill_n(pinned, 4, 5);
   const View evens = view(pinned, {2}, {2});
   const LaunchConfig copying{.policy = Policy::copy};
-  EXPECT_THAT(
-      refused([&] { Kernel("f", increment<int>, inout("x"), scalar("n"))[copying](evens, 2); }),
-      ElementsAre("layout x", "device x"));
-  Kernel("f", increment<int>, inout("x").host_memory(), scalar("n"))[copying](evens, 2);
+  const Kernel on_gpu_only("f", increment<int>, inout("x"), scalar("n"));
+  EXPECT_THAT(refused([&] { on_gpu_only[copying](evens, 2); }),
+              ElementsAre("layout x", "device x"));
+  const Kernel kernel("f", increment<int>, inout("x").host_memory(), scalar("n"));
+  kernel[copying](evens, 2);
   synchronize();
   EXPECT_THAT(std::vector(pinned, pinned + 4), ElementsAre(6, 5, 6, 5));
   must(cudaFreeHost(pinned));

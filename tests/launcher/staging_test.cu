@@ -36,8 +36,8 @@ TEST_P(Staging, OnlyATensorMarkedConvertChangesItsDtype) {
   const Memory<std::int64_t> ids({5, -6, INT32_MAX}, device());
   const Memory<int> sums = ints(3);
   const auto add_with = [&](const TensorDeclaration& x) {
-    Kernel("add", target<Add>(), x)[copying](ids.view({3}), ints(1).view({3}, {0}), sums.view({3}),
-                                             3);
+    const Kernel kernel("add", target<Add>(), x);
+    kernel[copying](ids.view({3}), ints(1).view({3}, {0}), sums.view({3}), 3);
   };
   EXPECT_THAT(refused([&] { add_with(in("ids")); }), ElementsAre("dtype ids", "layout argument 1"));
   add_with(in("ids").convert());
@@ -68,7 +68,8 @@ TEST_P(Staging, AResultThatDoesNotFitIsNotWrittenBack) {
 TEST_P(Staging, ALossyConversionOfAWrittenTensorNeedsOverwrites) {
   const Memory<double> doubles({0.1, 0.1}, device());
   const auto fill_with = [&](const TensorDeclaration& x) {
-    Kernel("fill", target<Fill<float>>(), x)[copying](doubles.view({2}), 2, 2.5F);
+    const Kernel kernel("fill", target<Fill<float>>(), x);
+    kernel[copying](doubles.view({2}), 2, 2.5F);
   };
   EXPECT_THAT(refusal_text([&] { fill_with(out("x").convert()); }), HasSubstr("overwrites"));
   EXPECT_THAT(doubles.read(), ElementsAre(0.1, 0.1));
@@ -76,7 +77,8 @@ TEST_P(Staging, ALossyConversionOfAWrittenTensorNeedsOverwrites) {
   EXPECT_THAT(doubles.read(), ElementsAre(2.5, 2.5));
 
   const Memory<float> floats({0.1F, 0.1F}, device());
-  Kernel("scale", target<Scale<double>>(), inout("x").convert())[copying](floats.view({2}), 1, 2);
+  const Kernel kernel("scale", target<Scale<double>>(), inout("x").convert());
+  kernel[copying](floats.view({2}), 1, 2);
   EXPECT_THAT(floats.read(), ElementsAre(0.2F, 0.1F));
 }
 
@@ -86,8 +88,9 @@ struct Halve {
 
 TEST_P(Staging, ALossyConversionInPlaceNeedsOverwritesOfTheOutputAlone) {
   const Memory<double> value({5}, device());
-  Kernel("halve", target<Halve>(), in("x").convert(),
-         out("y").convert().overwrites().may_alias("x"))[copying](value.view({1}), value.view({1}));
+  const Kernel kernel("halve", target<Halve>(), in("x").convert(),
+                      out("y").convert().overwrites().may_alias("x"));
+  kernel[copying](value.view({1}), value.view({1}));
   EXPECT_THAT(value.read(), ElementsAre(2.5));
 }
 
@@ -288,9 +291,9 @@ TEST_P(Staging, OnlyATensorThatIsCopiedInAndBackGetsABaseline) {
   const Memory<int> terms = ints(4, 10);
   CountingAllocator allocator;
   const OnlyChanges add(target<Add>());
-  Kernel("add", add.target(), in("x"), in("y"),
-         out("sums").overwrites())[{.policy = Policy::copy, .allocator = &allocator}](
-      terms.view({2}, {3}), terms.view({2}), sums.view({2}, {3}), 2);
+  const Kernel kernel("add", add.target(), in("x"), in("y"), out("sums").overwrites());
+  kernel[{.policy = Policy::copy, .allocator = &allocator}](terms.view({2}, {3}), terms.view({2}),
+                                                            sums.view({2}, {3}), 2);
   EXPECT_THAT(sums.read(), ElementsAre(20, 1, 2, 24));
   EXPECT_EQ(allocator.allocations, 2);
 }
@@ -385,8 +388,8 @@ TEST_F(Capture, NeedsACaptureSafeAllocatorOrAWorkspace) {
 TEST_F(Capture, RefusesAConversionThatChecksValues) {
   const auto scale_with = [&](const TensorDeclaration& x, Dtype dtype) {
     return refusal_text([&] {
-      Kernel("scale", probe.target(), x)[{.policy = Policy::copy}](
-          values.view_as(dtype, {1}, {1}, 0), 0, 1);
+      const Kernel kernel("scale", probe.target(), x);
+      kernel[{.policy = Policy::copy}](values.view_as(dtype, {1}, {1}, 0), 0, 1);
     });
   };
   EXPECT_THAT(scale_with(in("x").convert(), Dtype::int64), HasSubstr("cannot be captured"));
