@@ -85,7 +85,8 @@ inline constexpr auto dtype_table = [] {
   using enum Dtype;
   using enum detail::Specials;
   using Kind = DtypeKind;
-  return std::to_array<DtypeInfo>({
+  // nvcc 12.6 cannot evaluate std::to_array here.
+  return std::array<DtypeInfo, static_cast<std::size_t>(bits128) + 1>{{
       {boolean, "bool", 1, Kind::boolean, 6},
       {int8, "int8", 1, Kind::signed_integer, 0},
       {int16, "int16", 2, Kind::signed_integer, 0},
@@ -121,7 +122,7 @@ inline constexpr auto dtype_table = [] {
       {bits32, "bits32", 4, Kind::bits},
       {bits64, "bits64", 8, Kind::bits},
       {bits128, "bits128", 16, Kind::bits},
-  });
+  }};
 }();
 
 constexpr const DtypeInfo& info(Dtype dtype) {
