@@ -88,6 +88,19 @@ def test_a_graph_is_right_on_new_inputs(trace, functions):
         )
 
 
+def test_dynamo_is_not_led_into_sys_modules():
+    """It would walk the whole dictionary, and fail if anything were imported meanwhile."""
+    double = sg.guard(lambda x: 2 * x)
+
+    def function(x, y):
+        with sg.policy("copy"):
+            return sg.sum(sg.contiguous(double(x.t()))) + sg.dot(x, y)
+
+    explanation = torch._dynamo.explain(function)(*whole_numbers())
+    assert (explanation.graph_count, explanation.graph_break_count) == (1, 0)
+    assert [each.name for each in explanation.out_guards if ".modules" in each.name] == []
+
+
 @each_of("trace", TRACERS)
 def test_a_graph_is_right_where_the_operators_go_through_python(trace, monkeypatch):
     monkeypatch.setattr(_core, "torch_contiguous", lambda *_: None)

@@ -1,15 +1,14 @@
 """Copies, reductions and questions about arrays of any library."""
 
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 from .. import _core
 from .._errors import InvalidArgument, require_name
-from .._guard.policy import is_compiling
+from .._pytorch import is_compiling
 from . import eager
-from .libraries import describe, dtype_name, library_named, library_of
+from .libraries import describe, dtype_name, is_tensor, library_named, library_of
 from .operands import untraced
 
 Array = TypeVar("Array")
@@ -26,8 +25,7 @@ class Bounded(NamedTuple):
 
 def _needs_torch_operator(*arrays: Any) -> bool:
     """Whether PyTorch has to see the operation, to differentiate, record or transform it."""
-    torch = sys.modules.get("torch")
-    if torch is None or not all(isinstance(array, torch.Tensor) for array in arrays):
+    if not all(is_tensor(array) for array in arrays):
         return False
     return is_compiling() or library_named("torch").is_followed(arrays)
 

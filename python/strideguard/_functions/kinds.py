@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _core
+from .. import _core, _pytorch
 from .._errors import InvalidArgument
 from .._guard.containers import swapped, values_in
 from .._guard.contract import Contract
@@ -49,8 +49,7 @@ def _wrapper_for(function: Any, source: FunctionSource) -> Callable[..., Any]:
 
     # Dynamo looks at all that a function closes over, so the native call is an attribute.
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
+        if _pytorch.is_imported() and _pytorch.found.torch.compiler.is_dynamo_compiling():
             from . import compiled
 
             return compiled.call(about, function, args, kwargs)

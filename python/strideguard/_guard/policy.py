@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .. import _core, _slower
 from .._errors import InvalidArgument, require_name
+from .._pytorch import is_compiling
 
 
 class Settings(NamedTuple):
@@ -52,11 +53,6 @@ of_program: str | None = None  # From --policy. It takes the place of STRIDEGUAR
 traced = _Traced()
 _blocks: ContextVar[tuple[_Block, ...]] = ContextVar("strideguard_blocks", default=())
 _waiting_for_backward: dict[int, tuple[str | None, int | None]] = {}  # By thread.
-
-
-def is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
 
 
 class policy(ContextDecorator):

@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from typing import Any
 
+from ... import _pytorch
 from ..._core import Other
 from .base import Library
 from .dlpack import Dlpack
@@ -67,8 +68,7 @@ def find_library(value: Any) -> Library | None:
 
 
 def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+    return _pytorch.is_imported() and isinstance(value, _pytorch.found.torch.Tensor)
 
 
 def is_torch_capturing() -> bool:

@@ -16,6 +16,7 @@ from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 from ... import _core
 from ..._guard import policy
 from ..._guard.contract import Contract
+from ..._pytorch import is_compiling
 from ..._watch import state
 from ..._watch.importing import uncompiled
 from .. import watched
@@ -94,7 +95,7 @@ def _patch_indexing() -> None:
         while isinstance(inner, Autotuner | Heuristics):
             inner = inner.fn
         # Under a wrapper of the program's own, the launch is caught when it reaches run().
-        if policy.is_compiling() or not isinstance(inner, tuple(_patched)):
+        if is_compiling() or not isinstance(inner, tuple(_patched)):
             return original(kernel, grid)
         return functools.partial(_guard, kernel, kernel.run, grid)
 
