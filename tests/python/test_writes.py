@@ -172,6 +172,16 @@ def test_a_pointer_is_written_unless_it_is_proved_not_to_be(kernel, expected):
     assert written(kernel, broadcast(), broadcast(), 1) == set(expected)
 
 
+def test_the_log_says_once_why_every_tensor_counts_as_written(caplog):
+    guarded = sg.guard(does_not_compile)
+    for n in (1, 2):
+        sg.check(guarded, broadcast(), broadcast(), n)
+    [record] = (each for each in caplog.records if each.name == "strideguard")
+    assert record.levelname == "WARNING"
+    assert "every tensor counts as written" in record.message
+    assert "power of 2" in record.message
+
+
 @triton.jit
 def saves_if_asked(a, b, SAVE: tl.constexpr):
     tl.static_assert(SAVE != 2)

@@ -1,6 +1,5 @@
 """Which tensors of a call a Triton kernel is proved not to write. No other code gives roles."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 from triton._C.libtriton import ir, passes
 from triton.compiler.errors import CompileTimeAssertionFailure
 
+from ..._guard.source import warn_of_unreadable
 from .dataflow import pointers_written
 from .layers import Unwrapped, additions
 from .specialisation import Specialisation, constant_of, type_of
@@ -37,15 +37,16 @@ class Writes:
         while self._varying and not self._varying[-1].heuristics:
             self._varying.pop()
         self._known: dict[str, frozenset[str]] = {}
+        self._has_warned = False
 
     def read_only(self, kernel: Any, named: Mapping[str, Any]) -> frozenset[str]:
         """`named` has the arguments that the caller gave. What cannot be read proves nothing."""
         try:
             return self._read_only(kernel, named) - self._zeroed
-        except Exception:
-            logging.getLogger("strideguard").debug(
-                "every tensor of %s counts as written", kernel.fn.__name__, exc_info=True
-            )
+        except Exception as error:
+            if not self._has_warned:  # A refusal that follows from this would not show the cause.
+                self._has_warned = True
+                warn_of_unreadable(kernel.fn.__name__, "every tensor counts as written", error)
             return frozenset()
 
     def what_layers_add(self, named: Mapping[str, Any]) -> str:
