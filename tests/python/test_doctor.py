@@ -72,6 +72,7 @@ def test_a_good_version_alone_is_not_called_working(tmp_path):
     text = doctor(tmp_path, hidden=LIBRARIES[1:])
     assert "PyTorch 2.11.0" in text
     assert "fails Function guards for PyTorch AttributeError" in text
+    assert "A feature that fails has its error above" in text
 
 
 def test_with_what_is_installed_here(tmp_path):

@@ -16,6 +16,7 @@ import strideguard as sg
 
 from .. import _core
 from .._core import HOST, View
+from .._guard.source import cause_of
 
 # These cancel, so only an exact sum gives 1.
 _TERMS = (1e30, 1.0, -1e30)
@@ -290,6 +291,13 @@ def numba_guard() -> str:
     def fill(out: Any) -> None:
         out[cuda.grid(1)] = 1
 
+    try:
+        cuda.jit(fill)[1, 8](cuda.to_device(np.zeros(8)))
+    except Exception as error:
+        raise Unavailable(
+            f"Numba cannot launch a kernel even without a guard: {cause_of(error)}",
+            "For Numba: install versions of numba-cuda and NumPy that work together.",
+        ) from error
     kernel, out = sg.guard(cuda.jit(fill)), cuda.to_device(np.zeros(8))
     _expect_refusal(lambda: kernel[1, 9](out))
     kernel[1, 8](out)

@@ -72,5 +72,7 @@ def print_report() -> None:
     rows = [(f"{each.state:5}  {title}", each.text) for title, each in tried]
     print("\nWhat works here", *_table(rows), sep="\n")
     advice = [*(_advice_on(each, outcomes) for each in _PACKAGES), *(x.advice for _, x in tried)]
+    if any(each.state == "fails" for _, each in tried):
+        advice.append("A feature that fails has its error above. Check its library's installation.")
     lines = [_wrapped("  ", each) for each in dict.fromkeys(advice) if each]
     print("\nWhat to install for the rest", *(lines or ["  Nothing."]), sep="\n")
