@@ -1,7 +1,7 @@
 """Uses a wheel from a fresh environment.
 
-STRIDEGUARD_DIST names a folder with a release to test. Without it, a wheel is built here as if there
-were no CUDA Toolkit.
+STRIDEGUARD_DIST names a folder with a release to test. Without it, a wheel is built here as if
+there were no CUDA Toolkit.
 """
 
 import json

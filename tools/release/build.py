@@ -6,7 +6,7 @@ library comes from conda-forge (toolchain.txt), so the result does not depend on
 - The sysroot is that of glibc 2.28, which PyTorch's own wheels ask for.
 - GCC 11 compiles, so that an extension can link the wheel's static libraries with GCC 11 or later.
 - conda-forge's LLVM needs a newer C++ library than most systems have, so that one is linked in.
-- CUDA 12.8 is the oldest toolkit that knows Blackwell. Its runtime works with drivers for 12 and 13.
+- CUDA 12.8 is the oldest toolkit that knows Blackwell. Its runtime suits drivers for 12 and 13.
 """
 
 import json
@@ -43,7 +43,7 @@ BUNDLED = (
 
 
 def run(*command: str | Path) -> None:
-    subprocess.run(command, check=True)  # noqa: S603
+    subprocess.run(command, check=True)
 
 
 def install(prefix: Path, packages: str) -> None:
