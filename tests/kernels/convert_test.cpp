@@ -171,9 +171,9 @@ TEST_P(Convert, ACopyAppliesOrRefusesLazyBitsOfEveryDtype) {
     SCOPED_TRACE(row.name);
     const std::optional<NumberType> type = NumberType::of(row.dtype);
     if (!type || type->is_integral || row.dtype == Dtype::float8_e8m0fnu) {
-      const Memory memory(Bytes(32), device());
+      const Memory memory(Bytes(64), device());
       const View source = memory.view_as(row.dtype, {2}, {1}, 0).negated();
-      const View destination = memory.view_as(row.dtype, {2}, {1}, 16);
+      const View destination = memory.view_as(row.dtype, {2}, {1}, 32);
       EXPECT_THAT(refused([&] { copy(destination, source); }), ElementsAre("lazy_flag source"));
       EXPECT_THAT(refused([&] { copy(destination.negated(), source); }), IsEmpty());
       continue;
