@@ -29,7 +29,7 @@ TEST(RecentLaunches, AreTheLastEightInOrder) {
 }
 
 TEST(SynchronousModeDeathTest, StartsAsTheEnvironmentSays) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
   EXPECT_EXIT(exit_with_mode("0"), ::testing::ExitedWithCode(0), "");
   EXPECT_EXIT(exit_with_mode("1"), ::testing::ExitedWithCode(1), "");
   EXPECT_EXIT(exit_with_mode("yes"), ::testing::ExitedWithCode(2), "must be 0 or 1");

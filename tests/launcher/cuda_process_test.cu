@@ -164,7 +164,7 @@ __global__ void stray(int* values) { values[1L << 40] = 1; }
 
 class GpuProcessDeathTest : public GpuTest {
  protected:
-  GpuProcessDeathTest() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+  GpuProcessDeathTest() { ::testing::GTEST_FLAG(death_test_style) = "threadsafe"; }
 };
 
 TEST_F(GpuProcessDeathTest, ADeviceErrorIsNamedWithTheRecentLaunches) {

@@ -194,7 +194,7 @@ TEST(KernelName, ReadsAsItWasWritten) {
 }
 
 TEST(DefaultPolicyDeathTest, ComesFromTheEnvironmentUnlessTheLaunchHasOne) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
   using ::testing::ExitedWithCode;
   EXPECT_EXIT(launch_under("", {}), ExitedWithCode(1), "launch refused");
   EXPECT_EXIT(launch_under("Copy", {}), ExitedWithCode(0),
