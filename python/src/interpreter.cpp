@@ -1,6 +1,10 @@
 #include "interpreter.hpp"
 
+#include <map>
+
 #include <strideguard/detail/interpreter.hpp>
+#include <strideguard/detail/process_state.hpp>
+#include <strideguard/detail/text.hpp>
 #include <strideguard/stats.hpp>
 
 #include "binding.hpp"
@@ -12,14 +16,15 @@ namespace {
 using Settings = std::pair<std::optional<std::string>, std::optional<std::int64_t>>;
 
 /// The result of a function of the package's, or an empty one.
-template <class Result, class Convert>
-Result ask(const char* module, const char* function, Convert convert) {
+template <class Result, class Convert, class... Arguments>
+Result ask(const char* module, const char* function, Convert convert,
+           const Arguments&... arguments) {
   if (!nb::is_alive() || Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr)
     return {};
   const nb::gil_scoped_acquire lock;
   const nb::error_scope keeps_its_error;
   try {
-    return convert(nb::module_::import_(module).attr(function)());
+    return convert(nb::module_::import_(module).attr(function)(arguments...));
   } catch (nb::python_error& error) {
     // A signal's handler may raise in any Python code, and the caller has no way to pass that on.
     if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
@@ -42,6 +47,8 @@ struct OwnedRefusal {
     }
   }
 
+  std::string kernel() const { return message.substr(0, message.find(": ")); }
+
   void raise() const try {
     const nb::module_ errors = nb::module_::import_("strideguard._errors");
     nb::list all;
@@ -52,7 +59,7 @@ struct OwnedRefusal {
     }
     const nb::object refusal = errors.attr("Refusal")(message, all);
     const auto [file, line] = python_line();
-    refusal.attr("kernel") = message.substr(0, message.find(": "));
+    refusal.attr("kernel") = kernel();
     refusal.attr("filename") = nb::steal(PyUnicode_DecodeFSDefault(file.c_str()));
     refusal.attr("lineno") = line;
     PyErr_SetObject(refusal.type().ptr(), refusal.ptr());
@@ -63,6 +70,17 @@ struct OwnedRefusal {
   std::string message;
   std::vector<std::pair<std::array<std::string, 7>, bool>> findings;
 };
+
+/// Puts a refusal into the report, so that it fails the run even if the program catches it.
+void report(const std::string& kernel, const detail::RefusalText& refusal) {
+  static constinit detail::ProcessState<std::map<std::string, Row>> rows;
+  const Row row = rows->try_emplace(kernel, kernel, PythonLine{}, "").first->second;
+  row.record_refusal(refusal, python_line(), [&](const char* argument) {
+    const auto is_true = [](nb::handle given) { return nb::cast<bool>(given); };
+    return ask<bool>("strideguard._watch.state", "is_waived", is_true, detail::printable(kernel),
+                     detail::printable(argument));
+  });
+}
 
 constexpr detail::Interpreter for_extensions{
     .settings =
@@ -80,6 +98,7 @@ constexpr detail::Interpreter for_extensions{
         [](const detail::RefusalText* text) {
           if (!has_journal()) return;
           const OwnedRefusal refusal(*text);
+          report(refusal.kernel(), *text);
           ExtensionCall::current().own_refusal = {refusal.message, [refusal] { refusal.raise(); }};
         },
     .raise_refusal = [](const detail::RefusalText* text) { OwnedRefusal(*text).raise(); }};

@@ -262,6 +262,18 @@ print(json.dumps([size, *map(attempt, [linked.twice, torch.ops.linked.twice])]))
 """
 
 
+@pytest.mark.parametrize(("options", "status"), [([], 1), (["--waive=twice:x"], 0)])
+def test_a_refusal_of_a_linked_launcher_fails_the_run_though_it_is_caught(
+    run, extension, options, status
+):
+    if not (extension / "linked.so").exists():
+        pytest.skip("LINKED_LAUNCHER is not set")
+    done = run(LINKED, *options)
+    [finding] = done.report["findings"]
+    assert (finding["kernel"], finding["argument"], finding["rule"]) == ("twice", "x", "layout")
+    assert (done.returncode, finding["line"]) == (status, START.count("\n") + 5)
+
+
 @pytest.mark.parametrize("how", [["alone"], []])
 def test_an_extension_that_links_the_launcher_is_one_with_the_package(run, extension, how):
     if not (extension / "linked.so").exists():

@@ -180,20 +180,42 @@ void Row::record(const Launch& launch, const std::function<PythonLine()>& caller
   if (launch.decision->reported_at.exchange(mark) != mark) describe(launch, line);
 }
 
+void Row::record_refusal(const detail::RefusalText& refusal, const PythonLine& line,
+                         const std::function<bool(const char*)>& is_let_through) const {
+  if (has_observer() && is_in_trial) return;
+  bool fails = false;
+  for (const detail::FindingText& each : std::span(refusal.findings, refusal.count)) {
+    if (each.severity != to_string(Severity::error)) continue;
+    const bool is_excused = is_let_through(each.argument);
+    fails |= !is_excused;
+    write({each.argument, each.rule, each.subject, each.message, Verdict::wrong, is_excused, false},
+          line);
+  }
+  add(fails ? Count::wrong : Count::waived);
+  add(Count::refused);
+  if (fails) count_failure();
+}
+
+bool Row::write(const Entry& finding, const PythonLine& line) const {
+  return write_once({{"event", "finding"},
+                     {"row", index_},
+                     {"argument", finding.argument},
+                     {"rule", finding.rule},
+                     {"verdict", to_string(finding.verdict)},
+                     {"file", line.file},
+                     {"line", line.line},
+                     {"waived", finding.is_waived},
+                     {"repaired", finding.is_repaired}},
+                    {{"subject", finding.subject}, {"message", finding.message}});
+}
+
 void Row::describe(const Launch& launch, const PythonLine& line) const {
   const auto add_finding = [&](const Finding& finding, Verdict verdict, bool is_let_through) {
     const bool is_error = verdict >= Verdict::suspect;
     const bool is_repaired = is_error && !is_let_through && launch.fate == Fate::repaired;
-    const bool is_new = write_once({{"event", "finding"},
-                                    {"row", index_},
-                                    {"argument", finding.name},
-                                    {"rule", to_string(finding.rule)},
-                                    {"verdict", to_string(verdict)},
-                                    {"file", is_error ? line.file : ""},
-                                    {"line", is_error ? line.line : 0},
-                                    {"waived", is_let_through},
-                                    {"repaired", is_repaired}},
-                                   {{"subject", finding.subject}, {"message", finding.message}});
+    const bool is_new = write({finding.name, to_string(finding.rule), finding.subject,
+                               finding.message, verdict, is_let_through, is_repaired},
+                              is_error ? line : PythonLine{});
     if (!is_new || !is_error || is_let_through || is_repaired) return;
     const std::string text =
         detail::concat(detail::printable(detail::concat("strideguard: ", kernel_, ": ", verdict,

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <strideguard/detail/decide.hpp>
+#include <strideguard/detail/interpreter.hpp>
 
 // The journal is what python -m strideguard knows of a program. It lies in memory that all the
 // program's processes share, so a child that is killed loses nothing, and nothing has to be merged.
@@ -65,11 +66,24 @@ class Row {
   /// `caller` is called only if there is a finding.
   void record(const Launch& launch, const std::function<PythonLine()>& caller = {}) const;
 
+  /// Counts a launch that an extension's own launcher has refused, and reports its errors.
+  void record_refusal(const detail::RefusalText& refusal, const PythonLine& line,
+                      const std::function<bool(const char* argument)>& is_waived) const;
+
   /// Adds a sentence about the kernel to the report.
   void note(const std::string& text) const;
 
  private:
   void describe(const Launch& launch, const PythonLine& line) const;
+
+  struct Entry {
+    std::string_view argument, rule, subject, message;
+    Verdict verdict;
+    bool is_waived;
+    bool is_repaired;
+  };
+  /// Adds a finding to the events. It returns false if that was there already.
+  bool write(const Entry& finding, const PythonLine& line) const;
 
   std::string kernel_;
   std::int64_t index_;

@@ -59,6 +59,10 @@ def waivers_of(kernel: str) -> list[str]:
     return [each.argument for each in waivers if fnmatchcase(kernel, each.kernel)]
 
 
+def is_waived(kernel: str, argument: str) -> bool:
+    return any(each.covers(kernel, argument) for each in waivers)
+
+
 def row_of(kernel: str, defined_at: Line | None, reason: str = "") -> _core.Row:
     """The journal's row for a kernel. With a reason, it is for launches that are not judged."""
     file, line = defined_at or ("", 0)
