@@ -118,7 +118,7 @@ def test_the_conj_and_neg_bits_are_seen(describe, device, state, inference):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_a_dtype_is_its_own_or_opaque_bits_of_its_size(describe, way, dtype):
+def test_a_dtype_is_its_own_or_opaque_bits_of_its_size(describe, dtype):
     name = str(dtype).removeprefix("torch.")
     if name.startswith("q"):
         tensor = torch._empty_affine_quantized([4], dtype=dtype)
@@ -126,9 +126,7 @@ def test_a_dtype_is_its_own_or_opaque_bits_of_its_size(describe, way, dtype):
         tensor = torch.zeros(64, dtype=torch.uint8).view(dtype)
     usual = r"bool|u?int(8|\d\d)|(b?float|complex)\d+|float8_(e4m3fn|e4m3fnuz|e5m2|e5m2fnuz)"
     is_usual = re.fullmatch(usual, name)
-    is_of_2_11 = name in ("float8_e8m0fnu", "float4_e2m1fn_x2") and not way.endswith("2.10")
-    is_unstable = name.startswith(("q", "bits")) and way == "at::Tensor"
-    is_known = is_usual or is_of_2_11 or is_unstable
+    is_known = is_usual or name.startswith(("q", "bits", "float8_e8m0fnu", "float4_e2m1fn_x2"))
     assert describe(tensor)["dtype"] == (name if is_known else f"bits{8 * dtype.itemsize}")
 
 

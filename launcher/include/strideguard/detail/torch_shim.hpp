@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <torch/csrc/stable/tensor.h>
+#include <torch/headeronly/core/ScalarType.h>
 
 #include <array>
 #include <cstdint>
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include <strideguard/allocator.hpp>
+#include <strideguard/detail/exchange.hpp>
 #include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/detail/torch_common.hpp>
@@ -60,17 +62,18 @@ inline Dtype dtype_of_handle(AtenTensorHandle tensor) {
       {aoti_torch_dtype_float8_e4m3fnuz(), Dtype::float8_e4m3fnuz},
       {aoti_torch_dtype_float8_e5m2(), Dtype::float8_e5m2},
       {aoti_torch_dtype_float8_e5m2fnuz(), Dtype::float8_e5m2fnuz},
-#if defined(TORCH_VERSION_2_11_0) && TORCH_FEATURE_VERSION >= TORCH_VERSION_2_11_0
-      {torch_dtype_float8_e8m0fnu(), Dtype::float8_e8m0fnu},
-      {torch_dtype_float4_e2m1fn_x2(), Dtype::float4_e2m1fn_x2},
-#endif
   });
   std::int32_t code = 0;
   check(aoti_torch_get_dtype(tensor, &code), "give a tensor's dtype");
   for (const auto& [its_code, dtype] : known) {
     if (its_code == code) return dtype;
   }
-  return opaque_torch_dtype(static_cast<std::int64_t>(aoti_torch_dtype_element_size(code)));
+  // The ABI has no function for the others. Their codes are those of ScalarType, which PyTorch's
+  // files hold and which therefore stay. A packed dtype must not pass for bits that may be moved.
+  const auto size = static_cast<std::int64_t>(aoti_torch_dtype_element_size(code));
+  const std::optional<Dtype> named = dtype_of_scalar_type(
+      torch::headeronly::toString(static_cast<torch::headeronly::ScalarType>(code)));
+  return named && info(*named).size == size ? *named : opaque_torch_dtype(size);
 }
 
 enum class LazyBit : std::uint8_t { conj, neg };
