@@ -217,6 +217,51 @@ def test_aliases_that_cannot_both_be_contiguous_keep_their_writes():
     assert (x[0, 1], x[2, 0], x.sum()) == (5, 7, 12)
 
 
+@pytest.mark.parametrize("zeros", [lambda shape: torch.zeros_like(randn(*shape)), np.zeros])
+@pytest.mark.parametrize("views", [lambda x: (x, x[:, 1]), lambda x: (x[::2], x.T)])
+def test_a_write_that_would_be_lost_to_an_alias_is_refused(zeros, views):
+    def increment_both(a, b):
+        a += 1
+        b += 1
+
+    with pytest.raises(sg.Refusal, match="one of the two writes would be lost"):
+        copying(increment_both)(*views(zeros((4, 4))))
+
+
+def test_numpy_aliases_keep_writes_to_different_elements():
+    def function(a, b):
+        a[0, 1], b[0, 2] = 5, 7
+
+    copying(function)(x := np.zeros((4, 4)), x.T)
+    assert (x[0, 1], x[2, 0], x.sum()) == (5, 7, 12)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: np.zeros(5, [("a", "u1"), ("b", "f4")])["b"],
+        lambda: np.zeros((3, 4), ">f4").T,
+        lambda: np.ma.zeros((3, 4)).T,
+    ],
+    ids=["packed field", "big-endian", "masked"],
+)
+def test_a_strided_array_that_cannot_be_described_never_reaches_the_function(make):
+    guarded = copying(lambda x: x.flags.c_contiguous)
+    with pytest.raises(sg.InvalidArgument):
+        guarded(make())
+    assert guarded(make().copy())
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_copy_has_the_class_of_a_numpy_array():
+    matrix = np.matrix([[0.0, 1], [2, 3]]).T
+    matrix.unit = "metres"
+    square, unit, is_dense = copying(lambda x: (x * x, x.unit, x.flags.c_contiguous))(matrix)
+    assert (square.tolist(), unit, is_dense) == ([[2, 6], [3, 11]], "metres", True)
+    records = np.rec.fromarrays([np.arange(6, dtype="i4")] * 2, names="a,b")[::2]
+    assert copying(lambda x: x.a.tolist())(records) == [0, 2, 4]
+
+
 def test_a_declared_layout_spares_the_copy():
     guarded = copying(lambda x: x.data_ptr(), x=sg.in_(layout="rows"))
     padded, other = randn(6, 11)[:, 1:9], transposed(randn(6, 8))

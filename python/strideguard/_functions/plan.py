@@ -54,6 +54,13 @@ WRITTEN_BROADCAST = (
 )
 
 
+WRITTEN_TWICE = (
+    "the function has changed an element both through its copy and through another argument that "
+    "overlaps it, so one of the two writes would be lost.",
+    "pass tensors that do not overlap, or contiguous ones",
+)
+
+
 class Stage(ABC):
     """One buffer, and the arguments that it stands in for."""
 
@@ -61,6 +68,7 @@ class Stage(ABC):
     writes: Writes
     pairs: list[tuple[Any, Any]]  # Each of the caller's arrays, and what the function gets for it.
     bytes = 0
+    has_rival = False  # Another argument, which may be written, overlaps the caller's array.
 
     @abstractmethod
     def write_back(self) -> None:

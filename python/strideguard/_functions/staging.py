@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeAlias
 
+from .. import _core
 from .._arrays.libraries import is_tensor
 from .._guard.containers import items_of, refill, slots_of, swapped
 from .aliases import Frame, alone, frames_to_copy
@@ -37,6 +38,15 @@ def _stages_of(frame: Frame, values: Sequence[Any]) -> list[Stage]:
     return [x for each, _ in frame.members if each.copy for x in _stages_of(alone(each), values)]
 
 
+def _mark_rivals(stages: Sequence[Stage], plan: Plan, values: Sequence[Any]) -> None:
+    written = [each for each in plan.tensors if each.writes != Writes.NONE]
+    for stage in stages:
+        own = {id(given) for given, _ in stage.pairs}
+        members = [each.view for each in written if id(values[each.position]) in own]
+        others = [each.view for each in written if id(values[each.position]) not in own]
+        stage.has_rival = any(_core.overlaps(a, b) for a in members for b in others)
+
+
 def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]:
     """`values` are the leaves of the call."""
     stages: list[Stage] = []
@@ -44,6 +54,7 @@ def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]
     for frame in frames:
         with _refusing(frame.leader.name, refuse):
             stages += _stages_of(frame, values)
+    _mark_rivals(stages, plan, values)
     copied = {id(given) for stage in stages for given, _ in stage.pairs}
     for each in plan.tensors:
         given = values[each.position]

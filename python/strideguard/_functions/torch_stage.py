@@ -14,7 +14,7 @@ from .._arrays.libraries.torch import PLAIN_TYPES, carried, cloned, device_numbe
 from .._core import View
 from .._watch.importing import uncompiled
 from .aliases import Frame, alone
-from .plan import WRITTEN_BROADCAST, CannotCopy, Planned, Stage, Writes
+from .plan import WRITTEN_BROADCAST, WRITTEN_TWICE, CannotCopy, Planned, Stage, Writes
 from .torch_metadata import real_view
 
 _torch = library_named("torch")
@@ -226,6 +226,8 @@ class TorchStage(Stage):
                 )
             recorded[0][0].copy_(recorded[0][1])
         elif self._baseline is not None:
+            if self.has_rival and self._is_written_twice(self._baseline):
+                raise CannotCopy(*WRITTEN_TWICE)
             self._store_changes(self._baseline)
         elif self.is_written():
             # The order matters, since inference_mode(False) turns gradients on.
@@ -238,6 +240,17 @@ class TorchStage(Stage):
         if self._baseline is None or _torch.is_capturing(device_number(self._copy.device)):
             return False
         return not torch.equal(_bits(self._copy.detach()), _bits(self._baseline))
+
+    def _is_written_twice(self, baseline: torch.Tensor) -> bool:
+        """Whether an element has changed in both the copy and the original. It waits for a GPU."""
+        if _torch.is_capturing(device_number(self._copy.device)):
+            return False
+        now = _copy_by_torch(self._original.detach(), _torch.view(baseline))
+        here, there = (
+            (_bits(each) != _bits(baseline)).view(-1, baseline.element_size()).any(1)
+            for each in (self._copy.detach(), now)
+        )
+        return bool((here & there).any())
 
     def _as_stored(self, tensor: torch.Tensor) -> torch.Tensor:
         """The values as the original's memory would hold them."""

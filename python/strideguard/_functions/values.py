@@ -38,16 +38,16 @@ def _describe_leaf(value: Any) -> Any:
         described = libraries.describe(value)
         return Other.PLAIN if isinstance(described, View) and _is_scalar(value) else described
     except (InvalidArgument, BufferError):  # Such as an array of objects.
-        if _is_strided_records(value):
+        if _would_be_misread(value):
             raise
         return Other.PLAIN
 
 
-def _is_strided_records(value: Any) -> bool:
-    """Whether a kernel may well read it, and would misread it if it passed as it is."""
+def _would_be_misread(value: Any) -> bool:
+    """Whether it is a strided array of numbers or records, which a kernel may well be given."""
     dtype = getattr(value, "dtype", None)
-    is_records = getattr(dtype, "kind", "") == "V" and not getattr(dtype, "hasobject", True)
-    return is_records and hasattr(value, "flags") and not value.flags.c_contiguous
+    is_data = getattr(dtype, "kind", "O") in "biufcmMV" and not getattr(dtype, "hasobject", True)
+    return is_data and hasattr(value, "flags") and not value.flags.c_contiguous
 
 
 def _is_scalar(value: Any) -> bool:

@@ -44,6 +44,16 @@ class Numpy(Library):
         offset = view.address - _address(memory)
         return np.ndarray(view.shape, carrier_of(view.dtype), memory, offset, byte_strides(view))
 
+    def typed_like(self, array: Any, model: Any) -> Any:
+        """It also has the class and the attributes of a model such as a numpy.matrix."""
+        array = super().typed_like(array, model)
+        if type(model) is np.ndarray or not isinstance(model, np.ndarray):
+            return array
+        array = np.ndarray.__array_wrap__(model, array)
+        for name, value in getattr(model, "__dict__", {}).items():
+            vars(array).setdefault(name, value)
+        return array
+
     def readable(self, array: Any) -> Any:
         name_of_numpy_dtype(array.dtype)  # No copy would help if this raises.
         whole = not any(stride % array.itemsize for stride in array.strides)
