@@ -243,3 +243,11 @@ def test_the_pytest_option(python, option, status):
     )
     assert done.returncode == status
     assert re.search(r"= strideguard =+\ndouble \(train.py:6\): 1 suspect", done.stdout)
+
+
+def test_launches_are_listed_as_not_judged_if_the_package_cannot_read_them(python):
+    broken = "import sys; sys.modules['executing'] = None\n"
+    done = python("-m", "strideguard", "train.py", program=broken + PROGRAM + MAIN, interpret="1")
+    report = squeezed(done.stderr)
+    assert "3 launches: 3 not judged" in report
+    assert "executing" in report

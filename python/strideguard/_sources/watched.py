@@ -28,6 +28,11 @@ class Described(NamedTuple):
     start_with: Callable[..., Any] | None = None
 
 
+def count_unreadable(kernel: str, error: Exception) -> None:
+    """Lists a launch as not judged, since its kernel could not be described."""
+    state.row_of(kernel, None, f"its code cannot be read ({cause_of(error)})").count_unjudged()
+
+
 def launch(start: Callable[[], Any], describe: Callable[[], Described], name: str) -> Any:
     """`start` makes the launch as the program asked. One that cannot be described is made as it is,
     and listed as not judged."""
@@ -36,8 +41,7 @@ def launch(start: Callable[[], Any], describe: Callable[[], Described], name: st
         try:
             return describe()
         except Exception as error:
-            reason = f"its code cannot be read ({cause_of(error)})"
-            state.row_of(name, None, reason).count_unjudged()
+            count_unreadable(name, error)
             return None
 
     if not state.judges_first:

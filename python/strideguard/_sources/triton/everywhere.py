@@ -7,7 +7,6 @@ environment. So the sources are imported at the first launch.
 import functools
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -56,9 +55,11 @@ def _report_on(kernel: Any, run: Any, grid: Any, /, *args: Any, **kwargs: Any) -
         return seen[0]
 
     source = None
-    with suppress(Exception):
+    try:
         source = _source_of(kernel)
         source.compiles_as = JITFunction  # A subclass's run() has had its turn.
+    except Exception as error:
+        watched.count_unreadable(kernel.fn.__name__, error)
     try:
         return run(*args, grid=noting, warmup=False, **kwargs)
     finally:
