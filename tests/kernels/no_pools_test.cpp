@@ -1,5 +1,5 @@
-// The linker sends this program's calls of two CUDA functions here, so that its GPU seems to have no
-// memory pools.
+// The linker sends this program's calls of two CUDA functions here, so that its GPU seems to have
+// no memory pools.
 
 #include <cuda_runtime_api.h>
 #include <gmock/gmock.h>

@@ -90,8 +90,8 @@ Location ask_driver_for_location(const View& view) {
   std::int64_t bytes = 0;
   std::array keys{memory_type,           device_ordinal, is_managed,
                   is_legacy_ipc_capable, range_start,    range_size};
-  std::array<void*, keys.size()> values{&type,  &ordinal, &managed, &from_cuda_malloc,
-                                        &begin, &bytes};
+  std::array<void*, keys.size()> values{
+      &type, &ordinal, &managed, &from_cuda_malloc, static_cast<void*>(&begin), &bytes};
   static constinit DriverCall<unsigned, Attribute*, void**, std::uintptr_t> ask(
       "cuPointerGetAttributes");
   if (const int status = ask(keys.size(), keys.data(), values.data(), view.address()))

@@ -83,6 +83,7 @@ void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream) {
 }
 
 // It fails only if the context is already broken, and the next call that can throw reports that.
+// NOLINTNEXTLINE(bugprone-exception-escape): has_pools() got its answer at the allocation.
 void free_on_gpu(void* data, Stream stream) noexcept {
   if (has_pools()) {
     cudaFreeAsync(data, stream);
