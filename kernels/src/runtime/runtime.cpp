@@ -91,7 +91,7 @@ namespace {
 
 /// How many GPUs can be used, or else the negative of the cudaError_t that says why none can.
 int count_gpus() {
-  if (!detail::driver_problem(detail::driver_version(), detail::runtime_version()).empty())
+  if (detail::driver_version() < detail::needed_driver(detail::runtime_version()))
     return -cudaErrorInsufficientDriver;
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
