@@ -74,7 +74,11 @@ struct OwnedRefusal {
 /// Puts a refusal into the report, so that it fails the run even if the program catches it.
 void report(const std::string& kernel, const detail::RefusalText& refusal) {
   static constinit detail::ProcessState<std::map<std::string, Row>> rows;
-  const Row row = rows->try_emplace(kernel, kernel, PythonLine{}, "").first->second;
+  if (!rows->contains(kernel)) {
+    const Row made(kernel, {}, "");  // It takes the lock that `rows` holds during a call.
+    rows->try_emplace(kernel, made);
+  }
+  const Row row = rows->at(kernel);
   row.record_refusal(refusal, python_line(), [&](const char* argument) {
     const auto is_true = [](nb::handle given) { return nb::cast<bool>(given); };
     return ask<bool>("strideguard._watch.state", "is_waived", is_true, detail::printable(kernel),

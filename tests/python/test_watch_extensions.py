@@ -269,7 +269,7 @@ def test_a_refusal_of_a_linked_launcher_fails_the_run_though_it_is_caught(
     if not (extension / "linked.so").exists():
         pytest.skip("LINKED_LAUNCHER is not set")
     done = run(LINKED, *options)
-    [finding] = done.report["findings"]
+    [finding] = done.report["findings" if status else "waived"]
     assert (finding["kernel"], finding["argument"], finding["rule"]) == ("twice", "x", "layout")
     assert (done.returncode, finding["line"]) == (status, START.count("\n") + 5)
 
