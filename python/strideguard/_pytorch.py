@@ -5,6 +5,7 @@ a lazy one import another.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -28,3 +29,8 @@ is_imported._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 def is_compiling() -> bool:
     return is_imported() and bool(found.torch.compiler.is_dynamo_compiling())
+
+
+def quickest_is_compiling() -> Callable[[], bool]:
+    """is_compiling, or PyTorch's own function once that is there, which saves two calls."""
+    return found.torch.compiler.is_dynamo_compiling if is_imported() else is_compiling

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import itertools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -44,12 +43,13 @@ def _call_backward(call: Any, args: Sequence[Any], kwargs: Any) -> Any:
 def _wrapper_for(function: Any, source: FunctionSource) -> Callable[..., Any]:
     names = itertools.takewhile(lambda each: not each.is_variadic, source.formals)
     about = (source.key, [each.name for each in names], source.left_out, source.takes_gradients)
-    if sys.modules.get("torch") is not None:
+    if _pytorch.is_imported():
         from . import compiled  # noqa: F401  A compiler cannot import it as it traces.
+    is_compiling = _pytorch.quickest_is_compiling()
 
     # Dynamo looks at all that a function closes over, so the native call is an attribute.
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        if _pytorch.is_imported() and _pytorch.found.torch.compiler.is_dynamo_compiling():
+        if is_compiling():
             from . import compiled
 
             return compiled.call(about, function, args, kwargs)
@@ -107,7 +107,7 @@ def _guard_setup(setup: Any, forward: Any, options: Options, name: str) -> Any:
 
 
 def guard_autograd_function(original: Any, options: Options) -> Any:
-    base = sys.modules["torch"].autograd.Function
+    base = _pytorch.found.torch.autograd.Function
     derivative = "vjp" if original.vjp is not base.vjp else "backward"
     steps = {each: getattr(original, each) for each in ("forward", derivative)}
     known = [name for each in steps.values() for name in names_of(each)]
@@ -192,7 +192,8 @@ def guard_function(function: Any, options: Options) -> Any:
     source = getattr(function, "_strideguard", None)
     if isinstance(source, FunctionSource):
         raise TypeError("the function is guarded already; give one sg.guard every declaration")
-    if (torch := sys.modules.get("torch")) is not None:
+    if _pytorch.is_imported():
+        torch = _pytorch.found.torch
         if isinstance(function, type) and issubclass(function, torch.autograd.Function):
             return guard_autograd_function(function, options)
         if isinstance(function, torch.library.CustomOpDef):
