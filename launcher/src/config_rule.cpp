@@ -1,5 +1,6 @@
 #include "config_rule.hpp"
 
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 
 namespace strideguard::detail {
@@ -31,8 +32,7 @@ class ConfigRule {
  private:
   template <class... Words>
   void report(std::string_view fix, const Words&... words) {
-    findings_.push_back(
-        {.rule = Rule::launch_config, .message = concat(words...), .fix = std::string(fix)});
+    findings_.push_back(make_error(Rule::launch_config, concat(words...), std::string(fix)));
   }
 
   void check_block() {

@@ -80,24 +80,28 @@ Refusal make_refusal(const Launch& launch, const Decision& decision) {
 std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decision,
                                          const RepairPlan& plan) {
   std::vector<Decision::Remark> remarks;
+  // The copies are made as arguments, for the reason in make_finding.hpp.
+  const auto remark = [&](std::string_view event, std::string detail, Finding finding) {
+    remarks.push_back({event, std::move(detail), std::move(finding)});
+  };
   for (const Stage& stage : plan.stages) {
     const std::string detail = concat(" by copying ", bytes_text(stage.bytes_moved()));
     for (const std::size_t position : stage.positions) {
       const std::size_t before = remarks.size();
       for (const Finding& finding : decision.findings) {
-        if (finding.argument == position) remarks.push_back({"launch repaired", detail, finding});
+        if (finding.argument == position) remark("launch repaired", detail, finding);
       }
       if (remarks.size() > before) continue;
       const Finding tie{.rule = Rule::layout,
                         .message = "it shares a stride, or its memory, with another tensor."};
-      remarks.push_back({"launch repaired", detail, call.about(position, tie)});
+      remark("launch repaired", detail, call.about(position, tie));
     }
   }
   if (plan.stages.empty() && plan.replaces_strides)
-    remarks.push_back({"launch repaired", " by replacing strides", decision.findings.front()});
+    remark("launch repaired", " by replacing strides", decision.findings.front());
   for (const Finding& finding : plan.remaining) {
     if (policy_at(call, finding.argument, decision.circumstances.policy) == Policy::warn) {
-      remarks.push_back({"launched against its contract", "", finding});
+      remark("launched against its contract", "", finding);
     }
   }
   return remarks;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
@@ -78,11 +79,10 @@ void note_overlaps(const Call& call, Findings& findings) {
       return;
     }
     findings.push_back(
-        call.about(b, {.rule = Rule::aliasing,
-                       .severity = Severity::note,
-                       .message = concat("it is the same view as ", call.name(a),
-                                         ", which is right only for a kernel that works in place."),
-                       .fix = "if the kernel does not, pass separate memory"}));
+        call.about(b, make_note(Rule::aliasing,
+                                concat("it is the same view as ", call.name(a),
+                                       ", which is right only for a kernel that works in place."),
+                                "if the kernel does not, pass separate memory")));
   });
   for (std::size_t position = 0; position < call.size(); ++position) {
     const View* view = call.tensor(position);
@@ -95,11 +95,10 @@ void note_overlaps(const Call& call, Findings& findings) {
     if (found == Overlap::no || std::ranges::any_of(findings, says_it)) continue;
     findings.push_back(call.about(
         position,
-        {.rule = Rule::self_overlap,
-         .severity = Severity::note,
-         .message = concat("several of its indices ", found == Overlap::yes ? "reach" : "may reach",
-                           " one element, which is harmless while it is only read."),
-         .fix = "copy it before anything writes to it"}));
+        make_note(Rule::self_overlap,
+                  concat("several of its indices ", found == Overlap::yes ? "reach" : "may reach",
+                         " one element, which is harmless while it is only read."),
+                  "copy it before anything writes to it")));
   }
 }
 

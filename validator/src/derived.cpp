@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <strideguard/detail/derived.hpp>
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "checked.hpp"
@@ -123,16 +124,16 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
 
   if (derived.status == Derived::Status::no_such_axis) {
     findings.push_back(
-        call.about(derived.source, {.rule = Rule::shape,
-                                    .message = concat("the kernel takes the ", noun, " of ",
-                                                      of_axis, ", and there is no such axis."),
-                                    .fix = "pass a tensor of higher rank"}));
+        call.about(derived.source, make_error(Rule::shape,
+                                              concat("the kernel takes the ", noun, " of ", of_axis,
+                                                     ", and there is no such axis."),
+                                              "pass a tensor of higher rank")));
     return;
   }
   if (derived.status == Derived::Status::overflow) {
-    findings.push_back(call.about(position, {.rule = Rule::scalar_range,
-                                             .message = "its value does not fit 64 bits.",
-                                             .fix = "pass a smaller tensor"}));
+    findings.push_back(
+        call.about(position, make_error(Rule::scalar_range, "its value does not fit 64 bits.",
+                                        "pass a smaller tensor")));
     return;
   }
   for (const std::size_t source : parameter.sources) {
@@ -141,20 +142,20 @@ void check_derived(const Call& call, std::size_t position, Findings& findings, v
     const Derived need = need_of(call, parameter, source);
     if (need.status == Derived::Status::free || need.value * parameter.scale == derived.value)
       continue;
-    findings.push_back(call.about(
-        source,
-        {.rule = rule,
-         .message = concat("the kernel takes one ", noun, " for ", of_axis, " of this and of ",
-                           call.name(derived.source), ", and theirs differ."),
-         .fix = concat("pass tensors that agree on that ", noun),
-         .repairable = !is_size}));
+    Finding finding =
+        make_error(rule,
+                   concat("the kernel takes one ", noun, " for ", of_axis, " of this and of ",
+                          call.name(derived.source), ", and theirs differ."),
+                   concat("pass tensors that agree on that ", noun));
+    finding.repairable = !is_size;
+    findings.push_back(call.about(source, std::move(finding)));
   }
   if (derived.contradicts(given)) {
     findings.push_back(call.about(
-        position, {.rule = rule,
-                   .message = concat("the ", noun, " of ", of_axis, " of ",
-                                     call.name(derived.source), " makes it ", derived.value, "."),
-                   .fix = "leave strides and sizes out of the call, and they are filled in"}));
+        position, make_error(rule,
+                             concat("the ", noun, " of ", of_axis, " of ",
+                                    call.name(derived.source), " makes it ", derived.value, "."),
+                             "leave strides and sizes out of the call, and they are filled in")));
   } else if (!derived.fits(parameter)) {
     findings.push_back(call.about(position, range_finding(derived.value, *parameter.value_type)));
   }

@@ -1,4 +1,5 @@
 #include <strideguard/detail/conversion.hpp>
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/promotion.hpp>
 
@@ -124,9 +125,9 @@ void check_dtypes(const Call& call, Findings& findings) {
 }
 
 Finding range_finding(const Argument& argument, Dtype value_type) {
-  return {.rule = Rule::scalar_range,
-          .message = concat(argument, " does not fit the parameter's type, ", value_type, "."),
-          .fix = "give the parameter a type that holds it"};
+  return make_error(Rule::scalar_range,
+                    concat(argument, " does not fit the parameter's type, ", value_type, "."),
+                    "give the parameter a type that holds it");
 }
 
 void check_scalar(const Call& call, std::size_t position, Findings& findings) {
@@ -151,9 +152,9 @@ void check_scalar(const Call& call, std::size_t position, Findings& findings) {
   if (!widest) return;
   findings.push_back(call.about(
       position,
-      {.rule = Rule::scalar_range,
-       .message = concat(received, " becomes ", *widest, " in the kernel, and does not fit it."),
-       .fix = concat("pass a value ", range_text(*widest))}));
+      make_error(Rule::scalar_range,
+                 concat(received, " becomes ", *widest, " in the kernel, and does not fit it."),
+                 concat("pass a value ", range_text(*widest)))));
 }
 
 }  // namespace strideguard::detail

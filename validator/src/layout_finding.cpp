@@ -1,3 +1,4 @@
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "rules.hpp"
@@ -84,14 +85,15 @@ Finding layout_finding(const View& view, const Arrangement& layout, bool written
   const std::string_view noun = written ? "tensor" : "copy";
   const bool fixed = !adjective(layout).empty();
   const bool dense = fixed || layout.kind == Kind::same_order;
-  return {.rule = Rule::layout,
-          .message = concat("the kernel needs ", needed, ". ", origin_text(view, fault),
-                            ": the kernel would ", written ? "write " : "read ",
-                            consequence(view, fault.cause, dense), "."),
-          .fix = fixed ? concat("pass a ", adjective(layout), " ", noun)
-                       : concat("pass a ", noun, " with ", needed),
-          .cause = fault.cause,
-          .repairable = true};
+  Finding finding = make_error(
+      Rule::layout,
+      concat("the kernel needs ", needed, ". ", origin_text(view, fault), ": the kernel would ",
+             written ? "write " : "read ", consequence(view, fault.cause, dense), "."),
+      fixed ? concat("pass a ", adjective(layout), " ", noun)
+            : concat("pass a ", noun, " with ", needed));
+  finding.cause = fault.cause;
+  finding.repairable = true;
+  return finding;
 }
 
 }  // namespace strideguard::detail

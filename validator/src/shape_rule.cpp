@@ -1,3 +1,4 @@
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 
 #include "fast_tests.hpp"
@@ -165,10 +166,10 @@ class ShapeRule {
     const View* other = call_.tensor(source);
     if (view == nullptr || other == nullptr || view->shape() == other->shape()) return;
     findings_.push_back(call_.about(
-        position, {.rule = Rule::shape,
-                   .message = concat("the kernel needs the shape of ", call_.name(source),
-                                     ", which is ", shape_text(other->shape()), "."),
-                   .fix = "pass a tensor of that shape"}));
+        position, make_error(Rule::shape,
+                             concat("the kernel needs the shape of ", call_.name(source),
+                                    ", which is ", shape_text(other->shape()), "."),
+                             "pass a tensor of that shape")));
   }
 
   bool matches(const ListedAxis& listed) const {
@@ -202,16 +203,17 @@ class ShapeRule {
       findings_.push_back(call_.about(position, std::move(finding)));
     };
     if (call_.parameters[position].is_written()) {
-      return report({.rule = Rule::self_overlap,
-                     .message = ", so the kernel would write each element that many times.",
-                     .fix = "pass a tensor of the full shape"});
+      return report(make_error(Rule::self_overlap,
+                               ", so the kernel would write each element that many times.",
+                               "pass a tensor of the full shape"));
     }
     if (takes_zero_stride(call_, position, axis)) return;
-    report({.rule = Rule::layout,
-            .message = ", and the kernel takes no stride for it that could be 0.",
-            .fix = "pass an expanded copy",
-            .cause = LayoutCause::broadcast,
-            .repairable = true});
+    Finding finding =
+        make_error(Rule::layout, ", and the kernel takes no stride for it that could be 0.",
+                   "pass an expanded copy");
+    finding.cause = LayoutCause::broadcast;
+    finding.repairable = true;
+    report(std::move(finding));
   }
 
   [[gnu::cold, gnu::noinline]] void report_tensor(std::size_t position, const std::string& detail) {
@@ -220,9 +222,9 @@ class ShapeRule {
       pattern += concat(pattern.empty() ? "" : ", ", extent.text);
     }
     findings_.push_back(call_.about(
-        position, {.rule = Rule::shape,
-                   .message = concat("the kernel needs shape [", pattern, "]", detail, "."),
-                   .fix = "pass a tensor of that shape"}));
+        position,
+        make_error(Rule::shape, concat("the kernel needs shape [", pattern, "]", detail, "."),
+                   "pass a tensor of that shape")));
   }
 
   [[gnu::cold, gnu::noinline]] void report_size(const ListedAxis& listed) {
@@ -241,11 +243,11 @@ class ShapeRule {
                                                   const Sizes::Binding& first) {
     findings_.push_back(call_.about(
         position,
-        {.rule = Rule::shape,
-         .message =
-             concat("it is ", first.size, " in the shape of ", call_.name(first.position), "."),
-         .fix = call_.parameters[position].is_derived() ? "pass tensors that agree on that size"
-                                                        : concat("pass ", first.size)}));
+        make_error(
+            Rule::shape,
+            concat("it is ", first.size, " in the shape of ", call_.name(first.position), "."),
+            call_.parameters[position].is_derived() ? "pass tensors that agree on that size"
+                                                    : concat("pass ", first.size))));
   }
 
   const Call& call_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <strideguard/detail/exchange.hpp>
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
@@ -38,8 +39,8 @@ class TensorRules {
   template <class... Words>
   [[gnu::cold, gnu::noinline]] Finding& report(Rule rule, std::string_view fix,
                                                const Words&... words) {
-    return findings_.emplace_back(call_.about(
-        position_, {.rule = rule, .message = concat(words...), .fix = std::string(fix)}));
+    return findings_.emplace_back(
+        call_.about(position_, make_error(rule, concat(words...), std::string(fix))));
   }
 
   void check_layout() {
@@ -147,9 +148,9 @@ void check_tensor(const Call& call, std::size_t position, Device device, Finding
     TensorRules(call, position, findings).check(device);
   } else if (!call.parameters[position].optional && !call.parameters[position].inferred) {
     // A signature cannot say `optional`, so there the caller's null pointer is taken at its word.
-    findings.push_back(call.about(position, {.rule = Rule::null,
-                                             .message = "the kernel needs a tensor here.",
-                                             .fix = "pass one, or declare it optional"}));
+    findings.push_back(
+        call.about(position, make_error(Rule::null, "the kernel needs a tensor here.",
+                                        "pass one, or declare it optional")));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/detail/text.hpp>
 
 namespace strideguard::detail {
@@ -36,9 +37,9 @@ Dims without_ones(const Dims& shape) {
 }
 
 Finding wrong_shape(const Call& call, std::size_t position, const Dims& needed) {
-  return call.about(position, {.rule = Rule::shape,
-                               .message = concat("its shape must be ", shape_text(needed), "."),
-                               .fix = "pass a tensor of that shape"});
+  return call.about(position,
+                    make_error(Rule::shape, concat("its shape must be ", shape_text(needed), "."),
+                               "pass a tensor of that shape"));
 }
 
 void refuse_if_any(std::string_view operation, std::vector<Finding> findings) {

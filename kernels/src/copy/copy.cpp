@@ -4,6 +4,7 @@
 
 #include <strideguard/copy.hpp>
 #include <strideguard/detail/convert.hpp>
+#include <strideguard/detail/make_finding.hpp>
 #include <strideguard/overlap.hpp>
 
 #include "common/executors.hpp"
@@ -42,11 +43,11 @@ void copy(const View& destination, const View& source, Stream stream) {
   if (source.shape() != destination.shape()) {
     findings.push_back(detail::wrong_shape(call, 0, source.shape()));
   } else if (detail::moves_packed_axis(source, destination.strides())) {
-    findings.push_back(
-        call.about(0, {.rule = Rule::layout,
-                       .message = "each byte packs several values along the source's fastest "
-                                  "axis, and this has another fastest axis.",
-                       .fix = "unpack the values first"}));
+    findings.push_back(call.about(
+        0, detail::make_error(Rule::layout,
+                              "each byte packs several values along the source's fastest "
+                              "axis, and this has another fastest axis.",
+                              "unpack the values first")));
   }
   detail::refuse_if_any(contract.kernel(), std::move(findings));
   detail::wait_for_managed(call, device, stream);
