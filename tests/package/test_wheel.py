@@ -7,6 +7,7 @@ there were no CUDA Toolkit.
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -84,6 +85,26 @@ def test_it_imports_alone_and_has_one_version(python, wheel):
 def test_stride_audit_finds_the_broadcast_gradient(python):
     report = run(python.with_name("stride-audit"), DUMP, status=1)
     assert re.search(r"scores_grad.*broadcast", report, re.DOTALL)
+
+
+@pytest.mark.parametrize("scheme", ["--target", "--prefix"])
+def test_stride_audit_runs_from_outside_pythons_own_folders(wheel, tmp_path, scheme):
+    run(*PIP, "install", "--no-deps", "--no-index", "--ignore-installed", scheme, tmp_path, wheel)
+    [package] = tmp_path.glob("**/strideguard/__init__.py")
+    report = run(tmp_path / "bin/stride-audit", DUMP, status=1, PYTHONPATH=str(package.parents[1]))
+    assert re.search(r"scores_grad.*broadcast", report, re.DOTALL)
+
+
+def test_stride_audit_ends_quietly_when_its_reader_has_gone(python):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [python.with_name("stride-audit"), DUMP]
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        done = subprocess.run(
+            command, stdout=pipe, stderr=subprocess.PIPE, env=environment, check=False
+        )
+    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
 
 
 def test_the_readmes_example_prints_what_it_says(python_with_torch):

@@ -30,8 +30,6 @@ strideguard_add_executable(stride-audit
   SOURCES audit_command.cpp diff_command.cpp dot.cpp dot_command.cpp dot_report.cpp main.cpp operand.cpp output.cpp
   LIBRARIES strideguard_audit strideguard::kernels CLI11::CLI11)
 target_compile_definitions(stride-audit PRIVATE STRIDEGUARD_VERSION="${PROJECT_VERSION}")
-if(SKBUILD)
-  install(TARGETS stride-audit DESTINATION ${SKBUILD_SCRIPTS_DIR})
-elseif(STRIDEGUARD_INSTALL)
+if(STRIDEGUARD_INSTALL)
   install(TARGETS stride-audit)
 endif()

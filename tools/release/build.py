@@ -4,7 +4,8 @@ It writes one wheel and an archive of stride-audit to DIST, and works in FOLDER.
 library comes from conda-forge (toolchain.txt), so the result does not depend on this machine:
 
 - The sysroot is that of glibc 2.28, which PyTorch's own wheels ask for.
-- GCC 11 compiles, so that an extension can link the wheel's static libraries with GCC 11 or later.
+- GCC 12 is the oldest that destroys a half-built temporary when an exception leaves it. An
+  extension may still link the wheel's static libraries with GCC 11, and each build checks that.
 - conda-forge's LLVM needs a newer C++ library than most systems have, so that one is linked in.
 - CUDA 12.8 is the oldest toolkit that knows Blackwell. Its runtime suits drivers for 12 and 13.
 """
@@ -15,13 +16,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parents[1]
 PLATFORM = "manylinux_2_28_x86_64"
 LIBSTDCXX = "libstdcxx-devel_linux-64=15"
+OLDEST_LIBSTDCXX = "libstdcxx-devel_linux-64=11"
 
 # The conda-forge packages whose code ends up in a release, so that it carries their licences.
 BUNDLED = (
@@ -90,15 +91,31 @@ def build_wheel(folder: Path, licenses: Path, dist: Path) -> Path:
     return wheel
 
 
-def pack_audit(wheel: Path, folder: Path, dist: Path) -> None:
+def symbols(folder: Path, pattern: str, which: str) -> set[str]:
+    archives = list(folder.glob(pattern))
+    if not archives:
+        sys.exit(f"{folder} has no {pattern}.")
+    command = ("x86_64-conda-linux-gnu-nm", "--just-symbols", "--quiet", which, *archives)
+    return set(subprocess.check_output(command, text=True).split())
+
+
+def check_static_libraries(unpacked: Path, folder: Path) -> None:
+    """Fails if they call a function that the oldest C++ library lacks."""
+    newest, oldest = (
+        symbols(folder / name, "lib/gcc/*/*/libstdc++.a", "--defined-only")
+        for name in ("libstdcxx", "oldest_libstdcxx")
+    )
+    ours = "strideguard/lib/*.a"
+    needed = symbols(unpacked, ours, "--undefined-only") - symbols(unpacked, ours, "--defined-only")
+    if missing := needed & (newest - oldest):
+        sys.exit(f"The wheel's libraries need what {OLDEST_LIBSTDCXX} lacks: {sorted(missing)}")
+
+
+def pack_audit(unpacked: Path, version: str, folder: Path, dist: Path) -> None:
     """The wheel's stride-audit with its libraries and licences, for machines without Python."""
-    version = wheel.name.split("-")[1]
-    unpacked, root = folder / "unpacked", folder / f"stride-audit-{version}-linux-x86_64"
-    for each in (unpacked, root):
-        shutil.rmtree(each, ignore_errors=True)
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(unpacked)
-    shutil.copytree(unpacked / "strideguard.scripts", root / "bin")
+    root = folder / f"stride-audit-{version}-linux-x86_64"
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(unpacked / "strideguard/bin", root / "bin")
     shutil.copytree(unpacked / "strideguard.libs", root / "lib")
     shutil.copytree(unpacked / f"strideguard-{version}.dist-info/licenses", root / "licenses")
     program = root / "bin/stride-audit"
@@ -113,6 +130,7 @@ def main(folder: Path, dist: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     install(toolchain, (HERE / "toolchain.txt").read_text())
     install(folder / "libstdcxx", LIBSTDCXX)
+    install(folder / "oldest_libstdcxx", OLDEST_LIBSTDCXX)
     (toolchain / "include/iconv.h").unlink(missing_ok=True)  # GNU libiconv's would hide glibc's.
     os.environ["STRIDEGUARD_RELEASE"] = str(folder)
     os.environ["PATH"] = f"{toolchain / 'bin'}{os.pathsep}{os.environ['PATH']}"
@@ -124,7 +142,11 @@ def main(folder: Path, dist: Path) -> None:
     collect_licenses(toolchain, folder / "licenses")
     for earlier in [*dist.glob("strideguard-*.whl"), *dist.glob("stride-audit-*.tar.gz")]:
         earlier.unlink()
-    pack_audit(build_wheel(folder, folder / "licenses", dist), folder, dist)
+    wheel, unpacked = build_wheel(folder, folder / "licenses", dist), folder / "unpacked"
+    shutil.rmtree(unpacked, ignore_errors=True)
+    shutil.unpack_archive(wheel, unpacked, "zip")
+    check_static_libraries(unpacked, folder)
+    pack_audit(unpacked, wheel.name.split("-")[1], folder, dist)
 
 
 if __name__ == "__main__":
