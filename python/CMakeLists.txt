@@ -54,6 +54,8 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN st
   src/watch/imports.cpp
   src/watch/journal.cpp
   src/watch/observer.cpp
+  src/watch/operators.cpp
+  src/watch/passed_launches.cpp
   src/watch/profile.cpp
   src/watch/seen_launch.cpp
   src/watch/watch.cpp)

@@ -1,14 +1,11 @@
 #include <algorithm>
-#include <cstring>
 #include <memory_resource>
 
 #include <strideguard/detail/foreign_kernel.hpp>
 #include <strideguard/detail/inferred.hpp>
 #include <strideguard/detail/mapped_file.hpp>
 #include <strideguard/ir/binary.hpp>
-#include <strideguard/overlap.hpp>
 
-#include "decision_cache.hpp"
 #include "kernel_name.hpp"
 #include "stride_search.hpp"
 
@@ -16,16 +13,6 @@ namespace strideguard::detail {
 namespace {
 
 constexpr std::int64_t pointer_bytes = sizeof(void*);
-
-std::uint64_t word_at(void* const* parameters, const ir::Field& place, std::int64_t bytes) {
-  const char* address = static_cast<const char*>(parameters[place.position]) + place.offset;
-  std::uint64_t word = 0;
-  // With a size that it knows, the compiler makes one load of the copy.
-  bytes == 8   ? std::memcpy(&word, address, 8)
-  : bytes == 4 ? std::memcpy(&word, address, 4)
-               : std::memcpy(&word, address, std::min<std::int64_t>(bytes, 8));
-  return word;
-}
 
 /// Calls `visit` with each aligned place of `bytes` bytes in the parameters.
 template <class Visit>
@@ -45,6 +32,20 @@ bool fits(const ir::Summary& summary, std::span<const std::int64_t> parameter_by
     if (offset < 0 || offset + formal.bits / 8 > parameter_bytes[position]) return false;
   }
   return true;
+}
+
+std::vector<ForeignKernel::Input> inputs_of(const ir::Summary& summary) {
+  std::vector<ForeignKernel::Input> inputs;
+  for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
+    const ir::Formal& formal = summary.parameters[i];
+    const ir::Field place = formal.field.value_or(ir::Field{i, 0});
+    const bool is_pointer = formal.kind == ir::Formal::Kind::pointer;
+    if (is_pointer || (formal.kind == ir::Formal::Kind::integer && formal.matters)) {
+      inputs.push_back({place, is_pointer ? pointer_bytes : formal.bits / 8,
+                        ir::relevant_bits_of(formal), is_pointer});
+    }
+  }
+  return inputs;
 }
 
 /// It runs nothing, and leaves the policy to whoever has seen the launch.
@@ -160,6 +161,7 @@ void ForeignKernel::read_code() try {
       throw ir::UnreadableIr("it has other parameters than the code that runs");
     // PTX for another architecture may be a stub, as `#if __CUDA_ARCH__ == 900` leaves one.
     if (architecture != source_.architecture && summary.accesses.empty()) continue;
+    inputs_ = inputs_of(summary);
     summary_ = std::move(summary);
     architecture_of_ptx_ = architecture;
     return;
@@ -241,35 +243,6 @@ std::shared_ptr<const ForeignKernel::Form> ForeignKernel::make_form(
   return std::make_shared<const Form>(std::move(parameters), std::move(code));
 }
 
-/// Adds all that a decision on the kernel's code depends on, in one pass over the parameters. It
-/// gives up on a launch that has many tensors, or two whose ranges meet.
-[[gnu::flatten]] bool ForeignKernel::add_if_usual(Key& key, void* const* parameters,
-                                                  TensorsAtHand& tensors) const {
-  std::array<const View*, 16> views;
-  std::size_t count = 0;
-  std::size_t position = 0;
-  for (const ir::Formal& formal : summary_->parameters) {
-    const ir::Field place = formal.field.value_or(ir::Field{position, 0});
-    ++position;
-    if (formal.kind == ir::Formal::Kind::integer && formal.matters)
-      key.add(word_at(parameters, place, formal.bits / 8));
-    if (formal.kind != ir::Formal::Kind::pointer) continue;
-    const std::uint64_t address = word_at(parameters, place, pointer_bytes);
-    const auto [view, name] = tensors.at(address);
-    if (view == nullptr) {
-      key.add(address == 0);
-      continue;
-    }
-    const auto meets = [&](const View* other) { return ranges_meet(*view, *other); };
-    if (count == views.size() || std::any_of(views.begin(), views.begin() + count, meets))
-      return false;
-    views[count++] = view;
-    add_tensor(key, *view, ir::relevant_bits_of(formal) | (view->element_size() - 1));
-    key.add(name.empty() ? 0 : std::hash<std::string_view>()(name));
-  }
-  return true;
-}
-
 ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& block,
                                            void* const* parameters, TensorsAtHand& tensors,
                                            const Inspection* inspection) {
@@ -277,19 +250,6 @@ ForeignKernel::Judged ForeignKernel::judge(const Extents& grid, const Extents& b
     if (!has_tensors(parameters, tensors)) return {.doubt = Doubt::no_tensors};
     read_code();
   }
-  Key key;
-  key.add(grid.x, grid.y, grid.z, block.x, block.y, block.z);
-  const bool is_usual = summary_ && inspection == nullptr && add_if_usual(key, parameters, tensors);
-  if (const Judged* known = is_usual ? passed_.peek(key.bytes()) : nullptr) return *known;
-  Judged judged = judge_anew(grid, block, parameters, tensors, inspection);
-  if (is_usual && judged.decision != nullptr && judged.decision->findings.empty())
-    passed_.keep(key.bytes(), std::make_shared<const Judged>(judged));
-  return judged;
-}
-
-ForeignKernel::Judged ForeignKernel::judge_anew(const Extents& grid, const Extents& block,
-                                                void* const* parameters, TensorsAtHand& tensors,
-                                                const Inspection* inspection) {
   Arguments arguments;
   summary_ ? add_by_code(arguments, parameters, tensors)
            : add_by_search(arguments, parameters, tensors);

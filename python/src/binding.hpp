@@ -78,6 +78,8 @@ void bind_journal(nb::module_& module);
 void bind_observer(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_operators(nb::module_& module);
+void bind_passed_launches(nb::module_& module);
 void bind_policy(nb::module_& module);
 void bind_testing(nb::module_& module);
 void bind_torch(nb::module_& module);

@@ -112,9 +112,11 @@ class GuardedCall final : public SourceBackend {
     }
     // Under autotuners and heuristics, the launch that runs is judged, and counted, further down.
     const bool is_judged_below = site_.signature.infers && site_.signature.forecasts;
+    std::optional<Tally> tally;
     if (!is_judged_below || (decision_ && (decision_->is_refused || decision_->is_repaired)))
-      report();
-    if (site_.run.is_none()) return result_;
+      tally = report();
+    // The launch has been made. If its code is not known yet, the next has to be judged again.
+    if (site_.run.is_none()) return code_ ? nb::cast(tally) : nb::none();
     // A repaired launch is shown with its copies, as it is made.
     const bool runs_as_it_is = !decision_ || (!decision_->is_refused && !decision_->is_repaired);
     if (is_judged_below || !runs_as_it_is || !can_observe()) return make(may_copy);
@@ -144,8 +146,8 @@ class GuardedCall final : public SourceBackend {
     return result_;
   }
 
-  void report() const {
-    if (!has_journal()) return;
+  std::optional<Tally> report() const {
+    if (!has_journal()) return std::nullopt;
     const Row& row = this->row();
     Row::Launch launch{.decision = decision_.get(), .code_serial = code_ ? code_->serial : 0};
     if (!site_.signature.infers) launch.if_no_findings = Count::declared;
@@ -157,7 +159,7 @@ class GuardedCall final : public SourceBackend {
       for (const detail::Stage& stage : decision_->stages)
         row.add(Count::copied_bytes, stage.bytes_moved());
     }
-    row.record(launch, python_line);
+    return row.record(launch, python_line);
   }
 
  private:

@@ -29,6 +29,7 @@ using FindGrad = const void* (*)(const void* implementation);  ///< It gives an 
 using ReadFlag = std::int32_t (*)(const void* tensor, bool* out);
 using ReadAddress = std::int32_t (*)(const void* tensor, void** out);
 using ReadCode = std::int32_t (*)(const void* tensor, std::int32_t* out);
+using Release = std::int32_t (*)(void* tensor);
 
 struct Torch {
   std::array<nb::handle, 2> plain_types;
@@ -43,6 +44,8 @@ struct Torch {
   ReadFlag is_defined = nullptr;
   ReadAddress data = nullptr;
   ReadCode dtype = nullptr;
+  ReadAddress hold = nullptr;
+  Release release = nullptr;
   bool is_layout_proved = false;
 };
 
@@ -67,6 +70,8 @@ void read_torch(nb::handle tensor_type, nb::handle parameter_type, int first_gpu
       look_up(library, "_ZN3c1010TensorImpl12mutable_gradEv", found.grad) &&
       look_up(library, "aoti_torch_get_data_ptr", found.data) &&
       look_up(library, "aoti_torch_get_dtype", found.dtype) &&
+      look_up(library, "aoti_torch_new_tensor_handle", found.hold) &&
+      look_up(library, "aoti_torch_delete_tensor_object", found.release) &&
       look_up(library, "aoti_torch_is_defined", found.is_defined) &&
       look_up(library, "aoti_torch_get_storage_size", found.storage_bytes)) {
     const std::string describe = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor";
@@ -109,19 +114,21 @@ void mark_narrow_integers(const void* inner, DLDataType& dtype) {
   if (torch->dtype(inner, &own) != 0 || own > last_plain_byte) dtype = {kDLOpaqueHandle, 8, 1};
 }
 
+/// It has one result and fills that in place, since copying it would stall on the fresh stores.
 std::optional<TorchTensor> read_inner(nb::handle tensor, const void* inner) {
-  TorchTensor read;
-  if (inner == nullptr || !describe(tensor, inner, read.described) ||
-      torch->storage_offset(inner, &read.storage_offset) != 0 ||
-      torch->storage_bytes(inner, &read.storage_bytes) != 0) {
-    return std::nullopt;
+  std::optional<TorchTensor> read(std::in_place);
+  if (inner == nullptr || !describe(tensor, inner, read->described) ||
+      torch->storage_offset(inner, &read->storage_offset) != 0 ||
+      torch->storage_bytes(inner, &read->storage_bytes) != 0) {
+    read.reset();
+    return read;
   }
-  mark_narrow_integers(inner, read.described.dtype);
-  DLDevice& device = read.described.device;
+  mark_narrow_integers(inner, read->described.dtype);
+  DLDevice& device = read->described.device;
   if (device.device_type == kDLCUDA || device.device_type == kDLROCM)
     device = {kDLCUDA, torch->first_gpu + device.device_id};
-  read.is_neg = torch->is_neg(inner);
-  read.is_conj = torch->is_conj(inner);
+  read->is_neg = torch->is_neg(inner);
+  read->is_conj = torch->is_conj(inner);
   return read;
 }
 
@@ -162,20 +169,28 @@ bool has_grad(nb::handle tensor) {
 
 bool is_parameter(nb::handle tensor) { return torch->plain_types[1].is(tensor.type()); }
 
+std::optional<TorchTensor> read_at_tensor(const void* tensor) {
+  return torch ? read_inner({}, tensor) : std::nullopt;
+}
+
+HeldTensor hold_tensor(const void* tensor) {
+  void* held = nullptr;
+  bool is_defined = false;
+  if (torch && torch->is_defined(tensor, &is_defined) == 0 && is_defined)
+    torch->hold(tensor, &held);
+  return {held, held != nullptr ? torch->release : nullptr};
+}
+
 void read_view(const void* tensor, std::optional<View>& view) try {
   view.reset();
-  if (const auto read = torch ? read_inner({}, tensor) : std::nullopt) view.emplace(*read);
+  if (const auto read = read_at_tensor(tensor)) view.emplace(*read);
 } catch (const Error&) {
   view.reset();
 }
 
 TorchTensor::operator View() const {
-  const std::int64_t element_size = described.dtype.bits * described.dtype.lanes / 8;
-  const std::uintptr_t begin = reinterpret_cast<std::uintptr_t>(described.data) +
-                               described.byte_offset - storage_offset * element_size;
-  const Storage storage{reinterpret_cast<void*>(begin), storage_bytes};
-  if (!is_neg && !is_conj) return detail::view_of_dltensor(described, storage);
-  const View view = detail::view_of_dltensor(described, storage);
+  if (!is_neg && !is_conj) return detail::view_of_dltensor(described, storage());
+  const View view = detail::view_of_dltensor(described, storage());
   const View signed_view = is_neg ? view.negated() : view;
   return is_conj ? signed_view.conjugated() : signed_view;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "dlpack.hpp"
@@ -16,6 +17,14 @@ struct TorchTensor {
   std::int64_t storage_bytes = 0;
   bool is_neg = false;
   bool is_conj = false;
+
+  std::uintptr_t address() const {
+    return reinterpret_cast<std::uintptr_t>(described.data) + described.byte_offset;
+  }
+  Storage storage() const {
+    const std::int64_t element_size = described.dtype.bits * described.dtype.lanes / 8;
+    return {reinterpret_cast<void*>(address() - storage_offset * element_size), storage_bytes};
+  }
 
   /// A conversion, so that a vector can build the view in place.
   explicit operator View() const;
@@ -40,9 +49,15 @@ std::optional<TorchPointer> read_pointer(nb::handle object);
 /// The address of the at::Tensor inside a plain tensor, or null for any other object.
 const void* at_tensor_of(nb::handle object);
 
-/// Reads an at::Tensor, with no need of Python's lock. `view` is left empty if the tensor has no
+/// Reads an at::Tensor, with no need of Python's lock. It gives nothing if the tensor has no
 /// strided memory, or has a dtype that PyTorch cannot describe to DLPack.
+std::optional<TorchTensor> read_at_tensor(const void* tensor);
+/// The same, as a view that is made in place.
 void read_view(const void* tensor, std::optional<View>& view);
+
+/// A new reference to an at::Tensor, which needs no lock either. It is null for an undefined one.
+using HeldTensor = std::unique_ptr<void, std::int32_t (*)(void*)>;
+HeldTensor hold_tensor(const void* tensor);
 
 /// Whether a plain tensor has a `.grad`. Python's getter would warn for one that is no leaf.
 bool has_grad(nb::handle tensor);

@@ -36,7 +36,7 @@ set_tests_properties(Python.DirectLaunchOnOldestTriton PROPERTIES
 add_library(linked_launcher SHARED watched/extension/linked_launcher.cpp)
 strideguard_set_defaults(linked_launcher)
 target_link_libraries(linked_launcher PRIVATE strideguard::launcher)
-set(watching watch watch_extensions watch_report watch_ways)
+set(watching watch watch_extensions watch_report watch_shortcuts watch_ways)
 list(TRANSFORM watching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.WholePrograms COMMAND ${pytest} ${watching})
 set_tests_properties(Python.WholePrograms PROPERTIES COST 300 ENVIRONMENT

@@ -127,27 +127,11 @@ def test_a_missing_contiguous_in_it_is_named(extension, tmp_path):
 
 
 INDUCTOR = """\
-import json, runpy, sys, types, torch, triton
-from torch._inductor.runtime import triton_heuristics as heuristics
-from torch._inductor.runtime.hints import DeviceProperties
-ways = runpy.run_path(sys.argv[1])
-signature = {"x": "*fp32", "out": "*fp32", "cols": "i32", "BLOCK": "constexpr"}
-device = DeviceProperties("cuda", 0, 132, 90, 9)
-meta = {"signature": signature, "constants": {"BLOCK": 64}, "device": device}
-grid = heuristics.FixedGrid.setup_grid_as_args()
-tuner = heuristics.user_autotune([], meta, None, grid, custom_kernel=True)(ways["double"])
-
-def launcher(x, out, cols, *grid, stream):
-    ways["_handle"]().run._launcher(*grid, *[None] * 6, x, out, cols, 64)
-
-vars(launcher).update(config=triton.Config({}), cache_hash="", store_cubin=False)
-tuner.launchers = [launcher]
-def through_tuner(x):
-    tuner.run(x, out := torch.empty(x.shape), 40, 24, 1, 1, stream=0)
-    return out
-ways["outcome"].__globals__["through_tuner"] = through_tuner
+import json, torch
+from watched import tuner, ways
+ways.through_tuner = tuner.through_tuner
 x = torch.randn(24, 40)
-print(json.dumps([ways["outcome"]("through_tuner", each) for each in (x, x.t().contiguous().t())]))
+print(json.dumps([ways.outcome("through_tuner", each) for each in (x, x.t().contiguous().t())]))
 """
 
 
@@ -157,12 +141,12 @@ print(json.dumps([ways["outcome"]("through_tuner", each) for each in (x, x.t().c
     [
         ("--exit-zero", "wrong"),
         ("--policy=warn", "wrong"),
-        ("--policy=refuse", "refused at tuner.py:17"),
+        ("--policy=refuse", "refused at tuner.py:28"),
         ("--policy=copy", "right"),
     ],
 )
 def test_a_kernel_that_inductors_autotuner_launches(tmp_path, option, second):
-    (tmp_path / "tuner.py").write_text(INDUCTOR)
-    done = watch(tmp_path, option, "tuner.py", WAYS)
+    (tmp_path / "use.py").write_text(INDUCTOR)
+    done = watch(tmp_path, option, "use.py")
     assert printed(done) == ["right", second]
     assert [each["kernel"] for each in done.report["findings"]] == ["double"]

@@ -9,13 +9,11 @@ namespace {
 
 bool is_fresh(const TorchTensor& tensor) {
   const DLTensor& described = tensor.described;
-  const std::uintptr_t address =
-      reinterpret_cast<std::uintptr_t>(described.data) + described.byte_offset;
   std::int64_t usual = 1;
   for (int axis = described.ndim; axis-- > 0; usual *= described.shape[axis]) {
     if (described.strides[axis] != usual) return false;
   }
-  return address % fresh_alignment == 0 && !tensor.is_conj && !tensor.is_neg;
+  return tensor.address() % fresh_alignment == 0 && !tensor.is_conj && !tensor.is_neg;
 }
 
 }  // namespace

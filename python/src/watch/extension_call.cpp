@@ -25,15 +25,11 @@ ExtensionCall::~ExtensionCall() {
 }
 
 ExtensionCall& ExtensionCall::current() {
-  if (innermost_call != nullptr) return *innermost_call;
-  thread_local const std::unique_ptr<ExtensionCall> outside(new ExtensionCall);
-  return *outside;
+  return innermost_call != nullptr ? *innermost_call : per_thread<ExtensionCall>();
 }
 
 void ExtensionCall::add_argument(const void* tensor, std::string_view name) {
-  Known& known = known_.emplace_back();
-  known.argument = tensor;
-  known.name = name;
+  known_.emplace_back(tensor, name, Claim::argument);
   ++argument_count_;
 }
 
@@ -62,10 +58,10 @@ void ExtensionCall::note_made(const void* tensor) {
   if (argument != nullptr || !made->is_contiguous()) add_temporary(tensor, Claim::made);
 }
 
-void ExtensionCall::add_temporary(const void* tensor, Claim claim) {
-  if (known_.size() == argument_count_ + max_temporaries) known_.resize(argument_count_);
-  Known& known = known_.emplace_back();
-  known.claim = claim;
+[[gnu::noinline]] void ExtensionCall::add_temporary(const void* tensor, Claim claim) {
+  if (known_.size() == argument_count_ + max_temporaries)
+    known_.erase(known_.end() - max_temporaries, known_.end());
+  Known& known = known_.emplace_back(nullptr, std::string_view(), claim);
   read_view(tensor, known.view);
   if (!known.view) known_.pop_back();
 }
@@ -106,12 +102,31 @@ detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
   return {&*best->view, best->name.empty() ? name : best->name};
 }
 
-void ExtensionCall::end_launch() {
-  are_arguments_read_ = false;
+[[gnu::flatten]] bool ExtensionCall::add_to(LaunchKey& key) const {
+  key.add(known_.size());
+  for (const Known& each : known_) {
+    key.add(each.claim);
+    if (each.argument == nullptr) {
+      if (!key.add_tensor(*each.view)) return false;
+    } else if (const std::optional<TorchTensor> tensor = read_at_tensor(each.argument)) {
+      if (!key.add_tensor(*tensor)) return false;
+    } else {
+      key.add(-1);
+    }
+  }
+  return true;
+}
+
+[[gnu::noinline]] void ExtensionCall::forget_temporaries() {
   std::erase_if(known_, [&](const Known& each) {
     return each.argument == nullptr &&
            (!is_real_ || (each.claim != Claim::made && each.view->is_contiguous()));
   });
+}
+
+void ExtensionCall::end_launch() {
+  are_arguments_read_ = false;
+  if (known_.size() > argument_count_) forget_temporaries();
   for (Known& each : known_) each.claim = std::min(each.claim, Claim::earlier);
 }
 

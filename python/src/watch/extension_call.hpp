@@ -11,6 +11,8 @@
 
 #include "../torch.hpp"
 #include "journal.hpp"
+#include "passed_launches.hpp"
+#include "per_thread.hpp"
 
 // One call of an extension's function, and the tensors that its launches may be of. Those are its
 // arguments, the tensors whose address it takes with data_ptr<T>(), and those that it makes with
@@ -50,6 +52,9 @@ class ExtensionCall final : public detail::TensorsAtHand {
   void note_made(const void* tensor);
 
   Match at(std::uintptr_t address) override;
+  /// Adds all that the views of at() depend on. It returns false if there are too many tensors.
+  /// Names are left out, since they matter only to a launch that has a finding to report or waive.
+  bool add_to(LaunchKey& key) const;
   /// Forgets what may have been freed before the next launch.
   void end_launch();
 
@@ -66,14 +71,21 @@ class ExtensionCall final : public detail::TensorsAtHand {
   enum class Claim : std::uint8_t { argument, made, earlier, latest };
 
   struct Known {
-    const void* argument = nullptr;  ///< Null for a tensor that may be gone, and has only a view.
-    std::string_view name{};
-    Claim claim = Claim::argument;
-    std::optional<View> view{};
+    /// It leaves the room for a view untouched, which an aggregate's braces would fill with zeros.
+    Known(const void* its_argument, std::string_view its_name, Claim its_claim)
+        : argument(its_argument), name(its_name), claim(its_claim) {}
+
+    const void* argument;  ///< Null for a tensor that may be gone, and has only a view.
+    std::string_view name;
+    Claim claim;
+    std::optional<View> view;
   };
 
   ExtensionCall() : is_real_(false) {}
+  friend ExtensionCall& per_thread<ExtensionCall>();
+
   void add_temporary(const void* tensor, Claim claim);
+  void forget_temporaries();
   void read_arguments();
   const Known* argument_at(const void* address) const;
 

@@ -157,27 +157,37 @@ void Row::note(const std::string& text) const {
   write_once({{"event", "note"}, {"row", index_}, {"text", text}});
 }
 
-void Row::record(const Launch& launch, const std::function<PythonLine()>& caller) const {
-  if (has_observer() && is_in_trial) return;
-  const Count count = count_of(launch);
-  add(count);
-  if (launch.fate == Fate::ran && count < Count::safe) {
-    journal->rows[index_][static_cast<std::size_t>(Count::latest)].store(++journal->clock,
-                                                                         std::memory_order_relaxed);
+void Tally::add() const {
+  auto& cells = journal->rows[row];
+  ++cells[static_cast<std::size_t>(count)];
+  if (count < Count::safe) {
+    cells[static_cast<std::size_t>(Count::latest)].store(++journal->clock,
+                                                         std::memory_order_relaxed);
   }
-  if (launch.fate != Fate::ran)
+}
+
+std::optional<Tally> Row::record(const Launch& launch,
+                                 const std::function<PythonLine()>& caller) const {
+  if (has_observer() && is_in_trial) return std::nullopt;
+  const Tally tally{index_, count_of(launch)};
+  if (launch.fate == Fate::ran) {
+    tally.add();
+  } else {
+    add(tally.count);
     add(launch.fate == Fate::refused ? Count::refused : Count::repaired);
-  if (count < Count::waived && launch.fate != Fate::repaired) count_failure();
-  if (launch.decision == nullptr) return;
-  if (count > Count::waived) {
+  }
+  if (tally.count < Count::waived && launch.fate != Fate::repaired) count_failure();
+  if (launch.decision == nullptr) return tally;
+  if (tally.count > Count::waived) {
     if (launch.decision->reported_at == 0 && launch.decision->reported_at.exchange(1) == 0)
       describe(launch, {});
-    return;
+    return tally;
   }
   const PythonLine line = caller();
   const std::size_t mark =
       (std::hash<std::string>()(line.file) + line.line) * 8 + 1 + static_cast<int>(launch.fate);
   if (launch.decision->reported_at.exchange(mark) != mark) describe(launch, line);
+  return std::nullopt;
 }
 
 void Row::record_refusal(const detail::RefusalText& refusal, const PythonLine& line,

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -44,6 +45,15 @@ struct PythonLine {
 /// Whether this process has a journal. Nothing below may be used until it has.
 bool has_journal();
 
+/// The cell in which a launch was counted.
+struct Tally {
+  /// Counts one more launch there, which has run.
+  void add() const;
+
+  std::int64_t row;
+  Count count;
+};
+
 /// It may be used on any thread, without Python's lock.
 class Row {
  public:
@@ -63,8 +73,10 @@ class Row {
   };
 
   /// Counts a launch. What is new of it is added to the events, and a new finding is printed.
-  /// `caller` is called only if there is a finding.
-  void record(const Launch& launch, const std::function<PythonLine()>& caller = {}) const;
+  /// `caller` is called only if there is a finding. If there is none, and nothing is waived, the
+  /// result can count the next launch that is like it.
+  std::optional<Tally> record(const Launch& launch,
+                              const std::function<PythonLine()>& caller = {}) const;
 
   /// Counts a launch that an extension's own launcher has refused, and reports its errors.
   void record_refusal(const detail::RefusalText& refusal, const PythonLine& line,

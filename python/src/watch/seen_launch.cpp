@@ -15,6 +15,7 @@
 #include "extension_call.hpp"
 #include "imports.hpp"
 #include "observer.hpp"
+#include "per_thread.hpp"
 
 namespace strideguard::python {
 namespace {
@@ -50,7 +51,6 @@ struct Seen {
   Waivers waivers;
   std::set<std::string> torch_libraries;
   std::set<std::string> launching_libraries;
-  std::unordered_map<const void*, SeenKernel*> by_handle;
   /// A module that is loaded again gives new handles to the same kernels.
   std::map<std::pair<std::string, std::string>, SeenKernel*> by_symbol;
 };
@@ -84,14 +84,7 @@ SeenKernel* make_kernel(const KernelFacts& facts, const std::string& library) {
   return kernel;
 }
 
-SeenKernel& kernel_of(const SeenLaunch& launch) {
-  thread_local std::pair<const void*, SeenKernel*> latest;
-  if (latest.first != launch.kernel) latest = {launch.kernel, seen->by_handle[launch.kernel]};
-  // A module of the driver's may be unloaded, and its handles given to other kernels.
-  if (latest.second != nullptr &&
-      (launch.runtime != nullptr || symbol_of_kernel(launch.kernel) == latest.second->symbol))
-    return *latest.second;
-
+[[gnu::noinline]] SeenKernel* learn_kernel(const SeenLaunch& launch) {
   const KernelFacts facts = facts_of_kernel(launch.kernel, launch.runtime);
   const std::string of_stub = library_at(launch.kernel);
   const std::string library = of_stub.empty() ? library_at(launch.from) : of_stub;
@@ -100,9 +93,34 @@ SeenKernel& kernel_of(const SeenLaunch& launch) {
     kernel = make_kernel(facts, library);
   const auto all = seen.locked();
   all->launching_libraries.insert(library);
-  all->by_handle[launch.kernel] = all->by_symbol[{library, facts.symbol}] = kernel;
-  latest.second = kernel;
-  return *kernel;
+  return all->by_symbol[{library, facts.symbol}] = kernel;
+}
+
+/// What one thread knows of a kernel, so that a launch like a passed one takes no lock.
+struct KnownKernel {
+  SeenKernel* seen = nullptr;
+  std::span<const ForeignKernel::Input> inputs;  ///< It is empty until the PTX has been read.
+  PassedLaunches passed;
+};
+
+struct KnownKernels {
+  std::unordered_map<const void*, KnownKernel> by_handle;
+  std::pair<const void* const, KnownKernel>* latest = nullptr;
+};
+
+KnownKernel& kernel_of(const SeenLaunch& launch) {
+  auto& [by_handle, latest] = per_thread<KnownKernels>();
+  if (latest == nullptr || latest->first != launch.kernel)
+    latest = &*by_handle.try_emplace(launch.kernel).first;
+  KnownKernel& known = latest->second;
+  // A module of the driver's may be unloaded, and its handles given to other kernels.
+  if (known.seen == nullptr ||
+      (launch.runtime == nullptr && symbol_of_kernel(launch.kernel) != known.seen->symbol)) {
+    known.seen = learn_kernel(launch);
+    known.inputs = {};
+    known.passed.clear();
+  }
+  return known;
 }
 
 bool can_copies_mend(const Finding& finding) {
@@ -165,18 +183,56 @@ bool admit_flagged(const SeenLaunch& seen_launch, const SeenKernel& kernel, cons
   return false;
 }
 
-bool admit_judged(const SeenLaunch& launch, const SeenKernel& kernel, const Judgement& judgement,
-                  ExtensionCall& call, std::optional<Policy> forced) {
+bool has_findings(const Judgement& judgement) {
+  return judgement.judged.decision != nullptr && !judgement.judged.decision->findings.empty();
+}
+
+std::optional<Tally> record_unflagged(const Judgement& judgement) {
   const auto& [judged, row] = judgement;
   const detail::Decision* decision = judged.decision.get();
-  if (decision != nullptr && !decision->findings.empty())
-    return admit_flagged(launch, kernel, *row, judged, call, forced);
   const bool is_proved = judged.doubt == Doubt::none && decision != nullptr &&
                          decision->verdicts.worst == Verdict::safe;
-  row->record({.decision = decision,
-               .if_no_findings = is_proved ? Count::safe : Count::undecided,
-               .code_serial = judged.code_serial},
-              python_line);
+  return row->record({.decision = decision,
+                      .if_no_findings = is_proved ? Count::safe : Count::undecided,
+                      .code_serial = judged.code_serial},
+                     python_line);
+}
+
+bool admit_judged(const SeenLaunch& launch, const SeenKernel& kernel, const Judgement& judgement,
+                  ExtensionCall& call, std::optional<Policy> forced) {
+  if (has_findings(judgement))
+    return admit_flagged(launch, kernel, *judgement.row, judgement.judged, call, forced);
+  record_unflagged(judgement);
+  return true;
+}
+
+/// It returns false if the launch has no key.
+bool add_launch(LaunchKey& key, const SeenLaunch& launch, const KnownKernel& kernel,
+                const ExtensionCall& call) {
+  if (kernel.inputs.empty() || launch.parameters == nullptr || !call.add_to(key)) return false;
+  const Extents& grid = launch.grid;
+  const Extents& block = launch.block;
+  key.add(grid.x, grid.y, grid.z, block.x, block.y, block.z);
+  for (const auto& [place, bytes, relevant_bits, is_pointer] : kernel.inputs) {
+    const std::uint64_t word = detail::word_at(launch.parameters, place, bytes);
+    key.add(word & relevant_bits);
+    if (is_pointer) key.add_pointer(word);
+  }
+  return true;
+}
+
+/// For a launch that is like no passed one. `key` is null if it has none.
+[[gnu::noinline]] bool admit_new(const SeenLaunch& launch, KnownKernel& known, ExtensionCall& call,
+                                 LaunchKey* key) {
+  SeenKernel& kernel = *known.seen;
+  std::unique_lock lock(kernel.mutex);
+  const Judgement judgement = judge(launch, kernel, call, nullptr);
+  if (kernel.code) known.inputs = kernel.code->inputs();
+  lock.unlock();
+  if (has_findings(judgement)) return admit_judged(launch, kernel, judgement, call, {});
+  const std::optional<Tally> tally = record_unflagged(judgement);
+  if (key != nullptr && tally && judgement.judged.decision != nullptr)
+    known.passed.keep(key->bytes(), std::make_shared<const Tally>(*tally));
   return true;
 }
 
@@ -184,7 +240,8 @@ bool admit_judged(const SeenLaunch& launch, const SeenKernel& kernel, const Judg
 thread_local PyObject* after_launch = nullptr;
 
 /// An error of the observer's cannot pass through the extension, so it is only printed.
-bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall& call) {
+[[gnu::noinline]] bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel,
+                                      ExtensionCall& call) {
   const nb::gil_scoped_acquire python_lock;
   std::unique_lock lock(kernel.mutex, std::defer_lock);
   {
@@ -221,21 +278,27 @@ bool admit_observed(const SeenLaunch& launch, SeenKernel& kernel, ExtensionCall&
 
 }  // namespace
 
-bool admit(const SeenLaunch& launch) {
+[[gnu::flatten]] bool admit(const SeenLaunch& launch) {
   ExtensionCall& call = ExtensionCall::current();
   if (launch.runtime == nullptr && (is_accounted_for || is_running_a_source())) {
     call.end_launch();
     return true;
   }
   if (call.stop) return false;
-  SeenKernel& kernel = kernel_of(launch);
+  KnownKernel& kernel = kernel_of(launch);
   // Outside a call, a library that does not use PyTorch cannot have taken any tensor's address.
-  if (!call.is_real() && !kernel.calls_torch) call.end_launch();
-  if (can_observe()) return admit_observed(launch, kernel, call);
-  std::unique_lock lock(kernel.mutex);
-  const Judgement judgement = judge(launch, kernel, call, nullptr);
-  lock.unlock();
-  return admit_judged(launch, kernel, judgement, call, {});
+  if (!call.is_real() && !kernel.seen->calls_torch) call.end_launch();
+  if (has_observer()) {
+    return can_observe() ? admit_observed(launch, *kernel.seen, call)
+                         : admit_new(launch, kernel, call, nullptr);
+  }
+  LaunchKey key;
+  const bool has_key = add_launch(key, launch, kernel, call);
+  const Tally* const earlier = has_key ? kernel.passed.peek(key.bytes()) : nullptr;
+  if (earlier == nullptr) return admit_new(launch, kernel, call, has_key ? &key : nullptr);
+  earlier->add();
+  call.end_launch();
+  return true;
 }
 
 int note_launched(int result) {

@@ -167,12 +167,14 @@ class Source(ABC):
         grid: Any,
         block: Any = None,
         site: Any = None,
-    ) -> None:
-        """Judges a launch that has been made."""
+    ) -> _core.Tally | None:
+        """Judges a launch that has been made. If it passes, the result can count others like it."""
         try:
-            self.launch(kernel, None, args, kwargs, grid, block, True, site)
+            tally = self.launch(kernel, None, args, kwargs, grid, block, True, site)
         except Exception as error:  # It is no error of the program's.
             self.unjudged_row(f"its arguments cannot be read ({error})").count_unjudged()
+            return None
+        return tally if isinstance(tally, _core.Tally) else None
 
     # What each source has to say of its own kernels.
 

@@ -1,5 +1,6 @@
 """Wraps the functions of an extension, so that its launches can be matched with their tensors."""
 
+import functools
 import importlib
 import re
 import sys
@@ -15,6 +16,8 @@ from .elf import ElfFile
 
 # The dispatch keys under which an operator may have a kernel for the GPU, the nearest first.
 _KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+# The releases of PyTorch whose structs watch/operators.cpp was checked against.
+_OLDEST_MIRRORED, _NEWEST_MIRRORED = (2, 11), (2, 16)
 
 _wrapped: set[str] = set()
 # For each wrapped function, by its id(): its module, that module's file, and its path there.
@@ -65,6 +68,21 @@ def _registering_file(name: str, key: str) -> bytes | None:
     return found[1].encode() + b"\0" if found else None
 
 
+def _has_shortcut(schema: Any, key: str, version: str) -> bool:
+    """Whether the operator's calls may go round Python, as watch/operators.cpp describes.
+
+    That code cannot look into a container. Nor can it tell the tensors that have no memory of their
+    own, as under vmap, and only an implicit composite is given those.
+    """
+    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    types = {str(each.type) for each in schema.arguments} - {"Tensor", "Optional[Tensor]"}
+    return (
+        _OLDEST_MIRRORED <= release <= _NEWEST_MIRRORED
+        and key != "CompositeImplicitAutograd"
+        and not any(re.search(r"\b(Tensor|Any\w*)\b", each) for each in types)
+    )
+
+
 def _wrap_operator(name: str, key: str) -> None:
     import torch
 
@@ -74,12 +92,18 @@ def _wrap_operator(name: str, key: str) -> None:
     kernel = torch._C._dispatch_get_computed_kernel_for_dispatch_key(
         name, torch._C.DispatchKey.CUDA
     )
-    names = ["keyset", *(each.name for each in schema.arguments)]
-    function = _core.ExtensionFunction(kernel.call_boxed, names, name)
+    names = [each.name for each in schema.arguments]
+    function = _core.ExtensionFunction(kernel.call_boxed, ["keyset", *names], name)
     _registrations.append(library := torch.library.Library(namespace, "IMPL"))
+    register = functools.partial(
+        library.impl, rest, function, key, with_keyset=True, allow_override=True
+    )
     with warnings.catch_warnings():  # PyTorch warns of any kernel that takes another's place.
         warnings.simplefilter("ignore")
-        library.impl(rest, function, key, with_keyset=True, allow_override=True)
+        if _has_shortcut(schema, key, torch.__version__):
+            _core.register_with_shortcut(kernel, names, register)
+        else:
+            register()
 
 
 def wrap_operators(libraries: Mapping[str, ElfFile]) -> None:

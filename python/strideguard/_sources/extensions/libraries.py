@@ -33,6 +33,7 @@ _THEIRS = re.compile(
     r"|torch(_cpu|_cuda|_hip|_cuda_linalg|_python|_nvshmem)?)[.-][^/]*$"
 )
 _DRIVER_FUNCTIONS = (b"cuGetProcAddress", b"cuLaunchKernel")
+_LAUNCHERS_LOOKUP = b"strideguard_interpreter_"  # How a linked launcher finds this package.
 
 _lock = threading.RLock()
 _count_seen = 0
@@ -55,6 +56,8 @@ def _watch(path: bytes, *, is_late: bool) -> None:
     opens_driver = imports.lookups and file.has_any_text(_DRIVER_FUNCTIONS)
     if opens_driver:
         _core.hook_lookups(path)
+    if imports.lookups and file.has_any_text([_LAUNCHERS_LOOKUP]):
+        _core.note_linked_launcher()
     if imports.torch:
         _calling_torch[os.fsdecode(path)] = file
     if not (imports.launches or file.has_kernels):

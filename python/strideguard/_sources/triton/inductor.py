@@ -7,7 +7,7 @@ kernels that Inductor writes itself are left alone.
 
 import functools
 from collections.abc import Callable
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from ... import _core
@@ -68,12 +68,16 @@ class _UsersKernel:
         is_fixed = tuner.inductor_meta["grid_type"] == "FixedGrid"
         if state.judges_first or len(tuner.launchers) != 1 or not is_fixed or first != self.names:
             return None
-        report_on, kernel, site = self.source.report_on, self.kernel, self.site
         keywords = self.keywords(tuner.launchers[0].config)
+        accounted_for, count = _core.call_accounted_for, _core.PassedCalls().count
+
+        def judge(args: tuple[Any, ...]) -> _core.Tally | None:
+            grid = args[-3:]
+            return self.source.report_on(self.kernel, args[:-3], keywords, grid, None, self.site)
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            result = _core.call_accounted_for(start, *args, **kwargs)
-            report_on(kernel, args[:-3], keywords, args[-3:], None, site)
+            result = accounted_for(start, *args, **kwargs)
+            count(args, judge)
             return result
 
         return run
@@ -104,7 +108,7 @@ def patch(heuristics: ModuleType) -> None:
     @functools.wraps(original_run)
     def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         """Gives the tuner a run() of its own, so that Inductor's own kernels cost nothing more."""
-        start = functools.partial(original_run, tuner)
+        start = MethodType(original_run, tuner)
         own = _watched_run(tuner, start) if tuner.heuristic_type is of_user else start
         if type(tuner).run is run:  # A subclass's run() must still have its turn.
             tuner.run = own

@@ -6,6 +6,7 @@
 #include <torch/library.h>
 
 #include <map>
+#include <optional>
 #include <thread>
 
 #include "kernels.hpp"
@@ -77,6 +78,21 @@ Tensor count_and_flat(const Tensor& counter, const Tensor& x) {
 }
 
 Tensor flat_of_first(const std::vector<Tensor>& all) { return flat_untyped(all.front()); }
+
+/// The same tensors make different launches, as the flags choose.
+void flat_of_chosen(const Tensor& x, const Tensor& y, const Tensor& out, bool is_y, bool is_typed) {
+  const Tensor& chosen = is_y ? y : x;
+  launch_flat(is_typed ? chosen.data_ptr<float>() : static_cast<float*>(chosen.data_ptr()),
+              out.data_ptr<float>(), rows_of(x), cols_of(x), stream_of(x));
+}
+
+/// It takes its tensors by value, so the dispatcher moves them off its stack.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Tensor flat_of_either(std::int64_t number, std::optional<Tensor> first, Tensor second) {
+  if (number < 0) throw std::invalid_argument("a negative number");
+  if (first) second = *first;
+  return flat_untyped(second);
+}
 
 Tensor with_pitch(const Tensor& x, std::int64_t pitch) {
   Tensor out = at::empty(x.sizes(), x.options());
@@ -161,6 +177,9 @@ PYBIND11_MODULE(extension, module) {
   module.def("add_column", add_column);
   module.def("count_and_flat", count_and_flat);
   module.def("flat_of_first", flat_of_first);
+  module.def("flat_of_chosen", flat_of_chosen, pybind11::arg("x"), pybind11::arg("y"),
+             pybind11::arg("out"), pybind11::arg("is_y"), pybind11::arg("is_typed"));
+  module.def("flat_of_chosen_unnamed", flat_of_chosen);
   module.def("flat_of_transpose", [](const Tensor& x) { return flat_untyped(x.t()); });
   module.def("with_pitch", with_pitch);
   module.def("add_column_and_fail", add_column_and_fail);
@@ -182,6 +201,8 @@ PYBIND11_MODULE(extension, module) {
 TORCH_LIBRARY(watched, library) {
   library.def("flat(Tensor x) -> Tensor");
   library.def("flat_into(Tensor x, Tensor(a!) out, int times) -> ()");
+  library.def("flat_of_either(int number, Tensor? first, *, Tensor second) -> Tensor");
+  library.def("flat_of_first(Tensor[] all) -> Tensor");
   library.def("composite(Tensor x) -> Tensor", flat_untyped);
   library.def("squared(Tensor x) -> Tensor", [](const Tensor& x) { return x.mul(x); });
 }
@@ -194,4 +215,6 @@ TORCH_LIBRARY_IMPL(watched, CUDA, library) {
 #endif
   library.impl("flat", flat_untyped);
   library.impl("flat_into", flat_into);
+  library.impl("flat_of_either", flat_of_either);
+  library.impl("flat_of_first", [](at::TensorList all) { return flat_of_first(all.vec()); });
 }

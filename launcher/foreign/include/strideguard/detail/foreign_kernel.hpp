@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +23,17 @@
 // strides of the tensors, as stride_search.hpp describes.
 
 namespace strideguard::detail {
+
+/// Up to 8 bytes of a launch's parameters. `parameters` has the address of each one's value.
+inline std::uint64_t word_at(void* const* parameters, const ir::Field& place, std::int64_t bytes) {
+  const char* address = static_cast<const char*>(parameters[place.position]) + place.offset;
+  std::uint64_t word = 0;
+  // With a size that it knows, the compiler makes one load of the copy.
+  bytes == 8   ? std::memcpy(&word, address, 8)
+  : bytes == 4 ? std::memcpy(&word, address, 4)
+               : std::memcpy(&word, address, std::min<std::int64_t>(bytes, 8));
+  return word;
+}
 
 /// The tensors that the pointers of a launch may be of.
 class TensorsAtHand {
@@ -58,6 +72,14 @@ class ForeignKernel {
     std::function<void(const Launch&, const Judged&)> see{};
   };
 
+  /// A pointer among the parameters, or an integer that a verdict depends on.
+  struct Input {
+    ir::Field place;
+    std::int64_t bytes;
+    std::uint64_t relevant_bits;
+    bool is_pointer;
+  };
+
   using IsWaived = std::function<bool(const std::string& argument)>;
 
   ForeignKernel(std::string name, CodeSource source, std::vector<std::int64_t> parameter_bytes,
@@ -66,11 +88,12 @@ class ForeignKernel {
   /// The name that a symbol has in messages and in waivers.
   static std::string name_of(const std::string& symbol);
 
-  /// `parameters` has the address of each one's value. No policy is applied, so the decision only
-  /// lists the findings. Threads must take turns.
+  /// No policy is applied, so the decision only lists the findings. Threads must take turns.
   Judged judge(const Extents& grid, const Extents& block, void* const* parameters,
                TensorsAtHand& tensors, const Inspection* inspection = nullptr);
 
+  /// It is empty until a launch has been judged from the kernel's PTX.
+  std::span<const Input> inputs() const { return inputs_; }
   bool sees_every_access() const { return summary_ && !summary_->loads_pointers; }
 
   /// A clause that explains a doubt, such as "it has no PTX".
@@ -82,9 +105,6 @@ class ForeignKernel {
 
   bool has_tensors(void* const* parameters, TensorsAtHand& tensors) const;
   void read_code();
-  bool add_if_usual(Key& key, void* const* parameters, TensorsAtHand& tensors) const;
-  Judged judge_anew(const Extents& grid, const Extents& block, void* const* parameters,
-                    TensorsAtHand& tensors, const Inspection* inspection);
   void add_by_code(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   void add_by_search(Arguments& arguments, void* const* parameters, TensorsAtHand& tensors) const;
   std::shared_ptr<const Form> make_form(const Arguments& arguments) const;
@@ -96,10 +116,10 @@ class ForeignKernel {
 
   bool is_read_ = false;
   std::optional<ir::Summary> summary_;
+  std::vector<Input> inputs_;
   int architecture_of_ptx_ = 0;
   std::string why_no_code_;
   Cache<const Form, 256> forms_;
-  Cache<const Judged, 256> passed_;  ///< It spares the usual launch the launcher's own look-up.
 };
 
 }  // namespace strideguard::detail
