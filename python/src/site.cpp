@@ -50,8 +50,10 @@ nb::object call_run(nb::handle run, const nb::tuple& args, const nb::dict& kwarg
 nb::object Site::start(const nb::tuple& args, const nb::dict& kwargs, nb::handle blocks,
                        std::pmr::memory_resource* memory) const {
   const RunningSite running(*this);
-  if (is_run_of_layer(run)) return run_layers(run, args, kwargs, blocks);
-  if (!DirectLaunch::stands_in_for(run, kernel)) return call_run(run, args, kwargs, blocks, memory);
+  const Callable callable(run);
+  if (is_run_of_layer(callable)) return run_layers(callable, args, kwargs, blocks);
+  if (!DirectLaunch::stands_in_for(callable, kernel))
+    return call_run(run, args, kwargs, blocks, memory);
   DirectLaunch direct(signature, kernel, args, kwargs, memory);
   if (nb::object compiled = direct.start(blocks); compiled.is_valid()) return compiled;
   nb::object result = call_run(run, args, kwargs, blocks, memory);

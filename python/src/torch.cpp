@@ -148,7 +148,7 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
   return read;
 }
 
-const void* at_tensor_of(nb::handle object) {
+[[gnu::hot]] const void* at_tensor_of(nb::handle object) {
   return is_plain_torch_tensor(object) ? at_tensor(object) : nullptr;
 }
 
@@ -169,11 +169,11 @@ bool has_grad(nb::handle tensor) {
 
 bool is_parameter(nb::handle tensor) { return torch->plain_types[1].is(tensor.type()); }
 
-std::optional<TorchTensor> read_at_tensor(const void* tensor) {
+[[gnu::hot, gnu::flatten]] std::optional<TorchTensor> read_at_tensor(const void* tensor) {
   return torch ? read_inner({}, tensor) : std::nullopt;
 }
 
-HeldTensor hold_tensor(const void* tensor) {
+[[gnu::hot]] HeldTensor hold_tensor(const void* tensor) {
   void* held = nullptr;
   bool is_defined = false;
   if (torch && torch->is_defined(tensor, &is_defined) == 0 && is_defined)

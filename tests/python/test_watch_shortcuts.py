@@ -84,7 +84,8 @@ def test_an_operator_is_judged_alike_with_and_without_python(extension, tmp_path
     assert (outcomes, owners) == ([True, False, False, "a negative number", False], 1)
     lines = {each["argument"]: each["line"] for each in done.report["findings"]}
     assert lines.keys() == {"second", "first", "all"}
-    # Only Python can look into a list, and only it can follow a policy.
-    assert len(through_python) == (5 if options else 1)
-    if not options:  # A call through Python is at the line that counts it.
+    # Only Python can look into a list, follow a policy, or serve a release that is not checked.
+    has_shortcut = not options and torch.__version__ < "2.17"
+    assert len(through_python) == (1 if has_shortcut else 5)
+    if has_shortcut:  # A call through Python is at the line that counts it.
         assert (lines["second"], lines["first"]) == (16, 17)

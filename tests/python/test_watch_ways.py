@@ -1,6 +1,7 @@
 """python -m strideguard sees a launch however it is made."""
 
 import importlib.util
+import re
 from collections import Counter
 
 import pytest
@@ -150,3 +151,22 @@ def test_a_kernel_that_inductors_autotuner_launches(tmp_path, option, second):
     done = watch(tmp_path, option, "use.py")
     assert printed(done) == ["right", second]
     assert [each["kernel"] for each in done.report["findings"]] == ["double"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the real compiler is tested instead")
+def test_an_autotuner_that_is_older_than_the_watch_and_a_copy_of_one(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import copy, torch\n"
+        "from watched import tuner\n"
+        "x = torch.randn(40, 24).t()\n"
+        "def test_older(): tuner.through_tuner(x)\n"
+        "def test_copy():\n"
+        "    launchers, tuner.tuner.launchers = tuner.tuner.launchers, []\n"
+        "    tuner.tuner = copy.copy(tuner.tuner)\n"
+        "    tuner.tuner.launchers = launchers\n"
+        "    tuner.through_tuner(x)\n"
+    )
+    options = ["-p", "strideguard.pytest_plugin", "--strideguard", "-rf"]
+    done = run_python(tmp_path, "-c", f"import pytest, watched.tuner; pytest.main({options})")
+    assert re.findall(r"FAILED test_it.py::(\w+)", done.stdout) == ["test_older", "test_copy"]
+    assert "2 launches: 2 " in done.stdout, done.stdout

@@ -3,6 +3,7 @@
 An argument, if there is one, is the seed for the sizes of the launches that are all new.
 """
 
+import gc
 import random
 import statistics
 import sys
@@ -136,6 +137,7 @@ def print_new_sizes(workload: Workload, seed: int) -> None:
     guarded = sg.guard(workload.kernel)
     for size in (16, 17):  # Triton compiles other code for a multiple of 16.
         per_launch(workload, guarded, [workload.tensors(size)])
+    gc.freeze()  # One collection of all that PyTorch has made would outweigh thousands of launches.
     sizes = random.Random(seed).sample(range(18, MAX_SIZE + 1), SIZE_ROUNDS * BURST)
     rounds = []
     for first in range(0, len(sizes), BURST):

@@ -48,13 +48,13 @@ struct DirectEntry {
   std::optional<PlainLaunch> plain_launch{};
 };
 
-bool DirectLaunch::stands_in_for(nb::handle run, nb::handle kernel) {
+bool DirectLaunch::stands_in_for(const Callable& run, nb::handle kernel) {
   static const Identifier run_name("run");
   if (!triton_runtime) return false;
   // Another guard has layers above this kernel. Its run() passes other launches on to the class's.
-  if (kernel.is(owner_of(run, triton_runtime->run_below)))
+  if (kernel.is(run.owner_if(triton_runtime->run_below)))
     return run_name.of(kernel.type()).is(triton_runtime->kernel_run);
-  return kernel.is(owner_of(run, triton_runtime->kernel_run));
+  return kernel.is(run.owner_if(triton_runtime->kernel_run));
 }
 
 DirectLaunch::DirectLaunch(Signature& signature, nb::handle kernel, const nb::tuple& args,

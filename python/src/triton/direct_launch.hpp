@@ -4,6 +4,7 @@
 
 #include "../signature.hpp"
 #include "call_key.hpp"
+#include "runtime.hpp"
 
 // A *direct launch* starts a compiled kernel without Triton's JITFunction.run, most of whose time
 // goes into binding the arguments and spelling out the key of its cache.
@@ -23,7 +24,7 @@ namespace strideguard::python {
 class DirectLaunch {
  public:
   /// Whether `run` is Triton's own JITFunction.run, bound to this kernel.
-  static bool stands_in_for(nb::handle run, nb::handle kernel);
+  static bool stands_in_for(const Callable& run, nb::handle kernel);
 
   /// Reads a call of such a `run`. All that it is given must outlive it.
   DirectLaunch(Signature& signature, nb::handle kernel, const nb::tuple& args,

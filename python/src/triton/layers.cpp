@@ -52,18 +52,18 @@ class LayeredCall {
   std::size_t keyword_count() const { return keywords_.size(); }
 
   /// run(*args, **keywords)
-  nb::object pass_to(nb::handle run) {
+  nb::object pass_to(const Callable& run) {
     const TritonRuntime& triton = *triton_runtime;
     nb::object result;
-    if (const nb::handle tuner = owner_of(run, triton.autotuner_run)) {
+    if (const nb::handle tuner = run.owner_if(triton.autotuner_run)) {
       result = pass_autotuner(tuner);
-    } else if (const nb::handle heuristics = owner_of(run, triton.heuristics_run)) {
+    } else if (const nb::handle heuristics = run.owner_if(triton.heuristics_run)) {
       result = pass_heuristics(heuristics);
-    } else if (const nb::handle kernel = owner_of(run, triton.run_below)) {
+    } else if (const nb::handle kernel = run.owner_if(triton.run_below)) {
       result = pass_to_kernel(kernel);
     }
     if (result.is_valid()) return result;
-    return result_of(PyObject_Call(run.ptr(), args_.ptr(), keywords_.ptr()));
+    return result_of(PyObject_Call(run.get().ptr(), args_.ptr(), keywords_.ptr()));
   }
 
  private:
@@ -83,7 +83,7 @@ class LayeredCall {
   nb::object pass_below(nb::handle layer) {
     static const Identifier fn("fn");
     static const Identifier run("run");
-    return pass_to(run.of(fn.of(layer)));
+    return pass_to(Callable(run.of(fn.of(layer))));
   }
 
   // Each of the next three gives null if it has left the call as it was, for Python to make.
@@ -180,17 +180,17 @@ class LayeredCall {
 
 }  // namespace
 
-bool is_run_of_layer(nb::handle run) {
-  return triton_runtime && (owner_of(run, triton_runtime->autotuner_run) ||
-                            owner_of(run, triton_runtime->heuristics_run));
+bool is_run_of_layer(const Callable& run) {
+  return triton_runtime && (run.is_method_with(triton_runtime->autotuner_run) ||
+                            run.is_method_with(triton_runtime->heuristics_run));
 }
 
-nb::object run_layers(nb::handle run, const nb::tuple& args, const nb::dict& kwargs,
+nb::object run_layers(const Callable& run, const nb::tuple& args, const nb::dict& kwargs,
                       nb::handle grid) {
   LayeredCall call(args, kwargs, grid);
   // A caller's own `grid` or `warmup` is an error, which Python words.
   return call.keyword_count() == kwargs.size() + 2 ? call.pass_to(run)
-                                                   : call_run(run, args, kwargs, grid);
+                                                   : call_run(run.get(), args, kwargs, grid);
 }
 
 }  // namespace strideguard::python

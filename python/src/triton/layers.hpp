@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../binding.hpp"
+#include "runtime.hpp"
 
 // Stands in for the run() of Triton's autotuners and heuristics, which only add keywords to a call
 // once an autotuner has chosen its config. Nothing is remembered here: each launch looks its config
@@ -12,10 +12,10 @@
 namespace strideguard::python {
 
 /// Whether `run` is that of an autotuner or of heuristics, and is Triton's own.
-bool is_run_of_layer(nb::handle run);
+bool is_run_of_layer(const Callable& run);
 
 /// Does what run(*args, grid=grid, warmup=False, **kwargs) does, for such a `run`.
-nb::object run_layers(nb::handle run, const nb::tuple& args, const nb::dict& kwargs,
+nb::object run_layers(const Callable& run, const nb::tuple& args, const nb::dict& kwargs,
                       nb::handle grid);
 
 }  // namespace strideguard::python

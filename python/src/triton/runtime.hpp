@@ -37,24 +37,30 @@ inline nb::handle method_type() {
   return type;
 }
 
-/// The object that `method` is bound to, if it is a method with that function. Otherwise null.
-inline nb::handle owner_of(nb::handle method, nb::handle function) {
-  static const Identifier function_name("__func__");
-  static const Identifier owner_name("__self__");
-  const bool is_it = method.type().is(method_type()) && function.is(function_name.of(method));
-  return is_it ? owner_name.of(method).ptr() : nullptr;  // The method keeps it alive.
-}
+/// A callable, which may be a bound method. It has to outlast this.
+class Callable {
+ public:
+  explicit Callable(nb::handle callable) : callable_(callable) {
+    static const Identifier function_name("__func__");
+    if (callable.type().is(method_type())) function_ = function_name.of(callable).ptr();
+  }
+
+  nb::handle get() const { return callable_; }
+  bool is_method_with(nb::handle function) const { return function.is(function_); }
+  /// The object that it is bound to, if it is a method with that function. Otherwise null.
+  nb::handle owner_if(nb::handle function) const {
+    static const Identifier owner_name("__self__");
+    return is_method_with(function) ? owner_name.of(callable_).ptr() : nullptr;
+  }
+
+ private:
+  nb::handle callable_;
+  nb::handle function_;
+};
 
 /// The value of a key in a dict, or null. Unlike a subscript, it adds nothing to a defaultdict.
 inline nb::handle entry_of(nb::handle dict, nb::handle key) {
   return PyDict_Check(dict.ptr()) ? PyDict_GetItem(dict.ptr(), key.ptr()) : nullptr;
-}
-
-/// Nothing for an integer past 63 bits.
-inline std::optional<std::int64_t> small_integer(nb::handle value) {
-  int overflow = 0;
-  const std::int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-  return overflow == 0 ? std::optional(number) : std::nullopt;
 }
 
 /// What `read` gives, or `otherwise` if it raises. Triton then meets the same error by itself.

@@ -15,25 +15,25 @@ const void* impl_of(const void* tensor) { return *static_cast<const void* const*
 
 }  // namespace
 
-ExtensionCall::ExtensionCall(bool can_be_repeated)
+[[gnu::hot]] ExtensionCall::ExtensionCall(bool can_be_repeated)
     : may_repeat(can_be_repeated), outer_(std::exchange(innermost_call, this)) {
   known_.reserve(usual_count);
 }
 
-ExtensionCall::~ExtensionCall() {
+[[gnu::hot]] ExtensionCall::~ExtensionCall() {
   if (is_real_) innermost_call = outer_;
 }
 
-ExtensionCall& ExtensionCall::current() {
+[[gnu::hot]] ExtensionCall& ExtensionCall::current() {
   return innermost_call != nullptr ? *innermost_call : per_thread<ExtensionCall>();
 }
 
-void ExtensionCall::add_argument(const void* tensor, std::string_view name) {
+[[gnu::hot]] void ExtensionCall::add_argument(const void* tensor, std::string_view name) {
   known_.emplace_back(tensor, name, Claim::argument);
   ++argument_count_;
 }
 
-void ExtensionCall::note_address_taken(const void* tensor) {
+[[gnu::hot]] void ExtensionCall::note_address_taken(const void* tensor) {
   for (Known& each : std::span(known_).first(argument_count_)) {
     if (impl_of(each.argument) != impl_of(tensor)) continue;
     each.claim = Claim::latest;
@@ -102,7 +102,7 @@ detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
   return {&*best->view, best->name.empty() ? name : best->name};
 }
 
-[[gnu::flatten]] bool ExtensionCall::add_to(LaunchKey& key) const {
+[[gnu::hot, gnu::flatten]] bool ExtensionCall::add_to(LaunchKey& key) const {
   key.add(known_.size());
   for (const Known& each : known_) {
     key.add(each.claim);
@@ -124,7 +124,7 @@ detail::TensorsAtHand::Match ExtensionCall::at(std::uintptr_t address) {
   });
 }
 
-void ExtensionCall::end_launch() {
+[[gnu::hot]] void ExtensionCall::end_launch() {
   are_arguments_read_ = false;
   if (known_.size() > argument_count_) forget_temporaries();
   for (Known& each : known_) each.claim = std::min(each.claim, Claim::earlier);

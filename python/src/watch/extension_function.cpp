@@ -119,14 +119,8 @@ std::unordered_map<PyObject*, ExtensionFunction>& pybind11_functions() {
   return functions;
 }
 
-PyObject* call_with_tuple(PyObject* self, PyObject* args, PyObject* kwargs) try {
-  return pybind11_functions().at(self).call(args, kwargs).release().ptr();
-} catch (nb::python_error& error) {
-  error.restore();
-  return nullptr;
-} catch (const std::exception& error) {
-  PyErr_SetString(PyExc_RuntimeError, error.what());
-  return nullptr;
+PyObject* call_with_tuple(PyObject* self, PyObject* args, PyObject* kwargs) {
+  return result_for_python([&] { return pybind11_functions().at(self).call(args, kwargs); });
 }
 
 PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t count,

@@ -157,7 +157,7 @@ void Row::note(const std::string& text) const {
   write_once({{"event", "note"}, {"row", index_}, {"text", text}});
 }
 
-void Tally::add() const {
+[[gnu::hot]] void Tally::add() const {
   auto& cells = journal->rows[row];
   ++cells[static_cast<std::size_t>(count)];
   if (count < Count::safe) {

@@ -62,7 +62,8 @@ struct Operator {
 constinit detail::ProcessState<std::unordered_map<void*, const Operator*>> operators;
 constinit std::atomic<bool> has_linked_launcher = false;
 
-void call_operator(void* functor, const void* handle, std::uint64_t keys, BoxedStack* stack) {
+[[gnu::hot]] void call_operator(void* functor, const void* handle, std::uint64_t keys,
+                                BoxedStack* stack) {
   const Operator& called = *operators->at(functor);
   if (watch_has_policy() || has_observer() || has_linked_launcher)
     return called.in_python.function(functor, handle, keys, stack);

@@ -12,7 +12,8 @@
 
 // The launches of a kernel that have *passed*, which means that they had no finding. A launch that
 // is like one of them is only counted. Most launches are, and a program's other work leaves the
-// processor's caches cold between them. So they are recognised with little code, and no View.
+// processor's caches cold between them. So they are recognised with little code and no View,
+// and that code is marked `hot`, which makes the linker put it on the same few pages.
 
 namespace strideguard::python {
 

@@ -278,7 +278,7 @@ thread_local PyObject* after_launch = nullptr;
 
 }  // namespace
 
-[[gnu::flatten]] bool admit(const SeenLaunch& launch) {
+[[gnu::hot, gnu::flatten]] bool admit(const SeenLaunch& launch) {
   ExtensionCall& call = ExtensionCall::current();
   if (launch.runtime == nullptr && (is_accounted_for || is_running_a_source())) {
     call.end_launch();
@@ -301,7 +301,7 @@ thread_local PyObject* after_launch = nullptr;
   return true;
 }
 
-int note_launched(int result) {
+[[gnu::hot]] int note_launched(int result) {
   if (!has_observer() || after_launch == nullptr) return result;
   const nb::gil_scoped_acquire python_lock;
   try {

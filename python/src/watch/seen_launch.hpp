@@ -6,6 +6,8 @@
 
 #include <strideguard/launch_config.hpp>
 
+#include "../limited_api.hpp"
+
 namespace strideguard::python {
 
 /// A launch that a hook has caught on its way to CUDA.
@@ -43,5 +45,14 @@ std::vector<std::string> launching_libraries();
 /// While this is set, the driver's launches on this thread are those of a kernel that a source in
 /// Python is accounting for.
 inline thread_local bool is_accounted_for = false;
+
+/// PyObject_Vectorcall(), with that set.
+inline PyObject* call_accounted_for(nb::handle function, PyObject* const* values, Py_ssize_t count,
+                                    PyObject* keywords) {
+  const bool before = std::exchange(is_accounted_for, true);
+  PyObject* const result = PyObject_Vectorcall(function.ptr(), values, count, keywords);
+  is_accounted_for = before;
+  return result;
+}
 
 }  // namespace strideguard::python

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include <strideguard/detail/interpreter.hpp>
 
 #include "../binding.hpp"
@@ -41,15 +39,11 @@ Imports hook_library(const nb::bytes& path) {
   return imports;
 }
 
-/// call_accounted_for(function, *args, **kwargs). Each launch of Triton's passes through here, so
-/// it hands the arguments on as they are, where nanobind would make a tuple and a dict of them.
-PyObject* call_accounted_for(PyObject*, PyObject* const* values, Py_ssize_t count,
-                             PyObject* keywords) {
+/// Python's call_accounted_for(function, *args, **kwargs).
+[[gnu::hot]] PyObject* call_first(PyObject*, PyObject* const* values, Py_ssize_t count,
+                                  PyObject* keywords) {
   if (count == 0) return PyErr_Format(PyExc_TypeError, "call_accounted_for() needs a function");
-  const bool before = std::exchange(is_accounted_for, true);
-  PyObject* const result = PyObject_Vectorcall(values[0], values + 1, count - 1, keywords);
-  is_accounted_for = before;
-  return result;
+  return call_accounted_for(values[0], values + 1, count - 1, keywords);
 }
 
 }  // namespace
@@ -67,12 +61,7 @@ void bind_watch(nb::module_& module) {
   module.def("hook_lookups",
              [](const nb::bytes& path) { replace_imports(path.c_str(), lookup_hook); });
   module.def("set_watch_settings", set_watch_settings);
-  static PyMethodDef accounted{
-      "call_accounted_for",
-      reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_accounted_for)),
-      METH_FASTCALL | METH_KEYWORDS, nullptr};
-  module.attr(accounted.ml_name) =
-      result_of(PyCFunction_NewEx(&accounted, nullptr, module.attr("__name__").ptr()));
+  module.attr("call_accounted_for") = vector_function<call_first>("call_accounted_for", module);
   module.def("has_cuda_started", has_cuda_started);
   module.def("find_device_fault", find_device_fault);
 }

@@ -6,6 +6,7 @@ kernels that Inductor writes itself are left alone.
 """
 
 import functools
+import gc
 from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import Any
@@ -69,22 +70,17 @@ class _UsersKernel:
         if state.judges_first or len(tuner.launchers) != 1 or not is_fixed or first != self.names:
             return None
         keywords = self.keywords(tuner.launchers[0].config)
-        accounted_for, count = _core.call_accounted_for, _core.PassedCalls().count
 
-        def judge(args: tuple[Any, ...]) -> _core.Tally | None:
+        def judge(*args: Any) -> _core.Tally | None:
             grid = args[-3:]
             return self.source.report_on(self.kernel, args[:-3], keywords, grid, None, self.site)
 
-        def run(*args: Any, **kwargs: Any) -> Any:
-            result = accounted_for(start, *args, **kwargs)
-            count(args, judge)
-            return result
-
-        return run
+        return _core.counting_launches(start, judge)
 
 
-def _watched_run(tuner: Any, start: Callable[..., Any]) -> Callable[..., Any]:
+def _watched_run(tuner: Any) -> Callable[..., Any]:
     known: list[_UsersKernel] = []
+    start = MethodType(type(tuner).run, tuner)
 
     def describe(args: tuple[Any, ...]) -> watched.Described:
         known[:] = known or [_UsersKernel(tuner)]
@@ -93,7 +89,7 @@ def _watched_run(tuner: Any, start: Callable[..., Any]) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         as_asked = functools.partial(start, *args, **kwargs)
         result = watched.launch(as_asked, functools.partial(describe, args), tuner.fn.__name__)
-        if known and "run" in vars(tuner) and (quick := known[0].quick_run(start)):
+        if known and (quick := known[0].quick_run(start)):
             tuner.run = quick
         return result
 
@@ -102,17 +98,20 @@ def _watched_run(tuner: Any, start: Callable[..., Any]) -> Callable[..., Any]:
 
 def patch(heuristics: ModuleType) -> None:
     tuner_class, of_user = heuristics.CachingAutotuner, heuristics.HeuristicType.USER_AUTOTUNE
-    original_run, original_bench = tuner_class.run, tuner_class.bench
-    original_state = tuner_class.__getstate__
+    original_bench, original_state = tuner_class.bench, tuner_class.__getstate__
 
-    @functools.wraps(original_run)
-    def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        """Gives the tuner a run() of its own, so that Inductor's own kernels cost nothing more."""
-        start = MethodType(original_run, tuner)
-        own = _watched_run(tuner, start) if tuner.heuristic_type is of_user else start
-        if type(tuner).run is run:  # A subclass's run() must still have its turn.
-            tuner.run = own
-        return own(*args, **kwargs)
+    def watch(tuner: Any) -> None:
+        """A user's kernel gets a run() of its own, so that Inductor's own cost nothing more."""
+        if getattr(tuner, "heuristic_type", None) is of_user:
+            tuner.run = _watched_run(tuner)
+
+    def then_watch(fill_in: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(fill_in)
+        def fill_in_and_watch(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+            fill_in(tuner, *args, **kwargs)
+            watch(tuner)
+
+        return fill_in_and_watch
 
     def state_to_pickle(tuner: Any) -> dict[str, Any]:
         return {name: each for name, each in original_state(tuner).items() if name != "run"}
@@ -124,4 +123,9 @@ def patch(heuristics: ModuleType) -> None:
             state.row_of(tuner.fn.__name__, None, reason).count_unjudged()
         return original_bench(tuner, *args, **kwargs)
 
-    tuner_class.run, tuner_class.bench, tuner_class.__getstate__ = run, bench, state_to_pickle
+    tuner_class.__init__ = then_watch(tuner_class.__init__)
+    tuner_class.__setstate__ = then_watch(tuner_class.__setstate__)
+    tuner_class.bench, tuner_class.__getstate__ = bench, state_to_pickle
+    for each in gc.get_objects():  # Under pytest.main(), a graph may have been compiled already.
+        if issubclass(type(each), tuner_class):
+            watch(each)
