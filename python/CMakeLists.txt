@@ -95,8 +95,8 @@ nanobind_add_stub(_core_stub MODULE _core OUTPUT ${package}/_core.pyi
 if(SKBUILD)
   install(TARGETS _core _dump_writer DESTINATION .)
   install(FILES ${package}/_core.pyi DESTINATION .)
-  # The program itself stays in the package, since it finds its libraries by a relative path.
-  install(PROGRAMS stride_audit.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME stride-audit)
+  # stride-audit itself stays in the package, since it finds its libraries by a relative path.
+  install(FILES _strideguard_audit.py DESTINATION ${SKBUILD_PLATLIB_DIR})
   if(STRIDEGUARD_LICENSES)  # Those of the libraries that a release has inside it.
     install(DIRECTORY ${STRIDEGUARD_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
   endif()

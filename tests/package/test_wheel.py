@@ -95,6 +95,12 @@ def test_stride_audit_runs_from_outside_pythons_own_folders(wheel, tmp_path, sch
     assert re.search(r"scores_grad.*broadcast", report, re.DOTALL)
 
 
+def test_stride_audit_runs_in_an_environment_whose_path_has_a_space(wheel, tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", folder := tmp_path / "my env")
+    run(*PIP, "--python", folder / "bin/python", "install", "--no-deps", "--no-index", wheel)
+    assert "broadcast" in run(folder / "bin/stride-audit", DUMP, status=1)
+
+
 def test_stride_audit_ends_quietly_when_its_reader_has_gone(python):
     reader, writer = os.pipe()
     os.close(reader)

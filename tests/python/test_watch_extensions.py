@@ -118,6 +118,7 @@ def test_a_call_that_copies_cannot_mend_is_refused(run):
         "short": is_refused(e.flat_into, T, randn(23, 40), 2, why="with copies too"),
         "a written broadcast": is_refused(e.add_column, row[:1].expand(24, 40)),
         "a stride": is_refused(e.with_pitch, T, pitch, why="may be a stride"),
+        "sparse": is_refused(e.flat_of_first, [T, row.to_sparse()], why="cannot be saved"),
         "a quotient": is_refused(lambda: e.with_pitch(T, T.stride(1) // 4), why="worked out from"),
         "a view": is_refused(e.add_column_and_select, row.t(), why="returns a view"),
         "kept": is_refused(e.Doubler().keep, row.t(), why="keeps a tensor"),

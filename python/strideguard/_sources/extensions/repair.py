@@ -74,9 +74,10 @@ def _find_obstacle(views: list[_core.View], values: list[Any], limit: int | None
         return "the call or one of its arguments is worked out from a layout, and would go stale"
     strides = set().union(*map(_stale_strides, copied))
     stale = (each for each in values if type(each) is int and each in strides)
-    return next(
-        (f"the argument {each} may be a stride, which would go stale" for each in stale), None
+    reasons = (
+        f"an argument equals {each}, and may be a stride that would go stale" for each in stale
     )
+    return next(reasons, None)
 
 
 def _tensors_in(value: Any) -> list[torch.Tensor]:
@@ -222,7 +223,7 @@ def call(function: _core.ExtensionFunction, args: Args, kwargs: Kwargs) -> Any:
     try:
         views = [_torch.view(each) for each in _tensors_in(values)]
     except InvalidArgument as error:
-        obstacle: str | None = str(error)
+        obstacle: str | None = f"one of its arguments cannot be saved for a second try ({error})"
     else:
         obstacle = _find_obstacle(views, values, limit)
     if obstacle:
