@@ -9,7 +9,9 @@ set_tests_properties(Extensions.LayOutThePackage PROPERTIES
 
 set(environment PYTHONPATH=${site} CXX=${CMAKE_CXX_COMPILER})
 if(STRIDEGUARD_HAS_CUDA)
-  cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
+  # conda's toolkit has a link to nvcc in a second folder, from which nvcc cannot find its parts.
+  file(REAL_PATH ${CMAKE_CUDA_COMPILER} nvcc)
+  cmake_path(SET toolkit NORMALIZE ${nvcc}/../..)
   list(APPEND environment CUDA_HOME=${toolkit})
 endif()
 add_test(NAME Extensions.Pytest

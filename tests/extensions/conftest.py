@@ -19,11 +19,15 @@ def torch():
 
 
 @pytest.fixture(scope="session")
-def cpp_extension_with_nvcc():
+def cpp_extension_with_nvcc(torch):
     from strideguard import _installed, cpp_extension
 
     if cpp_extension.CUDA_HOME is None or not _installed.libraries_have_cuda():
         pytest.skip("kernels need nvcc, and both PyTorch and strideguard built for CUDA")
+    nvcc = Path(cpp_extension.CUDA_HOME, "bin/nvcc")
+    major = torch.version.cuda.partition(".")[0]
+    if f"release {major}." not in subprocess.check_output([nvcc, "--version"], text=True):
+        pytest.skip(f"this PyTorch builds kernels only with a toolkit of CUDA {major}")
     return cpp_extension
 
 
