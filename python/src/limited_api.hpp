@@ -66,7 +66,8 @@ PyObject* result_for_python(const Make& make) try {
 /// a launch's path, where the tuple and the dict that nanobind would make cost too much.
 template <PyObject* (*Function)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*)>
 nb::object vector_function(const char* name, nb::handle self) {
-  static PyMethodDef method{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(Function)),
+  static PyMethodDef method{name,
+                            reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(Function)),
                             METH_FASTCALL | METH_KEYWORDS, nullptr};
   return result_of(PyCFunction_NewEx(&method, self.ptr(), nullptr));
 }

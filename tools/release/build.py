@@ -92,7 +92,7 @@ def build_wheel(folder: Path, licenses: Path, dist: Path) -> Path:
 
 
 def symbols(folder: Path, pattern: str, which: str) -> set[str]:
-    archives = list(folder.glob(pattern))
+    archives = [str(each) for each in folder.glob(pattern)]
     if not archives:
         sys.exit(f"{folder} has no {pattern}.")
     command = ("x86_64-conda-linux-gnu-nm", "--just-symbols", "--quiet", which, *archives)

@@ -24,7 +24,7 @@ namespace {
 struct BoxedValue {
   static constexpr std::uint32_t tensor_tag = 1;
 
-  const void* payload;
+  std::uintptr_t payload;
   std::uint32_t tag;
 };
 

@@ -10,20 +10,21 @@ namespace {
 
 /// It returns false if an argument is neither a plain tensor, a number nor None.
 bool add_arguments(LaunchKey& key, std::span<PyObject* const> values) {
+  enum class Tag : std::uint8_t { tensor, integer, real, constant };
   for (const nb::handle value : values) {
     if (const void* const inner = at_tensor_of(value)) {
       const std::optional<TorchTensor> tensor = read_at_tensor(inner);
-      key.add('t');
+      key.add(Tag::tensor);
       if (!tensor || !key.add_tensor(*tensor)) return false;
       key.add_pointer(tensor->address());
     } else if (PyLong_CheckExact(value.ptr())) {
       const std::optional<std::int64_t> number = small_integer(value);
       if (!number) return false;
-      key.add('i', *number);
+      key.add(Tag::integer, *number);
     } else if (PyFloat_CheckExact(value.ptr())) {
-      key.add('f', std::bit_cast<std::uint64_t>(PyFloat_AsDouble(value.ptr())));
+      key.add(Tag::real, std::bit_cast<std::uint64_t>(PyFloat_AsDouble(value.ptr())));
     } else if (PyBool_Check(value.ptr()) || value.is_none()) {
-      key.add('o', reinterpret_cast<std::uintptr_t>(value.ptr()));
+      key.add(Tag::constant, reinterpret_cast<std::uintptr_t>(value.ptr()));
     } else {
       return false;
     }
