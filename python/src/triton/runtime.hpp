@@ -37,7 +37,7 @@ inline nb::handle method_type() {
   return type;
 }
 
-/// A callable, which may be a bound method. It has to outlast this.
+/// A borrowed callable. If it is a bound method, its function is looked up once.
 class Callable {
  public:
   explicit Callable(nb::handle callable) : callable_(callable) {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
@@ -104,10 +103,7 @@ struct Registration {
   }
 };
 
-/// `original` is the SafeKernelFunction of the extension's kernel, which the caller keeps alive.
-/// `register_wrapper` registers the Python kernel. No argument may have tensors inside it.
-void register_with_shortcut(nb::handle original, std::vector<std::string> names,
-                            nb::handle register_wrapper) {
+void hook_registration() {
   for (const std::string& path : loaded_libraries()) {
     if (!path.ends_with("/libtorch_python.so")) continue;
     replace_imports(path, [](std::string_view name, void* function) {
@@ -116,6 +112,14 @@ void register_with_shortcut(nb::handle original, std::vector<std::string> names,
       return is_impl ? Hooks<Registration, 1>::for_function(function) : nullptr;
     });
   }
+}
+
+/// `original` is the SafeKernelFunction of the extension's kernel, which the caller keeps alive.
+/// `register_wrapper` registers the Python kernel. No argument may have tensors inside it.
+void register_with_shortcut(nb::handle original, std::vector<std::string> names,
+                            nb::handle register_wrapper) {
+  static bool is_hooked = false;  // Python's lock guards it.
+  if (!std::exchange(is_hooked, true)) hook_registration();
   Operator wrapped{.original = *reinterpret_cast<const BoundObject*>(original.ptr())->value,
                    .in_python = {},
                    .names = std::move(names)};
