@@ -63,7 +63,7 @@ def is_traced(tensor: torch.Tensor) -> bool:
 
 def _require_memory(tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided or tensor.is_nested:
-        raise InvalidArgument("the tensor is sparse, nested or opaque, and has no strided storage")
+        raise InvalidArgument("the tensor is sparse, nested or MKL-DNN, and has no strided storage")
     if tensor.device.type not in ("cpu", "cuda"):
         raise InvalidArgument(f"the tensor is on {tensor.device}, neither the host nor CUDA")
     is_wrapper = hasattr(tensor, "__tensor_flatten__") or is_traced(tensor)
