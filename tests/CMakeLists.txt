@@ -64,6 +64,8 @@ strideguard_add_test(kernels_test
     kernels/copy_plan_test.cpp
     kernels/copy_test.cpp
     kernels/diagnostics_test.cpp
+    kernels/exact_enclosure_test.cpp
+    kernels/exact_long_test.cpp
     kernels/exact_plan_test.cpp
     kernels/exact_test.cpp
     kernels/host_copy_test.cpp
