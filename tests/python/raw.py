@@ -19,6 +19,7 @@ LAYOUTS = {
     "broadcast": lambda x: x[0].expand_as(x),
     "misaligned": lambda x: x.new_zeros(x.numel() + 1)[1:].view_as(x).copy_(x),
 }
+WRITABLE_LAYOUTS = [each for each in LAYOUTS if each != "broadcast"]
 
 
 def copying(function, **declarations):

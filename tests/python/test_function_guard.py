@@ -6,20 +6,15 @@ import inspect
 import logging
 import pickle
 
-import numpy as np
 import pytest
 import strideguard as sg
 import torch
 import triton.language as tl
-from libraries import in_cupy, to_numpy
-from raw import LAYOUTS, add_ramp, copying, flat, memory_of, ramp, transposed
+from raw import LAYOUTS, WRITABLE_LAYOUTS, add_ramp, copying, flat, memory_of, ramp, transposed
 
 from kernels import add, randn
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
-each_writable_layout = pytest.mark.parametrize(
-    "layout", [each for each in LAYOUTS if each != "broadcast"]
-)
 
 
 @each_layout
@@ -56,7 +51,7 @@ def test_fresh_tensors_and_their_containers_are_passed_as_they_are():
     assert sg.stats() == {}
 
 
-@each_writable_layout
+@pytest.mark.parametrize("layout", WRITABLE_LAYOUTS)
 @pytest.mark.parametrize("declared", [{}, {"x": sg.inout()}, {"x": sg.tensor()}])
 @pytest.mark.parametrize("returns", [True, False])
 def test_a_write_reaches_the_callers_tensor_and_nothing_beside_it(layout, declared, returns):
@@ -180,88 +175,6 @@ def test_a_change_to_a_container_is_kept():
     assert list(table) == ["sum"]
 
 
-@each_writable_layout
-@pytest.mark.parametrize(
-    "views",
-    [
-        lambda x: (x, x),
-        lambda x: (x, x[:]),
-        lambda x: (x, x[2]),
-        lambda x: (x[2:4], x),
-        lambda x: (x, x[3, 4:]),
-        lambda x: (x[:4], x[2:]),
-        lambda x: (x[1:], x[:-1]),
-        lambda x: (x, x.unsqueeze(0)),
-    ],
-)
-def test_tensors_that_alias_stay_aliased(layout, views):
-    def function(a, b):
-        add_ramp(a)
-        seen = flat(b)
-        add_ramp(b)
-        return seen, flat(a)
-
-    x = LAYOUTS[layout](randn(6, 8))
-    dense = x.clone(memory_format=torch.contiguous_format)
-    results, expected = copying(function)(*views(x)), function(*views(dense))
-    assert all(map(torch.equal, (*results, x), (*expected, dense)))
-
-
-def test_aliases_that_cannot_both_be_contiguous_keep_their_writes():
-    def function(a, b):
-        a[0, 1] = 5
-        b[0, 2] = 7
-
-    x = torch.zeros_like(randn(4, 4))
-    copying(function)(x, x.t())
-    assert (x[0, 1], x[2, 0], x.sum()) == (5, 7, 12)
-
-
-@pytest.mark.parametrize("zeros", [lambda shape: torch.zeros_like(randn(*shape)), np.zeros])
-@pytest.mark.parametrize("views", [lambda x: (x, x[:, 1]), lambda x: (x[::2], x.T)])
-def test_a_write_that_would_be_lost_to_an_alias_is_refused(zeros, views):
-    def increment_both(a, b):
-        a += 1
-        b += 1
-
-    with pytest.raises(sg.Refusal, match="one of the two writes would be lost"):
-        copying(increment_both)(*views(zeros((4, 4))))
-
-
-def test_numpy_aliases_keep_writes_to_different_elements():
-    def function(a, b):
-        a[0, 1], b[0, 2] = 5, 7
-
-    copying(function)(x := np.zeros((4, 4)), x.T)
-    assert (x[0, 1], x[2, 0], x.sum()) == (5, 7, 12)
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: np.zeros(5, [("a", "u1"), ("b", "f4")])["b"],
-        lambda: np.zeros((3, 4), ">f4").T,
-        lambda: np.ma.zeros((3, 4)).T,
-    ],
-    ids=["packed field", "big-endian", "masked"],
-)
-def test_a_strided_array_that_cannot_be_described_never_reaches_the_function(make):
-    guarded = copying(lambda x: x.flags.c_contiguous)
-    with pytest.raises(sg.InvalidArgument):
-        guarded(make())
-    assert guarded(make().copy())
-
-
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-def test_a_copy_has_the_class_of_a_numpy_array():
-    matrix = np.matrix([[0.0, 1], [2, 3]]).T
-    matrix.unit = "metres"
-    square, unit, is_dense = copying(lambda x: (x * x, x.unit, x.flags.c_contiguous))(matrix)
-    assert (square.tolist(), unit, is_dense) == ([[2, 6], [3, 11]], "metres", True)
-    records = np.rec.fromarrays([np.arange(6, dtype="i4")] * 2, names="a,b")[::2]
-    assert copying(lambda x: x.a.tolist())(records) == [0, 2, 4]
-
-
 def test_a_declared_layout_spares_the_copy():
     guarded = copying(lambda x: x.data_ptr(), x=sg.in_(layout="rows"))
     padded, other = randn(6, 11)[:, 1:9], transposed(randn(6, 8))
@@ -333,26 +246,6 @@ def test_an_output_that_is_resized_keeps_its_values():
     out = transposed(randn(6, 8))
     copying(lambda out: out.resize_(3).fill_(4))(out)
     assert out.tolist() == [4, 4, 4]
-
-
-@pytest.mark.parametrize("convert", [np.asarray, pytest.param(in_cupy, marks=pytest.mark.gpu)])
-def test_arrays_of_numpy_and_cupy(convert):
-    def function(a, b):
-        a.ravel("K")[:3] += 100
-        return a, b.ravel("K").copy()
-
-    x = convert(np.arange(12.0).reshape(3, 4).T)
-    same, seen = copying(function)(x, x[0])
-    assert same is x
-    assert to_numpy(x)[0].tolist() == to_numpy(seen).tolist() == [100, 104, 108]
-
-
-def test_a_read_only_array_is_read_and_never_written():
-    x = np.arange(12.0).reshape(3, 4).T
-    x.flags.writeable = False
-    assert copying(lambda x: x.ravel("K")[1])(x) == 4
-    with pytest.raises(sg.Refusal, match="read-only"):
-        copying(lambda x: x.fill(0))(x)
 
 
 class Tagged(torch.Tensor):
@@ -508,12 +401,3 @@ def test_a_containers_other_state_is_handed_back(slots):
     recent = collections.OrderedDict(a=cache.rows, b=1)
     copying(lambda recent: recent.move_to_end("a"))(recent)
     assert (list(recent), recent["a"] is cache.rows) == (["b", "a"], True)
-
-
-def test_a_tensor_and_a_numpy_view_of_it_are_both_written_back():
-    def write(tensor, array):
-        tensor[0], array[1] = 1, 2
-
-    x = torch.zeros(4, 2).t()
-    copying(write)(x, x.numpy())
-    assert x.tolist() == [[1] * 4, [2] * 4]

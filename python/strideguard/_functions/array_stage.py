@@ -12,7 +12,8 @@ from .._arrays.libraries.dlpack import Dlpack
 from .._arrays.libraries.scratch import Scratch
 from .._core import View
 from .aliases import Frame
-from .plan import WRITTEN_BROADCAST, WRITTEN_TWICE, CannotCopy, Stage, Writes
+from .plan import WRITTEN_BROADCAST, CannotCopy, Stage, Writes
+from .rivals import Written, require_no_clash
 
 
 class ArrayStage(Stage):
@@ -54,27 +55,25 @@ class ArrayStage(Stage):
     def write_back(self) -> None:
         if self.writes == Writes.NONE:
             return
+        if self.has_rival and self._baseline is not None:
+            require_no_clash(self, self._written(self._baseline))
         is_writable = getattr(self.pairs[0][0].flags, "writeable", True)
         if is_writable and not _core.overlaps_itself(self._original):
-            if self.has_rival and self._is_written_twice():
-                raise CannotCopy(*WRITTEN_TWICE)
             self._library.assign(self._original, self._copy, self._baseline)
         elif self._baseline is None or self._bytes_of(self._copy) != self._bytes_of(self._baseline):
             if is_writable or _core.overlaps_itself(self._original):
                 raise CannotCopy(*WRITTEN_BROADCAST)
             raise CannotCopy("it is read-only, and the function writes it.", "pass a copy")
 
-    def _is_written_twice(self) -> bool:
-        """Whether an element has changed in both the copy and the original."""
-        if (baseline := self._baseline) is None:
-            return False
+    def _written(self, baseline: View) -> Written:
         with self._library.on(self._original.device):
             now = self._filled(self._copy, self._original)
-        before, here, there = (
+        before, *after = (
             np.frombuffer(self._bytes_of(each), f"V{baseline.itemsize}")
             for each in (baseline, self._copy, now)
         )
-        return bool(np.any((here != before) & (there != before)))
+        here, there = (each != before for each in after)
+        return Written(*(bool(each.any()) for each in (here, there, here & there)))
 
     def _bytes_of(self, view: View) -> bytes:
         return bytes(self._scratch.array(view).tobytes())

@@ -9,7 +9,7 @@ more operator applies the policy each time that the graph runs.
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -138,7 +138,13 @@ def _write_all_back(name: str, tensors: list[torch.Tensor], staged: list[torch.T
     stages = [getattr(each, _STAGE) for each in copies]
     for each in copies:
         vars(each).pop(_STAGE, None)
-    staging.write_back(list(dict.fromkeys(stages)), source.refuse_copy)
+
+    def refuse_when_run(argument: str, error: CannotCopy) -> None:
+        """An exception here would reach the caller as an error of the compiler's."""
+        detached = [each.detach() for each in tensors]
+        torch.ops.strideguard.refuse_call(detached, name, argument, str(error), error.fix)
+
+    staging.write_back(list(dict.fromkeys(stages)), refuse_when_run)
 
 
 def _container_like(model: Any, items: list[tuple[Any, Any]]) -> Any:
@@ -262,14 +268,26 @@ def _check_call(
     source.count([math.prod(each.view.shape) * each.view.itemsize for each in staged])
 
 
+@torch.compiler.disable
+def _refuse_call(_: list[torch.Tensor], name: str, argument: str, reason: str, fix: str) -> None:
+    _sites[name].source.refuse_copy(argument, CannotCopy(reason, fix))
+
+
 _library = torch.library.Library("strideguard", "FRAGMENT")
-_library.define(
-    "check_call(Tensor[] tensors, SymInt[] integers, str site, int[] copied) -> ()",
-    tags=[torch.Tag.needs_exact_strides],
+
+
+def _define(name: str, parameters: str, function: Callable[..., None]) -> None:
+    """Defines an operator that has no result, and that a compiler has to keep all the same."""
+    _library.define(f"{name}({parameters}) -> ()", tags=[torch.Tag.needs_exact_strides])
+    _library.impl(name, function, "CompositeExplicitAutograd")
+    for key in ("Conjugate", "Negative"):
+        _library.impl(name, torch.library.fallthrough_kernel, key)
+    torch.library.register_fake(f"strideguard::{name}", lambda *arguments: None, lib=_library)
+    torch.fx.node.has_side_effect(getattr(torch.ops.strideguard, name).default)
+
+
+_define("check_call", "Tensor[] tensors, SymInt[] integers, str site, int[] copied", _check_call)
+_define(
+    "refuse_call", "Tensor[] tensors, str site, str argument, str reason, str fix", _refuse_call
 )
-_library.impl("check_call", _check_call, "CompositeExplicitAutograd")
-for _key in ("Conjugate", "Negative"):
-    _library.impl("check_call", torch.library.fallthrough_kernel, _key)
-torch.library.register_fake("strideguard::check_call", lambda *arguments: None, lib=_library)
-torch.fx.node.has_side_effect(torch.ops.strideguard.check_call.default)
 torch.fx.node.has_side_effect(_leave)

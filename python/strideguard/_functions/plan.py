@@ -54,13 +54,6 @@ WRITTEN_BROADCAST = (
 )
 
 
-WRITTEN_TWICE = (
-    "the function has changed an element both through its copy and through another argument that "
-    "overlaps it, so one of the two writes would be lost.",
-    "pass tensors that do not overlap, or contiguous ones",
-)
-
-
 class Stage(ABC):
     """One buffer, and the arguments that it stands in for."""
 
@@ -69,6 +62,7 @@ class Stage(ABC):
     pairs: list[tuple[Any, Any]]  # Each of the caller's arrays, and what the function gets for it.
     bytes = 0
     has_rival = False  # Another argument, which may be written, overlaps the caller's array.
+    is_parted = False  # One frame has it and a rival, and yet they could not share a buffer.
 
     @abstractmethod
     def write_back(self) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeAlias
 
-from .. import _core
 from .._arrays.libraries import is_tensor
 from .._guard.containers import items_of, refill, slots_of, swapped
+from . import rivals
 from .aliases import Frame, alone, frames_to_copy
 from .plan import CannotCopy, Plan, Stage, Writes
 
@@ -35,26 +35,21 @@ def _stages_of(frame: Frame, values: Sequence[Any]) -> list[Stage]:
 
     if kinds == {True} and (len(frame.members) == 1 or TorchStage.can_share(frame, values)):
         return [TorchStage.of(frame, values)]
-    return [x for each, _ in frame.members if each.copy for x in _stages_of(alone(each), values)]
-
-
-def _mark_rivals(stages: Sequence[Stage], plan: Plan, values: Sequence[Any]) -> None:
-    written = [each for each in plan.tensors if each.writes != Writes.NONE]
+    parts = [alone(each._replace(writes=frame.writes)) for each, _ in frame.members]
+    stages = [x for each in parts if each.leader.copy for x in _stages_of(each, values)]
     for stage in stages:
-        own = {id(given) for given, _ in stage.pairs}
-        members = [each.view for each in written if id(values[each.position]) in own]
-        others = [each.view for each in written if id(values[each.position]) not in own]
-        stage.has_rival = any(_core.overlaps(a, b) for a in members for b in others)
+        stage.is_parted = stage.has_rival = frame.writes != Writes.NONE
+    return stages
 
 
 def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]:
     """`values` are the leaves of the call."""
     stages: list[Stage] = []
-    frames = frames_to_copy(plan.tensors)
-    for frame in frames:
+    tensors = rivals.with_baselines(plan.tensors)
+    for frame in frames_to_copy(tensors):
         with _refusing(frame.leader.name, refuse):
             stages += _stages_of(frame, values)
-    _mark_rivals(stages, plan, values)
+    rivals.mark(stages, tensors, values)
     copied = {id(given) for stage in stages for given, _ in stage.pairs}
     for each in plan.tensors:
         given = values[each.position]
@@ -66,7 +61,9 @@ def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]
     return stages
 
 
-def write_back(stages: Sequence[Stage], refuse: Refuse, *, has_failed: bool = False) -> None:
+def write_back(
+    stages: Sequence[Stage], refuse: Callable[[str, CannotCopy], None], *, has_failed: bool = False
+) -> None:
     """A stage that cannot be written back is refused once all the others have been."""
     failures = []
     for stage in sorted(stages, key=lambda each: not each.is_whole_write()):

@@ -14,7 +14,8 @@ from .._arrays.libraries.torch import PLAIN_TYPES, carried, cloned, device_numbe
 from .._core import View
 from .._watch.importing import uncompiled
 from .aliases import Frame, alone
-from .plan import WRITTEN_BROADCAST, WRITTEN_TWICE, CannotCopy, Planned, Stage, Writes
+from .plan import WRITTEN_BROADCAST, CannotCopy, Planned, Stage, Writes
+from .rivals import Written, require_no_clash
 from .torch_metadata import real_view
 
 _torch = library_named("torch")
@@ -45,6 +46,13 @@ def linked(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
 
 def _version_of(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def _writes_so_far(tensor: torch.Tensor) -> int:
+    """A number that grows when PyTorch knows of a write to the tensor or to a view of its base."""
+    if isinstance(tensor, FunctionalTensor):  # A Triton kernel's write leaves the version as it is.
+        return int(torch._functionalize_mutation_counter(tensor.elem))
+    return _version_of(tensor)
 
 
 def _address_of(tensor: torch.Tensor) -> int | None:
@@ -130,6 +138,7 @@ class TorchStage(Stage):
         self.name, self.writes, self.pairs, self._before = name, writes, pairs, before
         self._original, self._copy, self._baseline = buffers
         self.is_in_graph = False  # Dynamo has made it, and a later pass will see each write.
+        self._writes_to_original = _writes_so_far(self._original)
 
     @staticmethod
     def can_share(frame: Frame, values: Sequence[Any]) -> bool:
@@ -195,8 +204,12 @@ class TorchStage(Stage):
             return True
         if isinstance(self._copy, FunctionalTensor):
             return bool(torch._functionalize_has_data_mutation(self._copy.elem))
-        # Other tracers do not show what a kernel writes.
-        is_hidden = _torch.is_recording() and not self.is_in_graph and not self._repeats()
+        return self._may_hide_writes() and not self._repeats()
+
+    def _may_hide_writes(self) -> bool:
+        """Whether a tracer other than torch.compile runs. It does not show what a kernel writes."""
+        is_shown = self.is_in_graph or isinstance(self._copy, FunctionalTensor)
+        is_hidden = _torch.is_recording() and not is_shown
         return is_hidden and self.writes == Writes.CHANGES and not self._original.requires_grad
 
     def _repeats(self) -> bool:
@@ -214,6 +227,8 @@ class TorchStage(Stage):
             if new.shape != before.shape or _address_of(new) != before.address:
                 given.data = new.data
                 return
+        if self.has_rival:
+            require_no_clash(self, self._written())
         if self._repeats():
             if self.is_written() or self._differs():
                 raise CannotCopy(*WRITTEN_BROADCAST)
@@ -226,8 +241,6 @@ class TorchStage(Stage):
                 )
             recorded[0][0].copy_(recorded[0][1])
         elif self._baseline is not None:
-            if self.has_rival and self._is_written_twice(self._baseline):
-                raise CannotCopy(*WRITTEN_TWICE)
             self._store_changes(self._baseline)
         elif self.is_written():
             # The order matters, since inference_mode(False) turns gradients on.
@@ -241,16 +254,22 @@ class TorchStage(Stage):
             return False
         return not torch.equal(_bits(self._copy.detach()), _bits(self._baseline))
 
-    def _is_written_twice(self, baseline: torch.Tensor) -> bool:
-        """Whether an element has changed in both the copy and the original. It waits for a GPU."""
-        if _torch.is_capturing(device_number(self._copy.device)):
-            return False
+    def _written(self) -> Written:
+        """It compares values if there are any, and waits for the GPU to do so."""
+        baseline, to_copy = self._baseline, self.is_written()
+        is_counted = _writes_so_far(self._original) != self._writes_to_original
+        to_original = is_counted or self._may_hide_writes()
+        if baseline is None or _torch.is_capturing(device_number(self._copy.device)):
+            return Written(to_copy, to_original)
         now = _copy_by_torch(self._original.detach(), _torch.view(baseline))
         here, there = (
             (_bits(each) != _bits(baseline)).view(-1, baseline.element_size()).any(1)
             for each in (self._copy.detach(), now)
         )
-        return bool((here & there).any())
+        changed = Written(*torch.stack([x.any() for x in (here, there, here & there)]).tolist())
+        return changed._replace(
+            copy=to_copy or changed.copy, original=to_original or changed.original
+        )
 
     def _as_stored(self, tensor: torch.Tensor) -> torch.Tensor:
         """The values as the original's memory would hold them."""
