@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include <strideguard/detail/exchange.hpp>
 
@@ -114,6 +115,13 @@ void mark_narrow_integers(const void* inner, DLDataType& dtype) {
   if (torch->dtype(inner, &own) != 0 || own > last_plain_byte) dtype = {kDLOpaqueHandle, 8, 1};
 }
 
+/// Whether it is a wrapper of torch.func.functionalize, which has a plain type and a storage with
+/// no memory. An empty tensor has no address either, whatever its storage.
+bool is_functional(const TorchTensor& tensor) {
+  if (tensor.storage().begin != nullptr || tensor.storage_bytes == 0) return false;
+  return std::ranges::count(std::span(tensor.described.shape, tensor.described.ndim), 0) == 0;
+}
+
 /// It has one result and fills that in place, since copying it would stall on the fresh stores.
 std::optional<TorchTensor> read_inner(nb::handle tensor, const void* inner) {
   std::optional<TorchTensor> read(std::in_place);
@@ -143,7 +151,7 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
   std::optional<TorchTensor> read = torch ? read_inner(tensor, at_tensor(tensor)) : std::nullopt;
   if (read) {
     const auto [code, bits, lanes] = read->described.dtype;
-    if (!detail::known_dlpack_dtype(code, bits, lanes)) read.reset();
+    if (is_functional(*read) || !detail::known_dlpack_dtype(code, bits, lanes)) read.reset();
   }
   return read;
 }

@@ -238,6 +238,13 @@ def test_a_pytorch_that_cannot_be_read_natively_is_logged_once(monkeypatch, capl
     assert re.search("cannot be read natively.*slower", record[2])
 
 
+def test_an_empty_slice_is_read_natively_though_it_has_no_address(caplog):
+    _slower.note.cache_clear()
+    x = randn(4)
+    assert not sg.overlaps(x[:0], x)
+    assert not caplog.records
+
+
 def test_layers_get_the_grid_as_it_was_given_and_hooks_run_once():
     calls = []
     kernel = triton.jit(increment.fn)

@@ -87,6 +87,30 @@ def test_a_tensor_and_a_numpy_view_of_it_may_only_be_read():
             copying(write)(x, x.numpy())
 
 
+def test_runs_of_a_reversed_array_stay_aliased():
+    def function(a, b):
+        a += 100
+        return b.tolist()
+
+    for index in (np.s_[::-1], np.s_[:, ::-1], np.s_[::-1, ::-2]):
+        for run in (np.s_[1:], np.s_[2], np.s_[1, 1:]):
+            x = np.arange(12.0).reshape(3, 4)[index]
+            dense = x.copy()
+            assert copying(function)(x, x[run]) == function(dense, dense[run])
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x]], ids=["alone", "in a list"])
+@pytest.mark.parametrize("write", [add_ramp, torch.Tensor.neg_])
+def test_a_write_that_would_be_lost_to_a_closure_is_refused(wrap, write):
+    def function(given):
+        write(given[0] if isinstance(given, list) else given)
+        x.mul_(5)
+
+    x = transposed(randn(6, 8))
+    with pytest.raises(sg.Refusal, match="one of the two writes would be lost"):
+        copying(function)(wrap(x))
+
+
 # The next tests record the call in each way that PyTorch has. The truth is the unguarded function.
 
 
@@ -102,6 +126,8 @@ def under_autograd(function):
 RECORDERS = {
     "autograd": under_autograd,
     "make_fx": lambda function: lambda x: make_fx(function)(x.clone())(x),
+    "vmap": lambda function: lambda x: torch.vmap(function)(x[None])[0],
+    "functionalize": torch.func.functionalize,
     "aot_eager": lambda function: torch.compile(function, fullgraph=True, backend="aot_eager"),
     "inductor": lambda function: torch.compile(function, fullgraph=True),
 }
@@ -154,6 +180,20 @@ def test_a_recorded_write_to_one_alias_is_kept(recorder, views):
 def test_recorded_writes_to_two_aliases_are_refused(recorder, function, views):
     with pytest.raises(sg.Refusal, match="the other write would be lost"):
         compare(recorder, views, function)
+
+
+@pytest.mark.parametrize("recorder", RECORDERS)
+def test_recorded_writes_to_slices_that_do_not_overlap_are_kept(recorder):
+    compare(recorder, lambda x: (x[:, :3], x[:, 3:]), one_element_of_each)
+
+
+def test_an_input_that_shares_a_written_copy_erases_no_write():
+    def function(column, element, whole):
+        element += 100
+        column += 100
+
+    with pytest.raises(sg.Refusal, match="the other write would be lost"):
+        compare("aot_eager", lambda x: (x[:, 2], x[1, 1], x), function, whole=sg.in_())
 
 
 @pytest.mark.parametrize("recorder", ["make_fx", "aot_eager", "inductor"])

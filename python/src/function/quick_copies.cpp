@@ -23,7 +23,29 @@ struct QuickCopy {
   nb::object baseline = nb::none();
   std::optional<View> to{};
   std::optional<View> before{};  ///< The baseline's.
+  /// The original's version before the call, if a change in it would show that the function has
+  /// written the original by another way than an argument.
+  std::optional<int> version{};
 };
+
+/// An inference tensor has none, and counts as one that is never changed.
+int version_of(nb::handle tensor) {
+  static PyObject* const version = PyUnicode_InternFromString("_version");
+  static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
+  if (nb::cast<bool>(nb::getattr(tensor, is_inference)())) return 0;
+  return nb::cast<int>(nb::getattr(tensor, version));
+}
+
+bool has_own_storage(const CallPlan& plan, std::size_t own) {
+  const auto storage_at = [&](std::size_t position) -> const void* {
+    const View* view = plan.call().tensor(position);
+    return view != nullptr ? view->storage().value_or(Storage{}).begin : nullptr;
+  };
+  for (std::size_t other = 0; other < plan.call().size(); ++other) {
+    if (other != own && storage_at(other) == storage_at(own)) return false;
+  }
+  return true;
+}
 
 bool is_usual_stage(const CallPlan& plan, const detail::Stage& stage) {
   constexpr std::int64_t torch_alignment = 64;
@@ -103,16 +125,15 @@ void write_back(const QuickCopy& each, Stream stream) {
 }
 
 /// Whether the function has not kept the copy, nor had PyTorch change it, nor given it other memory
-/// or a gradient.
+/// or a gradient, and has left the original and its gradient alone too.
 bool is_left_alone(const QuickCopy& each) {
-  static PyObject* const version = PyUnicode_InternFromString("_version");
-  static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
-  if (Py_REFCNT(each.tensor.ptr()) > 1 || has_grad(each.tensor)) return false;
+  if (Py_REFCNT(each.tensor.ptr()) > 1 || has_grad(each.tensor) || has_grad(each.original))
+    return false;
   const std::optional<TorchTensor> now = read_tensor(each.tensor);
   if (!now || now->storage_bytes < each.to->bytes() || !same_elements(View(*now), *each.to))
     return false;
-  return nb::cast<bool>(nb::getattr(each.tensor, is_inference)()) ||
-         nb::cast<int>(nb::getattr(each.tensor, version)) == 0;
+  return version_of(each.tensor) == 0 &&
+         (!each.version || version_of(each.original) == each.version);
 }
 
 void share_attributes(nb::handle original, nb::handle copy) {
@@ -173,6 +194,8 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     each.to = new_like(model, device, each.tensor);
     if (each.writes == Writes::changes) take_baseline(each, spare, *stream, is_captured);
     copy_in(each, *stream);
+    if (each.writes != Writes::none && has_own_storage(plan, plan.stages()[i].positions.front()))
+      each.version = version_of(each.original);
     if (requires_grad(each.original)) {
       each.tensor = source.attr("linked")(each.original, each.tensor);
       each.history = each.tensor.attr("grad_fn");
@@ -200,9 +223,10 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     nb::list stages;
     for (std::size_t i = 0; i < copies.size(); ++i) {
       const QuickCopy& each = copies[i];
-      stages.append(nb::make_tuple(
-          plan.form().names[plan.stages()[i].positions.front()], each.original, each.tensor,
-          each.baseline, static_cast<int>(each.writes), each.history, each.to->address()));
+      stages.append(nb::make_tuple(plan.form().names[plan.stages()[i].positions.front()],
+                                   each.original, each.tensor, each.baseline,
+                                   static_cast<int>(each.writes), each.history, each.to->address(),
+                                   each.version));
     }
     result = source.attr("finish")(stages, args, error ? nb::none() : result, error.has_value());
   }

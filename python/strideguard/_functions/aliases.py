@@ -62,9 +62,11 @@ def _axes_of(view: View) -> Axes:
 
 def _index_at(axes: Axes, offset: int) -> list[int] | None:
     """The index of the element at an offset. It may lie before or beyond the outermost axis."""
-    index, rest = [0] * len(axes), offset
-    for axis in sorted(range(len(axes)), key=lambda each: -axes[each][1]):
-        index[axis], rest = divmod(rest, axes[axis][1])
+    lowest = sum((size - 1) * stride for size, stride in axes if stride < 0)
+    index, rest = [0] * len(axes), offset - lowest
+    for axis, (size, stride) in sorted(enumerate(axes), key=lambda each: -abs(each[1][1])):
+        steps, rest = divmod(rest, abs(stride))
+        index[axis] = steps if stride > 0 else size - 1 - steps
     if rest == 0 and all(0 <= each < size for each, (size, _) in zip(index, axes, strict=True)):
         return index
     return [offset // axes[0][1], *[0] * (len(axes) - 1)] if offset % axes[0][1] == 0 else None
@@ -74,7 +76,7 @@ def _start_of_run(leader: View, view: View) -> int | None:
     """The number of the leader's element at which a view starts, if it is a run of them."""
     axes, own = _axes_of(leader), _axes_of(view)
     offset, misfit = divmod(view.address - leader.address, leader.itemsize)
-    if misfit or not axes or min(stride for _, stride in axes) <= 0:
+    if misfit or not axes or any(stride == 0 for _, stride in axes):
         return None
     if (index := _index_at(axes, offset)) is None:
         return None

@@ -24,6 +24,12 @@ def _grad_of(tensor: torch.Tensor) -> torch.Tensor | None:
         return tensor.grad
 
 
+def _passes_grad_on(tensor: torch.Tensor) -> bool:
+    """Whether it is a view whose gradient goes to its base. If such a view was made with gradients
+    off, PyTorch raises when it is asked for `.grad` after a write."""
+    return tensor._base is not None and tensor._base.requires_grad and not tensor.retains_grad
+
+
 def _stage_for_grad(name: str, grad: torch.Tensor, copy: torch.Tensor) -> Stage | None:
     """A kernel may walk a tensor and its gradient in step, so both get the same layout."""
     view = real_view(grad)
@@ -34,12 +40,40 @@ def _stage_for_grad(name: str, grad: torch.Tensor, copy: torch.Tensor) -> Stage 
     return TorchStage.of_one(f"{name}.grad", grad, model, 16)
 
 
+class _Loan:
+    """A tensor and its copy, with their gradients as they are when the function is called."""
+
+    def __init__(self, name: str, original: torch.Tensor, copy: torch.Tensor) -> None:
+        self.name, self.original, self.copy = name, original, copy
+        self._grad, self._grad_of_copy = _grad_of(original), _grad_of(copy)
+        self._has_accumulated, self._hook = False, None
+        if self._grad is not None and original.is_leaf and original.requires_grad:
+            self._hook = original.register_post_accumulate_grad_hook(self._note_accumulation)
+
+    def _note_accumulation(self, _: torch.Tensor) -> None:
+        self._has_accumulated = True
+
+    def is_stale(self) -> bool:
+        """Whether the original's gradient has changed in a way that the copy has not seen."""
+        if _passes_grad_on(self.original):
+            return False
+        now = _grad_of(self.original)
+        return (self._has_accumulated or now is not self._grad) and _grad_of(self.copy) is not now
+
+    def end(self, originals: dict[int, Any]) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+        if (after := _grad_of(self.copy)) is not self._grad_of_copy:
+            self.original.grad = originals.get(id(after), after)
+        self.copy.grad = None  # A copy that is saved for the backward pass need not hold it.
+
+
 class Attributes:
     """Lends them to the copies of one call. `stages` has the copies of the gradients."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages: list[Stage] = []
-        self._lent: list[tuple[torch.Tensor, torch.Tensor, Any]] = []
+        self._lent: list[_Loan] = []
         copies = {id(given): new for stage in stages for given, new in stage.pairs}
         for stage in stages:
             for given, new in stage.pairs:
@@ -54,19 +88,20 @@ class Attributes:
                 self.stages.append(stage)
                 copies[id(grad)] = stage.pairs[0][1]
             new.grad = copies.get(id(grad), grad)
-        self._lent.append((given, new, _grad_of(new)))
+        self._lent.append(_Loan(name, given, new))
 
-    def hand_back(self, stages: Sequence[Stage]) -> None:
+    def hand_back(self, stages: Sequence[Stage]) -> list[str]:
+        """Returns the names of the tensors whose copies have had a stale gradient."""
         originals = {id(new): given for stage in stages for given, new in stage.pairs}
-        for given, new, before in self._lent:
-            after = _grad_of(new)
-            if after is not before:
-                given.grad = originals.get(id(after), after)
-        for _, new, _ in self._lent:
-            new.grad = None  # A copy that is saved for the backward pass need not hold it.
+        stale = [each.name for each in self._lent if each.is_stale()]
+        for each in self._lent:
+            each.end(originals)
+        return stale
 
 
-def hand_back_new_grad(given: torch.Tensor, copy: torch.Tensor) -> None:
-    """For a copy of a tensor that had no gradient."""
+def hand_back_new_grad(given: torch.Tensor, copy: torch.Tensor) -> bool:
+    """For a copy of a tensor that had no gradient. Returns whether the copy's has been stale."""
+    is_stale = not _passes_grad_on(given) and _grad_of(given) is not None
     if (grad := _grad_of(copy)) is not None:
         given.grad = grad
+    return is_stale

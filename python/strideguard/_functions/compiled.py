@@ -6,10 +6,9 @@ Which tensors are copied is settled when the graph is traced. If the call had fi
 more operator applies the policy each time that the graph runs.
 """
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -17,13 +16,13 @@ import torch
 
 from .._errors import Error
 from .._guard import policy as _policy
-from .._guard.containers import container_like, is_container_type, items_of, refill
 from .._guard.omitted import LeftOut, forecast
 from .._guard.origins.sites import CallSite
 from .._guard.origins.traced import traced_site
 from .._guard.source import Args, Kwargs
 from .._watch.importing import only_inlined
-from . import staging, values
+from . import compiled_contexts, staging, values
+from .compiled_containers import hand_back, put_together, take_apart, with_tensors
 from .plan import CannotCopy, Plan
 from .source import FunctionSource, sources_by_key
 from .torch_stage import TorchStage
@@ -35,43 +34,13 @@ class _Site(NamedTuple):
     """The part of a call that no graph can hold."""
 
     source: FunctionSource
-    outline: Any  # From _take_apart().
+    outline: Any  # From take_apart().
     blocks: tuple[Any, ...]  # The policy blocks that were entered inside the compiled function.
     call_site: CallSite
 
 
 _sites: dict[str, _Site] = {}
 _numbers = itertools.count()
-
-
-@torch.compiler.assume_constant_result
-def _is_container(kind: type) -> bool:
-    return is_container_type(kind)
-
-
-def _take_apart(value: Any, tensors: list[Any], integers: list[Any]) -> Any:
-    """Moves the tensors and the integers to their lists, and returns an outline of the rest."""
-    if isinstance(value, torch.Tensor):
-        tensors.append(value)
-        return ("tensor",)
-    if value is None or isinstance(value, bool):
-        return ("constant", value)
-    if isinstance(value, (int, torch.SymInt)):
-        integers.append(value)
-        return ("integer",)
-    if not _is_container(type(value)):
-        return ("constant", "")
-    items = [(str(key), _take_apart(each, tensors, integers)) for key, each in items_of(value)]
-    return ("tuple" if isinstance(value, tuple) else "dict", tuple(items))
-
-
-def _put_together(outline: Any, tensors: Iterator[Any], integers: Iterator[Any]) -> Any:
-    if outline[0] in ("tensor", "integer"):
-        return next(tensors if outline[0] == "tensor" else integers)
-    if outline[0] == "constant":
-        return outline[1]
-    members = {key: _put_together(each, tensors, integers) for key, each in outline[1]}
-    return tuple(members.values()) if outline[0] == "tuple" else members
 
 
 @torch.compiler.assume_constant_result
@@ -84,7 +53,7 @@ def _site_name(key: str, outline: Any, blocks: Any) -> str:
 
 
 def _bound(site: _Site, tensors: Sequence[Any], integers: Sequence[Any]) -> tuple[Args, Kwargs]:
-    args, kwargs = _put_together(site.outline, iter(tensors), iter(integers))
+    args, kwargs = put_together(site.outline, iter(tensors), iter(integers))
     return args, site.source.bound(None, args, kwargs)[1]
 
 
@@ -125,12 +94,16 @@ def _stage_all(name: str, tensors: list[torch.Tensor], integers: list[Any]) -> l
 
 
 @torch.compiler.allow_in_graph
-def _leave(name: str, tensors: list[torch.Tensor], staged: list[torch.Tensor]) -> None:
-    _write_all_back(name, tensors, staged)
+def _leave(
+    name: str, tensors: list[torch.Tensor], staged: list[torch.Tensor], has_failed: bool
+) -> None:
+    _write_all_back(name, tensors, staged, has_failed)
 
 
 @torch.compiler.disable
-def _write_all_back(name: str, tensors: list[torch.Tensor], staged: list[torch.Tensor]) -> None:
+def _write_all_back(
+    name: str, tensors: list[torch.Tensor], staged: list[torch.Tensor], has_failed: bool
+) -> None:
     source = _sites[name].source
     copies = [new for old, new in zip(tensors, staged, strict=True) if new is not old]
     if not all(hasattr(each, _STAGE) for each in copies):
@@ -144,54 +117,7 @@ def _write_all_back(name: str, tensors: list[torch.Tensor], staged: list[torch.T
         detached = [each.detach() for each in tensors]
         torch.ops.strideguard.refuse_call(detached, name, argument, str(error), error.fix)
 
-    staging.write_back(list(dict.fromkeys(stages)), refuse_when_run)
-
-
-def _container_like(model: Any, items: list[tuple[Any, Any]]) -> Any:
-    """Dynamo cannot follow copy.copy(), so a dataclass is made by its constructor."""
-    if isinstance(model, (tuple, list, Mapping)):
-        return container_like(model, items)
-    taken = [each.name for each in dataclasses.fields(model) if each.init]
-    made = type(model)(**{name: each for name, each in items if name in taken})
-    refill(made, [(name, each) for name, each in items if name not in taken])
-    return made
-
-
-def _with_tensors(value: Any, pairs: list[Any], made: list[Any]) -> tuple[Any, bool]:
-    """The value with the second tensor of each pair for the first, and whether it had any."""
-    if isinstance(value, torch.Tensor):
-        for old, new in pairs:
-            if value is old:
-                return new, True
-    if isinstance(value, torch.Tensor) or not _is_container(type(value)):
-        return value, False
-    items = [(key, _with_tensors(each, pairs, made)) for key, each in items_of(value)]
-    if not any(is_changed for _, (_, is_changed) in items):
-        return value, False
-    result = _container_like(value, [(key, each) for key, (each, _) in items])
-    if not isinstance(value, tuple):
-        made.append((value, result, items_of(result)))
-    return result, True
-
-
-def _is_same(before: Any, after: Any) -> bool:
-    if isinstance(before, torch.Tensor) or isinstance(after, torch.Tensor):
-        return before is after
-    if isinstance(before, (int, float, str)) or before is None:
-        return bool(before == after)
-    return type(before) is type(after)
-
-
-def _hand_back(made: list[Any], pairs: list[Any]) -> None:
-    """What the function has changed in a container is changed in the caller's."""
-    for old, new, before in made:
-        after = items_of(new)
-        is_same = len(before) == len(after) and all(
-            before[i][0] == after[i][0] and _is_same(before[i][1], after[i][1])
-            for i in range(len(after))
-        )
-        if not is_same:
-            refill(old, [(key, _with_tensors(each, pairs, [])[0]) for key, each in after])
+    staging.write_back(list(dict.fromkeys(stages)), refuse_when_run, has_failed=has_failed)
 
 
 @only_inlined
@@ -204,7 +130,7 @@ def call(about: tuple[Any, ...], function: Any, args: Args, kwargs: Kwargs) -> A
         return source.native.call(source, function, args, kwargs)
     tensors: list[Any] = []
     integers: list[Any] = []
-    outline = _take_apart((args, kwargs), tensors, integers)
+    outline = take_apart((args, kwargs), tensors, integers)
     site = _site_name(key, outline, tuple([tuple(each) for each in _policy.traced.blocks]))
     staged = _enter(site, tensors, integers)
     every = [(tensors[i], staged[i]) for i in range(len(tensors))]
@@ -215,18 +141,23 @@ def call(about: tuple[Any, ...], function: Any, args: Args, kwargs: Kwargs) -> A
     # gradient. A container is made anew only if it is known to need that.
     def staged_for(value: Any) -> Any:
         is_loose = takes_gradients or isinstance(value, torch.Tensor)
-        return _with_tensors(value, every if is_loose else copied, made)[0]
+        return with_tensors(value, every if is_loose else copied, made)[0]
 
     args = tuple([staged_for(each) for each in args])
     kwargs = {name: staged_for(each) for name, each in kwargs.items()}
     args, kwargs = _with_strides(names, left_out, args, kwargs)
-    result = function(*args, **kwargs)
     if takes_gradients:
-        return result
-    _leave(site, tensors, staged)
+        return compiled_contexts.call_backward(site, function, args, kwargs)
     back = [(new, old) for old, new in every]
-    _hand_back(made, back)
-    return _with_tensors(result, back, [])[0]
+    has_failed = True
+    try:
+        result = function(*args, **kwargs)
+        has_failed = False
+    finally:
+        _leave(site, tensors, staged, has_failed)
+        hand_back(made, back)
+    compiled_contexts.note_copies(args, result, copied)
+    return with_tensors(result, back, [])[0]
 
 
 def _with_strides(
@@ -277,13 +208,23 @@ _library = torch.library.Library("strideguard", "FRAGMENT")
 
 
 def _define(name: str, parameters: str, function: Callable[..., None]) -> None:
-    """Defines an operator that has no result, and that a compiler has to keep all the same."""
+    """Defines an operator that has no result, and that a compiler has to keep all the same. Its
+    first parameter is a list of tensors."""
     _library.define(f"{name}({parameters}) -> ()", tags=[torch.Tag.needs_exact_strides])
     _library.impl(name, function, "CompositeExplicitAutograd")
     for key in ("Conjugate", "Negative"):
         _library.impl(name, torch.library.fallthrough_kernel, key)
     torch.library.register_fake(f"strideguard::{name}", lambda *arguments: None, lib=_library)
-    torch.fx.node.has_side_effect(getattr(torch.ops.strideguard, name).default)
+    operator = getattr(torch.ops.strideguard, name).default
+    torch.fx.node.has_side_effect(operator)
+
+    def on_first_slice(_: Any, axes: Any, tensors: list[Any], *others: Any) -> tuple[None, None]:
+        """Each slice of a batch has the same layout."""
+        batched = zip(tensors, axes[0], strict=True)
+        operator([x if axis is None else x.select(axis, 0) for x, axis in batched], *others)
+        return None, None
+
+    torch.library.register_vmap(operator, on_first_slice, lib=_library)
 
 
 _define("check_call", "Tensor[] tensors, SymInt[] integers, str site, int[] copied", _check_call)

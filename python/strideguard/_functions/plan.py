@@ -54,6 +54,13 @@ WRITTEN_BROADCAST = (
 )
 
 
+STALE_GRAD = (
+    "the function has changed its `.grad` by another way than its copy, as backward() does, and "
+    "the copy's `.grad` did not follow.",
+    "pass a contiguous tensor, or call backward() outside the guarded function",
+)
+
+
 class Stage(ABC):
     """One buffer, and the arguments that it stands in for."""
 

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 from .. import _core
 from .plan import CannotCopy, Planned, Stage, Writes
 
-_FIX = "pass contiguous tensors, or declare those that are only read with sg.in_()"
-
 
 class Written(NamedTuple):
     """Where the function may have written, as seen from one stage."""
@@ -37,7 +35,7 @@ def mark(stages: Sequence[Stage], tensors: Sequence[Planned], values: Sequence[A
     written = [each for each in tensors if each.writes != Writes.NONE]
     for stage in stages:
         own = {id(given) for given, _ in stage.pairs}
-        members = [each.view for each in written if id(values[each.position]) in own]
+        members = [each.view for each in tensors if id(values[each.position]) in own]
         others = [each.view for each in written if id(values[each.position]) not in own]
         stage.has_rival |= any(_core.overlaps(a, b) for a in members for b in others)
 
@@ -48,17 +46,17 @@ def require_no_clash(stage: Stage, written: Written) -> None:
         raise CannotCopy(
             "it overlaps another argument, and the two cannot share a copy here, so a write "
             "through one is not seen through the other.",
-            _FIX,
+            "pass contiguous tensors, or declare both with sg.in_() if neither is written",
         )
     if written.one_element_of_both:
         raise CannotCopy(
             "the function has changed an element both through its copy and through another "
-            "argument that overlaps it, so one of the two writes would be lost.",
+            "tensor that overlaps it, so one of the two writes would be lost.",
             "pass tensors that do not overlap, or contiguous ones",
         )
     if written.copy and written.original and stage.is_whole_write():
         raise CannotCopy(
-            "the function may write both to it and to another argument that overlaps it. Autograd "
+            "the function may write both to it and to another tensor that overlaps it. Autograd "
             "or a graph needs it written back whole, so the other write would be lost.",
-            _FIX,
+            "pass contiguous tensors, or declare one with sg.in_() if it is only read",
         )

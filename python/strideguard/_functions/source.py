@@ -27,7 +27,7 @@ from .._guard.resolve import is_glob
 from .._guard.source import Args, Kwargs, Source
 from .._watch.importing import only_inlined, uncompiled
 from . import staging, values
-from .plan import CannotCopy, Plan, Stage, Writes
+from .plan import STALE_GRAD, CannotCopy, Plan, Stage, Writes
 
 if TYPE_CHECKING:
     from .attributes import Attributes
@@ -184,19 +184,31 @@ class FunctionSource(Source):
         from .attributes import hand_back_new_grad
         from .torch_stage import Before, TorchStage
 
-        stages = []
-        for name, given, copy, baseline, writes, history, address in made:
-            buffers, before = (given, copy, baseline), Before(0, history, given.shape, address)
+        stages, stale = [], []
+        for name, given, copy, baseline, writes, history, address, version in made:
+            buffers, before = (given, copy, baseline), Before(0, (history,), given.shape, address)
             stages.append(TorchStage(name, Writes(writes), buffers, [(given, copy)], [before]))
-            hand_back_new_grad(given, copy)
-        return self._handed_back(stages, args, result, has_failed=has_failed)
+            if version is not None:
+                stages[-1].has_own_storage, stages[-1].writes_to_original = True, version
+            if hand_back_new_grad(given, copy):
+                stale.append(name)
+        return self._handed_back(stages, stale, args, result, has_failed=has_failed)
 
     def _handed_back(
-        self, stages: Sequence[Stage], args: Args, result: Any, *, has_failed: bool = False
+        self,
+        stages: Sequence[Stage],
+        stale: Sequence[str],
+        args: Args,
+        result: Any,
+        *,
+        has_failed: bool,
     ) -> Any:
+        """`stale` names the tensors whose copies have had a stale `.grad`."""
         if self.takes_gradients:
             stages = [each for each in stages if each.writes != Writes.NONE]
         staging.write_back(stages, self.refuse_copy, has_failed=has_failed)
+        if stale and not has_failed:
+            self.refuse_copy(stale[0], CannotCopy(*STALE_GRAD))
         return staging.handed_back(stages, result, args)
 
     @only_inlined
@@ -222,10 +234,9 @@ class FunctionSource(Source):
     ) -> Any:
         containers, attributes = lenders
         containers.hand_back(stages)
-        if attributes is not None:
-            attributes.hand_back(stages)
+        stale = [] if attributes is None else attributes.hand_back(stages)
         result = swapped(result, containers.pairs)
-        return self._handed_back(stages, args, result, has_failed=has_failed)
+        return self._handed_back(stages, stale, args, result, has_failed=has_failed)
 
     @uncompiled
     def _staged(

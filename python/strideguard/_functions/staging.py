@@ -50,6 +50,10 @@ def stages_for(plan: Plan, values: Sequence[Any], refuse: Refuse) -> list[Stage]
         with _refusing(frame.leader.name, refuse):
             stages += _stages_of(frame, values)
     rivals.mark(stages, tensors, values)
+    if any(is_tensor(stage.pairs[0][0]) for stage in stages):
+        from .torch_stage import mark_own_storages
+
+        mark_own_storages(stages, values)
     copied = {id(given) for stage in stages for given, _ in stage.pairs}
     for each in plan.tensors:
         given = values[each.position]

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .._arrays.libraries import library_named
 from .._arrays.libraries.torch import device_number, dtype_of
@@ -12,6 +13,7 @@ from .._core import Other, View
 from .._errors import InvalidArgument
 
 _torch = library_named("torch")
+_functorch = torch._C._functorch
 _numbers = itertools.count()
 
 
@@ -27,11 +29,22 @@ def _made_up_address(_storage: int) -> int:
     return (next(_numbers) % (1 << 16) + 1) << 44
 
 
-def _storage_of(tensor: torch.Tensor) -> int:
+def levels_of(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The tensor and those that torch.func has wrapped in it, down to a functional one if any."""
+    tensor = tensor.elem if isinstance(tensor, FunctionalTensor) else tensor
+    if torch._is_functional_tensor(tensor) or not _functorch.is_functorch_wrapped_tensor(tensor):
+        return [tensor]
+    return [tensor, *levels_of(_functorch.get_unwrapped(tensor))]
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """A number that is the same for all views of one storage."""
+    tensor = levels_of(tensor)[-1]
+    base = tensor if tensor._base is None else tensor._base
     try:
-        return int(tensor.untyped_storage()._cdata)
+        return int(base.untyped_storage()._cdata)
     except (NotImplementedError, RuntimeError):
-        return id(tensor if tensor._base is None else tensor._base)
+        return id(base)
 
 
 def real_view(tensor: torch.Tensor) -> View | None:
@@ -50,7 +63,7 @@ def describe(tensor: torch.Tensor) -> View | Other:
     tensor.is_contiguous()  # A compiler then guards its graph on the answer.
     offset = hint(tensor.storage_offset()) * tensor.element_size()
     return View(
-        _made_up_address(_storage_of(tensor)) + offset,
+        _made_up_address(storage_of(tensor)) + offset,
         dtype_of(tensor),
         [hint(each) for each in tensor.shape],
         [hint(each) for each in tensor.stride()],

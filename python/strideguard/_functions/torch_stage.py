@@ -1,11 +1,11 @@
 """The copy that a guarded function gets of a tensor of PyTorch's, and its write-back."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .. import _core
 from .._arrays.libraries import library_named
@@ -16,7 +16,15 @@ from .._watch.importing import uncompiled
 from .aliases import Frame, alone
 from .plan import WRITTEN_BROADCAST, CannotCopy, Planned, Stage, Writes
 from .rivals import Written, require_no_clash
-from .torch_metadata import real_view
+from .torch_metadata import real_view, storage_of
+from .torch_writes import (
+    has_tangent,
+    has_uncounted_values,
+    history_of,
+    is_functional,
+    requires_grad,
+    writes_so_far,
+)
 
 _torch = library_named("torch")
 _HOST_ALIGNMENT = 64
@@ -42,17 +50,6 @@ def linked(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     result: torch.Tensor = _unsafe_view(original, shape)
     result.data = values
     return result
-
-
-def _version_of(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
-
-
-def _writes_so_far(tensor: torch.Tensor) -> int:
-    """A number that grows when PyTorch knows of a write to the tensor or to a view of its base."""
-    if isinstance(tensor, FunctionalTensor):  # A Triton kernel's write leaves the version as it is.
-        return int(torch._functionalize_mutation_counter(tensor.elem))
-    return _version_of(tensor)
 
 
 def _address_of(tensor: torch.Tensor) -> int | None:
@@ -120,7 +117,7 @@ class Before(NamedTuple):
     """A tensor that the function gets, as it is when the function is called."""
 
     version: int
-    history: Any  # Its grad_fn.
+    history: tuple[Any, ...]
     shape: torch.Size
     address: int | None
 
@@ -138,7 +135,8 @@ class TorchStage(Stage):
         self.name, self.writes, self.pairs, self._before = name, writes, pairs, before
         self._original, self._copy, self._baseline = buffers
         self.is_in_graph = False  # Dynamo has made it, and a later pass will see each write.
-        self._writes_to_original = _writes_so_far(self._original)
+        self.writes_to_original = writes_so_far(self._original)
+        self.has_own_storage = False  # No other argument is a view of the original's storage.
 
     @staticmethod
     def can_share(frame: Frame, values: Sequence[Any]) -> bool:
@@ -146,7 +144,9 @@ class TorchStage(Stage):
         leader, *others = (values[each.position] for each, _ in frame.members)
         if not any(map(_is_followed, (leader, *others))):
             return True
-        return frame.is_leader and all(each is leader or not each.requires_grad for each in others)
+        has_own_gradient = any(each is not leader and requires_grad(each) for each in others)
+        has_own_tangent = any(map(has_tangent, others)) and not has_tangent(leader)
+        return frame.is_leader and not has_own_gradient and not has_own_tangent
 
     @classmethod
     def of(cls, frame: Frame, values: Sequence[Any]) -> "TorchStage":
@@ -175,7 +175,9 @@ class TorchStage(Stage):
             made.setdefault(id(given), linked(given, part) if is_linked else part)
         givens = (values[each.position] for each, _ in frame.members)
         pairs = [(each, made[id(each)]) for each in givens]
-        before = [Before(_version_of(x), x.grad_fn, x.shape, _address_of(x)) for _, x in pairs]
+        before = [
+            Before(writes_so_far(x), history_of(x), x.shape, _address_of(x)) for _, x in pairs
+        ]
         stage = cls(frame.leader.name, frame.writes, (original, copy, baseline), pairs, before)
         stage.bytes = math.prod(model.shape) * model.itemsize if is_real else 0
         return stage
@@ -189,28 +191,35 @@ class TorchStage(Stage):
     def _with_new_history(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """The pairs on which autograd has recorded work in place."""
         histories = zip(self.pairs, self._before, strict=True)
-        return [pair for pair, before in histories if pair[1].grad_fn is not before.history]
+        return [pair for pair, before in histories if history_of(pair[1]) != before.history]
 
     def _is_changed_by_torch(self) -> bool:
         versions = zip(self.pairs, self._before, strict=True)
-        return any(_version_of(new) != before.version for (_, new), before in versions)
+        return any(writes_so_far(new) != before.version for (_, new), before in versions)
+
+    def _is_original_changed_by_torch(self) -> bool:
+        return writes_so_far(self._original) != self.writes_to_original
 
     def is_whole_write(self) -> bool:
-        return self._baseline is None or bool(self._with_new_history())
+        """Only PyTorch's own copy carries a history or a tangent."""
+        if self._baseline is None or self._with_new_history():
+            return True
+        return self._is_changed_by_torch() and has_tangent(self._copy)
 
     def is_written(self) -> bool:
         """As far as can be told with no look at the values."""
         if self.writes == Writes.ALL or self._is_changed_by_torch():
             return True
-        if isinstance(self._copy, FunctionalTensor):
-            return bool(torch._functionalize_has_data_mutation(self._copy.elem))
         return self._may_hide_writes() and not self._repeats()
 
     def _may_hide_writes(self) -> bool:
-        """Whether a tracer other than torch.compile runs. It does not show what a kernel writes."""
-        is_shown = self.is_in_graph or isinstance(self._copy, FunctionalTensor)
-        is_hidden = _torch.is_recording() and not is_shown
-        return is_hidden and self.writes == Writes.CHANGES and not self._original.requires_grad
+        """Whether a write could leave no trace. Tracers other than torch.compile do not show what
+        a kernel writes, and a wrapper in inference mode has neither a baseline nor a version."""
+        if self.writes != Writes.CHANGES or requires_grad(self._original):
+            return False
+        if self._baseline is not None or is_functional(self._copy):
+            return False
+        return has_uncounted_values(self._copy) or (_torch.is_recording() and not self.is_in_graph)
 
     def _repeats(self) -> bool:
         view = real_view(self._original)
@@ -227,7 +236,8 @@ class TorchStage(Stage):
             if new.shape != before.shape or _address_of(new) != before.address:
                 given.data = new.data
                 return
-        if self.has_rival:
+        # A function may also reach the original by another way, such as a global variable.
+        if self.has_rival or (self.has_own_storage and self._is_original_changed_by_torch()):
             require_no_clash(self, self._written())
         if self._repeats():
             if self.is_written() or self._differs():
@@ -240,7 +250,7 @@ class TorchStage(Stage):
                     "pass contiguous tensors",
                 )
             recorded[0][0].copy_(recorded[0][1])
-        elif self._baseline is not None:
+        elif self._baseline is not None and not self.is_whole_write():
             self._store_changes(self._baseline)
         elif self.is_written():
             # The order matters, since inference_mode(False) turns gradients on.
@@ -257,8 +267,7 @@ class TorchStage(Stage):
     def _written(self) -> Written:
         """It compares values if there are any, and waits for the GPU to do so."""
         baseline, to_copy = self._baseline, self.is_written()
-        is_counted = _writes_so_far(self._original) != self._writes_to_original
-        to_original = is_counted or self._may_hide_writes()
+        to_original = self._is_original_changed_by_torch() or self._may_hide_writes()
         if baseline is None or _torch.is_capturing(device_number(self._copy.device)):
             return Written(to_copy, to_original)
         now = _copy_by_torch(self._original.detach(), _torch.view(baseline))
@@ -287,6 +296,14 @@ class TorchStage(Stage):
         _torch.assign(view, _torch.view(copy), _torch.view(baseline))
         if self._is_changed_by_torch() and not self._original.is_inference():
             torch.autograd.graph.increment_version(self._original)
+
+
+def mark_own_storages(stages: Sequence[Stage], values: Sequence[Any]) -> None:
+    """Sets `has_own_storage`. `values` are the leaves of the call."""
+    users = Counter(storage_of(each) for each in values if isinstance(each, torch.Tensor))
+    for stage in stages:
+        if isinstance(stage, TorchStage):
+            stage.has_own_storage = users[storage_of(stage.pairs[0][0])] == len(stage.pairs)
 
 
 class UsualStrides(Stage):

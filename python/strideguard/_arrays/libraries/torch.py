@@ -67,6 +67,7 @@ def _require_memory(tensor: torch.Tensor) -> None:
     if tensor.device.type not in ("cpu", "cuda"):
         raise InvalidArgument(f"the tensor is on {tensor.device}, neither the host nor CUDA")
     is_wrapper = hasattr(tensor, "__tensor_flatten__") or is_traced(tensor)
+    is_wrapper = is_wrapper or torch._is_functional_tensor(tensor)
     if is_wrapper or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         raise InvalidArgument(
             f"the {type(tensor).__name__} is a wrapper, with no memory of its own"
