@@ -225,7 +225,7 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
       const QuickCopy& each = copies[i];
       stages.append(nb::make_tuple(plan.form().names[plan.stages()[i].positions.front()],
                                    each.original, each.tensor, each.baseline,
-                                   static_cast<int>(each.writes), each.history, each.to->address(),
+                                   static_cast<int>(each.writes), each.history, HeldView{*each.to},
                                    each.version));
     }
     result = source.attr("finish")(stages, args, error ? nb::none() : result, error.has_value());

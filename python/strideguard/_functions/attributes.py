@@ -11,9 +11,9 @@ import torch
 
 from .._arrays.libraries.torch import PLAIN_TYPES
 from .._core import View, contiguous_strides
-from .plan import Stage
+from .aliases import frames_to_copy
+from .plan import Plan, Planned, Stage, Writes
 from .torch_metadata import real_view
-from .torch_stage import TorchStage
 
 
 def _grad_of(tensor: torch.Tensor) -> torch.Tensor | None:
@@ -30,14 +30,39 @@ def _passes_grad_on(tensor: torch.Tensor) -> bool:
     return tensor._base is not None and tensor._base.requires_grad and not tensor.retains_grad
 
 
-def _stage_for_grad(name: str, grad: torch.Tensor, copy: torch.Tensor) -> Stage | None:
+def _plan_for_grad(owner: Planned, grad: torch.Tensor, position: int) -> Planned | None:
     """A kernel may walk a tensor and its gradient in step, so both get the same layout."""
-    view = real_view(grad)
-    if view is None or (not view.needs_copy and copy.is_contiguous()):
+    view, like = real_view(grad), owner.copy
+    is_converted = like and (like.dtype, like.shape) != (owner.view.dtype, owner.view.shape)
+    if view is None or is_converted:
         return None
-    strides = contiguous_strides(view.shape) if copy.is_contiguous() else copy.stride()
+    is_contiguous = like is None or like.is_contiguous
+    strides = contiguous_strides(view.shape) if like is None or is_contiguous else like.strides
     model = View(0, view.dtype, view.shape, strides, view.device)
-    return TorchStage.of_one(f"{name}.grad", grad, model, 16)
+    copy = model if view.needs_copy or not is_contiguous else None
+    name = f"{owner.name}.grad"
+    return Planned(position, name, view, copy, 16, Writes.CHANGES, is_contiguous, False)
+
+
+def with_gradients(plan: Plan, leaves: Sequence[Any]) -> tuple[Plan, list[Any]]:
+    """The call with one more leaf for the `.grad` of each tensor that gets a copy. A gradient then
+    follows the rules for arguments, such as those for one that overlaps another."""
+    tensors, values = list(plan.tensors), list(leaves)
+    plain = (each for each in tensors if type(leaves[each.position]) in PLAIN_TYPES)
+    waiting = {x.position: g for x in plain if (g := _grad_of(leaves[x.position])) is not None}
+    # A new leaf may draw more arguments into a shared copy, and those have gradients too.
+    while waiting:
+        copied = [each for frame in frames_to_copy(tensors) for each, _ in frame.members]
+        if not (owners := [each for each in copied if each.position in waiting]):
+            break
+        seen = {id(values[each.position]) for each in copied}
+        for owner in owners:
+            grad = waiting.pop(owner.position)
+            if id(grad) not in seen and (planned := _plan_for_grad(owner, grad, len(values))):
+                seen.add(id(grad))
+                tensors.append(planned)
+                values.append(grad)
+    return plan._replace(tensors=tensors), values
 
 
 class _Loan:
@@ -69,24 +94,20 @@ class _Loan:
 
 
 class Attributes:
-    """Lends them to the copies of one call. `stages` has the copies of the gradients."""
+    """Lends them to the copies of one call. A tensor that is passed twice has one loan."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
-        self.stages: list[Stage] = []
         self._lent: list[_Loan] = []
-        copies = {id(given): new for stage in stages for given, new in stage.pairs}
-        for stage in stages:
-            for given, new in stage.pairs:
-                if type(given) in PLAIN_TYPES and type(new) in PLAIN_TYPES:
-                    self._lend(stage.name, given, new, copies)
+        pairs = {id(given): (x.name, given, new) for x in stages for given, new in x.pairs}
+        copies = {key: new for key, (_, _, new) in pairs.items()}
+        for name, given, new in pairs.values():
+            if type(given) in PLAIN_TYPES and type(new) in PLAIN_TYPES:
+                self._lend(name, given, new, copies)
 
     def _lend(self, name: str, given: Any, new: Any, copies: dict[int, Any]) -> None:
         new.__class__, new.__dict__ = type(given), vars(given)
         grad = _grad_of(given)
         if grad is not None and (new.dtype, new.shape) == (given.dtype, given.shape):
-            if id(grad) not in copies and (stage := _stage_for_grad(name, grad, new)):
-                self.stages.append(stage)
-                copies[id(grad)] = stage.pairs[0][1]
             new.grad = copies.get(id(grad), grad)
         self._lent.append(_Loan(name, given, new))
 

@@ -55,9 +55,9 @@ WRITTEN_BROADCAST = (
 
 
 STALE_GRAD = (
-    "the function has changed its `.grad` by another way than its copy, as backward() does, and "
-    "the copy's `.grad` did not follow.",
-    "pass a contiguous tensor, or call backward() outside the guarded function",
+    "its `.grad` was changed during the call by something other than its copy, such as backward() "
+    "or an optimiser's zero_grad(), and the copy's `.grad` did not follow.",
+    "pass a contiguous tensor, or do that outside the guarded function",
 )
 
 

@@ -182,11 +182,13 @@ class FunctionSource(Source):
     def finish(self, made: Sequence[Any], args: Args, result: Any, has_failed: bool) -> Any:
         """For copies that were made natively, and that the function has kept or changed."""
         from .attributes import hand_back_new_grad
+        from .torch_geometry import Geometry
         from .torch_stage import Before, TorchStage
 
         stages, stale = [], []
-        for name, given, copy, baseline, writes, history, address, version in made:
-            buffers, before = (given, copy, baseline), Before(0, (history,), given.shape, address)
+        for name, given, copy, baseline, writes, history, view, version in made:
+            buffers = (given, copy, baseline)
+            before = Before(0, (history,), Geometry(given.shape, given.dtype, view))
             stages.append(TorchStage(name, Writes(writes), buffers, [(given, copy)], [before]))
             if version is not None:
                 stages[-1].has_own_storage, stages[-1].writes_to_original = True, version
@@ -244,12 +246,13 @@ class FunctionSource(Source):
     ) -> tuple[list[Stage], _Lenders, tuple[Args, Kwargs]]:
         call = self.bind(args, kwargs)
         leaves = values.leaves_in(call)
-        stages = staging.stages_for(plan, leaves, self.refuse_copy)
-        attributes = None
-        if any(is_tensor(stage.pairs[0][0]) for stage in stages):
-            from .attributes import Attributes
+        if any(is_tensor(leaves[each.position]) for each in plan.tensors):
+            from .attributes import Attributes, with_gradients
 
-            stages += (attributes := Attributes(stages)).stages
+            stages = staging.stages_for(*with_gradients(plan, leaves), self.refuse_copy)
+            attributes = Attributes(stages)
+        else:
+            stages, attributes = staging.stages_for(plan, leaves, self.refuse_copy), None
         ways = {Writes.CHANGES: 2}
         self.count([s.bytes for s in stages if s.bytes for _ in range(ways.get(s.writes, 1))])
         copies = {id(given): new for stage in stages for given, new in stage.pairs}

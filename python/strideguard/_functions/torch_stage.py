@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -16,19 +17,22 @@ from .._watch.importing import uncompiled
 from .aliases import Frame, alone
 from .plan import WRITTEN_BROADCAST, CannotCopy, Planned, Stage, Writes
 from .rivals import Written, require_no_clash
+from .torch_geometry import Geometry
 from .torch_metadata import real_view, storage_of
 from .torch_writes import (
     has_tangent,
     has_uncounted_values,
     history_of,
     is_functional,
+    may_differ_in_tangent,
     requires_grad,
     writes_so_far,
 )
 
 _torch = library_named("torch")
 _HOST_ALIGNMENT = 64
-_unsafe_view = torch.ops.aten._unsafe_view.default._op
+_alias = torch.ops.aten.alias.default._op
+_VIEW_TRACKING = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
 
 
 @uncompiled
@@ -47,14 +51,12 @@ def linked(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     shape = values.shape
     if original.dtype != values.dtype or original.shape != shape:
         original = original.to(values.dtype).expand(shape)
-    result: torch.Tensor = _unsafe_view(original, shape)
+    # An alias passes any gradient on as it is, even a sparse one. Autograd must not take it for a
+    # view, or it would count a write to the copy as one to the original.
+    with torch._C._ExcludeDispatchKeyGuard(_VIEW_TRACKING):
+        result: torch.Tensor = _alias(original)
     result.data = values
     return result
-
-
-def _address_of(tensor: torch.Tensor) -> int | None:
-    view = real_view(tensor)
-    return view.address if view is not None else None
 
 
 def _is_followed(tensor: torch.Tensor) -> bool:
@@ -118,8 +120,7 @@ class Before(NamedTuple):
 
     version: int
     history: tuple[Any, ...]
-    shape: torch.Size
-    address: int | None
+    geometry: Geometry
 
 
 class TorchStage(Stage):
@@ -145,7 +146,7 @@ class TorchStage(Stage):
         if not any(map(_is_followed, (leader, *others))):
             return True
         has_own_gradient = any(each is not leader and requires_grad(each) for each in others)
-        has_own_tangent = any(map(has_tangent, others)) and not has_tangent(leader)
+        has_own_tangent = any(may_differ_in_tangent(leader, each) for each in others)
         return frame.is_leader and not has_own_gradient and not has_own_tangent
 
     @classmethod
@@ -165,19 +166,23 @@ class TorchStage(Stage):
         baseline = cloned(copy) if is_real and frame.writes == Writes.CHANGES else None
 
         made: dict[int, torch.Tensor] = {}
+        is_shared = len({id(values[each.position]) for each, _ in frame.members}) > 1
         for each, first in frame.members:
             given, part = values[each.position], copy
             if each.view.place != frame.view.place:
                 part = copy.view(-1)[first : first + given.numel()].view(given.shape)
             if is_opaque(model.dtype) and part.dtype != given.dtype:
                 part = part.view(given.dtype)
+            # Each tensor gets an object of its own, and no gradient that it did not have.
+            if is_shared and (
+                not is_followed or (requires_grad(part) and not requires_grad(given))
+            ):
+                part = part.detach()
             is_linked = given.requires_grad and not is_followed
             made.setdefault(id(given), linked(given, part) if is_linked else part)
         givens = (values[each.position] for each, _ in frame.members)
         pairs = [(each, made[id(each)]) for each in givens]
-        before = [
-            Before(writes_so_far(x), history_of(x), x.shape, _address_of(x)) for _, x in pairs
-        ]
+        before = [Before(writes_so_far(x), history_of(x), Geometry.of(x)) for _, x in pairs]
         stage = cls(frame.leader.name, frame.writes, (original, copy, baseline), pairs, before)
         stage.bytes = math.prod(model.shape) * model.itemsize if is_real else 0
         return stage
@@ -231,11 +236,28 @@ class TorchStage(Stage):
         return any(stride == 0 and size > 1 for size, stride in axes)
 
     def write_back(self) -> None:
-        for (given, new), before in zip(self.pairs, self._before, strict=True):
-            # The function has resized it, freed its storage or assigned to its `data`.
-            if new.shape != before.shape or _address_of(new) != before.address:
-                given.data = new.data
-                return
+        geometries = zip(self.pairs, (each.geometry for each in self._before), strict=True)
+        changed = [(given, new, old) for (given, new), old in geometries if not old.fits(new)]
+        if not changed:
+            self._write_values_back()
+            return
+        is_wrapped = any(old.view is None or has_tangent(new) for _, new, old in changed)
+        if is_wrapped or self._with_new_history() or _torch.is_recording():
+            raise CannotCopy(
+                "the function changes its shape or strides in place, and autograd or a tracer "
+                "cannot follow that from a copy.",
+                "pass a contiguous tensor, or use a view such as unsqueeze() for unsqueeze_()",
+            )
+        _, new, old = changed[0]
+        is_only_user = all(each is new for _, each in self.pairs)
+        copy = old.restored(new) if is_only_user else self._copy
+        if copy is not None and copy.untyped_storage().nbytes():
+            self._copy = copy
+            self._write_values_back()
+        for given, new, old in changed:
+            old.hand_back(given, new)
+
+    def _write_values_back(self) -> None:
         # A function may also reach the original by another way, such as a global variable.
         if self.has_rival or (self.has_own_storage and self._is_original_changed_by_torch()):
             require_no_clash(self, self._written())
@@ -256,7 +278,18 @@ class TorchStage(Stage):
             # The order matters, since inference_mode(False) turns gradients on.
             with torch.inference_mode(self._original.is_inference()), torch.no_grad():
                 _require_exact(self._copy.to(self._original.dtype), self._copy)
-                carried(self._original).copy_(carried(self._copy))
+                with self._counting_as_the_copy_did():
+                    carried(self._original).copy_(carried(self._copy))
+
+    def _counting_as_the_copy_did(self) -> Any:
+        """A graph shows some writes that have no version, such as batch_norm's to its statistics.
+        If the write-back had one, autograd would reject the saved views of the original's base."""
+        is_uncounted = (
+            self.is_in_graph and not self._copy.is_inference() and not self._copy._version
+        )
+        if is_uncounted and not self._original.is_inference():
+            return torch.autograd._unsafe_preserve_version_counter(self._original)
+        return nullcontext()
 
     def _differs(self) -> bool:
         """It waits for the GPU, which a graph's capture cannot."""

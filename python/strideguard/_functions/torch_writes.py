@@ -50,6 +50,16 @@ def requires_grad(tensor: torch.Tensor) -> bool:
     return any(each.requires_grad for each in _autograd_levels(tensor))
 
 
+def may_differ_in_tangent(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Whether forward-mode AD is on, and does not know two aliases as views of one tensor."""
+    if forward_ad._current_level < 0:
+        return False
+    ours, theirs = (
+        [x if x._base is None else x._base for x in _autograd_levels(y)] for y in (a, b)
+    )
+    return [*map(id, ours)] != [*map(id, theirs)]
+
+
 def has_tangent(tensor: torch.Tensor) -> bool:
     """Only a tensor that torch.func has not wrapped can be asked."""
     is_wrapped = _functorch.is_functorch_wrapped_tensor(tensor)

@@ -136,7 +136,7 @@ class _Copy:
 
 
 def _cannot_write_back(_: str, error: CannotCopy) -> NoReturn:
-    raise _Obstacle("the function writes to a broadcast tensor") from error
+    raise _Obstacle(f"for one of the tensors, {error}".removesuffix(".")) from error
 
 
 def _call_with_copies(
