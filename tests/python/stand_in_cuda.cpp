@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -16,6 +17,7 @@ Listener listener = nullptr;
 CUdeviceptr unreachable = 0;
 std::uintptr_t last_handle = 0;
 thread_local CUcontext context = nullptr;
+thread_local std::vector<CUcontext> earlier_contexts;
 
 template <class Handle>
 CUresult give_new(Handle* handle) {
@@ -81,6 +83,20 @@ CUresult cuCtxGetCurrent(CUcontext* current) {
 
 CUresult cuCtxSetCurrent(CUcontext current) {
   context = current;
+  return CUDA_SUCCESS;
+}
+
+/// The stack of contexts. This library stays loaded, so a later test that describes a DLPack array
+/// on a GPU makes that GPU current through it.
+CUresult cuCtxPushCurrent(CUcontext pushed) {
+  earlier_contexts.push_back(std::exchange(context, pushed));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* popped) {
+  if (earlier_contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  *popped = std::exchange(context, earlier_contexts.back());
+  earlier_contexts.pop_back();
   return CUDA_SUCCESS;
 }
 
