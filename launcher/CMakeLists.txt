@@ -11,6 +11,7 @@ strideguard_add_library(launcher
   src/launch_config.cpp
   src/lists.cpp
   src/log.cpp
+  src/lost_writes.cpp
   src/messages.cpp
   src/module.cpp
   src/obstacles.cpp

@@ -36,6 +36,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN st
   src/interpreter.cpp
   src/module.cpp
   src/operations.cpp
+  src/originals.cpp
   src/policy.cpp
   src/signature.cpp
   src/site.cpp

@@ -49,6 +49,7 @@ InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places
       places_(places),
       trust_(std::move(trust)),
       is_idle_(trust_.size()),
+      is_seen_to_write_(trust_.size()),
       ranges_(std::make_shared<ProvedRanges>()) {
   if (places.size() != summary_.parameters.size()) {
     throw ir::UnreadableIr("its parameters cannot be matched with the kernel's");
@@ -62,7 +63,10 @@ InferredCode::InferredCode(ir::Summary summary, const std::vector<Place>& places
     is_idle_[*places[i].second] = true;
   }
   for (std::size_t i = 0; i < places.size(); ++i) {
-    if (places[i].second && summary_.parameters[i].matters) is_idle_[*places[i].second] = false;
+    if (!places[i].second) continue;
+    const ir::Formal& formal = summary_.parameters[i];
+    if (formal.matters) is_idle_[*places[i].second] = false;
+    if (formal.is_written && formal.escape.empty()) is_seen_to_write_[*places[i].second] = true;
   }
   for (std::size_t position = 0; position < is_parameter.size(); ++position) {
     if (!is_parameter[position]) places_.emplace_back("", position);

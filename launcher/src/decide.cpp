@@ -7,6 +7,7 @@
 #include "decision_cache.hpp"
 #include "fast_path.hpp"
 #include "harmless.hpp"
+#include "lost_writes.hpp"
 #include "messages.hpp"
 #include "repair.hpp"
 
@@ -39,7 +40,7 @@ Circumstances circumstances_of(Launch& launch) {
 /// copy can repair, or a finding under the same rule.
 void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   std::vector<Finding>& findings = decision.findings;
-  decision.verdicts = code.judge(launch, !findings.empty());
+  decision.verdicts = code.judge(launch, !findings.empty() || may_lose_writes(launch));
   decision.waived = drop_harmless(launch.call, decision.verdicts.uses, findings);
   decision.contract_errors = findings.size();
   for (const PointerVerdict& pointer : decision.verdicts.pointers) {
@@ -52,6 +53,9 @@ void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
       findings.push_back(*pointer.finding);
     }
   }
+  const std::vector<Finding> lost = find_lost_writes(launch, decision.verdicts);
+  findings.insert(findings.end(), lost.begin(), lost.end());
+  decision.lost_writes = lost.size();
 }
 
 /// The arguments as the kernel gets them under a plan, with the new strides filled in.
@@ -64,10 +68,11 @@ std::vector<Argument> repaired_arguments(const RepairPlan& plan) {
 
 /// The copies that the policy asks for. The planner knows only contracts, so a launch that has code
 /// is planned under the contract that the code yields for it. The code then judges the plan.
-RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decision) {
+RepairPlan plan_copies(Policy policy, const Launch& launch, const Decision& decision) {
   const Backend& backend = *launch.function.backend;
-  FaultyCall faulty{launch.call, decision.findings, launch.device, decision.circumstances,
-                    backend.wording()};
+  const auto errors =
+      std::span(decision.findings).first(decision.findings.size() - decision.lost_writes);
+  FaultyCall faulty{launch.call, errors, launch.device, decision.circumstances, backend.wording()};
   faulty.circumstances.policy = policy;
   faulty.is_whole_call = launch.is_whole_call;
   const auto may_stage = [&](const Finding& finding) {
@@ -75,11 +80,10 @@ RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decis
   };
   const Code* code = backend.code();
   if (code == nullptr || decision.verdicts.pointers.empty() ||
-      std::ranges::none_of(decision.findings, may_stage)) {
+      std::ranges::none_of(errors, may_stage)) {
     return plan_repair(faulty);
   }
-  const Contract contract(kernel_name(launch.function),
-                          code->contract_for(launch, decision.findings));
+  const Contract contract(kernel_name(launch.function), code->contract_for(launch, errors));
   std::vector<Use> uses = decision.verdicts.uses;
   uses.resize(launch.call.size());
   faulty.call = {contract, launch.call.arguments};
@@ -92,7 +96,7 @@ RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decis
   plan.integers.insert(plan.integers.end(), stale.begin(), stale.end());
   plan.replaces_strides = !stale.empty() && policy == Policy::copy;
   if (!plan.is_repair()) {
-    plan.remaining = decision.findings;
+    plan.remaining.assign(errors.begin(), errors.end());
     plan.integers = integers_for(launch.call, launch.call.arguments, launch.device);
   } else if (!plan.obstacle && plan.can_fill_in) {
     plan.obstacle = code->obstacle_to(launch, repaired_arguments(plan));
@@ -105,6 +109,12 @@ RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decis
     stage.only_changes = stage.write_back && stage.copy_in && !original.is_conj() &&
                          !original.is_neg() && stage.copy.dtype() == original.dtype();
   }
+  return plan;
+}
+
+RepairPlan plan_under(Policy policy, const Launch& launch, const Decision& decision) {
+  RepairPlan plan = plan_copies(policy, launch, decision);
+  plan_write_backs(launch, decision, policy, plan);
   return plan;
 }
 
@@ -131,8 +141,9 @@ void apply_policy(const Launch& launch, Decision& decision) {
   decision.is_refused = must_refuse(launch, policy, plan);
   if (!decision.is_refused) {
     decision.remarks = remarks_on(launch.call, decision, plan);
-    decision.is_repaired = plan.is_repair();
+    decision.is_repaired = plan.is_repair() || !plan.write_backs.empty();
     decision.stages = std::move(plan.stages);
+    decision.write_backs = std::move(plan.write_backs);
     decision.integers = std::move(plan.integers);
     return;
   }
@@ -177,7 +188,8 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
   Key key;
   add_launch(key, launch, code);
   const bool is_launchable = config_errors(launch).empty();  // The key does not hold the limits.
-  auto known = is_launchable ? find_decision(key.bytes()) : nullptr;
+  const bool has_key = launch.originals.empty() || !may_lose_writes(launch);  // Nor the originals.
+  auto known = is_launchable && has_key ? find_decision(key.bytes()) : nullptr;
   if (known && (known->findings.empty() || known->circumstances == circumstances_of(launch))) {
     return known;
   }
@@ -195,7 +207,7 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
     apply_policy(launch, *decision);
   }
   // A refusal's text has addresses in it, and is not worth the room.
-  if (!decision->is_refused && !decision->verdicts.depends_on_values)
+  if (has_key && !decision->is_refused && !decision->verdicts.depends_on_values)
     remember_decision(key.bytes(), decision);
   return decision;
 }

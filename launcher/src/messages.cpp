@@ -30,10 +30,11 @@ void explain_obstacle(const Obstacle& obstacle, const Wording& wording,
 void offer_copy(const RepairPlan& plan, const Wording& wording, std::vector<Finding>& findings) {
   std::int64_t total = 0;
   for (const Stage& stage : plan.stages) total += stage.bytes_moved();
-  const std::string offer =
-      concat(", or ", wording.launch, " with ", wording.copy_policy,
-             plan.stages.empty() ? " (replaces the strides)"
-                                 : concat(" (copies ", bytes_text(total), ")"));
+  for (const Stage& stage : plan.write_backs) total += stage.bytes_moved();
+  const std::string offer = concat(", or ", wording.launch, " with ", wording.copy_policy,
+                                   plan.stages.empty() && plan.write_backs.empty()
+                                       ? " (replaces the strides)"
+                                       : concat(" (copies ", bytes_text(total), ")"));
   const auto is_repaired = [&](const Finding& finding) {
     return finding.repairable && std::ranges::none_of(plan.remaining, [&](const Finding& left) {
              return left.argument == finding.argument && left.rule == finding.rule;
@@ -96,6 +97,10 @@ std::vector<Decision::Remark> remarks_on(const Call& call, const Decision& decis
                         .message = "it shares a stride, or its memory, with another tensor."};
       remark("launch repaired", detail, call.about(position, tie));
     }
+  }
+  for (const Finding& finding : std::span(decision.findings).last(decision.lost_writes)) {
+    if (policy_at(call, finding.argument, decision.circumstances.policy) == Policy::copy)
+      remark("launch repaired", " by a write-back", finding);
   }
   if (plan.stages.empty() && plan.replaces_strides)
     remark("launch repaired", " by replacing strides", decision.findings.front());

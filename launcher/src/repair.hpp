@@ -36,6 +36,7 @@ struct FaultyCall {
 
 struct RepairPlan {
   std::vector<Stage> stages{};
+  std::vector<Stage> write_backs{};  ///< As in Decision. They change no argument.
   /// As the kernel gets them: copies in place of staged tensors, and stale strides left to be
   /// filled in. They refer to `stages`.
   std::vector<Argument> arguments{};

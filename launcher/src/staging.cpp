@@ -44,8 +44,14 @@ Staging::Staging(const Launch& launch, const Decision& decision, Values values)
     allocate(twin);
     baselines_[i] = std::move(twin.copy);
   }
-  count_copies(kernel_, is_capturing_, {.launches = 1});
   const Backend& backend = *launch.function.backend;
+  for (const Stage& stage : decision.write_backs) {
+    Stage twin = stage;
+    allocate(twin);
+    backend.copy(launch.device, twin.copy, stage.copy, launch.config.stream);
+    write_backs_.emplace_back(&stage, std::move(twin.copy));
+  }
+  count_copies(kernel_, is_capturing_, {.launches = 1});
   for (std::size_t i = 0; i < stages_.size(); ++i) {
     const Stage& stage = stages_[i];
     if (stage.copy_in) {
@@ -78,6 +84,10 @@ void Staging::write_back() const {
       backend.copy(launch_.device, stage.original, stage.copy, stream);
     }
     count_copy(stage.original);
+  }
+  for (const auto& [stage, baseline] : write_backs_) {
+    backend.copy_changes(launch_.device, stage->original, stage->copy, baseline, stream);
+    count_copy(stage->original);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <strideguard/buffer.hpp>
@@ -30,6 +31,8 @@ class Staging {
   std::vector<Stage> stages_;  ///< The decision's, at this launch's addresses.
   /// For each stage that writes back only its changes, its copy as it was before the kernel ran.
   std::vector<std::optional<View>> baselines_;
+  /// Each of the decision's write-backs, and its copy as it was before the kernel ran.
+  std::vector<std::pair<const Stage*, View>> write_backs_;
   bool is_capturing_;
   std::string kernel_;
   std::vector<Buffer> buffers_;

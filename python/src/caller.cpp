@@ -74,6 +74,11 @@ void add_callers(detail::Key& key, const Caller& caller, nb::handle codes) {
   key.add(max_callers);  // The key differs from the site's own even if there is no caller.
 }
 
+nb::object site_above(const Caller& caller) {
+  const nb::object frame = caller_of(caller.frame);
+  return frame.is_valid() ? site_of(frame)->site : nb::none();
+}
+
 Caller caller_at(nb::handle site) {
   return {.site = nb::borrow(site), .serial = nb::cast<std::uint64_t>(site.attr("serial"))};
 }

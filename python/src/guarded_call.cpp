@@ -4,6 +4,7 @@
 
 #include "backend.hpp"
 #include "interpreter.hpp"
+#include "originals.hpp"
 #include "site.hpp"
 #include "triton/runtime.hpp"
 #include "watch/observer.hpp"
@@ -102,8 +103,11 @@ class GuardedCall final : public SourceBackend {
     return result;
   }
 
-  nb::object launch(bool may_copy) {
+  /// With `is_repair`, it is the launch of another one's copies, and that one writes them back.
+  nb::object launch(bool may_copy, bool is_repair = false) {
     if (site_.signature.infers && !has_gaps()) read_code();
+    if (origins_ && !origins_->own_copies.empty() && !is_repair && !site_.signature.forecasts)
+      originals_ = find_originals(*origins_, *code_, site_);
     const Contract* const first = (known().with_roles ? known_->with_roles : form_->contract).get();
     decide_under(*first, may_copy);
     // The roles cost a look at the kernel's IR, which a launch with no finding is spared.
@@ -158,6 +162,8 @@ class GuardedCall final : public SourceBackend {
       launch.fate = Fate::repaired;
       for (const detail::Stage& stage : decision_->stages)
         row.add(Count::copied_bytes, stage.bytes_moved());
+      for (const detail::Stage& stage : decision_->write_backs)
+        row.add(Count::copied_bytes, stage.bytes_moved());
     }
     return row.record(launch, python_line);
   }
@@ -197,7 +203,8 @@ class GuardedCall final : public SourceBackend {
     if (!decision_->is_repaired) {
       result_ = start();
     } else if (site_.signature.infers && !site_.signature.forecasts) {
-      result_ = repaired_->launch(/*may_copy=*/false);  // The copies may get other code.
+      // The copies may get other code.
+      result_ = repaired_->launch(/*may_copy=*/false, /*is_repair=*/true);
     } else {
       result_ = repaired_->start();
     }
@@ -211,7 +218,7 @@ class GuardedCall final : public SourceBackend {
              .block = extents_of(site_.block).value_or(Extents{})},
             device_,
             true,
-            origins_.get(),
+            origins_ ? origins_->origins.get() : nullptr,
             site_.signature.has_hooks};
   }
 
@@ -219,6 +226,7 @@ class GuardedCall final : public SourceBackend {
     copies_.clear();
     if (launch_ || !site_.signature.infers) slots_ = arguments_.slots();  // They have been used.
     launch_.emplace(under(contract)).may_copy = may_copy;
+    launch_->originals = originals_;
     if (can_observe()) launch_->read = observers_reader();
     decision_ = detail::decide(*launch_, slots_);
   }
@@ -324,7 +332,8 @@ class GuardedCall final : public SourceBackend {
                              .name = site_.signature.kernel};
   std::shared_ptr<Specialisation> known_;
   std::shared_ptr<const detail::InferredCode> code_;
-  std::shared_ptr<const detail::Origins> origins_;
+  std::shared_ptr<const KnownOrigins> origins_;
+  std::vector<detail::Original> originals_;
   std::optional<detail::Launch> launch_;
   std::shared_ptr<const detail::Decision> decision_;
   mutable std::unique_ptr<GuardedCall> repaired_;

@@ -80,11 +80,10 @@ std::shared_ptr<Specialisation> Signature::specialise(nb::handle source, const F
   return known;
 }
 
-std::shared_ptr<const detail::Origins> Signature::origins(nb::handle source, const Form& form,
-                                                          const Caller& caller,
-                                                          const nb::tuple& args,
-                                                          const nb::dict& kwargs,
-                                                          Arguments& arguments) {
+std::shared_ptr<const KnownOrigins> Signature::origins(nb::handle source, const Form& form,
+                                                       const Caller& caller, const nb::tuple& args,
+                                                       const nb::dict& kwargs,
+                                                       Arguments& arguments) {
   using Lasts = KnownOrigins::Lasts;
   const auto add_site = [&](detail::Key& key) {
     key.add(caller.serial, caller.is_direct, form.contract->fast_check().serial, args.size(),
@@ -101,13 +100,14 @@ std::shared_ptr<const detail::Origins> Signature::origins(nb::handle source, con
     known = known_origins.find(key.bytes());
   }
   if (known && known->lasts >= (is_contiguous ? Lasts::while_contiguous : Lasts::always))
-    return known->origins;
+    return known;
 
   const nb::object found =
       source.attr("origins")(caller.site, caller.frame, caller.is_direct, args, kwargs);
   const auto fresh = std::make_shared<KnownOrigins>(
       KnownOrigins{nb::cast<std::shared_ptr<const detail::Origins>>(found[0]),
                    static_cast<Lasts>(nb::cast<int>(found[1])), nb::object()});
+  fresh->own_copies = nb::cast<decltype(fresh->own_copies)>(found[3]);
   detail::Key own;
   add_site(own);
   if (nb::cast<bool>(found[2])) {
@@ -115,7 +115,7 @@ std::shared_ptr<const detail::Origins> Signature::origins(nb::handle source, con
     fresh->callers = nb::list();
     add_callers(own, caller, fresh->callers);
   }
-  return known_origins.keep(own.bytes(), fresh)->origins;
+  return known_origins.keep(own.bytes(), fresh);
 }
 
 }  // namespace strideguard::python

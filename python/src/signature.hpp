@@ -47,6 +47,9 @@ struct KnownOrigins {
   Lasts lasts = Lasts::once;
   /// For origins that depend on the callers of the launching function, their code.
   nb::object callers;
+  /// The position of each argument that may be the launching function's copy of a parameter, and
+  /// the origins.copies.OwnCopy that describes it.
+  std::vector<std::pair<std::size_t, nb::object>> own_copies{};
 };
 
 struct DirectEntry;
@@ -60,9 +63,9 @@ struct Signature {
                                    Arguments& arguments);
   std::shared_ptr<Specialisation> specialise(nb::handle source, const Form& form,
                                              const nb::dict& kwargs, Arguments& arguments);
-  std::shared_ptr<const detail::Origins> origins(nb::handle source, const Form& form,
-                                                 const Caller& caller, const nb::tuple& args,
-                                                 const nb::dict& kwargs, Arguments& arguments);
+  std::shared_ptr<const KnownOrigins> origins(nb::handle source, const Form& form,
+                                              const Caller& caller, const nb::tuple& args,
+                                              const nb::dict& kwargs, Arguments& arguments);
 
   std::string kernel;
   std::uintptr_t identity;

@@ -9,8 +9,8 @@ set_tests_properties(Python.Pytest PROPERTIES ENVIRONMENT "${path};CXX=${CMAKE_C
 
 # This one compiles them, and takes Triton's real launch path through a stand-in driver.
 set(launching decisions descriptors differential function_aliases function_arrays function_guard
-  function_state guard handles inference opaque_dtypes origins policy reader size_ranges strides
-  verdicts writes)
+  function_state guard handles inference lost_writes opaque_dtypes origins policy reader
+  size_ranges strides verdicts writes)
 list(TRANSFORM launching REPLACE .+ ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 add_test(NAME Python.CompiledKernels COMMAND ${pytest} ${launching})
 set_tests_properties(Python.CompiledKernels PROPERTIES ENVIRONMENT "${path};TRITON_INTERPRET=0" COST 200)

@@ -87,7 +87,7 @@ bool CallPlan::has_open_arguments() const {
 void CallPlan::mend_stale_strides(const Caller& caller) {
   if (stages().empty()) return;
   const std::shared_ptr<const detail::Origins> origins =
-      signature_.origins(source_, *form_, caller, args_, kwargs_, arguments_);
+      signature_.origins(source_, *form_, caller, args_, kwargs_, arguments_)->origins;
   for (std::size_t position = 0; position < call().size(); ++position) {
     if (!is_open(position)) continue;
     const detail::Origin origin =

@@ -19,7 +19,7 @@ from .._guard.contract import Contract, Declared
 from .._guard.declare import tensor
 from .._guard.omitted import left_out_of
 from .._guard.origins.flow import Launch
-from .._guard.origins.resolve import Lasts, origins_of
+from .._guard.origins.resolve import Judged, origins_of
 from .._guard.origins.sites import CallSite
 from .._guard.origins.values import Starred, Value
 from .._guard.policy import Settings
@@ -159,7 +159,7 @@ class FunctionSource(Source):
     @uncompiled
     def origins(
         self, site: CallSite | None, frame: FrameType | None, _: bool, args: Args, kwargs: Kwargs
-    ) -> tuple[_core.Origins, Lasts, bool]:
+    ) -> Judged:
         def with_receiver(launch: Launch) -> Launch:
             """A method gets `self` first, and an autograd.Function its context."""
             is_spread = any(isinstance(each, Starred) for each in launch.args)

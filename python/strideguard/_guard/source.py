@@ -10,7 +10,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from types import MethodType
+from types import FrameType, MethodType
 from typing import Any, NoReturn, TypeAlias
 
 from .. import _core
@@ -22,6 +22,9 @@ from . import policy
 from .call import Call, Describe, Formal
 from .caller import callers_line
 from .contract import Contract
+from .origins.copies import OwnCopy
+from .origins.originals import made_by_caller, original_of
+from .origins.sites import CallSite
 from .resolve import Resolver
 
 Args: TypeAlias = tuple[Any, ...]
@@ -84,6 +87,7 @@ class Source(ABC):
     none_is_safe: bool  # The kernel cannot use a tensor that is None.
     has_heuristics = False  # Functions see the tensors on their way to the kernel.
     has_hooks = False  # Functions see them that may also write them.
+    layers_act_first = False  # Something between the caller and the kernel may write them.
     _has_warned = False
 
     def __init__(
@@ -205,6 +209,25 @@ class Source(ABC):
 
     def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
         return self.contract_with_roles(kernel, self.bind(args, kwargs))
+
+    def original_of(
+        self, copy: OwnCopy, frame: FrameType, site: CallSite | None
+    ) -> tuple[_core.View, str, str] | None:
+        """The fields of a detail::Original, for an argument that the kernel writes. Given a `site`,
+        the copy is one that the launching function's caller may have made there."""
+        if site is not None:
+            if (made := made_by_caller(copy, frame, site)) is None or frame.f_back is None:
+                return None
+            copy, frame = made, frame.f_back
+        view = original_of(copy, frame)
+        if view is None:
+            return None
+        obstacle = ""
+        if copy.has_other_writers or self.layers_act_first:
+            obstacle = (
+                f"something other than this launch may write the copy of {copy.parameter} too"
+            )
+        return view, copy.parameter, obstacle
 
     def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:
         return self.bind(args, kwargs).with_changes(changes, self.rebuild)

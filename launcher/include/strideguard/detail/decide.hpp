@@ -26,6 +26,14 @@ struct Origins {
   std::uint64_t serial = next_serial();
 };
 
+/// A strided tensor of the caller's, of which the launching function passes a copy of its own.
+struct Original {
+  std::size_t position;  ///< Of the copy, among the arguments.
+  View view;
+  std::string name;      ///< That of the function's parameter.
+  std::string obstacle;  ///< Why a write-back after this launch would not be enough, if so.
+};
+
 /// Gives the bytes of a view's whole byte range, or none if they cannot be had. It may wait.
 using ReadTensor = std::function<std::vector<std::byte>(const View&)>;
 
@@ -43,6 +51,7 @@ struct Launch {
   /// copy makes a stride stale. Its source makes the copies, and keeps aliases together.
   bool is_whole_call = false;
   const ReadTensor* read = nullptr;  ///< If it is set, the judge may read the indices in a tensor.
+  std::span<const Original> originals{};
 };
 
 /// What a kernel's code says of one of its pointers.
@@ -111,7 +120,7 @@ struct Circumstances {
   bool operator==(const Circumstances&) const = default;
 };
 
-/// A decision serves every launch that differs only in its addresses.
+/// A decision serves every launch that differs only in its addresses, unless it may lose a write.
 struct Decision {
   /// A stride or size to hand the kernel.
   struct Integer {
@@ -127,12 +136,15 @@ struct Decision {
   };
 
   bool is_refused = false;
-  bool is_repaired = false;  ///< By these stages, or by new integers alone.
+  bool is_repaired = false;  ///< By these stages or write-backs, or by new integers alone.
   std::vector<Stage> stages;
+  /// For the copies that the launching function has made. Only their changes are written back.
+  std::vector<Stage> write_backs;
   std::vector<Integer> integers;
 
   std::vector<Finding> findings;  ///< The errors. In a refusal they say whether a copy would help.
   std::size_t contract_errors = 0;  ///< How many of the first of those are no verdicts.
+  std::size_t lost_writes = 0;      ///< How many of the last are writes that an original misses.
   /// The errors that are no verdicts, and that a waiver lets through. Each has the name of the
   /// tensor that is waived.
   std::vector<Finding> waived;

@@ -1,5 +1,6 @@
 """What the result of a call or an attribute has to do with layouts."""
 
+import ast
 from collections.abc import Mapping, Sequence
 
 from .values import (
@@ -33,6 +34,20 @@ _SAME_SHAPE_METHODS = {
     *("contiguous", "clone", "detach", "to", "cuda", "type", "type_as", "requires_grad_"),
     *("float", "double", "half", "bfloat16", "int", "long"),
 }
+# What can be asked of a tensor with no look at its values.
+METADATA = {
+    "shape",
+    "strides",
+    "flags",
+    "stride",
+    "is_contiguous",
+    *_NO_LAYOUT,
+    *_NO_LAYOUT_METHODS,
+}
+# Methods and functions that give a contiguous tensor's own memory, and may copy any other tensor.
+MAY_COPY = {"contiguous", "ascontiguousarray", "reshape", "reshape_as", "flatten", "ravel"}
+# Those whose results have the same elements in the same order.
+KEEP_ELEMENTS = {*MAY_COPY, "view", "view_as", "squeeze", "unsqueeze", "unflatten", "detach"}
 # Functions whose results depend on their arguments' values alone.
 _PURE_MODULES = {"math", "torch", "numpy", "np", "cupy", "cp", "operator"}
 _PURE_FUNCTIONS = {
@@ -56,8 +71,33 @@ def attribute(owner: Value, name: str) -> Value:
         else:
             like = owner if name == "data" else None
             found = Value(**made_from([owner]), parent=(owner, name), shaped_like=like)
+            found.same_elements, found.may_be_copy = like, like is not None and like.may_be_copy
         owner.parts[name] = found
     return owner.parts[name]
+
+
+def note_elements(
+    result: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    """The result of a call, which says whose elements it has. A method's owner is given first."""
+    if (
+        name in KEEP_ELEMENTS
+        and given
+        and not keywords.keys() & {"memory_format", "order", "dtype"}
+    ):
+        result.same_elements = given[0]
+        result.may_be_copy = given[0].may_be_copy or name in MAY_COPY
+    return result
+
+
+def is_unrolled(node: ast.AST) -> bool:
+    """Whether it is a comprehension over a literal, such as `[x.contiguous() for x in (q, k)]`."""
+    match node:
+        case ast.ListComp(generators=[loop]) | ast.GeneratorExp(generators=[loop]):
+            is_literal = isinstance(loop.iter, ast.Tuple | ast.List)
+            has_star = any(isinstance(each, ast.Starred) for each in ast.walk(loop.iter))
+            return is_literal and not has_star and not loop.ifs
+    return False
 
 
 def method_result(

@@ -32,6 +32,7 @@ class Evaluator:
 
     def __init__(self, outer: Callable[[str], Value], is_module: Callable[[str], bool]) -> None:
         self.variables: dict[str, Value] = {}
+        self.loads: dict[ast.Name, list[Value]] = {}  # What each use of a variable has given.
         self._outer, self._is_module = outer, is_module
 
     def on_call(self, node: ast.Call, args: list[Value], keywords: dict[str, Value]) -> None:
@@ -84,7 +85,9 @@ class Evaluator:
             case ast.Constant(value=constant):
                 return Value(constant=constant)
             case ast.Name(id=name):
-                return self.variables.get(name) or self._outer(name)
+                value = self.variables.get(name) or self._outer(name)
+                self.loads.setdefault(node, []).append(value)
+                return value
             case ast.Attribute(value=owner, attr=name):
                 is_constant = (self._path(node) or [""])[0] in ("torch", "tl", "math")
                 return Value() if is_constant else calls.attribute(self.evaluate(owner), name)
@@ -139,6 +142,13 @@ class Evaluator:
         self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
     ) -> Value:
         outside = dict(self.variables)
+        if calls.is_unrolled(node) and not isinstance(node, ast.DictComp):
+            [loop], made = node.generators, []
+            for each in [*map(self.evaluate, loop.iter.elts)]:  # type: ignore[attr-defined]
+                self.assign(loop.target, each)
+                made.append(self.evaluate(node.elt))
+            self.variables = outside
+            return members(made)
         inputs: list[Value] = []
         for loop in node.generators:
             self.assign(loop.target, any_member(self.evaluate(loop.iter)))
@@ -189,7 +199,9 @@ class Evaluator:
         if "out" in keywords:
             self._change(keywords["out"], given)
         if path is not None:
-            return calls.function_result(path, args, keywords)
+            result = calls.function_result(path, args, keywords)
+            is_known = path[0] in ("torch", "numpy", "np", "cupy", "cp")
+            return calls.note_elements(result, path[-1], args, keywords) if is_known else result
         if not isinstance(function, ast.Attribute):
             return mixed(*given, is_unknown=True)
         name = function.attr
@@ -199,7 +211,8 @@ class Evaluator:
         elif name in _MUTATORS or name.endswith("_"):
             self._change(owner, given)
             return mixed(owner) if name in _MUTATORS else owner
-        return calls.method_result(owner, name, args, keywords)
+        result = calls.method_result(owner, name, args, keywords)
+        return calls.note_elements(result, name, [owner], keywords)
 
 
 def keywords_of(items: dict[str, Value]) -> Keywords:

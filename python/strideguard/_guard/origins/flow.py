@@ -14,7 +14,7 @@ what all its values have in common. For example, at the launch in
 import ast
 import functools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from .expressions import Evaluator, combined
@@ -33,7 +33,9 @@ class Launch:
     # The names by which values can be had from the frame, and from those of its callers, by depth.
     variables: dict[int, Variables]
     chosen_by: frozenset[Value]  # The tensors whose layouts decide whether the call is made.
-    parameters: frozenset[Value] = frozenset()  # The values that the function was given.
+    parameters: Variables = field(default_factory=dict)  # The values that the function was given.
+    # What each use of a variable gives, anywhere in the function.
+    loads: dict[ast.Name, list[Value]] = field(default_factory=dict)
 
 
 def scope_of(node: ast.AST) -> Scope | None:
@@ -43,7 +45,7 @@ def scope_of(node: ast.AST) -> Scope | None:
 
 
 @functools.lru_cache(256)
-def _bindings(scope: Scope) -> Counter[str]:
+def bindings(scope: Scope) -> Counter[str]:
     """How often each variable of a scope is bound. Imports and definitions do not count."""
     counts: Counter[str] = Counter()
     for node in ast.walk(scope):
@@ -58,7 +60,7 @@ def _bindings(scope: Scope) -> Counter[str]:
 
 def _owner_of(name: str, scope: Scope | None) -> Scope | None:
     """The scope whose variable this is."""
-    while scope is not None and (isinstance(scope, ast.ClassDef) or name not in _bindings(scope)):
+    while scope is not None and (isinstance(scope, ast.ClassDef) or name not in bindings(scope)):
         scope = scope_of(scope)
     return scope
 
@@ -84,14 +86,14 @@ class _Flow(Evaluator):
                 each.arg: given.get(each.arg) or Value(is_unknown=True, is_from_caller=True)
                 for each in parameters
             }
-        self._parameters = frozenset(self.variables.values())
+        self._parameters = dict(self.variables)
         self._run(scope.body if isinstance(scope.body, list) else [ast.Expr(scope.body)])
 
     def _free_value(self, name: str) -> Value:
         """A variable of an enclosing scope can be followed if it is bound only once."""
         if name not in self._free:
             owner, value = _owner_of(name, self._scope), None
-            if owner is not None and owner is not self._scope and _bindings(owner)[name] == 1:
+            if owner is not None and owner is not self._scope and bindings(owner)[name] == 1:
                 if owner not in self._flows:
                     self._flows[owner] = _Flow(owner, None, self._flows, {})
                 value = self._flows[owner].latest.get(name)
@@ -101,7 +103,9 @@ class _Flow(Evaluator):
     def on_call(self, node: ast.Call, args: list[Value], keywords: dict[str, Value]) -> None:
         if node is self._target:
             variables = {0: self._free | self.variables}
-            self.launch = Launch(args, keywords, variables, self._chosen_by, self._parameters)
+            self.launch = Launch(
+                args, keywords, variables, self._chosen_by, self._parameters, self.loads
+            )
 
     def _run(self, statements: list[ast.stmt]) -> ast.stmt | None:
         """Returns the statement at which every path through these ends, if there is one."""

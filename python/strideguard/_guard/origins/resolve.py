@@ -12,6 +12,7 @@ from ... import _core
 from ..._core import OriginKind, View
 from ..call import Call, Formal, Node, TensorDescriptor
 from .callers import frames_from, launch_with_callers
+from .copies import OwnCopy, own_copy
 from .expressions import OTHER_KEYWORDS, item_of
 from .flow import Launch
 from .heuristics import value_of
@@ -31,6 +32,11 @@ from .values import (
 
 # The parameters that layers add: the heuristic for each, or None if it is from a config.
 Added: TypeAlias = dict[str, Callable[..., Any] | None]
+
+# The position of each argument that may be the function's own copy of a parameter.
+OwnCopies: TypeAlias = list[tuple[int, OwnCopy]]
+# What the native side is told: the origins, how long they hold, and Found's other fields.
+Judged: TypeAlias = tuple[_core.Origins, "Lasts", bool, OwnCopies]
 
 _UNKNOWN = Value(is_unknown=True)
 
@@ -63,9 +69,10 @@ class Found(NamedTuple):
     origins: tuple[Origin, ...]
     lasts: Lasts
     needs_callers: bool  # They depend on the frame's callers too.
+    own_copies: OwnCopies
 
-    def for_judge(self) -> tuple[_core.Origins, Lasts, bool]:
-        return _interned(self.origins), self.lasts, self.needs_callers
+    def for_judge(self) -> Judged:
+        return _interned(self.origins), self.lasts, self.needs_callers, self.own_copies
 
 
 def origins_of(
@@ -85,12 +92,16 @@ def origins_of(
     launch = (site and site.launch) or Launch([_unknown_rest()], {}, {}, frozenset())
     resolver = _Resolver(pick(launch), [frame] if frame else [])
     origins = resolver.resolve(formals, call, is_direct, added)
+    copies = []
+    if site and site.call and frame:
+        found = ((at, own_copy(launch, site.call, value)) for at, value in resolver.tensors())
+        copies = [(at, each) for at, each in found if each is not None]
     needs_callers = frame is not None and resolver.needs_callers()
     if frame is not None and needs_callers:
         frames = frames_from(frame)
         resolver = _Resolver(pick(launch_with_callers(frames) or launch), frames)
         origins = resolver.resolve(formals, call, is_direct, added)
-    return Found(origins, resolver.lasts, needs_callers)
+    return Found(origins, resolver.lasts, needs_callers, copies)
 
 
 def _unknown_rest() -> Starred:
@@ -127,6 +138,11 @@ class _Resolver:
                 heuristic = added.get(node.name)
                 self._match(node, value_of(heuristic, named) if heuristic else named[node.name])
         return tuple(self._origin(position) for position in range(len(self._leaves)))
+
+    def tensors(self) -> Iterator[tuple[int, Value]]:
+        """The position of each tensor among the leaves, and what the source knows of it."""
+        leaves = enumerate(self._leaves)
+        return ((at, value) for at, (node, value) in leaves if isinstance(node.stand_in, View))
 
     def needs_callers(self) -> bool:
         """Whether an integer, or a tensor of them, is worked out from a parameter."""
@@ -319,7 +335,7 @@ class _Resolver:
         self.lasts = min(self.lasts, Lasts.WHILE_CONTIGUOUS if owners else Lasts.ONCE)
         tensor = self._object(value.tensor, Lasts.ONCE)
         if not hasattr(tensor, "stride") or not hasattr(tensor, "shape"):
-            if value.tensor not in self._launch.parameters:
+            if value.tensor not in self._launch.parameters.values():
                 return Origin(OriginKind.UNKNOWN)
             self._lacks_a_tensor = True
             return self._origin_out_of_sight(value, axis, number)

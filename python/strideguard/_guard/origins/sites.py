@@ -12,6 +12,7 @@ from typing import Any
 
 import executing
 
+from .copies import OwnCopy, copies_passed
 from .flow import Launch, read_launch, scope_of
 
 _serials = itertools.count(1)
@@ -43,6 +44,10 @@ class CallSite:
     @functools.cached_property
     def launch(self) -> Launch | None:
         return None if self.call is None else read_launch(self.call, {})
+
+    @functools.cached_property
+    def copies(self) -> dict[ast.expr, OwnCopy]:
+        return copies_passed(self.launch, self.call) if self.launch and self.call else {}
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:
@@ -93,7 +98,13 @@ def site_of(frame: FrameType) -> CallSite:
         kinds = type(variables_of(frame).get("self")).__mro__
         if any(each.__name__ == "KernelInterface" for each in kinds):
             return CallSite(Part.WRAPS)
-    return _site_of_call(executing.Source.executing(frame).node)
+    return _site_of_call(call_in(frame))
+
+
+def call_in(frame: FrameType) -> ast.Call | None:
+    """The call that a frame is making, whatever its part. None if the source is not at hand."""
+    node = executing.Source.executing(frame).node
+    return node if isinstance(node, ast.Call) else None
 
 
 def site_at(filename: str, line: int, callee: str = "") -> CallSite:

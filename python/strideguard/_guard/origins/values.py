@@ -21,6 +21,9 @@ class Value:
     is_computed: bool = False  # It may be more than one of their strides that is handed on.
     constant: Any = VARIES
     shaped_like: "Value | None" = None
+    # The tensor whose elements it has, in their order, and whether a layout can make it a copy.
+    same_elements: "Value | None" = None
+    may_be_copy: bool = False
     parent: "tuple[Value, str] | None" = (
         None  # The object and the name of which it is an attribute.
     )
@@ -28,6 +31,9 @@ class Value:
 
     def shape_source(self) -> "Value":
         return self if self.shaped_like is None else self.shaped_like.shape_source()
+
+    def elements_source(self) -> "Value":
+        return self if self.same_elements is None else self.same_elements.elements_source()
 
 
 def made_from(values: Iterable[Value], *, is_unknown: bool = False) -> dict[str, Any]:
@@ -164,9 +170,12 @@ def either(
     # In `x if x.is_contiguous() else x.contiguous()`, the test changes no value.
     is_one_tensor = first.shape_source() is second.shape_source()
     chosen_by = test.layouts if test is not None and not is_one_tensor else frozenset()
+    source = first.elements_source()
     return Choice(
         **made_from([first, second, about_layout(chosen_by)]),
         shaped_like=first.shape_source() if is_one_tensor else None,
+        same_elements=source if source is second.elements_source() else None,
+        may_be_copy=first.may_be_copy or second.may_be_copy,
         first=first,
         second=second,
         if_none=if_none,

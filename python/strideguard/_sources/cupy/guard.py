@@ -15,7 +15,7 @@ from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.guard import Guard
 from ..._guard.origins.flow import Launch
-from ..._guard.origins.resolve import Lasts, origins_of
+from ..._guard.origins.resolve import Judged, origins_of
 from ..._guard.origins.sites import CallSite
 from ..._guard.origins.values import Value, starred
 from ..._guard.policy import Settings
@@ -141,7 +141,7 @@ class JudgedRawKernelSource(RawKernelSource):
         is_direct: bool,
         args: Args,
         kwargs: Kwargs,
-    ) -> tuple[_core.Origins, Lasts, bool]:
+    ) -> Judged:
         call = self.bind(args, kwargs)
         return origins_of(
             site, frame, self.formals, call, is_direct=is_direct, added={}, pick=_members_of_args

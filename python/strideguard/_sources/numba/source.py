@@ -19,7 +19,7 @@ from ..._errors import InvalidArgument
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.declare import tensor
-from ..._guard.origins.resolve import Lasts, Origin
+from ..._guard.origins.resolve import Judged, Lasts, Origin
 from ..._guard.policy import Settings
 from ..._guard.source import Args, Kwargs, Source
 
@@ -104,6 +104,6 @@ class NumbaSource(Source):
     def code(self, kernel: Any, args: Args, kwargs: Kwargs) -> tuple[_core.Code, int, bool]:
         return self._code, 0, True
 
-    def origins(self, *_: Any) -> tuple[_core.Origins, Lasts, bool]:
+    def origins(self, *_: Any) -> Judged:
         plain = (Origin(OriginKind.NO_STRIDE),) * len(self.formals)
-        return _core.Origins(plain), Lasts.ALWAYS, False
+        return _core.Origins(plain), Lasts.ALWAYS, False, []

@@ -26,7 +26,7 @@ from ..._guard import omitted
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.origins.heuristics import asks_for_strides
-from ..._guard.origins.resolve import Added, Lasts, origins_of
+from ..._guard.origins.resolve import Added, Judged, origins_of
 from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
 from ..._guard.resolve import Resolver, is_glob
@@ -109,7 +109,7 @@ class TritonSource(Source):
         self.defined_at = (function.__code__.co_filename, function.__code__.co_firstlineno)
         self.left_out = omitted.left_out_of(contract)
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
-        self._layers_act_first = layers.may_act_first(kernel)
+        self.layers_act_first = above.layers_act_first if above else layers.may_act_first(kernel)
         self._is_interpreted = not isinstance(inner, JITFunction)
         if not self._is_interpreted:
             direct.turn_on()
@@ -189,7 +189,7 @@ class TritonSource(Source):
         is_direct: bool,
         args: Args,
         kwargs: Kwargs,
-    ) -> tuple[_core.Origins, Lasts, bool]:
+    ) -> Judged:
         call = self.bind(args, kwargs)
         added = self._added if is_direct else self._added | _added_by_wrappers(frame)
         return origins_of(
@@ -198,7 +198,7 @@ class TritonSource(Source):
 
     def looks_ahead(self) -> bool:
         """Whether a launch has to be decided before the layers see it."""
-        if self._layers_act_first or self.declared.declarations:
+        if self.layers_act_first or self.declared.declarations:
             return True
         return (self.settings()[0] or _core.default_policy()) == "copy"
 

@@ -52,6 +52,19 @@ def add_aliased(x, y):
     return x
 
 
+@wrapper(lambda x, y: x.add_(2 * y), x=written("*"), y=read("*"))
+def add_to_own_copy(x, y):
+    dense = x.contiguous()
+    add_kernel[(1,)](dense, y, dense, x.numel(), BLOCK=512)
+    return x
+
+
+@wrapper(lambda x, y, out: out.copy_(x + 2 * y), x=read("*"), y=read("*"), out=written("*"))
+def add_into_reshaped(x, y, out):
+    add_kernel[(1,)](x.contiguous(), y.contiguous(), out.reshape(-1), out.numel(), BLOCK=512)
+    return out
+
+
 @wrapper(_add, x=read("*"), y=read("*"))
 def add_output_made_too_early(x, y):
     out = torch.empty_like(x)

@@ -52,6 +52,8 @@ class InferredCode final : public Code {
 
   /// The names of the pointers that no launch can write through.
   std::vector<std::string> read_only() const;
+  /// Whether the judge has seen a store or an atomic through the argument at a position.
+  bool is_seen_to_write(std::size_t position) const { return is_seen_to_write_[position]; }
   /// Whether the judge sees every access. It does not in the code that unreadable() gives.
   bool is_readable() const { return !summary_.kernel.empty() && !summary_.loads_pointers; }
   bool has_hidden_pointers() const { return summary_.has_hidden_pointers; }
@@ -82,6 +84,7 @@ class InferredCode final : public Code {
   std::vector<ir::Trust> trust_;
   /// For each argument of a call, whether it is a parameter that reaches no access.
   std::vector<bool> is_idle_;
+  std::vector<bool> is_seen_to_write_;
   std::shared_ptr<ProvedRanges> ranges_;
 };
 

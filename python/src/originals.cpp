@@ -1,0 +1,28 @@
+#include "originals.hpp"
+
+#include <nanobind/stl/tuple.h>
+
+namespace strideguard::python {
+
+std::vector<detail::Original> find_originals(const KnownOrigins& known,
+                                             const detail::InferredCode& code, const Site& site) {
+  static const Identifier original_of("original_of");
+  static const Identifier copies("copies");
+  constexpr Py_ssize_t is_made_here_at = 1;  // Among the fields of an OwnCopy.
+  std::vector<detail::Original> originals;
+  for (const auto& [position, copy] : known.own_copies) {
+    if (!code.is_seen_to_write(position)) continue;
+    nb::object above = nb::none();
+    if (!tuple_item(copy, is_made_here_at).is(Py_True)) {
+      above = site_above(site.caller);
+      if (above.is_none() || nb::len(copies.of(above)) == 0) continue;
+    }
+    const nb::object found = original_of.of(site.source)(copy, site.caller.frame, above);
+    if (found.is_none()) continue;
+    auto [held, name, obstacle] = nb::cast<std::tuple<HeldView, std::string, std::string>>(found);
+    originals.push_back({position, std::move(held.view), std::move(name), std::move(obstacle)});
+  }
+  return originals;
+}
+
+}  // namespace strideguard::python
