@@ -40,7 +40,7 @@ Circumstances circumstances_of(Launch& launch) {
 /// copy can repair, or a finding under the same rule.
 void add_verdicts(const Code& code, const Launch& launch, Decision& decision) {
   std::vector<Finding>& findings = decision.findings;
-  decision.verdicts = code.judge(launch, !findings.empty() || may_lose_writes(launch));
+  decision.verdicts = code.judge(launch, !findings.empty() || !launch.originals.empty());
   decision.waived = drop_harmless(launch.call, decision.verdicts.uses, findings);
   decision.contract_errors = findings.size();
   for (const PointerVerdict& pointer : decision.verdicts.pointers) {
@@ -187,9 +187,9 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
   const Code* code = launch.function.backend->code();
   Key key;
   add_launch(key, launch, code);
+  if (!launch.originals.empty()) add_originals(key, launch);
   const bool is_launchable = config_errors(launch).empty();  // The key does not hold the limits.
-  const bool has_key = launch.originals.empty() || !may_lose_writes(launch);  // Nor the originals.
-  auto known = is_launchable && has_key ? find_decision(key.bytes()) : nullptr;
+  auto known = is_launchable ? find_decision(key.bytes()) : nullptr;
   if (known && (known->findings.empty() || known->circumstances == circumstances_of(launch))) {
     return known;
   }
@@ -206,8 +206,9 @@ std::shared_ptr<const Decision> decide(Launch& launch, void* const* values) {
     decision->circumstances = circumstances_of(launch);
     apply_policy(launch, *decision);
   }
-  // A refusal's text has addresses in it, and is not worth the room.
-  if (has_key && !decision->is_refused && !decision->verdicts.depends_on_values)
+  // A refusal's text has addresses in it, and is not worth the room. A write-back has an
+  // original's address, which the key does not.
+  if (decision->lost_writes == 0 && !decision->is_refused && !decision->verdicts.depends_on_values)
     remember_decision(key.bytes(), decision);
   return decision;
 }

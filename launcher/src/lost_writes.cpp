@@ -5,6 +5,8 @@
 #include <strideguard/detail/text.hpp>
 #include <strideguard/overlap.hpp>
 
+#include "decision_cache.hpp"
+
 namespace strideguard::detail {
 namespace {
 
@@ -14,22 +16,24 @@ bool is_copied(const Launch& launch, const Original& each) {
   const View& argument = *launch.call.tensor(each.position);
   const View& original = each.view;
   return argument.is_contiguous() && argument.count() == original.count() &&
-         argument.dtype() == original.dtype() && !ranges_meet(argument, original) &&
-         !original.is_read_only() && self_overlap(original) == Overlap::no;
+         argument.dtype() == original.dtype() && argument.device() == original.device() &&
+         !ranges_meet(argument, original) && !original.is_read_only() &&
+         self_overlap(original) == Overlap::no;
 }
 
-Finding finding_for(const Launch& launch, const Original& original) {
+Finding finding_for(const Launch& launch, const Original& original, Verdict verdict) {
   const std::string& name = original.name;
   Finding finding = launch.call.about(
       original.position,
       {.rule = Rule::layout,
-       .message = concat(Verdict::suspect, ": the kernel writes to a copy that a ",
-                         "function has made of its parameter ", name, ", which is ",
+       .message = concat(verdict, ": the kernel writes to a copy that ", original.function,
+                         "() has made of its parameter ", name, ", which is ",
                          to_string(Argument(original.view)), ". The caller's tensor is left as ",
                          "it was, though a contiguous one would be changed."),
        .fix = concat("copy the result back to ", name, ", or use clone() if ", name,
                      " is not to be changed")});
-  finding.repairable = true;
+  finding.severity = original.is_wanted ? Severity::error : Severity::note;
+  finding.repairable = original.is_wanted;
   return finding;
 }
 
@@ -60,9 +64,12 @@ std::string obstacle_to(const Launch& launch, const Decision& decision, const Or
 
 }  // namespace
 
-bool may_lose_writes(const Launch& launch) {
-  return std::ranges::any_of(launch.originals,
-                             [&](const Original& each) { return is_copied(launch, each); });
+void add_originals(Key& key, const Launch& launch) {
+  for (const Original& each : launch.originals) {
+    if (!is_copied(launch, each)) continue;
+    key.add(each.position, each.is_wanted);
+    add_tensor(key, each.view, 0);
+  }
 }
 
 std::vector<Finding> find_lost_writes(const Launch& launch, Verdicts& verdicts) {
@@ -75,11 +82,11 @@ std::vector<Finding> find_lost_writes(const Launch& launch, Verdicts& verdicts) 
       continue;
     const Use& use = verdicts.uses[original.position];
     if (!use.has_stores && !use.has_atomics) continue;
-    pointer->verdict = Verdict::suspect;
-    pointer->finding = finding_for(launch, original);
-    pointer->is_waived = use.is_waived;
-    verdicts.worst = std::max(verdicts.worst, Verdict::suspect);
-    if (!use.is_waived) findings.push_back(*pointer->finding);
+    pointer->verdict = original.is_wanted ? Verdict::suspect : Verdict::undecided;
+    pointer->finding = finding_for(launch, original, pointer->verdict);
+    pointer->is_waived = original.is_wanted && use.is_waived;
+    verdicts.worst = std::max(verdicts.worst, pointer->verdict);
+    if (original.is_wanted && !use.is_waived) findings.push_back(*pointer->finding);
   }
   return findings;
 }

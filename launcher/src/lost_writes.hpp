@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strideguard/detail/key.hpp>
+
 #include "repair.hpp"
 
 // A *lost write* is a store to a copy that the launching function has made of its caller's tensor:
@@ -11,11 +13,11 @@
 
 namespace strideguard::detail {
 
-/// Whether some argument is a copy of an original that could have held a write.
-bool may_lose_writes(const Launch& launch);
+/// Adds to a launch's key what its originals change in its verdicts.
+void add_originals(Key& key, const Launch& launch);
 
-/// Makes each pointer `suspect` through which the launch has a lost write, unless it has another
-/// error. The verdicts must have their uses. Returns the findings that are not waived.
+/// Makes each pointer `suspect` through which the launch has a lost write, or `undecided` if that
+/// may not be wanted. The verdicts must have their uses. Returns the errors that are not waived.
 std::vector<Finding> find_lost_writes(const Launch& launch, Verdicts& verdicts);
 
 /// Adds to a plan what the policy makes of those findings: a write-back, an obstacle or neither.

@@ -19,8 +19,9 @@ std::vector<detail::Original> find_originals(const KnownOrigins& known,
     }
     const nb::object found = original_of.of(site.source)(copy, site.caller.frame, above);
     if (found.is_none()) continue;
-    auto [held, name, obstacle] = nb::cast<std::tuple<HeldView, std::string, std::string>>(found);
-    originals.push_back({position, std::move(held.view), std::move(name), std::move(obstacle)});
+    const auto [held, name, function, is_wanted, obstacle] =
+        nb::cast<std::tuple<HeldView, std::string, std::string, bool, std::string>>(found);
+    originals.push_back({position, held.view, name, function, is_wanted, obstacle});
   }
   return originals;
 }

@@ -4,6 +4,9 @@ import functools
 import importlib.util
 import inspect
 import logging
+import os
+import subprocess
+import sys
 
 import pytest
 import strideguard as sg
@@ -81,6 +84,30 @@ def returns_what_another_does(x):
     return launch(out=x.contiguous(), n=x.numel())
 
 
+def has_an_optional_output(out=None):
+    if out is None:
+        out = randn(4, 6)
+    out = out.contiguous(memory_format=torch.contiguous_format)
+    double[(1,)](out, out.numel())
+
+
+def checks_first(x):
+    assert torch.is_floating_point(x)
+    x = x.contiguous()
+    double[(1,)](x, x.numel())
+
+
+class Callable:
+    def __call__(self, x):
+        x = x.contiguous()
+        double[(1,)](x, x.numel())
+
+
+class Derived(Callable):
+    def __call__(self, x):
+        super().__call__(x)
+
+
 class Module(torch.nn.Module):
     def forward(self, x):
         x = x.contiguous()
@@ -90,6 +117,8 @@ class Module(torch.nn.Module):
 LOSING = [
     *(rebinds, renames, inline, reshapes, asks_first, in_a_comprehension, returns_it),
     *(leaves_the_launch_to_another, returns_what_another_does),
+    *(has_an_optional_output, checks_first, Callable(), Derived()),
+    functools.partial(Callable.__call__, None),
     *(Module(), Module().forward, torch.no_grad()(rebinds)),
 ]
 
@@ -104,7 +133,7 @@ def sliced():
 def test_a_lost_write_is_refused_and_repaired(function):
     whole, x = sliced()
     expected = whole.clone()
-    with pytest.raises(sg.Refusal, match=r"copy that a\s+function") as refusal:
+    with pytest.raises(sg.Refusal, match=r"copy that \w+\(\)") as refusal:
         function(x)
     assert "strides (9, 1)" in refusal.value.findings[0].message
     assert 'sg.policy("copy")' in refusal.value.findings[0].fix
@@ -169,6 +198,42 @@ def test_no_other_tensor_is_taken_for_the_callers():
         rebinds(other[[0, 1, 2, 3]])
     assert torch.equal(other, expected)
     assert holder.reads == 1
+
+
+def test_what_has_changed_since_the_call_is_not_taken_for_the_argument():
+    class Buffers:
+        def step(self, x):
+            x = x.contiguous()
+            self.current, self.next = self.next, self.current
+            double[(1,)](x, x.numel())
+
+    def consume(x, queue):
+        x = x.contiguous()
+        queue.pop(0)
+        double[(1,)](x, x.numel())
+
+    def advance(x):
+        nonlocal cursor
+        x, cursor = x.contiguous(), other
+        double[(1,)](x, x.numel())
+
+    class Index:
+        uses = 0
+
+        def __index__(self):
+            self.uses += 1
+            return 0
+
+    cursor, other, buffers, index = randn(4, 6), randn(6, 4).t(), Buffers(), Index()
+    buffers.current, buffers.next = cursor, other
+    queue, expected = [cursor, other], other.clone()
+    with sg.policy("copy"):
+        rebinds(queue[index])
+        buffers.step(buffers.current)
+        consume(queue[0], queue)
+        advance(cursor)
+    assert torch.equal(other, expected)
+    assert index.uses == 1
 
 
 def copies_back(x):
@@ -275,6 +340,28 @@ def test_a_function_that_gives_a_result_leaves_its_argument_alone(function, poli
     assert torch.equal(x, before)
 
 
+def takes_it_for_scratch(x):
+    x = x.contiguous()
+    double[(1,)](x, x.numel())
+    return torch.ones(())
+
+
+def test_a_write_that_may_not_be_wanted_is_not_called_safe(tmp_path):
+    program = tmp_path / "program.py"
+    imports = "import torch, triton, triton.language as tl, strideguard as sg"
+    kernel = inspect.getsource(sys.modules[__name__]).split("\n\n\n")[1]
+    call = f"x = torch.ones(6, 4, device='{DEVICE}')\nkept = takes_it_for_scratch(x.t())"
+    parts = [imports, "import kernels", kernel, inspect.getsource(takes_it_for_scratch), call]
+    program.write_text("\n".join(parts))
+    path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), os.path.dirname(__file__)])
+    command = [sys.executable, "-m", "strideguard", "--policy=refuse", program]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True, check=True
+    )
+    assert "1 undecided" in done.stderr
+    assert "takes_it_for_scratch() has made" in " ".join(done.stderr.split())
+
+
 def test_a_broadcast_has_no_write_to_lose():
     row = randn(6)
     before = row.clone()
@@ -323,12 +410,28 @@ def test_a_caller_in_another_package_misses_the_write_though_it_takes_the_result
     assert torch.equal(result, expected)
     assert torch.equal(x, expected)
 
-    # These callers store the result over the tensor, or are the package's own.
-    x.copy_(function(x))
-    x[:] = function(x)
-    assert torch.equal(library.takes_the_result(x), 8 * expected)
-    x = function(x)
-    assert torch.equal(x, 8 * expected)
+
+def test_a_caller_that_stores_the_result_over_the_tensor_passes(library):
+    (_, x), (_, y) = sliced(), sliced()
+    expected, listed = 2 * x, [y]
+    result = library.api(x)
+    x.copy_(result)
+    assert torch.equal(x, expected)
+    assert torch.equal(library.takes_the_result(x), 2 * expected)
+    x = library.api(x) + 0
+    assert torch.equal(x, 2 * expected)
+    listed = [library.api(each) for each in listed]
+    assert torch.equal(listed[0], 2 * y)
+
+
+def test_a_caller_that_makes_the_view_and_takes_the_result_keeps_its_tensor(library):
+    whole = randn(4, 9)
+    before = whole.clone()
+    with sg.policy("copy"):
+        assert torch.equal(library.api(whole[:, :6]) + whole[:, :6], 3 * before[:, :6])
+        half = whole[:, :4].t()
+        assert torch.equal(library.api(half), 2 * half)
+    assert torch.equal(whole, before)
 
 
 def test_there_is_no_write_back_that_could_leave_a_write_out():

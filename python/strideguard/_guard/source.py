@@ -23,7 +23,7 @@ from .call import Call, Describe, Formal
 from .caller import callers_line
 from .contract import Contract
 from .origins.copies import OwnCopy
-from .origins.originals import made_by_caller, original_of
+from .origins.originals import Original, original_of
 from .origins.sites import CallSite
 from .resolve import Resolver
 
@@ -212,22 +212,8 @@ class Source(ABC):
 
     def original_of(
         self, copy: OwnCopy, frame: FrameType, site: CallSite | None
-    ) -> tuple[_core.View, str, str] | None:
-        """The fields of a detail::Original, for an argument that the kernel writes. Given a `site`,
-        the copy is one that the launching function's caller may have made there."""
-        if site is not None:
-            if (made := made_by_caller(copy, frame, site)) is None or frame.f_back is None:
-                return None
-            copy, frame = made, frame.f_back
-        view = original_of(copy, frame)
-        if view is None:
-            return None
-        obstacle = ""
-        if copy.has_other_writers or self.layers_act_first:
-            obstacle = (
-                f"something other than this launch may write the copy of {copy.parameter} too"
-            )
-        return view, copy.parameter, obstacle
+    ) -> Original | None:
+        return original_of(copy, frame, site, has_layers=self.layers_act_first)
 
     def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:
         return self.bind(args, kwargs).with_changes(changes, self.rebuild)

@@ -30,7 +30,9 @@ struct Origins {
 struct Original {
   std::size_t position;  ///< Of the copy, among the arguments.
   View view;
-  std::string name;      ///< That of the function's parameter.
+  std::string name;  ///< That of the function's parameter.
+  std::string function;
+  bool is_wanted;        ///< If not, the function may be using its copy as scratch.
   std::string obstacle;  ///< Why a write-back after this launch would not be enough, if so.
 };
 
@@ -120,7 +122,7 @@ struct Circumstances {
   bool operator==(const Circumstances&) const = default;
 };
 
-/// A decision serves every launch that differs only in its addresses, unless it may lose a write.
+/// A decision serves every launch that differs only in its addresses, unless it has a lost write.
 struct Decision {
   /// A stride or size to hand the kernel.
   struct Integer {

@@ -80,14 +80,21 @@ def note_elements(
     result: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
     """The result of a call, which says whose elements it has. A method's owner is given first."""
-    if (
-        name in KEEP_ELEMENTS
-        and given
-        and not keywords.keys() & {"memory_format", "order", "dtype"}
-    ):
+    if name in KEEP_ELEMENTS and given and not keywords.keys() & {"order", "dtype"}:
         result.same_elements = given[0]
         result.may_be_copy = given[0].may_be_copy or name in MAY_COPY
     return result
+
+
+def changes_no_container(function: ast.expr) -> bool:
+    """Whether a call of this is known to leave all lists, dicts and attributes as they are."""
+    path = ast.unparse(function).split(".")
+    if isinstance(function, ast.Subscript) or path[0] in {*_PURE_MODULES, "triton", "logger"}:
+        return True
+    if len(path) == 1:
+        return path[0] in {*_PURE_FUNCTIONS, "len", "isinstance", "tuple"}
+    known = {*METADATA, *KEEP_ELEMENTS, *_SAME_SHAPE_METHODS}
+    return path[-1] in known or path[-1].startswith("new_")
 
 
 def is_unrolled(node: ast.AST) -> bool:

@@ -28,8 +28,10 @@ class OwnCopy(NamedTuple):
     parameter: str
     is_made_here: bool  # If not, it is the parameter itself, and the caller may have made a copy.
     is_rebound: bool  # The function's own variable no longer holds the caller's tensor.
-    is_returned: bool
+    gives_result: bool  # The function returns something other than the caller's tensor.
+    is_read: bool  # The function computes something from the copy, or stores it.
     has_other_writers: bool  # Another launch or an in-place method gets it too.
+    is_quiet: bool  # The function changes no list, dict or attribute that its caller could name.
 
 
 class _Use(enum.Enum):
@@ -40,7 +42,7 @@ class _Use(enum.Enum):
 
 
 def own_copy(launch: Launch, call: ast.Call, value: Value) -> OwnCopy | None:
-    """None unless the value is such a copy, and the function does not compute anything from it."""
+    """None unless the value is such a copy, and the function cannot be writing it back."""
     source, function = value.elements_source(), scope_of(call)
     name = next((name for name, each in launch.parameters.items() if each is source), None)
     if name is None or not isinstance(function, ast.FunctionDef):
@@ -48,11 +50,38 @@ def own_copy(launch: Launch, call: ast.Call, value: Value) -> OwnCopy | None:
     uses = set(_uses(launch, call, function, source, name))
     if not value.may_be_copy:
         uses = {(True, use) for _, use in uses}
-    if uses & {(True, _Use.OTHER), (False, _Use.OTHER), (False, _Use.WRITES)}:
+    if uses & {(False, _Use.OTHER), (False, _Use.WRITES)}:
         return None
-    is_rebound = bindings(function)[name] > 1
-    is_returned, has_writers = (True, _Use.RETURNS) in uses, (True, _Use.WRITES) in uses
-    return OwnCopy(name, value.may_be_copy, is_rebound, is_returned, has_writers)
+
+    def is_result(node: ast.expr | None) -> bool:
+        values = launch.loads.get(node, ()) if isinstance(node, ast.Name) else ()
+        is_original = value.may_be_copy and bool(values) and all(each is source for each in values)
+        return node is not None and ast.unparse(node) != "None" and not is_original
+
+    returns = (each for each in _nodes_of(function) if isinstance(each, ast.Return))
+    return OwnCopy(
+        name,
+        is_made_here=value.may_be_copy,
+        is_rebound=bindings(function)[name] > 1,
+        gives_result=any(is_result(each.value) for each in returns),
+        is_read=(True, _Use.OTHER) in uses,
+        has_other_writers=(True, _Use.WRITES) in uses,
+        is_quiet=all(_is_quiet(each, call) for each in _nodes_of(function)),
+    )
+
+
+def _nodes_of(function: ast.FunctionDef) -> Iterator[ast.AST]:
+    """Those of its body, and not of its decorators."""
+    return (each for statement in function.body for each in ast.walk(statement))
+
+
+def _is_quiet(node: ast.AST, launch: ast.Call) -> bool:
+    match node:
+        case ast.Attribute(ctx=context) | ast.Subscript(ctx=context):
+            return isinstance(context, ast.Load)
+        case ast.Call(func=function):
+            return node is launch or calls.changes_no_container(function)
+    return not isinstance(node, ast.AugAssign | ast.Yield | ast.YieldFrom)
 
 
 def copies_passed(launch: Launch, call: ast.Call) -> dict[ast.expr, OwnCopy]:
@@ -74,7 +103,7 @@ def _uses(
                 names.add(node.id)
                 yield _use_of(node, call, is_copy=value.may_be_copy)
     # A nested function is not followed, so a name there may stand for either tensor.
-    for each in (x for statement in function.body for x in ast.walk(statement)):
+    for each in _nodes_of(function):
         is_read = isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
         if is_read and each.id in names and each not in launch.loads:  # type: ignore[attr-defined]
             use = _use_of(each, call, is_copy=False)[1]
@@ -93,6 +122,13 @@ def _is_unpacked(node: ast.AST) -> bool:
         case ast.comprehension() as loop:
             return calls.is_unrolled(loop.parent)  # type: ignore[attr-defined]
     return False
+
+
+def _is_check_before(call: ast.Call, launch: ast.Call) -> bool:
+    """Whether it is a call such as `_check(x)` or `assert torch.is_floating_point(x)`."""
+    is_function = isinstance(call.func, ast.Name) or ast.unparse(call.func).startswith("torch.is_")
+    tests = ast.Expr | ast.Assert | ast.If | ast.UnaryOp
+    return is_function and call.lineno < launch.lineno and isinstance(call.parent, tests)  # type: ignore[attr-defined]
 
 
 def _use_of(node: ast.AST, launch: ast.Call, *, is_copy: bool) -> tuple[bool, _Use]:
@@ -116,8 +152,11 @@ def _use_of(node: ast.AST, launch: ast.Call, *, is_copy: bool) -> tuple[bool, _U
             return _use_of(parent, launch, is_copy=True)
         case ast.Call(func=function):
             name = _last_name(function)
-            if parent is launch or name in _READ_METADATA or name.endswith("_like"):
+            is_metadata = name in _READ_METADATA or name.endswith("_like")
+            if parent is launch or is_metadata:
                 use = _Use.NONE
+            elif _is_check_before(parent, launch):
+                use = _Use.WRITES if is_copy else _Use.NONE  # It could also fill the tensor.
             elif isinstance(function, ast.Subscript):
                 use = _Use.WRITES
         case ast.Tuple() | ast.List() | ast.ListComp() | ast.GeneratorExp() if _is_unpacked(parent):

@@ -1,24 +1,28 @@
 """Finds the object that a caller has passed for a parameter, once the callee has rebound that.
 
 The argument's expression is evaluated again in the caller's frame. That is done only where it has
-no side effect and must give the same memory: for variables, plain attributes, members, and views
-such as `cache[:, :n]` or `w.t()`.
+no side effect and must give the same memory: for variables, the members of tuples, and views such
+as `cache[:, :n]` or `w.t()`. An attribute or the member of a list may have been replaced since the
+call, so it counts only if the callee is *quiet*, which means that its source changes none.
 """
 
 import ast
+import functools
 import inspect
 import itertools
 import operator
 import sys
 from collections.abc import Callable
-from types import FrameType, MethodType, ModuleType
+from types import CodeType, FrameType, MethodType, ModuleType
 from typing import Any
+
+import executing
 
 from ..._arrays.libraries import find_library
 from .sites import call_in, variables_of
 
-_VIEW_ATTRIBUTES = {"T", "mT", "data", "grad", "shape"}
-_VIEW_METHODS = {
+VIEW_ATTRIBUTES = {"T", "mT", "data", "shape"}
+VIEW_METHODS = {
     *("t", "transpose", "permute", "movedim", "swapaxes", "narrow", "select", "diagonal"),
     *("view", "squeeze", "unsqueeze", "unflatten", "detach", "split", "chunk", "unbind", "size"),
 }
@@ -43,39 +47,39 @@ def _is_index(value: Any) -> bool:
     return value is None or value is ... or type(value) is int
 
 
-def _attribute(owner: Any, name: str) -> Any:
-    """It runs no property, since that could give another tensor each time."""
-    if type(owner) is ModuleType and name in vars(owner):
-        return vars(owner)[name]
+def _is_plain_attribute(owner: Any, name: str) -> bool:
+    """Whether reading it runs none of the program's code, as a property would."""
     found = inspect.getattr_static(owner, name, _Unknown)
-    if found is _Unknown:
-        # A module of PyTorch's keeps its parameters, buffers and children apart.
-        is_plain = isinstance(owner, getattr(sys.modules.get("torch.nn"), "Module", ()))
-    elif name in _VIEW_ATTRIBUTES and find_library(owner) is not None:
-        is_plain = True
-    else:
-        is_method = inspect.isfunction(found) or isinstance(found, staticmethod | classmethod)
-        is_field = inspect.ismemberdescriptor(found) or isinstance(owner, tuple)
-        is_plain = is_method or is_field or not hasattr(type(found), "__get__")
-    if not is_plain:
-        raise _Unknown
-    return getattr(owner, name)
+    if inspect.isfunction(inspect.getattr_static(type(owner), "__getattribute__")):
+        return False
+    if found is _Unknown:  # A module of PyTorch's keeps its parameters, buffers and children apart.
+        return isinstance(owner, getattr(sys.modules.get("torch.nn"), "Module", ()))
+    is_method = inspect.isfunction(found) or isinstance(found, staticmethod | classmethod)
+    is_field = inspect.ismemberdescriptor(found) or type(found).__name__ == "_tuplegetter"
+    return is_method or is_field or not hasattr(type(found), "__get__")
+
+
+@functools.lru_cache(256)
+def _shared_variables(tree: ast.AST) -> frozenset[str]:
+    """Those that some function of a file may rebind for another."""
+    statements = (each for each in ast.walk(tree) if isinstance(each, ast.Global | ast.Nonlocal))
+    return frozenset(name for each in statements for name in each.names)
 
 
 class _Evaluator:
-    def __init__(self, frame: FrameType) -> None:
-        self._variables, self._globals = variables_of(frame), frame.f_globals
+    def __init__(self, frame: FrameType, *, is_quiet: bool) -> None:
+        self._variables, self._frame, self._is_quiet = variables_of(frame), frame, is_quiet
 
     def __call__(self, node: ast.expr | None) -> Any:
         match node:
             case ast.Name(id=name):
-                return (self._variables if name in self._variables else self._globals)[name]
+                return self._variable(name)
             case None:
                 return None
             case ast.Constant(value=value):
                 return value
             case ast.Attribute(value=owner, attr=name):
-                return _attribute(self(owner), name)
+                return self._attribute(self(owner), name)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 return tuple(map(self, parts))
             case ast.Slice(lower=lower, upper=upper, step=step):
@@ -86,7 +90,7 @@ class _Evaluator:
                 return _ARITHMETIC[type(kind)](self._integer(left), self._integer(right))
             case ast.Subscript(value=owner, slice=index):
                 return self._item(self(owner), self(index))
-            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _VIEW_METHODS:
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in VIEW_METHODS:
                 array, args = self(owner), tuple(map(self, node.args))
                 named = {str(each.arg): self(each.value) for each in node.keywords}
                 if find_library(array) is not None and _is_index((*args, *named.values())):
@@ -98,22 +102,47 @@ class _Evaluator:
             raise _Unknown
         return value
 
+    def _variable(self, name: str) -> Any:
+        frame, code = self._frame, self._frame.f_code
+        is_own = name in code.co_varnames and name not in code.co_cellvars
+        tree = None if is_own or self._is_variadic(name) else executing.Source.for_frame(frame).tree
+        if tree is not None and name in _shared_variables(tree):
+            raise _Unknown
+        return (self._variables if name in self._variables else frame.f_globals)[name]
+
+    def _is_variadic(self, name: str) -> bool:
+        """Whether it is the caller's own `*args` or `**kwargs`, which no callee has."""
+        return name in inspect.getargs(self._frame.f_code)[1:]
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if type(owner) is ModuleType and self._is_quiet:
+            return vars(owner)[name]
+        is_view = name in VIEW_ATTRIBUTES and find_library(owner) is not None
+        is_fixed = self._is_quiet or isinstance(owner, tuple)
+        if not is_view and not (is_fixed and _is_plain_attribute(owner, name)):
+            raise _Unknown
+        return getattr(owner, name)
+
     def _item(self, owner: Any, index: Any) -> Any:
-        is_container = type(owner) in (list, dict) or isinstance(owner, tuple)
-        if not is_container and (find_library(owner) is None or not _is_index(index)):
+        is_container = isinstance(owner, tuple) or (self._is_quiet and type(owner) in (list, dict))
+        is_plain = type(index) is str or _is_index(index)
+        if not is_plain or not (is_container or find_library(owner) is not None):
             raise _Unknown
         return owner[index]
 
     def index_of(self, name: str, call: ast.Call, callee: FrameType) -> int:
         """The parameter's place among the call's arguments, or a negative number. The call must
-        lead straight to the callee, since a partial or a native wrapper could add any others."""
-        function, code = self(call.func), callee.f_code
-        count = int(isinstance(function, MethodType))
-        function = function.__func__ if count else function
-        if not inspect.isfunction(function) or function.__code__ is not code:
-            raise _Unknown
+        lead straight to the callee, since a native wrapper could pass it any others."""
+        code, is_quiet = callee.f_code, self._is_quiet
         positional = code.co_varnames[: code.co_argcount]
-        return positional.index(name) - count if name in positional else -1
+        match call.func:
+            case ast.Attribute(value=ast.Call(), attr=code.co_name) if positional[:1] == ("self",):
+                added = 1  # It is `super().run(x)` or `Layer().run(x)`.
+            case function:
+                self._is_quiet = True  # What is found is held to the callee's code.
+                added = _arguments_added(self(function), code)
+                self._is_quiet = is_quiet
+        return positional.index(name) - added if name in positional else -1
 
     def argument(self, call: ast.Call, name: str, index: int) -> Any:
         """What the call passes by that name or at that index, unless that is negative."""
@@ -127,23 +156,37 @@ class _Evaluator:
                 return members[index] if is_spread else self(each)
             index -= len(members)
         spread = next(each.value for each in call.keywords if each.arg is None)
-        return self._item(self(spread), name)
+        is_own = self._is_variadic(ast.unparse(spread))
+        return self(spread)[name] if is_own else self._item(self(spread), name)
+
+
+def _arguments_added(function: Any, code: CodeType) -> int:
+    """How many arguments a callable puts before its caller's, if it goes straight to this code."""
+    if inspect.isfunction(function) and function.__code__ is code:
+        return 0
+    if isinstance(function, MethodType):
+        return 1 + _arguments_added(function.__func__, code)
+    if type(function) is functools.partial:
+        return len(function.args) + _arguments_added(function.func, code)
+    if inspect.isfunction(call := inspect.getattr_static(type(function), "__call__", None)):
+        return 1 + _arguments_added(call, code)
+    raise _Unknown
 
 
 def value_in(frame: FrameType, expression: ast.expr) -> Any:
-    """None if it cannot be told."""
+    """What an expression gives now, which need not be what it gave. None if it cannot be told."""
     try:
-        return _Evaluator(frame)(expression)
-    except Exception:  # A view may be rejected too, if a variable has changed since the call.
+        return _Evaluator(frame, is_quiet=True)(expression)
+    except Exception:
         return None
 
 
-def passed_for(name: str, frame: FrameType) -> Any:
+def passed_for(name: str, frame: FrameType, *, is_quiet: bool) -> Any:
     """None if it cannot be told. `frame` is the callee's."""
     caller = frame.f_back
     if caller is None or (call := call_in(caller)) is None:
         return None
-    evaluate = _Evaluator(caller)
+    evaluate = _Evaluator(caller, is_quiet=is_quiet)
     try:
         return evaluate.argument(call, name, evaluate.index_of(name, call, frame))
     except Exception:
@@ -154,7 +197,7 @@ def expression_for(name: str, frame: FrameType, call: ast.Call) -> ast.expr | No
     """The argument of the caller's call that a parameter is bound to, if that is known."""
     assert frame.f_back is not None
     try:
-        index = _Evaluator(frame.f_back).index_of(name, call, frame)
+        index = _Evaluator(frame.f_back, is_quiet=True).index_of(name, call, frame)
     except Exception:
         return None
     plain = [*itertools.takewhile(lambda each: not isinstance(each, ast.Starred), call.args)]

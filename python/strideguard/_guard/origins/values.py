@@ -170,12 +170,14 @@ def either(
     # In `x if x.is_contiguous() else x.contiguous()`, the test changes no value.
     is_one_tensor = first.shape_source() is second.shape_source()
     chosen_by = test.layouts if test is not None and not is_one_tensor else frozenset()
-    source = first.elements_source()
+    # In `empty_like(x) if out is None else out`, only the second is of use to `out`'s owner.
+    source = second.elements_source()
+    is_optional = if_none is not None and if_none.elements_source() is source
     return Choice(
         **made_from([first, second, about_layout(chosen_by)]),
         shaped_like=first.shape_source() if is_one_tensor else None,
-        same_elements=source if source is second.elements_source() else None,
-        may_be_copy=first.may_be_copy or second.may_be_copy,
+        same_elements=source if is_optional or source is first.elements_source() else None,
+        may_be_copy=second.may_be_copy or (first.may_be_copy and not is_optional),
         first=first,
         second=second,
         if_none=if_none,
