@@ -1,5 +1,6 @@
 strideguard_add_library(kernels
   src/changes/changes.cpp
+  src/changes/comparison.cpp
   src/changes/host.cpp
   src/common/operands.cpp
   src/common/parallel.cpp

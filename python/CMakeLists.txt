@@ -24,6 +24,7 @@ endif()
 # STABLE_ABI takes effect in a wheel for Python 3.12 or later.
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
+  src/autograd.cpp
   src/backend.cpp
   src/caller.cpp src/code.cpp
   src/contracts.cpp
@@ -31,6 +32,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN st
   src/function/call_plan.cpp
   src/function/fresh.cpp
   src/function/guarded_function.cpp
+  src/function/hand_back.cpp
   src/function/quick_copies.cpp
   src/guarded_call.cpp
   src/interpreter.cpp

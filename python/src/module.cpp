@@ -72,13 +72,27 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("NEEDED_DRIVER") = strideguard::detail::needed_driver(STRIDEGUARD_CUDA_VERSION);
   module.def("driver_version", strideguard::detail::driver_version);
   module.def("gpu_problem", strideguard::detail::gpu_problem);
-  for (const auto bind : {bind_views,        bind_dlpack,        bind_torch,
-                          bind_arguments,    bind_contracts,     bind_code,
-                          bind_guarded_call, bind_direct_launch, bind_guarded_function,
-                          bind_policy,       bind_operations,    bind_torch_operations,
-                          bind_testing,      bind_journal,       bind_extension_function,
-                          bind_watch,        bind_operators,     bind_passed_launches,
-                          bind_observer,     bind_profile}) {
+  for (const auto bind : {bind_views,
+                          bind_dlpack,
+                          bind_torch,
+                          bind_arguments,
+                          bind_contracts,
+                          bind_code,
+                          bind_guarded_call,
+                          bind_direct_launch,
+                          bind_guarded_function,
+                          bind_policy,
+                          bind_operations,
+                          bind_torch_operations,
+                          bind_autograd,
+                          bind_testing,
+                          bind_journal,
+                          bind_extension_function,
+                          bind_watch,
+                          bind_operators,
+                          bind_passed_launches,
+                          bind_observer,
+                          bind_profile}) {
     bind(module);
   }
 }

@@ -1,7 +1,5 @@
 #include "torch.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
@@ -51,12 +49,6 @@ struct Torch {
 };
 
 std::optional<Torch> torch;
-
-template <class Function>
-bool look_up(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
 
 /// From now on, objects of just these types are read without any Python code, if they can be.
 void read_torch(nb::handle tensor_type, nb::handle parameter_type, int first_gpu) {
@@ -158,6 +150,10 @@ std::optional<TorchTensor> read_tensor(nb::handle tensor) {
 
 [[gnu::hot]] const void* at_tensor_of(nb::handle object) {
   return is_plain_torch_tensor(object) ? at_tensor(object) : nullptr;
+}
+
+const void* inner_of(nb::handle tensor) {
+  return static_cast<const void*>(&reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor);
 }
 
 std::optional<TorchPointer> read_pointer(nb::handle object) {

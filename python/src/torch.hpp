@@ -1,11 +1,20 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <memory>
 #include <optional>
 
 #include "dlpack.hpp"
 
 namespace strideguard::python {
+
+/// Finds a function of one of PyTorch's libraries. Returns whether it is there.
+template <class Function>
+bool look_up(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
 
 /// Whether it is of a type that read_torch() was told needs no care: not a fake tensor, say.
 bool is_plain_torch_tensor(nb::handle object);
@@ -49,6 +58,9 @@ std::optional<TorchPointer> read_pointer(nb::handle object);
 /// The address of the at::Tensor inside a plain tensor, or null for any other object.
 const void* at_tensor_of(nb::handle object);
 
+/// The same, for a plain tensor that has been read before.
+const void* inner_of(nb::handle tensor);
+
 /// Reads an at::Tensor, with no need of Python's lock. It gives nothing if the tensor has no
 /// strided memory, or has a dtype that PyTorch cannot describe to DLPack.
 std::optional<TorchTensor> read_at_tensor(const void* tensor);
@@ -64,10 +76,6 @@ bool has_grad(nb::handle tensor);
 
 /// Whether a plain tensor is a torch.nn.Parameter.
 bool is_parameter(nb::handle tensor);
-
-/// False proves that no tracer, dispatch mode or forward-mode derivative follows operations.
-bool may_torch_be_recording();
-bool requires_grad(nb::handle tensor);
 
 /// PyTorch's current stream. Nothing if the device is not the current one, or if this PyTorch or
 /// this build cannot allocate and copy there without Python.

@@ -3,6 +3,7 @@
 
 #include <strideguard/copy.hpp>
 
+#include "autograd.hpp"
 #include "gpus.hpp"
 #include "sums.hpp"
 #include "torch.hpp"
@@ -16,9 +17,7 @@ namespace {
 /// PyTorch's own functions. They are never released, since that would outlive the interpreter.
 struct TorchRuntime {
   nb::handle module;
-  nb::handle forward_ad;
   nb::handle is_grad_enabled;
-  nb::handle recorders;  ///< A tuple.
   nb::handle empty_on_host;
   nb::handle empty_on_gpu;
   nb::handle current_gpu;
@@ -35,14 +34,11 @@ struct TorchRuntime {
 std::optional<TorchRuntime> torch_runtime;
 
 /// Turns the native copy and reduction on. Each `empty` takes a shape, strides and a dtype.
-void use_torch_runtime(nb::object module, nb::tuple recorders, nb::object empty_on_host,
-                       nb::object empty_on_gpu, nb::object current_gpu, nb::object current_stream) {
-  nb::object forward_ad = module.attr("autograd").attr("forward_ad");
+void use_torch_runtime(nb::object module, nb::object empty_on_host, nb::object empty_on_gpu,
+                       nb::object current_gpu, nb::object current_stream) {
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
   torch_runtime = {.module = module.release(),
-                   .forward_ad = forward_ad.release(),
                    .is_grad_enabled = is_grad_enabled.release(),
-                   .recorders = recorders.release(),
                    .empty_on_host = empty_on_host.release(),
                    .empty_on_gpu = empty_on_gpu.release(),
                    .current_gpu = current_gpu.release(),
@@ -53,8 +49,7 @@ bool is_true(const nb::object& value) { return static_cast<bool>(nb::bool_(value
 
 /// True proves that Python's Torch.is_followed() is false. False may only mean "unusual".
 bool are_plain_and_unfollowed(std::initializer_list<nb::handle> objects) {
-  if (!std::ranges::all_of(objects, is_plain_torch_tensor) || may_torch_be_recording())
-    return false;
+  if (!std::ranges::all_of(objects, at_tensor_of) || may_torch_be_recording()) return false;
   return std::ranges::none_of(objects, requires_grad) || !is_true(torch_runtime->is_grad_enabled());
 }
 
@@ -140,20 +135,6 @@ nb::object reduce(const nb::tuple& arrays, const std::optional<Sizes>& axes,
 
 }  // namespace
 
-bool may_torch_be_recording() {
-  static PyObject* const current_level = PyUnicode_InternFromString("_current_level");
-  if (!torch_runtime) return true;
-  for (const nb::handle is_active : nb::borrow<nb::tuple>(torch_runtime->recorders)) {
-    if (is_true(is_active())) return true;
-  }
-  return nb::cast<int>(nb::getattr(torch_runtime->forward_ad, current_level)) >= 0;
-}
-
-bool requires_grad(nb::handle tensor) {
-  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
-  return is_true(nb::getattr(tensor, name));
-}
-
 std::optional<Stream> torch_stream(Device device) {
   if (!torch_runtime) return std::nullopt;
   if (device == Device::host()) return Stream{};
@@ -176,10 +157,8 @@ nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Devi
 
 void bind_torch_operations(nb::module_& module) {
   using nb::arg;
-  module.def("use_torch_runtime", use_torch_runtime, arg("torch"), arg("recorders"),
-             arg("empty_on_host"), arg("empty_on_gpu").none(), arg("current_gpu").none(),
-             arg("current_stream").none());
-  module.def("may_torch_be_recording", may_torch_be_recording);
+  module.def("use_torch_runtime", use_torch_runtime, arg("torch"), arg("empty_on_host"),
+             arg("empty_on_gpu").none(), arg("current_gpu").none(), arg("current_stream").none());
   module.def("torch_contiguous", contiguous, arg().none(),
              nb::sig("def torch_contiguous(x: object, /) -> typing.Any"));
   module.def("torch_reduce", reduce, arg(), arg().none(), arg(), arg().none(), arg(), arg(),

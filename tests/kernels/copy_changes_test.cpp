@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include <strideguard/detail/comparison.hpp>
 #include <strideguard/detail/copy_changes.hpp>
 
 #include "changes/plan.hpp"
@@ -102,6 +103,26 @@ TEST_P(CopyChanges, OfNothingChangesNothing) {
   const auto nothing_at = [&](int offset) { return memory.view({2, 0}, {1, 1}, offset); };
   copy_changes(nothing_at(0), nothing_at(1), nothing_at(2));
   EXPECT_THAT(memory.read(), ::testing::ElementsAre(1, 2, 3));
+}
+
+TEST_P(CopyChanges, AComparisonFindsOneBitAnywhereInItsViews) {
+  Random random(3);
+  // The last size has more bytes than the most blocks take in one step.
+  for (const std::int64_t bytes : {0, 1, 15, 16, 17, 4099, 16384, 16385, 70001, (1 << 24) + 37}) {
+    const Bytes before = random.bytes(bytes + 1);
+    const Memory baseline(before, device());
+    const auto finds_change_at = [&](std::int64_t at) {
+      Bytes now = before;
+      now[at] ^= static_cast<std::uint8_t>(1 << random.between(0, 7));
+      const Memory copy(now, device());
+      return detail::Comparison(device(), copy.view({bytes}), baseline.view({bytes}), nullptr)
+          .finds_changes();
+    };
+    EXPECT_FALSE(finds_change_at(bytes)) << bytes;
+    if (bytes == 0) continue;
+    for (const std::int64_t at : {std::int64_t{0}, bytes - 1, random.between(0, bytes - 1)})
+      EXPECT_TRUE(finds_change_at(at)) << at << " of " << bytes;
+  }
 }
 
 TEST(ChangesPlan, ForAGpuEqualsANaiveLoopOnTheHost) {

@@ -52,33 +52,52 @@ def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return tuple(product(gradient, each) for each in reversed(ctx.saved_tensors))
 
 
+def function_of(**steps: Callable[..., Any]) -> Any:
+    members = {name: staticmethod(each) for name, each in steps.items()}
+    return type("Function", (torch.autograd.Function,), members)
+
+
 def function_with(decorate: Callable[..., Any]) -> Any:
-    steps = {each.__name__: staticmethod(decorate(each)) for each in (forward, backward)}
-    return type("Product", (torch.autograd.Function,), steps)
+    return function_of(forward=decorate(forward), backward=decorate(backward))
+
+
+def in_place(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, scale: float) -> torch.Tensor:
+    return x
+
+
+def saving(ctx: Any, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, scale: float) -> Any:
+    ctx.save_for_backward(x, y)
+    return out.detach()
 
 
 def time_calls(record: Path, device: str) -> None:
     table = rounds.Table(record, "a guarded function of three tensors, on the host")
     dense = torch.randn(2048, 8, device=device)
     transposed = torch.randn(8, 2048, device=device).t()
+    learnt, broadcast = transposed.detach().requires_grad_(), dense[0].expand_as(dense)
+    with_grad = torch.nn.Parameter(transposed)
+    with_grad.grad = torch.zeros_like(transposed)
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    read: dict[str, Any] = {"x": sg.in_(), "y": sg.in_()}
-    for name, x, declared in [
-        ("dense", dense, {}),
-        ("dense, declared as inputs", dense, read),
-        ("one transposed [2048, 8]", transposed, {}),
-        ("the same, declared as an input", transposed, read),
-        ("the same, and it requires a gradient", transposed.detach().requires_grad_(), read),
-        ("one broadcast [2048, 8]", dense[0].expand_as(dense), {}),
-        ("the same, declared as an input ", dense[0].expand_as(dense), read),
-    ]:
-        versions = {
-            "ours": sg.guard(nothing, policy="copy", **declared),
-            "decorator": contiguous(nothing),
-        }
-        y, out = dense.clone(), dense.clone()
-        works = {who: functools.partial(each, x, y, out, 2.0) for who, each in versions.items()}
-        table.add(name, rounds.on_host(works, 301, 50, wait))
+    cases: list[tuple[str, torch.Tensor, Any]] = [
+        ("dense", dense, nothing),
+        ("transposed", transposed, nothing),
+        ("sliced", torch.randn(2048, 24, device=device)[:, 8:16], nothing),
+        ("transposed, and returned", transposed, in_place),
+        ("transposed, and requires a gradient", learnt, nothing),
+        ("transposed, and saved for the backward pass", learnt, saving),
+        ("a transposed Parameter", torch.nn.Parameter(transposed), nothing),
+        ("a transposed Parameter with a .grad", with_grad, nothing),
+        ("broadcast", broadcast, nothing),
+    ]
+    for name, x, function in cases:
+        for suffix, declared in [("", {}), (", declared", {"x": sg.in_(), "y": sg.in_()})]:
+            guard = functools.partial(sg.guard, policy="copy", **declared)
+            versions: dict[str, Any] = {"ours": guard(function), "decorator": contiguous(function)}
+            if function is saving:
+                versions = {who: function_of(forward=each).apply for who, each in versions.items()}
+            y, out = dense.clone(), dense.clone()
+            works = {who: functools.partial(each, x, y, out, 2.0) for who, each in versions.items()}
+            table.add(name + suffix, rounds.on_host(works, 301, 50, wait))
 
 
 def time_steps(record: Path) -> None:

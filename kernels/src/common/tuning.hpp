@@ -20,6 +20,8 @@ inline constexpr int reserved_shared_bytes = 1 << 10;
 
 /// The fewest elements that each thread compares in a copy of changes.
 inline constexpr int changes_per_thread = 4;
+/// The least that a block of a comparison takes, since each block sends the host an answer.
+inline constexpr int compared_block_bytes = 4 * block_threads * vector_bytes;
 
 /// Elements that each thread converts, which spreads the cost of working out their formats.
 inline constexpr int converts_per_thread = 8;

@@ -1,9 +1,12 @@
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include <strideguard/detail/cuda_check.hpp>
+#include <strideguard/detail/process_state.hpp>
 #include <strideguard/detail/text.hpp>
 
+#include "changes/answers.hpp"
 #include "common/executors.hpp"
 
 namespace strideguard::detail {
@@ -13,22 +16,29 @@ namespace {
 /// pages for the staging of every training step.
 constexpr std::uint64_t retained_pool_bytes = std::uint64_t{256} << 20;
 
+constinit ProcessState<std::vector<std::uint32_t*>> spare_answers;
+
+/// Makes a call that would otherwise end a graph capture, on this thread or on any other.
+template <class Call>
+void despite_capture(std::string_view doing, const Call& call) {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), doing);
+  const cudaError_t status = call();
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), doing);
+  check_cuda(status, doing);
+}
+
 cudaMemPool_t create_pool(int gpu) {
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, gpu};
   cudaMemPool_t pool = nullptr;
   std::uint64_t threshold = retained_pool_bytes;
-
-  // The first use may come during a graph capture, which these calls would otherwise end.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "creating a memory pool");
-  cudaError_t status = cudaMemPoolCreate(&pool, &properties);
-  if (status == cudaSuccess) {
-    status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold);
-  }
-  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "creating a memory pool");
-  check_cuda(status, "creating a memory pool");
+  despite_capture("creating a memory pool", [&] {
+    const cudaError_t status = cudaMemPoolCreate(&pool, &properties);
+    if (status != cudaSuccess) return status;
+    return cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold);
+  });
   return pool;
 }
 
@@ -71,6 +81,22 @@ cudaError_t allocate_without_pool(void** data, std::int64_t bytes, int gpu, Stre
 }
 
 }  // namespace
+
+std::uint32_t* take_answers() {
+  if (const auto spare = spare_answers.locked(); !spare.value->empty()) {
+    std::uint32_t* const answers = spare.value->back();
+    spare.value->pop_back();
+    return answers;
+  }
+  void* answers = nullptr;
+  despite_capture("allocating pinned memory", [&] {
+    return cudaHostAlloc(&answers, max_answers * sizeof(std::uint32_t),
+                         cudaHostAllocPortable | cudaHostAllocMapped);
+  });
+  return static_cast<std::uint32_t*>(answers);
+}
+
+void give_back_answers(std::uint32_t* answers) { spare_answers->push_back(answers); }
 
 void* allocate_on_gpu(std::int64_t bytes, int gpu, Stream stream) {
   current_gpu();  // It says why, if there is no usable GPU.

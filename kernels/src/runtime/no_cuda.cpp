@@ -2,6 +2,7 @@
 
 #include <strideguard/detail/driver.hpp>
 
+#include "changes/answers.hpp"
 #include "common/executors.hpp"
 
 namespace strideguard {
@@ -30,6 +31,17 @@ bool is_capturing(Stream) { return false; }
 void copy_on_gpu(const CopyPlan&, Stream, const tuning::Copy&) { current_gpu(); }
 
 void copy_changes_on_gpu(const ChangesPlan&, Stream) { current_gpu(); }
+
+std::uint32_t* take_answers() {
+  current_gpu();
+  return nullptr;
+}
+
+void give_back_answers(std::uint32_t*) {}
+
+void compare_on_gpu(const void*, const void*, std::int64_t, std::uint32_t*, int, Stream) {
+  current_gpu();
+}
 
 void convert_on_gpu(const ConvertPlan&, Stream, const tuning::Copy&) { current_gpu(); }
 

@@ -1,40 +1,19 @@
 #include "quick_copies.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include <strideguard/overlap.hpp>
 #include <strideguard/stats.hpp>
 
+#include "../autograd.hpp"
 #include "../torch.hpp"
+#include "hand_back.hpp"
 
 namespace strideguard::python {
 namespace {
 
 constexpr std::int64_t small_bytes = 1 << 20;
-
-struct QuickCopy {
-  nb::object original;
-  Writes writes;
-  View from;
-  nb::object tensor{};
-  nb::object history = nb::none();  ///< Its grad_fn before the call.
-  nb::object baseline = nb::none();
-  std::optional<View> to{};
-  std::optional<View> before{};  ///< The baseline's.
-  /// The original's version before the call, if a change in it would show that the function has
-  /// written the original by another way than an argument.
-  std::optional<int> version{};
-};
-
-/// An inference tensor has none, and counts as one that is never changed.
-int version_of(nb::handle tensor) {
-  static PyObject* const version = PyUnicode_InternFromString("_version");
-  static PyObject* const is_inference = PyUnicode_InternFromString("is_inference");
-  if (nb::cast<bool>(nb::getattr(tensor, is_inference)())) return 0;
-  return nb::cast<int>(nb::getattr(tensor, version));
-}
 
 bool has_own_storage(const CallPlan& plan, std::size_t own) {
   const auto storage_at = [&](std::size_t position) -> const void* {
@@ -103,42 +82,17 @@ void copy_in(const QuickCopy& each, Stream stream) {
                   twice(each.from, each.from.address(), 0), stream);
 }
 
-/// Whether it may be written, though several of its indices reach one element.
-bool repeats(const QuickCopy& each) {
-  return each.before && self_overlap(each.from) != Overlap::no;
-}
-
-/// True proves that the copy of such a tensor is as it was. It waits for the GPU.
-bool is_unchanged(const QuickCopy& each, Stream stream) {
-  const View& copy = *each.to;
-  if (!copy.is_contiguous()) return false;
-  if (copy.device() == Device::host())
-    return std::memcmp(copy.data(), each.before->data(), copy.bytes()) == 0;
-  return !detail::is_capturing(stream) && nb::cast<bool>(each.tensor.attr("equal")(each.baseline));
-}
-
-void write_back(const QuickCopy& each, Stream stream) {
-  const Device device = each.from.device();
-  if (each.writes == Writes::all) detail::copy_on(device, each.from, *each.to, stream);
-  if (each.before && !repeats(each))
-    detail::copy_changes_on(device, each.from, *each.to, *each.before, stream);
-}
-
-/// Whether the function has not kept the copy, nor had PyTorch change it, nor given it other memory
-/// or a gradient, and has left the original and its gradient alone too.
-bool is_left_alone(const QuickCopy& each) {
-  if (Py_REFCNT(each.tensor.ptr()) > 1 || has_grad(each.tensor) || has_grad(each.original))
-    return false;
-  const std::optional<TorchTensor> now = read_tensor(each.tensor);
-  if (!now || now->storage_bytes < each.to->bytes() || !same_elements(View(*now), *each.to))
-    return false;
-  return version_of(each.tensor) == 0 &&
-         (!each.version || version_of(each.original) == each.version);
-}
-
-void share_attributes(nb::handle original, nb::handle copy) {
-  const nb::object attributes = nb::steal(PyObject_GenericGetDict(original.ptr(), nullptr));
-  if (!attributes.is_valid() || PyObject_GenericSetDict(copy.ptr(), attributes.ptr(), nullptr) != 0)
+/// Gives the copy the original's class, its attributes and its place in autograd's graph.
+void stand_in(QuickCopy& each) {
+  static const Identifier grad_fn("grad_fn");
+  static const Identifier class_name("__class__");
+  if (requires_grad(each.original)) {
+    each.tensor = linked(each.original, each.tensor);
+    each.history = grad_fn.of(each.tensor);
+  }
+  if (is_parameter(each.original)) nb::setattr(each.tensor, class_name.get(), each.original.type());
+  const nb::object attributes = result_of(PyObject_GenericGetDict(each.original.ptr(), nullptr));
+  if (PyObject_GenericSetDict(each.tensor.ptr(), attributes.ptr(), nullptr) != 0)
     throw nb::python_error();
 }
 
@@ -146,20 +100,19 @@ void share_attributes(nb::handle original, nb::handle copy) {
 nb::object call_changed(const Signature& signature, const CallPlan& plan, nb::handle function,
                         const nb::tuple& args, const nb::dict& kwargs,
                         std::span<const QuickCopy> copies) {
-  const nb::list positional(args);
-  const auto named = nb::steal<nb::dict>(PyDict_Copy(kwargs.ptr()));
+  const nb::object positional = result_of(PyTuple_New(static_cast<Py_ssize_t>(args.size())));
+  for (std::size_t i = 0; i < args.size(); ++i) fill_tuple(positional, i, tuple_item(args, i));
+  nb::dict named = kwargs;
   const auto change = [&](std::size_t position, nb::handle value) {
     const int parameter = plan.form().leaves[position].parameter;
-    if (std::cmp_less(parameter, std::min(args.size(), signature.variadic.value_or(SIZE_MAX)))) {
-      positional[parameter] = value;
-    } else {
-      named[signature.names[parameter]] = value;
-    }
+    if (std::cmp_less(parameter, std::min(args.size(), signature.variadic.value_or(SIZE_MAX))))
+      return fill_tuple(positional, parameter, value);
+    if (named.is(kwargs)) named = nb::steal<nb::dict>(PyDict_Copy(kwargs.ptr()));
+    named[signature.names[parameter]] = value;
   };
   for (const auto& [position, value] : plan.integers()) change(position, nb::int_(value));
-  for (std::size_t i = 0; i < copies.size(); ++i)
-    change(plan.stages()[i].positions.front(), copies[i].tensor);
-  return nb::steal(PyObject_Call(function.ptr(), nb::tuple(positional).ptr(), named.ptr()));
+  for (const QuickCopy& each : copies) change(each.position, each.tensor);
+  return nb::steal(PyObject_Call(function.ptr(), positional.ptr(), named.ptr()));
 }
 
 }  // namespace
@@ -176,11 +129,11 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     const std::size_t position = stage.positions.front();
     const View& view = *plan.call().tensor(position);
     nb::object given = signature.value_of(plan.form().leaves[position].parameter, args, kwargs);
-    if (!is_plain_torch_tensor(given) || is_parameter(given) || has_grad(given) ||
-        !is_usual_stage(plan, stage) ||
+    if (at_tensor_of(given) == nullptr || has_grad(given) || !is_usual_stage(plan, stage) ||
         (!copies.empty() && view.device() != copies[0].from.device()))
       return std::nullopt;
-    copies.push_back({std::move(given), writes_of(plan.call().parameters[position]), view});
+    copies.push_back(
+        {position, std::move(given), writes_of(plan.call().parameters[position]), view});
   }
   const Device device = copies.empty() ? Device::host() : copies[0].from.device();
   const std::optional<Stream> stream = torch_stream(device);
@@ -194,13 +147,9 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
     each.to = new_like(model, device, each.tensor);
     if (each.writes == Writes::changes) take_baseline(each, spare, *stream, is_captured);
     copy_in(each, *stream);
-    if (each.writes != Writes::none && has_own_storage(plan, plan.stages()[i].positions.front()))
+    if (each.writes != Writes::none && has_own_storage(plan, each.position))
       each.version = version_of(each.original);
-    if (requires_grad(each.original)) {
-      each.tensor = source.attr("linked")(each.original, each.tensor);
-      each.history = each.tensor.attr("grad_fn");
-    }
-    share_attributes(each.original, each.tensor);
+    stand_in(each);
     const int ways = each.writes == Writes::changes ? 2 : 1;
     counts.copies += ways;
     counts.bytes += ways * model.bytes();
@@ -208,31 +157,18 @@ std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb:
   if (!copies.empty()) detail::count_copies(signature.kernel, is_captured, counts);
 
   nb::object result = call_changed(signature, plan, function, args, kwargs, copies);
-  std::optional<nb::python_error> error;
-  if (!result.is_valid()) error.emplace();
-  const auto is_usual = [&](const QuickCopy& each) {
-    return is_left_alone(each) && (!repeats(each) || is_unchanged(each, *stream));
-  };
-  if (!error && std::ranges::all_of(copies, is_usual)) {
-    for (const QuickCopy& each : copies) {
-      write_back(each, *stream);
-      if (each.before && !is_captured && each.before->bytes() <= small_bytes)
-        spare = {each.baseline, each.before, *stream};
-    }
-  } else {
-    nb::list stages;
-    for (std::size_t i = 0; i < copies.size(); ++i) {
-      const QuickCopy& each = copies[i];
-      stages.append(nb::make_tuple(plan.form().names[plan.stages()[i].positions.front()],
-                                   each.original, each.tensor, each.baseline,
-                                   static_cast<int>(each.writes), each.history, HeldView{*each.to},
-                                   each.version));
-    }
-    result = source.attr("finish")(stages, args, error ? nb::none() : result, error.has_value());
-  }
-  if (error) {
-    error->restore();
+  const CopiedCall call{source, plan.form().names, args, copies, *stream};
+  if (!result.is_valid()) {
+    nb::python_error error;
+    hand_back_in_python(call, result);
+    error.restore();
     throw nb::python_error();
+  }
+  if (!is_usual_outcome(call)) return hand_back_in_python(call, result);
+  result = hand_back(call, std::move(result));
+  for (const QuickCopy& each : copies) {
+    if (each.before && !is_captured && each.before->bytes() <= small_bytes)
+      spare = {each.baseline, each.before, *stream};
   }
   return result;
 }

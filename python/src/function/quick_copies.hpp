@@ -4,8 +4,7 @@
 
 // The usual copies of a guarded function, made natively: on small tensors, the Python around a copy
 // would cost more than its launch. They are of PyTorch's plain tensors, which are whole arguments,
-// have no gradient yet and share no memory with the others. _functions/staging.py has the general
-// way.
+// have no `.grad` and share no memory with the others. _functions/staging.py has the general way.
 
 namespace strideguard::python {
 

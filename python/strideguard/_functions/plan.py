@@ -78,3 +78,13 @@ class Stage(ABC):
     def is_whole_write(self) -> bool:
         """Whether write-back stores every element, and so has to come before any other."""
         return self.writes == Writes.ALL
+
+
+class WrittenBack(Stage):
+    """A copy that has been written back already."""
+
+    def __init__(self, original: Any, copy: Any, writes: Writes) -> None:
+        self.name, self.writes, self.pairs = "", writes, [(original, copy)]
+
+    def write_back(self) -> None:
+        """Nothing is left to do."""

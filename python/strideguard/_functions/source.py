@@ -1,6 +1,5 @@
 """A guarded function, as the launcher sees it."""
 
-import functools
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +26,7 @@ from .._guard.resolve import is_glob
 from .._guard.source import Args, Kwargs, Source
 from .._watch.importing import only_inlined, uncompiled
 from . import staging, values
-from .plan import STALE_GRAD, CannotCopy, Plan, Stage, Writes
+from .plan import STALE_GRAD, WRITTEN_BROADCAST, CannotCopy, Plan, Stage, Writes, WrittenBack
 
 if TYPE_CHECKING:
     from .attributes import Attributes
@@ -172,15 +171,18 @@ class FunctionSource(Source):
             site, frame, self.formals, call, is_direct=True, added={}, pick=with_receiver
         ).for_judge()
 
-    @functools.cached_property
-    def linked(self) -> Any:
-        from .torch_stage import linked
+    def refuse_written_broadcast(self, argument: str) -> NoReturn:
+        self.refuse_copy(argument, CannotCopy(*WRITTEN_BROADCAST))
 
-        return linked
+    @uncompiled
+    def with_originals(self, pairs: Sequence[Any], args: Args, result: Any) -> Any:
+        """For copies that were made and written back natively."""
+        stages = [WrittenBack(given, copy, Writes(writes)) for given, copy, writes in pairs]
+        return self._handed_back(stages, (), args, result, has_failed=False)
 
     @uncompiled
     def finish(self, made: Sequence[Any], args: Args, result: Any, has_failed: bool) -> Any:
-        """For copies that were made natively, and that the function has kept or changed."""
+        """For copies that were made natively, and that got more than new values."""
         from .attributes import hand_back_new_grad
         from .torch_geometry import Geometry
         from .torch_stage import Before, TorchStage

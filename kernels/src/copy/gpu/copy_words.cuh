@@ -27,6 +27,7 @@ __global__ void __launch_bounds__(tuning::block_threads)
     copy_words_kernel(std::byte* destination, const std::byte* source,
                       const __grid_constant__ Indexer<2, Index> indexer, Index count) {
   using Mapped = std::remove_cvref_t<decltype(Map{}(Word{}))>;
+  follow_earlier_kernel();
   for (Index first = Index{blockIdx.x} * words_per_block<Word> + threadIdx.x; first < count;
        first += Index{gridDim.x} * words_per_block<Word>) {
     Word words[words_per_thread<Word>];
@@ -52,8 +53,9 @@ void map_words(std::byte* destination, const std::byte* source, const Axes<2>& a
                cudaStream_t stream) {
   const std::int64_t count = count_positions(axes);
   const auto run = [&]<class Index>(Index) {
-    start(copy_words_kernel<Word, Map, Index>, ceil_div(count, words_per_block<Word>), stream,
-          destination, source, Indexer<2, Index>(axes), static_cast<Index>(count));
+    start_early<copy_words_kernel<Word, Map, Index>>(ceil_div(count, words_per_block<Word>), stream,
+                                                     destination, source, Indexer<2, Index>(axes),
+                                                     static_cast<Index>(count));
   };
   with_index_type(run, axes);
 }

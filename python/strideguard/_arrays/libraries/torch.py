@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
@@ -18,19 +18,19 @@ PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 FIRST_GPU = first_gpu(is_rocm=torch.version.hip is not None)
 _core.read_torch(*PLAIN_TYPES, FIRST_GPU)
 
-# The modes that trace before the dispatcher are on no dispatch stack, and turn this key on instead.
-_is_pre_dispatch_tracing = partial(
-    torch._C._dispatch_tls_is_dispatch_key_included, torch._C.DispatchKey.PreDispatch
-)
-_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # Recent versions have no torch.jit.trace.
 
-# Each tells whether something sees every operation: torch.func, a dispatch mode or a tracer.
-_RECORDERS = (
-    torch._C._are_functorch_transforms_active,
-    torch._C._len_torch_dispatch_stack,
-    _is_pre_dispatch_tracing,
-    _is_jit_tracing,
+def _keys(*names: str) -> list[Any]:
+    """The dispatch keys that this PyTorch has by these names."""
+    return [key for key in map(torch._C._parse_dispatch_key, names) if key is not None]
+
+
+# The modes that trace before the dispatcher are on no dispatch stack, and turn the first key on
+# instead. The second is that of torch.jit.trace. torch.func turns on one of the other two.
+_TRACING_KEYS = _keys("PreDispatch", "Tracer")
+_RECORDING_KEYS = _TRACING_KEYS + _keys(
+    "FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode"
 )
+_is_on = torch._C._dispatch_tls_is_dispatch_key_included
 
 
 def _lend_runtime() -> None:
@@ -44,11 +44,18 @@ def _lend_runtime() -> None:
         "current_stream": getattr(torch._C, "_cuda_getCurrentRawStream", None),
     }
     is_usable = empty_on_host is not None and hasattr(forward_ad, "_current_level")
+    is_usable = is_usable and _core.use_autograd(
+        [*map(int, _RECORDING_KEYS)],
+        int(torch._C.DispatchKey.ADInplaceOrView),
+        torch._C._len_torch_dispatch_stack,
+        forward_ad,
+        torch.autograd.function.FunctionCtx,
+    )
     if is_usable:
-        _core.use_torch_runtime(torch, _RECORDERS, empty_on_host, **on_gpu)
+        _core.use_torch_runtime(torch, empty_on_host, **on_gpu)
     if not is_usable or (torch.version.cuda and None in on_gpu.values()):
         _slower.note(
-            "This PyTorch lacks the allocation functions that strideguard knows",
+            "This PyTorch lacks the internal functions that strideguard knows",
             "repairs, copies and reductions go through Python, which is slower",
         )
 
@@ -173,7 +180,8 @@ class Torch(Library):
         return array.resolve_neg()
 
     def is_followed(self, arrays: Sequence[torch.Tensor]) -> bool:
-        return any(is_active() for is_active in _RECORDERS) or any(
+        is_recorded = any(map(_is_on, _RECORDING_KEYS)) or torch._C._len_torch_dispatch_stack() > 0
+        return is_recorded or any(
             type(array) not in PLAIN_TYPES
             or (array.requires_grad and torch.is_grad_enabled())
             or forward_ad.unpack_dual(array).tangent is not None
@@ -187,8 +195,7 @@ class Torch(Library):
             flag = getattr(torch.compiler, "_is_exporting_flag", True)
             return torch.compiler.is_exporting() and flag
         return bool(
-            _is_pre_dispatch_tracing()
-            or _is_jit_tracing()
+            any(map(_is_on, _TRACING_KEYS))
             or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
         )
 

@@ -1,0 +1,141 @@
+#include "autograd.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "torch.hpp"
+
+namespace strideguard::python {
+namespace {
+
+/// An at::Tensor. Its destructor makes a function return it in memory, as that class's does.
+struct Tensor {
+  Tensor() = default;
+  Tensor(const Tensor&) = delete;
+  Tensor& operator=(const Tensor&) = delete;
+  ~Tensor() {}  // NOLINT(modernize-use-equals-default): it must not be trivial.
+
+  void* implementation = nullptr;
+};
+
+using DispatchKey = std::uint16_t;
+
+/// The Python objects are never released, since that would outlive the interpreter.
+struct Autograd {
+  std::vector<DispatchKey> recording_keys;
+  DispatchKey view_tracking = 0;
+  nb::handle count_modes;
+  nb::handle forward_ad;
+  nb::handle context_type;
+
+  bool (*is_included)(DispatchKey) = nullptr;
+  bool (*is_excluded)(DispatchKey) = nullptr;
+  void (*set_excluded)(DispatchKey, bool) = nullptr;
+  bool (*is_grad_enabled)() = nullptr;
+  void (*set_grad_enabled)(bool) = nullptr;
+  bool (*requires_grad)(const void* implementation) = nullptr;
+  bool (*is_inference)(const void* tensor) = nullptr;
+  std::int64_t (*version)(const void* tensor) = nullptr;
+  void (*bump_version)(const void* tensor) = nullptr;
+  Tensor (*alias)(const void* tensor) = nullptr;
+  void (*set_data)(const void* tensor, const void* values) = nullptr;
+  PyObject* (*wrap)(const void* tensor) = nullptr;
+  std::int32_t (*release)(void* tensor) = nullptr;
+};
+
+std::optional<Autograd> autograd;
+
+/// Returns whether this PyTorch has all the functions. A recorder turns one of the keys on.
+bool use_autograd(std::vector<DispatchKey> recording_keys, DispatchKey view_tracking,
+                  nb::object count_modes, nb::object forward_ad, nb::object context_type) {
+  Autograd found{.recording_keys = std::move(recording_keys),
+                 .view_tracking = view_tracking,
+                 .count_modes = count_modes.release(),
+                 .forward_ad = forward_ad.release(),
+                 .context_type = context_type.release()};
+  // A look-up in this library also searches those that it needs, which are libtorch and libc10.
+  void* const library = dlopen("libtorch_python.so", RTLD_LAZY | RTLD_NOLOAD);
+  const auto find = [&](const char* name, auto& function) {
+    return look_up(library, name, function);
+  };
+  if (library != nullptr &&
+      find("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", found.is_included) &&
+      find("_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE", found.is_excluded) &&
+      find("_ZN3c104impl29tls_set_dispatch_key_excludedENS_11DispatchKeyEb", found.set_excluded) &&
+      find("_ZN3c108GradMode10is_enabledEv", found.is_grad_enabled) &&
+      find("_ZN3c108GradMode11set_enabledEb", found.set_grad_enabled) &&
+      find("_ZNK3c1010TensorImpl13requires_gradEv", found.requires_grad) &&
+      find("_ZN2at6native12is_inferenceERKNS_6TensorE", found.is_inference) &&
+      find("_ZNK2at10TensorBase8_versionEv", found.version) &&
+      find("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", found.bump_version) &&
+      find("_ZN2at4_ops5alias4callERKNS_6TensorE", found.alias) &&
+      find("_ZNK2at10TensorBase8set_dataERKS0_", found.set_data) &&
+      find("_Z16THPVariable_WrapRKN2at10TensorBaseE", found.wrap) &&
+      find("aoti_torch_delete_tensor_object", found.release))
+    autograd = std::move(found);
+  return autograd.has_value();
+}
+
+/// While it lasts, autograd records operations, and takes none for a view.
+class RecordingWithoutViews {
+ public:
+  RecordingWithoutViews() { set(true, true); }
+  RecordingWithoutViews(const RecordingWithoutViews&) = delete;
+  RecordingWithoutViews& operator=(const RecordingWithoutViews&) = delete;
+  ~RecordingWithoutViews() { set(was_enabled_, was_excluded_); }
+
+ private:
+  static void set(bool is_enabled, bool is_excluded) {
+    autograd->set_grad_enabled(is_enabled);
+    autograd->set_excluded(autograd->view_tracking, is_excluded);
+  }
+
+  bool was_enabled_ = autograd->is_grad_enabled();
+  bool was_excluded_ = autograd->is_excluded(autograd->view_tracking);
+};
+
+}  // namespace
+
+bool may_torch_be_recording() {
+  static const Identifier current_level("_current_level");
+  return !autograd || std::ranges::any_of(autograd->recording_keys, autograd->is_included) ||
+         nb::cast<int>(autograd->count_modes()) > 0 ||
+         nb::cast<int>(current_level.of(autograd->forward_ad)) >= 0;
+}
+
+bool requires_grad(nb::handle tensor) {
+  return autograd->requires_grad(*static_cast<const void* const*>(inner_of(tensor)));
+}
+
+std::int64_t version_of(nb::handle tensor) {
+  const void* const inner = inner_of(tensor);
+  return autograd->is_inference(inner) ? 0 : autograd->version(inner);
+}
+
+void count_write(nb::handle tensor) {
+  if (const void* inner = inner_of(tensor); !autograd->is_inference(inner))
+    autograd->bump_version(inner);
+}
+
+nb::object linked(nb::handle original, nb::handle values) {
+  const RecordingWithoutViews recording;
+  const HeldTensor alias(new Tensor(autograd->alias(inner_of(original))), autograd->release);
+  autograd->set_data(alias.get(), inner_of(values));
+  return result_of(autograd->wrap(alias.get()));
+}
+
+bool is_function_context(nb::handle value) {
+  return PyType_IsSubtype(Py_TYPE(value.ptr()),
+                          reinterpret_cast<PyTypeObject*>(autograd->context_type.ptr())) != 0;
+}
+
+void bind_autograd(nb::module_& module) {
+  using nb::arg;
+  module.def("use_autograd", use_autograd, arg("recording_keys"), arg("view_tracking"),
+             arg("count_modes"), arg("forward_ad"), arg("context_type"));
+  module.def("may_torch_be_recording", may_torch_be_recording);
+}
+
+}  // namespace strideguard::python

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "binding.hpp"
+
+// What autograd and the dispatcher know of a plain tensor and of the calling thread. It comes from
+// the libtorch that the process has loaded, since each question would take as long through Python
+// as a tenth of a launch. The tensors must be ones for which at_tensor_of() has answered.
+
+namespace strideguard::python {
+
+/// False proves that no tracer, dispatch mode or forward-mode derivative follows operations. It
+/// also proves that this PyTorch has what the other functions here need.
+bool may_torch_be_recording();
+
+bool requires_grad(nb::handle tensor);
+
+/// How many writes PyTorch has counted. An inference tensor has no count, and gives 0.
+std::int64_t version_of(nb::handle tensor);
+/// Counts a write that PyTorch has not seen.
+void count_write(nb::handle tensor);
+
+/// A tensor with the memory of `values`, whose gradient flows to the original. It does what
+/// torch_stage.linked() does, for two tensors of one shape and dtype.
+nb::object linked(nb::handle original, nb::handle values);
+
+/// Whether it is the `ctx` of an autograd.Function.
+bool is_function_context(nb::handle value);
+
+}  // namespace strideguard::python

@@ -1,0 +1,134 @@
+#include "hand_back.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include <strideguard/detail/comparison.hpp>
+#include <strideguard/overlap.hpp>
+
+#include "../autograd.hpp"
+#include "../torch.hpp"
+
+namespace strideguard::python {
+namespace {
+
+/// Whether it may be written, though several of its indices reach one element.
+bool repeats(const QuickCopy& each) {
+  return each.before && self_overlap(each.from) != Overlap::no;
+}
+
+/// Whether the copy has its memory and its history, neither tensor has got a gradient, and PyTorch
+/// has written the copy only if its changes can be written back.
+bool has_only_new_values(const QuickCopy& each) {
+  static const Identifier grad_fn("grad_fn");
+  if (!is_plain_torch_tensor(each.tensor) || has_grad(each.tensor) || has_grad(each.original) ||
+      (each.version && version_of(each.original) != each.version))
+    return false;
+  const std::optional<TorchTensor> now = read_tensor(each.tensor);
+  if (!now || now->storage_bytes < each.to->bytes() || !same_elements(View(*now), *each.to))
+    return false;
+  if (repeats(each)) return version_of(each.tensor) == 0 && each.to->is_contiguous();
+  return version_of(each.tensor) == 0 || (each.before && grad_fn.of(each.tensor).is(each.history));
+}
+
+/// Whether an autograd.Function may have marked a copy, or kept one that its backward pass updates.
+bool may_need_mending(nb::handle value, std::span<const QuickCopy> copies) {
+  static const Identifier dirty("dirty_tensors");
+  static const Identifier non_differentiable("non_differentiable");
+  const auto may_be_state = [](const QuickCopy& each) {
+    return each.writes != Writes::none && Py_REFCNT(each.tensor.ptr()) > 1 &&
+           !requires_grad(each.original);
+  };
+  return is_function_context(value) &&
+         (!dirty.of(value).is_none() || !non_differentiable.of(value).is_none() ||
+          std::ranges::any_of(copies, may_be_state));
+}
+
+/// The value with each copy's original in its place. Null if it may be a container other than a
+/// plain tuple.
+nb::object with_originals(nb::handle value, const CopiedCall& call) {
+  static const Identifier takes_gradients("takes_gradients");
+  for (const QuickCopy& each : call.copies) {
+    if (!value.is(each.tensor)) continue;
+    // An incoming gradient is not written back, so its copy may be a result of its own.
+    const bool is_own = each.writes == Writes::none && takes_gradients.of(call.source).is(Py_True);
+    return is_own ? each.tensor : each.original;
+  }
+  PyObject* const object = value.ptr();
+  if (is_plain_torch_tensor(value) || value.is_none() || PyLong_Check(object) ||
+      PyFloat_Check(object) || is_function_context(value))
+    return nb::borrow(value);
+  if (!PyTuple_CheckExact(object)) return {};
+  const nb::object made = result_of(PyTuple_New(PyTuple_Size(object)));
+  bool is_same = true;
+  for (std::size_t i = 0; i < nb::len(value); ++i) {
+    const nb::object member = with_originals(tuple_item(value, i), call);
+    if (!member.is_valid()) return {};
+    is_same &= member.is(tuple_item(value, i));
+    fill_tuple(made, i, member);
+  }
+  return is_same ? nb::borrow(value) : made;
+}
+
+/// The result for the caller, once no context has a copy where it needs the original.
+nb::object callers_result(const CopiedCall& call, nb::object result) {
+  const auto is_kept = [](const QuickCopy& each) { return Py_REFCNT(each.tensor.ptr()) > 1; };
+  if (std::ranges::none_of(call.copies, is_kept)) return result;
+  const nb::handle first = call.args.empty() ? Py_None : tuple_item(call.args, 0);
+  if (!may_need_mending(first, call.copies) && !may_need_mending(result, call.copies)) {
+    if (nb::object found = with_originals(result, call)) return found;
+  }
+  nb::list pairs;
+  for (const QuickCopy& each : call.copies)
+    pairs.append(nb::make_tuple(each.original, each.tensor, static_cast<int>(each.writes)));
+  return call.source.attr("with_originals")(pairs, call.args, result);
+}
+
+}  // namespace
+
+bool is_usual_outcome(const CopiedCall& call) {
+  return std::ranges::all_of(call.copies, has_only_new_values);
+}
+
+nb::object hand_back(const CopiedCall& call, nb::object result) {
+  // A comparison starts first and is waited for last, since its answer takes the longest.
+  std::list<std::pair<std::size_t, detail::Comparison>> broadcasts;
+  for (const QuickCopy& each : call.copies) {
+    const Device device = each.from.device();
+    if (repeats(each)) {
+      if (device != Device::host() && detail::is_capturing(call.stream)) continue;
+      broadcasts.emplace_back(std::piecewise_construct, std::tuple(each.position),
+                              std::tie(device, *each.to, *each.before, call.stream));
+    } else if (each.before) {
+      detail::copy_changes_on(device, each.from, *each.to, *each.before, call.stream);
+      if (version_of(each.tensor) != 0) count_write(each.original);
+    } else if (each.writes == Writes::all) {
+      detail::copy_on(device, each.from, *each.to, call.stream);
+    }
+  }
+  result = callers_result(call, std::move(result));
+  for (QuickCopy& each : call.copies) {
+    each.tensor.reset();
+    each.history.reset();
+  }
+  std::optional<std::size_t> written;
+  for (auto& [position, comparison] : broadcasts) {
+    const nb::gil_scoped_release others_may_run;
+    if (comparison.finds_changes() && !written) written = position;
+  }
+  if (written) call.source.attr("refuse_written_broadcast")(call.names[*written]);
+  return result;
+}
+
+nb::object hand_back_in_python(const CopiedCall& call, nb::handle result) {
+  nb::list stages;
+  for (const QuickCopy& each : call.copies) {
+    stages.append(nb::make_tuple(call.names[each.position], each.original, each.tensor,
+                                 each.baseline, static_cast<int>(each.writes), each.history,
+                                 HeldView{*each.to}, each.version));
+  }
+  return call.source.attr("finish")(stages, call.args, result.is_valid() ? result : nb::none(),
+                                    !result.is_valid());
+}
+
+}  // namespace strideguard::python
