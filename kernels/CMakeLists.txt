@@ -2,6 +2,7 @@ strideguard_add_library(kernels
   src/changes/changes.cpp
   src/changes/comparison.cpp
   src/changes/host.cpp
+  src/changes/round_trip.cpp
   src/common/operands.cpp
   src/common/parallel.cpp
   src/convert/convert.cpp

@@ -34,6 +34,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN st
   src/function/guarded_function.cpp
   src/function/hand_back.cpp
   src/function/quick_copies.cpp
+  src/function/quick_plan.cpp
   src/guarded_call.cpp
   src/interpreter.cpp
   src/module.cpp

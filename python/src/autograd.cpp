@@ -20,6 +20,19 @@ struct Tensor {
   void* implementation = nullptr;
 };
 
+/// A c10::IntArrayRef.
+struct Integers {
+  const std::int64_t* data;
+  std::size_t size;
+};
+
+/// A std::optional<c10::Device> that names the current GPU.
+struct CurrentDevice {
+  std::int8_t type = 1;
+  std::int8_t index = -1;
+  bool has_value = true;
+};
+
 using DispatchKey = std::uint16_t;
 
 /// The Python objects are never released, since that would outlive the interpreter.
@@ -41,6 +54,7 @@ struct Autograd {
   void (*bump_version)(const void* tensor) = nullptr;
   Tensor (*alias)(const void* tensor) = nullptr;
   void (*set_data)(const void* tensor, const void* values) = nullptr;
+  Tensor (*empty_on_gpu)(Integers, Integers, std::int8_t dtype, CurrentDevice) = nullptr;
   PyObject* (*wrap)(const void* tensor) = nullptr;
   std::int32_t (*release)(void* tensor) = nullptr;
 };
@@ -73,8 +87,13 @@ bool use_autograd(std::vector<DispatchKey> recording_keys, DispatchKey view_trac
       find("_ZN2at4_ops5alias4callERKNS_6TensorE", found.alias) &&
       find("_ZNK2at10TensorBase8set_dataERKS0_", found.set_data) &&
       find("_Z16THPVariable_WrapRKN2at10TensorBaseE", found.wrap) &&
-      find("aoti_torch_delete_tensor_object", found.release))
+      find("aoti_torch_delete_tensor_object", found.release)) {
+    find(
+        "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_10ScalarTypeESt8optionalINS1_"
+        "6DeviceEE",
+        found.empty_on_gpu);
     autograd = std::move(found);
+  }
   return autograd.has_value();
 }
 
@@ -124,6 +143,18 @@ nb::object linked(nb::handle original, nb::handle values) {
   const HeldTensor alias(new Tensor(autograd->alias(inner_of(original))), autograd->release);
   autograd->set_data(alias.get(), inner_of(values));
   return result_of(autograd->wrap(alias.get()));
+}
+
+nb::object empty_on_gpu(const Dims& shape, const Dims& strides, std::int32_t dtype_code) try {
+  if (!autograd || autograd->empty_on_gpu == nullptr) return {};
+  const auto integers = [](const Dims& each) { return Integers{each.begin(), each.size()}; };
+  const HeldTensor made(
+      new Tensor(autograd->empty_on_gpu(integers(shape), integers(strides),
+                                        static_cast<std::int8_t>(dtype_code), {})),
+      autograd->release);
+  return result_of(autograd->wrap(made.get()));
+} catch (const std::exception&) {
+  return {};
 }
 
 bool is_function_context(nb::handle value) {

@@ -25,6 +25,10 @@ void count_write(nb::handle tensor);
 /// torch_stage.linked() does, for two tensors of one shape and dtype.
 nb::object linked(nb::handle original, nb::handle values);
 
+/// A new tensor on the current GPU, given PyTorch's code for its dtype. It is null if that fails or
+/// cannot be done from here, and Python should then try, since it can word the error.
+nb::object empty_on_gpu(const Dims& shape, const Dims& strides, std::int32_t dtype_code);
+
 /// Whether it is the `ctx` of an autograd.Function.
 bool is_function_context(nb::handle value);
 

@@ -156,6 +156,18 @@ const void* inner_of(nb::handle tensor) {
   return static_cast<const void*>(&reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor);
 }
 
+void* data_of(nb::handle tensor) {
+  void* data = nullptr;
+  torch->data(inner_of(tensor), &data);
+  return data;
+}
+
+std::int32_t dtype_code_of(nb::handle tensor) {
+  std::int32_t dtype = 0;
+  torch->dtype(inner_of(tensor), &dtype);
+  return dtype;
+}
+
 std::optional<TorchPointer> read_pointer(nb::handle object) {
   const void* const inner = at_tensor_of(object);
   void* data = nullptr;

@@ -55,6 +55,11 @@ struct TorchPointer {
 /// Nothing unless it is a plain tensor with memory.
 std::optional<TorchPointer> read_pointer(nb::handle object);
 
+/// As data_ptr() gives it, and PyTorch's code for the dtype. They are for a tensor that has been
+/// read.
+void* data_of(nb::handle tensor);
+std::int32_t dtype_code_of(nb::handle tensor);
+
 /// The address of the at::Tensor inside a plain tensor, or null for any other object.
 const void* at_tensor_of(nb::handle object);
 

@@ -23,6 +23,8 @@ struct TorchRuntime {
   nb::handle current_gpu;
   nb::handle current_stream;
   std::array<nb::handle, dtype_table.size()> dtypes{};
+  /// PyTorch's code for each dtype, once a tensor has been made of it.
+  std::array<std::optional<std::int32_t>, dtype_table.size()> codes{};
 
   nb::handle dtype_object(Dtype dtype) {
     nb::handle& known = dtypes[static_cast<std::size_t>(dtype)];
@@ -150,9 +152,15 @@ std::optional<Stream> torch_stream(Device device) {
 }
 
 nb::object torch_empty(const Dims& shape, const Dims& strides, Dtype dtype, Device device) {
-  const nb::handle make =
-      device == Device::host() ? torch_runtime->empty_on_host : torch_runtime->empty_on_gpu;
-  return make(to_python(shape), to_python(strides), torch_runtime->dtype_object(dtype));
+  const bool is_host = device == Device::host();
+  std::optional<std::int32_t>& code = torch_runtime->codes[static_cast<std::size_t>(dtype)];
+  if (!is_host && code) {
+    if (nb::object made = empty_on_gpu(shape, strides, *code)) return made;
+  }
+  const nb::handle make = is_host ? torch_runtime->empty_on_host : torch_runtime->empty_on_gpu;
+  nb::object made = make(to_python(shape), to_python(strides), torch_runtime->dtype_object(dtype));
+  if (!code && at_tensor_of(made) != nullptr) code = dtype_code_of(made);
+  return made;
 }
 
 void bind_torch_operations(nb::module_& module) {

@@ -5,6 +5,7 @@
 
 #include <strideguard/detail/comparison.hpp>
 #include <strideguard/detail/copy_changes.hpp>
+#include <strideguard/detail/round_trip.hpp>
 
 #include "changes/plan.hpp"
 #include "common/executors.hpp"
@@ -115,13 +116,69 @@ TEST_P(CopyChanges, AComparisonFindsOneBitAnywhereInItsViews) {
       Bytes now = before;
       now[at] ^= static_cast<std::uint8_t>(1 << random.between(0, 7));
       const Memory copy(now, device());
-      return detail::Comparison(device(), copy.view({bytes}), baseline.view({bytes}), nullptr)
+      return detail::Comparison(device(), copy.view({bytes}).data(), baseline.view({bytes}).data(),
+                                bytes, nullptr)
           .finds_changes();
     };
     EXPECT_FALSE(finds_change_at(bytes)) << bytes;
     if (bytes == 0) continue;
     for (const std::int64_t at : {std::int64_t{0}, bytes - 1, random.between(0, bytes - 1)})
       EXPECT_TRUE(finds_change_at(at)) << at << " of " << bytes;
+  }
+}
+
+/// Plans a trip for one tensor, makes it with another, and holds each step to a naive loop.
+void expect_round_trip(Random& random, Device device, Dtype dtype, const Placement& placed) {
+  const std::int64_t size = info(dtype).size;
+  const std::vector<std::int64_t> places = placed.positions();
+  const auto bytes = static_cast<std::int64_t>(places.size()) * size;
+  const Placement packed = dense(placed.shape);
+  const bool has_baseline = !random.one_in(3);
+  Bytes expected = random.bytes((placed.storage + 1) * size);
+  const Memory model(expected, device);
+  const Memory original(expected, device);
+  const auto view_of = [&](const Memory<std::uint8_t>& memory) {
+    return memory.view_as(dtype, placed.shape, placed.strides, placed.offset * size);
+  };
+  Bytes values;
+  for (const std::int64_t place : places)
+    values.insert(values.end(), &expected[place * size], &expected[place * size] + size);
+
+  // Either of the two may lie first.
+  const std::array buffers{Memory(random.bytes(bytes), device),
+                           Memory(random.bytes(bytes), device)};
+  const std::size_t first = random.one_in(2) ? 1 : 0;
+  const View copy = buffers[first].view_as(dtype, packed.shape, packed.strides, 0);
+  const detail::RoundTrip trip(device, view_of(model), copy, has_baseline);
+  const detail::RoundTrip::Memory memory{view_of(original).data(), copy.data(),
+                                         buffers[1 - first].view({bytes}).data()};
+  trip.copy_in(memory, nullptr);
+  EXPECT_TRUE(buffers[first].read() == values);
+  if (has_baseline) {
+    EXPECT_TRUE(buffers[1 - first].read() == values);
+  }
+
+  const auto at = static_cast<std::size_t>(random.between(0, std::ssize(places) - 1));
+  expected[places[at] * size] = ++values[at * size];
+  const Memory changed(values, device);
+  trip.write_back({memory.original, changed.view({bytes}).data(), memory.baseline}, nullptr);
+  EXPECT_TRUE(original.read() == expected);
+}
+
+TEST_P(CopyChanges, ARoundTripServesAnotherTensorOfItsLayout) {
+  for (int seed = 0; seed < 400 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Dims shape = random_shape(random, random.pick({0, 1, 2, 2, 3, 4}), 10'000);
+    expect_round_trip(random, device(), random_element(random),
+                      random_placement(random, shape, true));
+  }
+  // These take the planners of larger copies, and the last takes two launches to copy in.
+  for (const std::int64_t side : {257, 384, 511, 600}) {
+    Random random(static_cast<int>(side));
+    for (int i = 0; i < 4; ++i)
+      expect_round_trip(random, device(), Dtype::float32,
+                        {{side, side}, {1, side}, 0, side * side});
   }
 }
 

@@ -24,19 +24,19 @@ Answer read(std::uint32_t& answer) {
 
 }  // namespace
 
-Comparison::Comparison(Device device, const View& copy, const View& baseline, Stream stream)
+Comparison::Comparison(Device device, const void* copy, const void* baseline, std::int64_t bytes,
+                       Stream stream)
     : stream_(stream) {
-  const std::int64_t bytes = copy.bytes();
   if (bytes == 0) return;
   if (device == Device::host()) {
-    differs_ = std::memcmp(copy.data(), baseline.data(), bytes) != 0;
+    differs_ = std::memcmp(copy, baseline, bytes) != 0;
     return;
   }
   blocks_ = static_cast<int>(
       std::min<std::int64_t>(ceil_div(bytes, tuning::compared_block_bytes), max_answers));
   answers_ = take_answers();
   std::fill_n(answers_, blocks_, Answer::pending);
-  compare_on_gpu(copy.data(), baseline.data(), bytes, answers_, blocks_, stream);
+  compare_on_gpu(copy, baseline, bytes, answers_, blocks_, stream);
 }
 
 bool Comparison::finds_changes() {

@@ -84,14 +84,14 @@ bool CallPlan::has_open_arguments() const {
   return false;
 }
 
-void CallPlan::mend_stale_strides(const Caller& caller) {
-  if (stages().empty()) return;
-  const std::shared_ptr<const detail::Origins> origins =
-      signature_.origins(source_, *form_, caller, args_, kwargs_, arguments_)->origins;
+bool CallPlan::mend_stale_strides(const Caller& caller) {
+  if (stages().empty()) return true;
+  const std::shared_ptr<const KnownOrigins> known =
+      signature_.origins(source_, *form_, caller, args_, kwargs_, arguments_);
   for (std::size_t position = 0; position < call().size(); ++position) {
     if (!is_open(position)) continue;
     const detail::Origin origin =
-        confirmed(origins->by_position.at(position), call().arguments, position);
+        confirmed(known->origins->by_position.at(position), call().arguments, position);
     if (origin.kind == detail::Origin::Kind::stride) {
       const detail::Stage* stage = stage_of(origin.tensors[0]);
       if (stage == nullptr) continue;
@@ -112,6 +112,8 @@ void CallPlan::mend_stale_strides(const Caller& caller) {
       detail::announce(launch_, refused);
     }
   }
+  return known->lasts == KnownOrigins::Lasts::always && !known->callers.is_valid() &&
+         caller.is_direct;
 }
 
 bool CallPlan::is_simple() const {

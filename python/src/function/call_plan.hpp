@@ -26,8 +26,9 @@ class CallPlan final : private detail::Backend {
   /// Whether some integer is not declared, and so may come from a layout.
   bool has_open_arguments() const;
   /// Replaces each stride that the caller has asked of a tensor which is now copied. Throws a
-  /// Refusal if it has worked out some other argument from such a layout.
-  void mend_stale_strides(const Caller& caller);
+  /// Refusal if it has worked out some other argument from such a layout. Returns whether every
+  /// call from that site with the same layouts and integers would get the same.
+  bool mend_stale_strides(const Caller& caller);
 
   bool changes_nothing() const { return stages().empty() && integers_.empty() && odd_.empty(); }
   /// Whether it has nothing but stages, and integers that are whole arguments.

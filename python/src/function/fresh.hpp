@@ -20,10 +20,10 @@ class FreshTest {
 
   /// True proves that every tensor in the value is fresh.
   bool passes(nb::handle value, int depth = 0);
-
- private:
+  /// Whether no value of its type is or holds an array.
   bool is_of_plain_type(nb::handle value);
 
+ private:
   nb::object holds_no_array_;
   /// Each type is held, so that no other takes its address.
   std::unordered_map<const void*, std::pair<nb::object, bool>> types_;

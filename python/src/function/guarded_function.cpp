@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "call_plan.hpp"
 #include "fresh.hpp"
 #include "quick_copies.hpp"
@@ -12,6 +14,11 @@ nb::object call_as_it_is(nb::handle function, const nb::tuple& args, const nb::d
   PyObject* const result = PyObject_Call(function.ptr(), args.ptr(), kwargs.ptr());
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+bool has_known_alignments(const CallPlan& plan) {
+  return std::ranges::all_of(plan.call().parameters, CallDescription::knows_alignment,
+                             &Parameter::align);
 }
 
 class GuardedFunction {
@@ -48,12 +55,28 @@ class GuardedFunction {
  private:
   nb::object call_bound(nb::handle source, nb::handle function, const nb::tuple& args,
                         const nb::dict& kwargs) try {
+    const FunctionCall call{signature_, source, function, args, kwargs};
+    // A plan is kept only while nothing but the guard itself has a say in the policy.
+    std::optional<CallDescription> description;
+    std::optional<std::string_view> key;
+    if (has_copied_ && policy_ == Policy::copy && !has_copy_limit)
+      key = description.emplace(args, kwargs, fresh_).key();
+    if (const std::shared_ptr<const QuickPlan> known = key ? plans_.find(*key) : nullptr) {
+      if (auto result = call_with_quick_copies(call, known, spares_)) return *std::move(result);
+    }
+
     CallPlan planned(signature_, source, args, kwargs, policy_);
+    has_copied_ = !planned.stages().empty();
     if (planned.changes_nothing()) return call_as_it_is(function, args, kwargs);
-    if (planned.has_open_arguments()) planned.mend_stale_strides(find_caller(nb::none()));
-    if (auto result =
-            call_with_quick_copies(signature_, source, planned, function, args, kwargs, spare_))
-      return *std::move(result);
+    const bool lasts =
+        !planned.has_open_arguments() || planned.mend_stale_strides(find_caller(nb::none()));
+    if (const std::shared_ptr<QuickPlan> quick = quick_plan_of(signature_, planned, args, kwargs)) {
+      if (key && lasts && has_known_alignments(planned)) {
+        quick->keywords = result_of(PyDict_Keys(kwargs.ptr()));
+        plans_.keep(*key, quick);
+      }
+      if (auto result = call_with_quick_copies(call, quick, spares_)) return *std::move(result);
+    }
     return source.attr("call_with_copies")(function, args, kwargs, planned.to_python());
   } catch (const Refusal& refusal) {
     return source.attr("refuse")(refusal.what(), to_python(refusal.findings()));
@@ -64,7 +87,10 @@ class GuardedFunction {
   bool has_declarations_;
   bool has_to_bind_;  ///< Python must first gather other keywords, or make room for tuples.
   std::optional<Policy> policy_;
-  SpareBaseline spare_;
+  /// The latest call that needed a plan made copies, so the next is worth looking up.
+  bool has_copied_ = false;
+  detail::Cache<const QuickPlan, 64> plans_;
+  SpareBaselines spares_;
 };
 
 }  // namespace

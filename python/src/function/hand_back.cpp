@@ -4,7 +4,6 @@
 #include <list>
 
 #include <strideguard/detail/comparison.hpp>
-#include <strideguard/overlap.hpp>
 
 #include "../autograd.hpp"
 #include "../torch.hpp"
@@ -12,9 +11,17 @@
 namespace strideguard::python {
 namespace {
 
-/// Whether it may be written, though several of its indices reach one element.
-bool repeats(const QuickCopy& each) {
-  return each.before && self_overlap(each.from) != Overlap::no;
+/// Whether the copy has the memory, the dtype, the shape and the strides that it was made with.
+bool lies_as_made(const QuickCopy& each) {
+  const View& model = each.planned.model;
+  const std::optional<TorchTensor> now = read_tensor(each.tensor);
+  if (!now || now->is_conj || now->is_neg) return false;
+  const DLTensor& described = now->described;
+  return now->address() == reinterpret_cast<std::uintptr_t>(each.memory.copy) &&
+         now->storage_bytes >= model.byte_range().size() &&
+         dtype_code_of(each.tensor) == dtype_code_of(each.original) &&
+         std::ranges::equal(std::span(described.shape, described.ndim), model.shape()) &&
+         std::ranges::equal(std::span(described.strides, described.ndim), model.strides());
 }
 
 /// Whether the copy has its memory and its history, neither tensor has got a gradient, and PyTorch
@@ -24,11 +31,11 @@ bool has_only_new_values(const QuickCopy& each) {
   if (!is_plain_torch_tensor(each.tensor) || has_grad(each.tensor) || has_grad(each.original) ||
       (each.version && version_of(each.original) != each.version))
     return false;
-  const std::optional<TorchTensor> now = read_tensor(each.tensor);
-  if (!now || now->storage_bytes < each.to->bytes() || !same_elements(View(*now), *each.to))
-    return false;
-  if (repeats(each)) return version_of(each.tensor) == 0 && each.to->is_contiguous();
-  return version_of(each.tensor) == 0 || (each.before && grad_fn.of(each.tensor).is(each.history));
+  if (!lies_as_made(each)) return false;
+  const bool is_counted = version_of(each.tensor) != 0;
+  if (each.planned.repeats) return !is_counted && each.planned.model.is_contiguous();
+  return !is_counted ||
+         (each.planned.writes == Writes::changes && grad_fn.of(each.tensor).is(each.history));
 }
 
 /// Whether an autograd.Function may have marked a copy, or kept one that its backward pass updates.
@@ -36,7 +43,7 @@ bool may_need_mending(nb::handle value, std::span<const QuickCopy> copies) {
   static const Identifier dirty("dirty_tensors");
   static const Identifier non_differentiable("non_differentiable");
   const auto may_be_state = [](const QuickCopy& each) {
-    return each.writes != Writes::none && Py_REFCNT(each.tensor.ptr()) > 1 &&
+    return each.planned.writes != Writes::none && Py_REFCNT(each.tensor.ptr()) > 1 &&
            !requires_grad(each.original);
   };
   return is_function_context(value) &&
@@ -51,7 +58,8 @@ nb::object with_originals(nb::handle value, const CopiedCall& call) {
   for (const QuickCopy& each : call.copies) {
     if (!value.is(each.tensor)) continue;
     // An incoming gradient is not written back, so its copy may be a result of its own.
-    const bool is_own = each.writes == Writes::none && takes_gradients.of(call.source).is(Py_True);
+    const bool is_own =
+        each.planned.writes == Writes::none && takes_gradients.of(call.source).is(Py_True);
     return is_own ? each.tensor : each.original;
   }
   PyObject* const object = value.ptr();
@@ -80,7 +88,7 @@ nb::object callers_result(const CopiedCall& call, nb::object result) {
   }
   nb::list pairs;
   for (const QuickCopy& each : call.copies)
-    pairs.append(nb::make_tuple(each.original, each.tensor, static_cast<int>(each.writes)));
+    pairs.append(nb::make_tuple(each.original, each.tensor, static_cast<int>(each.planned.writes)));
   return call.source.attr("with_originals")(pairs, call.args, result);
 }
 
@@ -92,18 +100,18 @@ bool is_usual_outcome(const CopiedCall& call) {
 
 nb::object hand_back(const CopiedCall& call, nb::object result) {
   // A comparison starts first and is waited for last, since its answer takes the longest.
-  std::list<std::pair<std::size_t, detail::Comparison>> broadcasts;
+  std::list<std::pair<nb::handle, detail::Comparison>> broadcasts;
   for (const QuickCopy& each : call.copies) {
-    const Device device = each.from.device();
-    if (repeats(each)) {
+    const QuickPlan::Copy& planned = each.planned;
+    if (planned.repeats) {
+      const Device device = planned.model.device();
       if (device != Device::host() && detail::is_capturing(call.stream)) continue;
-      broadcasts.emplace_back(std::piecewise_construct, std::tuple(each.position),
-                              std::tie(device, *each.to, *each.before, call.stream));
-    } else if (each.before) {
-      detail::copy_changes_on(device, each.from, *each.to, *each.before, call.stream);
+      broadcasts.emplace_back(std::piecewise_construct, std::tie(planned.name),
+                              std::tuple(device, each.memory.copy, each.memory.baseline,
+                                         planned.model.bytes(), call.stream));
+    } else if (planned.writes != Writes::none) {
+      planned.trip.write_back(each.memory, call.stream);
       if (version_of(each.tensor) != 0) count_write(each.original);
-    } else if (each.writes == Writes::all) {
-      detail::copy_on(device, each.from, *each.to, call.stream);
     }
   }
   result = callers_result(call, std::move(result));
@@ -111,21 +119,24 @@ nb::object hand_back(const CopiedCall& call, nb::object result) {
     each.tensor.reset();
     each.history.reset();
   }
-  std::optional<std::size_t> written;
-  for (auto& [position, comparison] : broadcasts) {
+  nb::handle written;
+  for (auto& [name, comparison] : broadcasts) {
     const nb::gil_scoped_release others_may_run;
-    if (comparison.finds_changes() && !written) written = position;
+    if (comparison.finds_changes() && !written.is_valid()) written = name;
   }
-  if (written) call.source.attr("refuse_written_broadcast")(call.names[*written]);
+  if (written.is_valid()) call.source.attr("refuse_written_broadcast")(written);
   return result;
 }
 
 nb::object hand_back_in_python(const CopiedCall& call, nb::handle result) {
   nb::list stages;
   for (const QuickCopy& each : call.copies) {
-    stages.append(nb::make_tuple(call.names[each.position], each.original, each.tensor,
-                                 each.baseline, static_cast<int>(each.writes), each.history,
-                                 HeldView{*each.to}, each.version));
+    const View& model = each.planned.model;
+    const View made(each.memory.copy, model.dtype(), model.shape(), model.strides(),
+                    model.device());
+    stages.append(nb::make_tuple(each.planned.name, each.original, each.tensor, each.baseline,
+                                 static_cast<int>(each.planned.writes), each.history,
+                                 HeldView{made}, each.version));
   }
   return call.source.attr("finish")(stages, call.args, result.is_valid() ? result : nb::none(),
                                     !result.is_valid());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "call_plan.hpp"
+#include "quick_plan.hpp"
 
 // What follows a call with quick copies: the write-back, and the result with the caller's tensors
 // in place of their copies. Anything unusual is left to _functions/staging.py.
@@ -9,15 +9,12 @@ namespace strideguard::python {
 
 /// A tensor of PyTorch's and its copy.
 struct QuickCopy {
-  std::size_t position;  ///< Among the leaves of the call.
+  const QuickPlan::Copy& planned;
   nb::object original;
-  Writes writes;
-  View from;
   nb::object tensor{};
   nb::object history = nb::none();  ///< Its grad_fn before the call.
   nb::object baseline = nb::none();
-  std::optional<View> to{};
-  std::optional<View> before{};  ///< The baseline's.
+  detail::RoundTrip::Memory memory{};
   /// The original's version before the call, if a change in it would show that the function has
   /// written the original by another way than an argument.
   std::optional<std::int64_t> version{};
@@ -26,7 +23,6 @@ struct QuickCopy {
 /// A call that has been made with copies.
 struct CopiedCall {
   nb::handle source;
-  const nb::tuple& names;  ///< Of its leaves.
   const nb::tuple& args;
   std::span<QuickCopy> copies;
   Stream stream;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <strideguard/overlap.hpp>
 #include <strideguard/stats.hpp>
 
 #include "../autograd.hpp"
@@ -13,73 +12,24 @@
 namespace strideguard::python {
 namespace {
 
-constexpr std::int64_t small_bytes = 1 << 20;
+constexpr std::int64_t max_spare_bytes = 1 << 20;
 
-bool has_own_storage(const CallPlan& plan, std::size_t own) {
-  const auto storage_at = [&](std::size_t position) -> const void* {
-    const View* view = plan.call().tensor(position);
-    return view != nullptr ? view->storage().value_or(Storage{}).begin : nullptr;
-  };
-  for (std::size_t other = 0; other < plan.call().size(); ++other) {
-    if (other != own && storage_at(other) == storage_at(own)) return false;
-  }
-  return true;
+void* new_like(const View& model, nb::object& tensor) {
+  tensor = torch_empty(model.shape(), model.strides(), model.dtype(), model.device());
+  return data_of(tensor);
 }
 
-bool is_usual_stage(const CallPlan& plan, const detail::Stage& stage) {
-  constexpr std::int64_t torch_alignment = 64;
-  const std::size_t own = stage.positions.front();
-  const View& view = *plan.call().tensor(own);
-  if (stage.positions.size() > 1 || stage.align > torch_alignment || view.is_conj() ||
-      view.is_neg() || view.dtype() != stage.copy.dtype() || view.shape() != stage.copy.shape())
+/// Takes the spare for the copy with this index, if it has that copy's layout.
+bool take(SpareBaseline& spare, std::size_t index, QuickCopy& each, Stream stream) {
+  if (!spare.tensor.is_valid() || spare.stream != stream) return false;
+  const View& its = spare.plan->copies[index].model;
+  const View& model = each.planned.model;
+  if (&its != &model && (its.device() != model.device() || its.dtype() != model.dtype() ||
+                         its.shape() != model.shape() || its.strides() != model.strides()))
     return false;
-  for (std::size_t other = 0; other < plan.call().size(); ++other) {
-    const View* neighbour = plan.call().tensor(other);
-    if (other != own && neighbour != nullptr && overlap(view, *neighbour) != Overlap::no)
-      return false;
-  }
-  return true;
-}
-
-View new_like(const View& model, Device device, nb::object& tensor) {
-  tensor = torch_empty(model.shape(), model.strides(), model.dtype(), device);
-  return View(read_tensor(tensor).value());
-}
-
-/// A graph that is being captured has to keep its memory, and so takes no spare.
-void take_baseline(QuickCopy& each, SpareBaseline& spare, Stream stream, bool is_captured) {
-  const View& model = *each.to;
-  if (is_captured || !spare.view || spare.stream != stream ||
-      spare.view->device() != model.device() || spare.view->dtype() != model.dtype() ||
-      spare.view->shape() != model.shape() || spare.view->strides() != model.strides()) {
-    each.before = new_like(model, model.device(), each.baseline);
-    return;
-  }
   each.baseline = std::move(spare.tensor);
-  each.before = std::exchange(spare.view, std::nullopt);
-}
-
-/// On a GPU, a small tensor goes to its copy and its baseline in one launch, as to two slices of
-/// one view.
-void copy_in(const QuickCopy& each, Stream stream) {
-  const View& to = *each.to;
-  const Device device = to.device();
-  if (each.writes == Writes::all) return;
-  if (!each.before || device == Device::host() || to.bytes() > small_bytes) {
-    detail::copy_on(device, to, each.from, stream);
-    if (each.before) detail::copy_on(device, *each.before, to, stream);
-    return;
-  }
-  const auto twice = [](const View& view, std::uintptr_t address, std::int64_t step) {
-    Dims shape{2};
-    Dims strides{step};
-    for (const std::int64_t size : view.shape()) shape.push_back(size);
-    for (const std::int64_t stride : view.strides()) strides.push_back(stride);
-    return View(reinterpret_cast<void*>(address), view.dtype(), shape, strides, view.device());
-  };
-  const auto [low, high] = std::minmax({to.address(), each.before->address()});
-  detail::copy_on(device, twice(to, low, static_cast<std::int64_t>(high - low) / to.element_size()),
-                  twice(each.from, each.from.address(), 0), stream);
+  each.memory.baseline = spare.data;
+  return true;
 }
 
 /// Gives the copy the original's class, its attributes and its place in autograd's graph.
@@ -97,78 +47,75 @@ void stand_in(QuickCopy& each) {
 }
 
 /// Calls the function with some of its arguments changed. The result is null if it has raised.
-nb::object call_changed(const Signature& signature, const CallPlan& plan, nb::handle function,
-                        const nb::tuple& args, const nb::dict& kwargs,
+nb::object call_changed(const FunctionCall& call, const QuickPlan& plan,
                         std::span<const QuickCopy> copies) {
-  const nb::object positional = result_of(PyTuple_New(static_cast<Py_ssize_t>(args.size())));
-  for (std::size_t i = 0; i < args.size(); ++i) fill_tuple(positional, i, tuple_item(args, i));
-  nb::dict named = kwargs;
-  const auto change = [&](std::size_t position, nb::handle value) {
-    const int parameter = plan.form().leaves[position].parameter;
-    if (std::cmp_less(parameter, std::min(args.size(), signature.variadic.value_or(SIZE_MAX))))
+  const std::size_t count = call.args.size();
+  const nb::object positional = result_of(PyTuple_New(static_cast<Py_ssize_t>(count)));
+  for (std::size_t i = 0; i < count; ++i) fill_tuple(positional, i, tuple_item(call.args, i));
+  nb::dict named = call.kwargs;
+  const auto change = [&](int parameter, nb::handle value) {
+    if (std::cmp_less(parameter, std::min(count, call.signature.variadic.value_or(SIZE_MAX))))
       return fill_tuple(positional, parameter, value);
-    if (named.is(kwargs)) named = nb::steal<nb::dict>(PyDict_Copy(kwargs.ptr()));
-    named[signature.names[parameter]] = value;
+    if (named.is(call.kwargs)) named = nb::steal<nb::dict>(PyDict_Copy(named.ptr()));
+    named[call.signature.names[parameter]] = value;
   };
-  for (const auto& [position, value] : plan.integers()) change(position, nb::int_(value));
-  for (const QuickCopy& each : copies) change(each.position, each.tensor);
-  return nb::steal(PyObject_Call(function.ptr(), positional.ptr(), named.ptr()));
+  for (const auto& [parameter, value] : plan.integers) change(parameter, value);
+  for (const QuickCopy& each : copies) change(each.planned.parameter, each.tensor);
+  return nb::steal(PyObject_Call(call.function.ptr(), positional.ptr(), named.ptr()));
 }
 
 }  // namespace
 
-std::optional<nb::object> call_with_quick_copies(const Signature& signature, nb::handle source,
-                                                 const CallPlan& plan, nb::handle function,
-                                                 const nb::tuple& args, const nb::dict& kwargs,
-                                                 SpareBaseline& spare) {
-  if (!plan.is_simple() || (!plan.stages().empty() && may_torch_be_recording()))
-    return std::nullopt;
+std::optional<nb::object> call_with_quick_copies(const FunctionCall& call,
+                                                 const std::shared_ptr<const QuickPlan>& plan,
+                                                 SpareBaselines& spares) {
+  if (!plan->copies.empty() && may_torch_be_recording()) return std::nullopt;
   std::vector<QuickCopy> copies;
-  copies.reserve(plan.stages().size());
-  for (const detail::Stage& stage : plan.stages()) {
-    const std::size_t position = stage.positions.front();
-    const View& view = *plan.call().tensor(position);
-    nb::object given = signature.value_of(plan.form().leaves[position].parameter, args, kwargs);
-    if (at_tensor_of(given) == nullptr || has_grad(given) || !is_usual_stage(plan, stage) ||
-        (!copies.empty() && view.device() != copies[0].from.device()))
-      return std::nullopt;
-    copies.push_back(
-        {position, std::move(given), writes_of(plan.call().parameters[position]), view});
+  copies.reserve(plan->copies.size());
+  for (const QuickPlan::Copy& planned : plan->copies) {
+    nb::object given = call.signature.value_of(planned.parameter, call.args, call.kwargs);
+    if (has_grad(given)) return std::nullopt;
+    copies.push_back({planned, std::move(given)});
   }
-  const Device device = copies.empty() ? Device::host() : copies[0].from.device();
-  const std::optional<Stream> stream = torch_stream(device);
+  const std::optional<Stream> stream = torch_stream(plan->device);
   if (!stream) return std::nullopt;
 
-  const bool is_captured = device != Device::host() && detail::is_capturing(*stream);
+  // A graph that is being captured has to keep its memory, and so takes no spare.
+  const bool is_captured = plan->device != Device::host() && detail::is_capturing(*stream);
+  const std::size_t with_spares = is_captured ? 0 : std::min(spares.size(), copies.size());
   CopyCounts counts{.launches = 1};
   for (std::size_t i = 0; i < copies.size(); ++i) {
     QuickCopy& each = copies[i];
-    const View& model = plan.stages()[i].copy;
-    each.to = new_like(model, device, each.tensor);
-    if (each.writes == Writes::changes) take_baseline(each, spare, *stream, is_captured);
-    copy_in(each, *stream);
-    if (each.writes != Writes::none && has_own_storage(plan, each.position))
+    const QuickPlan::Copy& planned = each.planned;
+    each.memory = {.original = data_of(each.original),
+                   .copy = new_like(planned.model, each.tensor)};
+    if (planned.writes == Writes::changes &&
+        !(i < with_spares && take(spares[i], i, each, *stream)))
+      each.memory.baseline = new_like(planned.model, each.baseline);
+    if (planned.writes != Writes::all) planned.trip.copy_in(each.memory, *stream);
+    if (planned.writes != Writes::none && planned.has_own_storage)
       each.version = version_of(each.original);
     stand_in(each);
-    const int ways = each.writes == Writes::changes ? 2 : 1;
+    const int ways = planned.writes == Writes::changes ? 2 : 1;
     counts.copies += ways;
-    counts.bytes += ways * model.bytes();
+    counts.bytes += ways * planned.model.bytes();
   }
-  if (!copies.empty()) detail::count_copies(signature.kernel, is_captured, counts);
+  if (!copies.empty()) detail::count_copies(call.signature.kernel, is_captured, counts);
 
-  nb::object result = call_changed(signature, plan, function, args, kwargs, copies);
-  const CopiedCall call{source, plan.form().names, args, copies, *stream};
+  nb::object result = call_changed(call, *plan, copies);
+  const CopiedCall copied{call.source, call.args, copies, *stream};
   if (!result.is_valid()) {
     nb::python_error error;
-    hand_back_in_python(call, result);
+    hand_back_in_python(copied, result);
     error.restore();
     throw nb::python_error();
   }
-  if (!is_usual_outcome(call)) return hand_back_in_python(call, result);
-  result = hand_back(call, std::move(result));
-  for (const QuickCopy& each : copies) {
-    if (each.before && !is_captured && each.before->bytes() <= small_bytes)
-      spare = {each.baseline, each.before, *stream};
+  if (!is_usual_outcome(copied)) return hand_back_in_python(copied, result);
+  result = hand_back(copied, std::move(result));
+  for (std::size_t i = 0; i < with_spares; ++i) {
+    QuickCopy& each = copies[i];
+    if (each.memory.baseline != nullptr && each.planned.model.bytes() <= max_spare_bytes)
+      spares[i] = {std::move(each.baseline), each.memory.baseline, plan, *stream};
   }
   return result;
 }

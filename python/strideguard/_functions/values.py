@@ -19,6 +19,11 @@ class _Members(tuple[Any, ...]):
     _fields: list[Any]
 
 
+_MAX_TYPES = 256
+# Types such as that of `self` or `ctx`, whose values are neither arrays, numbers nor containers.
+_plain_types: set[type] = set()
+
+
 @uncompiled
 def holds_no_array(value: Any) -> bool:
     return not is_container(value) and libraries.find_library(value) is None
@@ -32,6 +37,8 @@ def _describe_leaf(value: Any) -> Any:
         is_tensor = isinstance(value, torch.Tensor)
         return torch_metadata.describe(value) if is_tensor else torch_metadata.hint(value)
     if not isinstance(value, numbers.Number) and libraries.find_library(value) is None:
+        if len(_plain_types) < _MAX_TYPES and not is_container(value):
+            _plain_types.add(value.__class__)
         return Other.PLAIN
     try:
         # A scalar of NumPy's has no memory of the caller's.
@@ -64,6 +71,8 @@ def _has_view(described: Any) -> bool:
 @uncompiled
 def describe(value: Any, around: tuple[Any, ...] = ()) -> Any:
     """A container becomes a tuple of what its members become, unless it has no array in it."""
+    if value.__class__ in _plain_types:
+        return Other.PLAIN
     if not is_entered(value, around):
         return value if isinstance(value, int | float | None) else _describe_leaf(value)
     items = items_of(value)

@@ -11,9 +11,10 @@ namespace strideguard::detail {
 /// kernel, which stores its answers in the host's memory, so that no copy has to fetch them.
 class Comparison {
  public:
-  /// Queues the kernel on a stream that is not being captured. The views are contiguous, have the
-  /// same size, and are aligned to 16 bytes. Later work on the stream may reuse their memory.
-  Comparison(Device device, const View& copy, const View& baseline, Stream stream);
+  /// Queues the kernel on a stream that is not being captured. Both blocks are aligned to 16 bytes.
+  /// Later work on the stream may reuse their memory.
+  Comparison(Device device, const void* copy, const void* baseline, std::int64_t bytes,
+             Stream stream);
   Comparison(const Comparison&) = delete;
   Comparison& operator=(const Comparison&) = delete;
 
