@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <strideguard/detail/round_trip.hpp>
 
 #include "call_plan.hpp"
@@ -42,7 +44,9 @@ class CallDescription {
   std::optional<std::string_view> key();
 
   /// Whether a key tells enough of an address to say if it has this alignment.
-  static bool knows_alignment(std::int64_t align) { return align <= fresh_alignment; }
+  static bool knows_alignment(std::int64_t align) {
+    return std::cmp_less_equal(align, fresh_alignment);
+  }
 
  private:
   bool add(nb::handle value);
