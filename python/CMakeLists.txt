@@ -24,7 +24,6 @@ endif()
 # STABLE_ABI takes effect in a wheel for Python 3.12 or later.
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN strideguard
   src/arguments.cpp
-  src/autograd.cpp
   src/backend.cpp
   src/caller.cpp src/code.cpp
   src/contracts.cpp
@@ -37,6 +36,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN st
   src/function/quick_plan.cpp
   src/guarded_call.cpp
   src/interpreter.cpp
+  src/libtorch.cpp
   src/module.cpp
   src/operations.cpp
   src/originals.cpp

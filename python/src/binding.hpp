@@ -84,7 +84,7 @@ void bind_policy(nb::module_& module);
 void bind_testing(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_torch_operations(nb::module_& module);
-void bind_autograd(nb::module_& module);
+void bind_libtorch(nb::module_& module);
 void bind_views(nb::module_& module);
 void bind_watch(nb::module_& module);
 

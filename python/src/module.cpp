@@ -84,7 +84,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
                           bind_policy,
                           bind_operations,
                           bind_torch_operations,
-                          bind_autograd,
+                          bind_libtorch,
                           bind_testing,
                           bind_journal,
                           bind_extension_function,

@@ -2,9 +2,10 @@
 #include <array>
 
 #include <strideguard/copy.hpp>
+#include <strideguard/detail/driver.hpp>
 
-#include "autograd.hpp"
 #include "gpus.hpp"
+#include "libtorch.hpp"
 #include "sums.hpp"
 #include "torch.hpp"
 
@@ -145,9 +146,11 @@ std::optional<Stream> torch_stream(Device device) {
     return std::nullopt;
   }
   // PyTorch may put off telling CUDA of a change, so both are asked.
-  if (device != current_gpu() || device.index != nb::cast<int>(torch_runtime->current_gpu())) {
+  if (device != current_gpu() ||
+      (!detail::has_one_gpu() && device.index != nb::cast<int>(torch_runtime->current_gpu()))) {
     return std::nullopt;
   }
+  if (const std::optional<Stream> stream = current_stream(device.index)) return stream;
   return stream_of(nb::cast<std::uintptr_t>(torch_runtime->current_stream(device.index)));
 }
 

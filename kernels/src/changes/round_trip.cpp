@@ -48,11 +48,10 @@ struct RoundTrip::Plans {
           to(plan.destination - static_cast<const std::byte*>(destination.data())),
           from(plan.source - static_cast<const std::byte*>(source.data())) {}
 
-    CopyPlan between(void* destination, const void* source) const {
-      CopyPlan moved = plan;
-      moved.destination = static_cast<std::byte*>(destination) + to;
-      moved.source = static_cast<const std::byte*>(source) + from;
-      return moved;
+    CopyPlan& between(void* destination, const void* source) {
+      plan.destination = static_cast<std::byte*>(destination) + to;
+      plan.source = static_cast<const std::byte*>(source) + from;
+      return plan;
     }
 
     CopyPlan plan;
@@ -89,14 +88,14 @@ RoundTrip::RoundTrip(Device device, const View& original, const View& given, boo
   } else {
     plans.out.emplace(original, copy);
   }
-  plans_ = std::make_shared<const Plans>(std::move(plans));
+  plans_ = std::make_shared<Plans>(std::move(plans));
 }
 
 void RoundTrip::copy_in(const Memory& memory, Stream stream) const {
-  const Plans& plans = *plans_;
+  Plans& plans = *plans_;
   if (plans.is_twinned) {
     const auto [low, high] = std::minmax({memory.copy, memory.baseline}, std::less<>());
-    CopyPlan both = plans.in->between(low, memory.original);
+    CopyPlan& both = plans.in->between(low, memory.original);
     both.axes.back().strides[CopyPlan::to] = static_cast<std::int64_t>(
         reinterpret_cast<std::uintptr_t>(high) - reinterpret_cast<std::uintptr_t>(low));
     return run(plans.device, both, stream);
@@ -107,14 +106,14 @@ void RoundTrip::copy_in(const Memory& memory, Stream stream) const {
 }
 
 void RoundTrip::write_back(const Memory& memory, Stream stream) const {
-  const Plans& plans = *plans_;
+  Plans& plans = *plans_;
   if (plans.out) return run(plans.device, plans.out->between(memory.original, memory.copy), stream);
   const bool is_host = plans.device == Device::host();
   // Most copies are only read, and on the host one pass over their bytes shows that.
   if (is_host && plans.dense_bytes > 0 &&
       std::memcmp(memory.copy, memory.baseline, plans.dense_bytes) == 0)
     return;
-  ChangesPlan moved = *plans.changes;
+  ChangesPlan& moved = *plans.changes;
   moved.changes.destination = static_cast<std::byte*>(memory.original);
   moved.changes.source = static_cast<const std::byte*>(memory.copy);
   moved.changes.baseline = static_cast<const std::byte*>(memory.baseline);

@@ -9,6 +9,8 @@ namespace strideguard {
 
 bool has_gpu() { return false; }
 
+bool detail::has_one_gpu() { return false; }
+
 int detail::runtime_version() { return 0; }
 
 std::string detail::gpu_problem() { return "This strideguard was built without CUDA."; }

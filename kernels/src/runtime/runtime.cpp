@@ -125,6 +125,8 @@ constinit std::atomic<bool> is_only_gpu = false;
 
 bool has_gpu() { return gpu_count() > 0; }
 
+bool detail::has_one_gpu() { return gpu_count() == 1; }
+
 int detail::runtime_version() {
   // A program may link another runtime than the one that this was compiled for. With no driver, a
   // runtime may not tell.

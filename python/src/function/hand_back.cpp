@@ -5,7 +5,7 @@
 
 #include <strideguard/detail/comparison.hpp>
 
-#include "../autograd.hpp"
+#include "../libtorch.hpp"
 #include "../torch.hpp"
 
 namespace strideguard::python {
@@ -104,11 +104,10 @@ nb::object hand_back(const CopiedCall& call, nb::object result) {
   for (const QuickCopy& each : call.copies) {
     const QuickPlan::Copy& planned = each.planned;
     if (planned.repeats) {
-      const Device device = planned.model.device();
-      if (device != Device::host() && detail::is_capturing(call.stream)) continue;
+      if (call.stream != nullptr && detail::is_capturing(call.stream)) continue;
       broadcasts.emplace_back(std::piecewise_construct, std::tie(planned.name),
-                              std::tuple(device, each.memory.copy, each.memory.baseline,
-                                         planned.model.bytes(), call.stream));
+                              std::tuple(planned.model.device(), each.memory.copy,
+                                         each.memory.baseline, planned.model.bytes(), call.stream));
     } else if (planned.writes != Writes::none) {
       planned.trip.write_back(each.memory, call.stream);
       if (version_of(each.tensor) != 0) count_write(each.original);

@@ -5,7 +5,7 @@
 
 #include <strideguard/stats.hpp>
 
-#include "../autograd.hpp"
+#include "../libtorch.hpp"
 #include "../torch.hpp"
 #include "hand_back.hpp"
 
@@ -80,8 +80,9 @@ std::optional<nb::object> call_with_quick_copies(const FunctionCall& call,
   const std::optional<Stream> stream = torch_stream(plan->device);
   if (!stream) return std::nullopt;
 
-  // A graph that is being captured has to keep its memory, and so takes no spare.
-  const bool is_captured = plan->device != Device::host() && detail::is_capturing(*stream);
+  // A graph that is being captured has to keep its memory, and so takes no spare. Neither the host
+  // nor PyTorch's default stream can be captured.
+  const bool is_captured = *stream != nullptr && detail::is_capturing(*stream);
   const std::size_t with_spares = is_captured ? 0 : std::min(spares.size(), copies.size());
   CopyCounts counts{.launches = 1};
   for (std::size_t i = 0; i < copies.size(); ++i) {

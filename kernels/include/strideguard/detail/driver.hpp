@@ -18,6 +18,9 @@ int driver_version();
 /// The version of the runtime that is linked, or 0 in a build without CUDA.
 int runtime_version();
 
+/// Whether the process sees just one GPU, which is then always the current one.
+bool has_one_gpu();
+
 /// The oldest driver on which our kernels run with that runtime.
 int needed_driver(int runtime);
 

@@ -9,7 +9,8 @@
 namespace strideguard::detail {
 
 /// The copies between a tensor and its stand-in, planned once for all tensors of those layouts. On
-/// a small tensor, planning a copy takes a fifth as long as launching it.
+/// a small tensor, planning a copy takes a fifth as long as launching it. Each step puts its
+/// addresses into the plans, so only one thread at a time may take one.
 class RoundTrip {
  public:
   /// The memory of one trip. The original lies as far past a multiple of 16 bytes as the one that
@@ -31,7 +32,7 @@ class RoundTrip {
 
  private:
   struct Plans;
-  std::shared_ptr<const Plans> plans_;
+  std::shared_ptr<Plans> plans_;
 };
 
 }  // namespace strideguard::detail

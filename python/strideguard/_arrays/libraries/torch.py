@@ -44,7 +44,7 @@ def _lend_runtime() -> None:
         "current_stream": getattr(torch._C, "_cuda_getCurrentRawStream", None),
     }
     is_usable = empty_on_host is not None and hasattr(forward_ad, "_current_level")
-    is_usable = is_usable and _core.use_autograd(
+    is_usable = is_usable and _core.use_libtorch(
         [*map(int, _RECORDING_KEYS)],
         int(torch._C.DispatchKey.ADInplaceOrView),
         torch._C._len_torch_dispatch_stack,

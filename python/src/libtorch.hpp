@@ -4,9 +4,9 @@
 
 #include "binding.hpp"
 
-// What autograd and the dispatcher know of a plain tensor and of the calling thread. It comes from
-// the libtorch that the process has loaded, since each question would take as long through Python
-// as a tenth of a launch. The tensors must be ones for which at_tensor_of() has answered.
+// Calls straight into the libtorch that the process has loaded: of autograd, the dispatcher and the
+// allocator. Through Python each would take a tenth as long as a launch. torch.hpp reads tensors,
+// and those that are passed here must be ones for which its at_tensor_of() has answered.
 
 namespace strideguard::python {
 
@@ -28,6 +28,9 @@ nb::object linked(nb::handle original, nb::handle values);
 /// A new tensor on the current GPU, given PyTorch's code for its dtype. It is null if that fails or
 /// cannot be done from here, and Python should then try, since it can word the error.
 nb::object empty_on_gpu(const Dims& shape, const Dims& strides, std::int32_t dtype_code);
+
+/// PyTorch's current stream on a GPU, or nothing if only Python can tell.
+std::optional<Stream> current_stream(int ordinal);
 
 /// Whether it is the `ctx` of an autograd.Function.
 bool is_function_context(nb::handle value);

@@ -1,4 +1,4 @@
-#include "autograd.hpp"
+#include "libtorch.hpp"
 
 #include <dlfcn.h>
 
@@ -36,7 +36,7 @@ struct CurrentDevice {
 using DispatchKey = std::uint16_t;
 
 /// The Python objects are never released, since that would outlive the interpreter.
-struct Autograd {
+struct Libtorch {
   std::vector<DispatchKey> recording_keys;
   DispatchKey view_tracking = 0;
   nb::handle count_modes;
@@ -55,16 +55,17 @@ struct Autograd {
   Tensor (*alias)(const void* tensor) = nullptr;
   void (*set_data)(const void* tensor, const void* values) = nullptr;
   Tensor (*empty_on_gpu)(Integers, Integers, std::int8_t dtype, CurrentDevice) = nullptr;
+  std::int32_t (*current_stream)(std::int32_t ordinal, Stream* out) = nullptr;  ///< 0 if it did.
   PyObject* (*wrap)(const void* tensor) = nullptr;
   std::int32_t (*release)(void* tensor) = nullptr;
 };
 
-std::optional<Autograd> autograd;
+std::optional<Libtorch> libtorch;
 
 /// Returns whether this PyTorch has all the functions. A recorder turns one of the keys on.
-bool use_autograd(std::vector<DispatchKey> recording_keys, DispatchKey view_tracking,
+bool use_libtorch(std::vector<DispatchKey> recording_keys, DispatchKey view_tracking,
                   nb::object count_modes, nb::object forward_ad, nb::object context_type) {
-  Autograd found{.recording_keys = std::move(recording_keys),
+  Libtorch found{.recording_keys = std::move(recording_keys),
                  .view_tracking = view_tracking,
                  .count_modes = count_modes.release(),
                  .forward_ad = forward_ad.release(),
@@ -92,9 +93,10 @@ bool use_autograd(std::vector<DispatchKey> recording_keys, DispatchKey view_trac
         "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_10ScalarTypeESt8optionalINS1_"
         "6DeviceEE",
         found.empty_on_gpu);
-    autograd = std::move(found);
+    find("aoti_torch_get_current_cuda_stream", found.current_stream);
+    libtorch = std::move(found);
   }
-  return autograd.has_value();
+  return libtorch.has_value();
 }
 
 /// While it lasts, autograd records operations, and takes none for a view.
@@ -107,64 +109,71 @@ class RecordingWithoutViews {
 
  private:
   static void set(bool is_enabled, bool is_excluded) {
-    autograd->set_grad_enabled(is_enabled);
-    autograd->set_excluded(autograd->view_tracking, is_excluded);
+    libtorch->set_grad_enabled(is_enabled);
+    libtorch->set_excluded(libtorch->view_tracking, is_excluded);
   }
 
-  bool was_enabled_ = autograd->is_grad_enabled();
-  bool was_excluded_ = autograd->is_excluded(autograd->view_tracking);
+  bool was_enabled_ = libtorch->is_grad_enabled();
+  bool was_excluded_ = libtorch->is_excluded(libtorch->view_tracking);
 };
 
 }  // namespace
 
 bool may_torch_be_recording() {
   static const Identifier current_level("_current_level");
-  return !autograd || std::ranges::any_of(autograd->recording_keys, autograd->is_included) ||
-         nb::cast<int>(autograd->count_modes()) > 0 ||
-         nb::cast<int>(current_level.of(autograd->forward_ad)) >= 0;
+  return !libtorch || std::ranges::any_of(libtorch->recording_keys, libtorch->is_included) ||
+         nb::cast<int>(libtorch->count_modes()) > 0 ||
+         nb::cast<int>(current_level.of(libtorch->forward_ad)) >= 0;
 }
 
 bool requires_grad(nb::handle tensor) {
-  return autograd->requires_grad(*static_cast<const void* const*>(inner_of(tensor)));
+  return libtorch->requires_grad(*static_cast<const void* const*>(inner_of(tensor)));
 }
 
 std::int64_t version_of(nb::handle tensor) {
   const void* const inner = inner_of(tensor);
-  return autograd->is_inference(inner) ? 0 : autograd->version(inner);
+  return libtorch->is_inference(inner) ? 0 : libtorch->version(inner);
 }
 
 void count_write(nb::handle tensor) {
-  if (const void* inner = inner_of(tensor); !autograd->is_inference(inner))
-    autograd->bump_version(inner);
+  if (const void* inner = inner_of(tensor); !libtorch->is_inference(inner))
+    libtorch->bump_version(inner);
 }
 
 nb::object linked(nb::handle original, nb::handle values) {
   const RecordingWithoutViews recording;
-  const HeldTensor alias(new Tensor(autograd->alias(inner_of(original))), autograd->release);
-  autograd->set_data(alias.get(), inner_of(values));
-  return result_of(autograd->wrap(alias.get()));
+  const HeldTensor alias(new Tensor(libtorch->alias(inner_of(original))), libtorch->release);
+  libtorch->set_data(alias.get(), inner_of(values));
+  return result_of(libtorch->wrap(alias.get()));
 }
 
 nb::object empty_on_gpu(const Dims& shape, const Dims& strides, std::int32_t dtype_code) try {
-  if (!autograd || autograd->empty_on_gpu == nullptr) return {};
+  if (!libtorch || libtorch->empty_on_gpu == nullptr) return {};
   const auto integers = [](const Dims& each) { return Integers{each.begin(), each.size()}; };
   const HeldTensor made(
-      new Tensor(autograd->empty_on_gpu(integers(shape), integers(strides),
+      new Tensor(libtorch->empty_on_gpu(integers(shape), integers(strides),
                                         static_cast<std::int8_t>(dtype_code), {})),
-      autograd->release);
-  return result_of(autograd->wrap(made.get()));
+      libtorch->release);
+  return result_of(libtorch->wrap(made.get()));
 } catch (const std::exception&) {
   return {};
 }
 
-bool is_function_context(nb::handle value) {
-  return PyType_IsSubtype(Py_TYPE(value.ptr()),
-                          reinterpret_cast<PyTypeObject*>(autograd->context_type.ptr())) != 0;
+std::optional<Stream> current_stream(int ordinal) {
+  Stream stream = nullptr;
+  const bool can_ask = libtorch && libtorch->current_stream != nullptr;
+  if (!can_ask || libtorch->current_stream(ordinal, &stream) != 0) return std::nullopt;
+  return stream;
 }
 
-void bind_autograd(nb::module_& module) {
+bool is_function_context(nb::handle value) {
+  return PyType_IsSubtype(Py_TYPE(value.ptr()),
+                          reinterpret_cast<PyTypeObject*>(libtorch->context_type.ptr())) != 0;
+}
+
+void bind_libtorch(nb::module_& module) {
   using nb::arg;
-  module.def("use_autograd", use_autograd, arg("recording_keys"), arg("view_tracking"),
+  module.def("use_libtorch", use_libtorch, arg("recording_keys"), arg("view_tracking"),
              arg("count_modes"), arg("forward_ad"), arg("context_type"));
   module.def("may_torch_be_recording", may_torch_be_recording);
 }
