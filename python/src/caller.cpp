@@ -11,6 +11,7 @@ struct KnownSite {
   nb::object site;
   std::uint64_t serial;
   Part part;
+  mutable std::optional<bool> has_copies{};  ///< Asking reads its function's source.
 };
 
 nb::object code_of(nb::handle frame) {
@@ -74,9 +75,12 @@ void add_callers(detail::Key& key, const Caller& caller, nb::handle codes) {
   key.add(max_callers);  // The key differs from the site's own even if there is no caller.
 }
 
-nb::object site_above(const Caller& caller) {
+nb::object site_above_with_copies(const Caller& caller) {
   const nb::object frame = caller_of(caller.frame);
-  return frame.is_valid() ? site_of(frame)->site : nb::none();
+  if (!frame.is_valid()) return nb::none();
+  const std::shared_ptr<const KnownSite> known = site_of(frame);
+  if (!known->has_copies) known->has_copies = !nb::dict(known->site.attr("copies")).empty();
+  return *known->has_copies ? known->site : nb::none();
 }
 
 Caller caller_at(nb::handle site) {

@@ -27,8 +27,9 @@ Caller find_caller(nb::handle innermost);
 /// `codes`, if that is given, so that it can be kept alive for as long as the key is.
 void add_callers(detail::Key& key, const Caller& caller, nb::handle codes = {});
 
-/// The CallSite at which the launching function was called, or None.
-nb::object site_above(const Caller& caller);
+/// The CallSite at which the launching function was called, if that call passes a copy which its
+/// own function has made. Otherwise None.
+nb::object site_above_with_copies(const Caller& caller);
 
 /// A caller that Python has found for itself, as when a graph runs.
 Caller caller_at(nb::handle site);

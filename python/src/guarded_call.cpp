@@ -107,7 +107,7 @@ class GuardedCall final : public SourceBackend {
   nb::object launch(bool may_copy, bool is_repair = false) {
     if (site_.signature.infers && !has_gaps()) read_code();
     if (origins_ && !origins_->own_copies.empty() && !is_repair && !site_.signature.forecasts)
-      originals_ = find_originals(*origins_, *code_, site_);
+      originals_ = find_originals(*origins_, *code_, site_, *form_, args_, all_kwargs_);
     const Contract* const first = (known().with_roles ? known_->with_roles : form_->contract).get();
     decide_under(*first, may_copy);
     // The roles cost a look at the kernel's IR, which a launch with no finding is spared.

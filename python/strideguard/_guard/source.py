@@ -211,9 +211,9 @@ class Source(ABC):
         return self.contract_with_roles(kernel, self.bind(args, kwargs))
 
     def original_of(
-        self, copy: OwnCopy, frame: FrameType, site: CallSite | None
+        self, copy: OwnCopy, argument: Any, frame: FrameType, site: CallSite | None
     ) -> Original | None:
-        return original_of(copy, frame, site, has_layers=self.layers_act_first)
+        return original_of(copy, argument, frame, site, has_layers=self.layers_act_first)
 
     def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:
         return self.bind(args, kwargs).with_changes(changes, self.rebuild)

@@ -27,6 +27,8 @@ from .flow import bindings, scope_of
 from .passed import VIEW_ATTRIBUTES, VIEW_METHODS, expression_for, passed_for, value_in
 from .sites import CallSite, Part, site_of, variables_of
 
+_MAX_ARGUMENTS = 64
+
 
 class Original(NamedTuple):
     """The fields of detail::Original, after its position."""
@@ -47,17 +49,20 @@ class _Write(enum.Enum):
 
 
 def original_of(
-    copy: OwnCopy, frame: FrameType, site: CallSite | None, *, has_layers: bool
+    copy: OwnCopy, argument: Any, frame: FrameType, site: CallSite | None, *, has_layers: bool
 ) -> Original | None:
     """None if the caller's tensor is contiguous, cannot be found, or gets the result.
 
     Given a `site`, the copy is one that the function's caller may have made there. With
     `has_layers`, something between the function and the kernel may write the copy.
     """
+    maker = frame if site is None else frame.f_back
+    if maker is None or maker.f_back is None or _is_held_by(maker.f_back, argument):
+        return None
     if site is not None:
-        if (made := _made_by_caller(copy, frame, site)) is None or frame.f_back is None:
+        if (made := _made_by_caller(copy, frame, site)) is None:
             return None
-        copy, frame = made, frame.f_back
+        copy, frame = made, maker
     name = copy.parameter
     view = _strided(
         passed_for(name, frame, is_quiet=copy.is_quiet)
@@ -79,6 +84,17 @@ def original_of(
         is_wanted=write is _Write.MISSED and not is_open,
         obstacle=obstacle if copy.has_other_writers or has_layers else "",
     )
+
+
+def _is_held_by(caller: FrameType, argument: Any) -> bool:
+    """True proves that the argument is no copy. It spares most launches the rest of the search."""
+    base = argument._base if is_tensor(argument) else None
+    for value in variables_of(caller).values():
+        if value is argument or (value is base and base is not None):
+            return True
+        if type(value) is tuple and any(each is argument for each in value[:_MAX_ARGUMENTS]):
+            return True
+    return False
 
 
 def _made_by_caller(copy: OwnCopy, frame: FrameType, site: CallSite) -> OwnCopy | None:

@@ -57,7 +57,7 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     """
     code, kept = frame.f_code, frame.f_locals
     variables = dict(kept)
-    is_in_use = sys.gettrace() is not None or {"locals", "vars"} & {*code.co_names}
+    is_in_use = sys.gettrace() is not None or "locals" in code.co_names or "vars" in code.co_names
     if isinstance(kept, dict) and code.co_flags & inspect.CO_OPTIMIZED and not is_in_use:
         kept.clear()
     return variables
