@@ -46,6 +46,7 @@ struct Libtorch {
   bool (*is_included)(DispatchKey) = nullptr;
   bool (*is_excluded)(DispatchKey) = nullptr;
   void (*set_excluded)(DispatchKey, bool) = nullptr;
+  bool (*is_inference_mode)() = nullptr;
   bool (*is_grad_enabled)() = nullptr;
   void (*set_grad_enabled)(bool) = nullptr;
   bool (*requires_grad)(const void* implementation) = nullptr;
@@ -79,6 +80,7 @@ bool use_libtorch(std::vector<DispatchKey> recording_keys, DispatchKey view_trac
       find("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", found.is_included) &&
       find("_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE", found.is_excluded) &&
       find("_ZN3c104impl29tls_set_dispatch_key_excludedENS_11DispatchKeyEb", found.set_excluded) &&
+      find("_ZN3c1013InferenceMode10is_enabledEv", found.is_inference_mode) &&
       find("_ZN3c108GradMode10is_enabledEv", found.is_grad_enabled) &&
       find("_ZN3c108GradMode11set_enabledEb", found.set_grad_enabled) &&
       find("_ZNK3c1010TensorImpl13requires_gradEv", found.requires_grad) &&
@@ -129,6 +131,10 @@ bool may_torch_be_recording() {
 bool requires_grad(nb::handle tensor) {
   return libtorch->requires_grad(*static_cast<const void* const*>(inner_of(tensor)));
 }
+
+bool is_inference(nb::handle tensor) { return libtorch->is_inference(inner_of(tensor)); }
+
+bool is_inference_mode() { return libtorch->is_inference_mode(); }
 
 std::int64_t version_of(nb::handle tensor) {
   const void* const inner = inner_of(tensor);

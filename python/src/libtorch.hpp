@@ -15,6 +15,8 @@ namespace strideguard::python {
 bool may_torch_be_recording();
 
 bool requires_grad(nb::handle tensor);
+bool is_inference(nb::handle tensor);
+bool is_inference_mode();
 
 /// How many writes PyTorch has counted. An inference tensor has no count, and gives 0.
 std::int64_t version_of(nb::handle tensor);

@@ -1,6 +1,8 @@
 """A guard remembers the plan of a call. No later call may get a plan that does not fit it."""
 
 import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import strideguard as sg
@@ -151,6 +153,73 @@ def test_each_call_is_counted_and_a_change_in_place_counts_as_a_write():
     assert x.unique().tolist() == [len(TIMES)]
     [counts] = sg.stats().values()
     assert counts.launches == len(TIMES)
+
+
+def test_threads_share_a_guard_and_no_memory():
+    @sg.guard(policy="copy")
+    def add_one(x):
+        time.sleep(0)
+        x.data[0].add_(1)
+
+    def work(start):
+        x = torch.full((16, 8), float(start), device=DEVICE).t()
+        for _ in range(1000):
+            add_one(x)
+        return x[0].unique().tolist(), x[1:].unique().tolist()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert [*pool.map(work, range(8))] == [([i + 1000], [i]) for i in range(8)]
+
+
+@pytest.mark.parametrize("pack", [lambda x: x, lambda x: [x]])
+def test_a_write_in_inference_mode_is_counted_for_an_earlier_graph(pack):
+    guarded = sg.guard(lambda x, factor: factor and x[0].mul_(factor), policy="copy")
+    x, weight = randn(6, 4).t(), randn(4, 6).requires_grad_()
+    loss = (x * weight).sum()
+    with torch.inference_mode():
+        guarded(pack(x), 0)
+        assert torch.is_inference_mode_enabled()
+    assert torch.equal(torch.autograd.grad(loss, weight, retain_graph=True)[0], x)
+    with torch.inference_mode():
+        guarded(pack(x), 2)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_an_integer_that_may_come_from_a_copied_layout_is_refused():
+    guarded = sg.guard(lambda _, number: number, policy="copy")
+    x, alike, is_fixed = randn(4, 8)[:, :4], randn(4, 8)[:, :4], False
+    [alias] = (each for each in [x] if each is not None)
+    with pytest.raises(sg.Refusal, match="stale"):
+        guarded(x, alike.stride(0))
+    with pytest.raises(sg.Refusal, match="stale"):
+        guarded(x, 8 if is_fixed else x.stride(0))
+    with pytest.raises(sg.Refusal, match="stale"):
+        guarded(alias, x.is_contiguous())
+    assert guarded(x, alike.is_contiguous()) is False
+    assert guarded(x.detach(), x.stride(0)) == 4
+
+
+def test_no_graph_is_recorded_of_a_backward_pass_that_uses_a_changed_copy():
+    @sg.guard(policy="copy")
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, y):
+            ctx.mark_dirty(x.mul_(y))
+            ctx.save_for_backward(x, y)
+            return x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            result, y = ctx.saved_tensors
+            return None, gradient * result / y
+
+    x, y = randn(6, 4).t(), (randn(4, 6).abs() + 1).requires_grad_()
+    before = x.clone()
+    loss = Scale.apply(x, y).sum()
+    torch.testing.assert_close(torch.autograd.grad(loss, y, retain_graph=True)[0], before)
+    with pytest.raises(sg.Error, match="twice"):
+        torch.autograd.grad(loss, y, create_graph=True)
 
 
 @pytest.mark.gpu

@@ -217,6 +217,10 @@ def test_what_has_changed_since_the_call_is_not_taken_for_the_argument():
         x, cursor = x.contiguous(), other
         double[(1,)](x, x.numel())
 
+    def with_another(x, _):
+        x = x.contiguous()
+        double[(1,)](x, x.numel())
+
     class Index:
         uses = 0
 
@@ -226,11 +230,14 @@ def test_what_has_changed_since_the_call_is_not_taken_for_the_argument():
 
     cursor, other, buffers, index = randn(4, 6), randn(6, 4).t(), Buffers(), Index()
     buffers.current, buffers.next = cursor, other
-    queue, expected = [cursor, other], other.clone()
+    queue, first, expected = [cursor, other], randn(4, 6), other.clone()
     with sg.policy("copy"):
         rebinds(queue[index])
         buffers.step(buffers.current)
         consume(queue[0], queue)
+        queue = [cursor, other]
+        with_another(queue[0], queue.pop(0))
+        with_another(first, first := other)
         advance(cursor)
     assert torch.equal(other, expected)
     assert index.uses == 1

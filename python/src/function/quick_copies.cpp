@@ -19,6 +19,26 @@ void* new_like(const View& model, nb::object& tensor) {
   return data_of(tensor);
 }
 
+/// While it lasts, new tensors are no inference tensors unless the original is one. Such a tensor
+/// has no version to show a write, and cannot require a gradient.
+class LikeOriginal {
+ public:
+  explicit LikeOriginal(nb::handle original) {
+    if (!is_inference_mode() || is_inference(original)) return;
+    mode_ = nb::module_::import_("torch").attr("inference_mode")(false);
+    mode_.attr("__enter__")();
+  }
+  LikeOriginal(const LikeOriginal&) = delete;
+  LikeOriginal& operator=(const LikeOriginal&) = delete;
+  ~LikeOriginal() {
+    if (mode_.is_valid())
+      Py_XDECREF(PyObject_CallMethod(mode_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  }
+
+ private:
+  nb::object mode_;
+};
+
 /// Takes the spare for the copy with this index, if it has that copy's layout.
 bool take(SpareBaseline& spare, std::size_t index, QuickCopy& each, Stream stream) {
   if (!spare.tensor.is_valid() || spare.stream != stream) return false;
@@ -88,6 +108,7 @@ std::optional<nb::object> call_with_quick_copies(const FunctionCall& call,
   for (std::size_t i = 0; i < copies.size(); ++i) {
     QuickCopy& each = copies[i];
     const QuickPlan::Copy& planned = each.planned;
+    const LikeOriginal mode(each.original);
     each.memory = {.original = data_of(each.original),
                    .copy = new_like(planned.model, each.tensor)};
     if (planned.writes == Writes::changes &&
@@ -115,8 +136,10 @@ std::optional<nb::object> call_with_quick_copies(const FunctionCall& call,
   result = hand_back(copied, std::move(result));
   for (std::size_t i = 0; i < with_spares; ++i) {
     QuickCopy& each = copies[i];
-    if (each.memory.baseline != nullptr && each.planned.model.bytes() <= max_spare_bytes)
-      spares[i] = {std::move(each.baseline), each.memory.baseline, plan, *stream};
+    if (each.memory.baseline == nullptr || each.planned.model.bytes() > max_spare_bytes) continue;
+    // Releasing a tensor lets other threads run, so the old spare goes once the new one is whole.
+    SpareBaseline spare{std::move(each.baseline), each.memory.baseline, plan, *stream};
+    std::swap(spares[i], spare);
   }
   return result;
 }

@@ -168,7 +168,14 @@ class FunctionSource(Source):
 
         call = self.bind(args, kwargs)
         return origins_of(
-            site, frame, self.formals, call, is_direct=True, added={}, pick=with_receiver
+            site,
+            frame,
+            self.formals,
+            call,
+            is_direct=True,
+            added={},
+            pick=with_receiver,
+            has_judge=False,
         ).for_judge()
 
     def refuse_written_broadcast(self, argument: str) -> NoReturn:

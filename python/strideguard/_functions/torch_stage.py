@@ -151,6 +151,15 @@ class TorchStage(Stage):
 
     @classmethod
     def of(cls, frame: Frame, values: Sequence[Any]) -> "TorchStage":
+        """Only an inference tensor's copy is one, since those have no version to show a write."""
+        leader = values[frame.leader.position]
+        if not torch.is_inference_mode_enabled() or _is_followed(leader) or leader.is_inference():
+            return cls._made(frame, values)
+        with torch.inference_mode(False):
+            return cls._made(frame, values)
+
+    @classmethod
+    def _made(cls, frame: Frame, values: Sequence[Any]) -> "TorchStage":
         leader, model = values[frame.leader.position], frame.copy
         is_followed, original = _is_followed(leader), leader
         if not frame.is_leader:

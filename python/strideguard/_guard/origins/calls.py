@@ -93,7 +93,7 @@ def changes_no_container(function: ast.expr) -> bool:
         return True
     if len(path) == 1:
         return path[0] in {*_PURE_FUNCTIONS, "len", "isinstance", "tuple"}
-    known = {*METADATA, *KEEP_ELEMENTS, *_SAME_SHAPE_METHODS}
+    known = {"t", "transpose", "permute", "narrow", *METADATA, *KEEP_ELEMENTS, *_SAME_SHAPE_METHODS}
     return path[-1] in known or path[-1].startswith("new_")
 
 

@@ -66,7 +66,7 @@ def own_copy(launch: Launch, call: ast.Call, value: Value) -> OwnCopy | None:
         gives_result=any(is_result(each.value) for each in returns),
         is_read=(True, _Use.OTHER) in uses,
         has_other_writers=(True, _Use.WRITES) in uses,
-        is_quiet=all(_is_quiet(each, call) for each in _nodes_of(function)),
+        is_quiet=all(each is call or is_quiet(each) for each in _nodes_of(function)),
     )
 
 
@@ -75,12 +75,13 @@ def _nodes_of(function: ast.FunctionDef) -> Iterator[ast.AST]:
     return (each for statement in function.body for each in ast.walk(statement))
 
 
-def _is_quiet(node: ast.AST, launch: ast.Call) -> bool:
+def is_quiet(node: ast.AST) -> bool:
+    """Whether it changes no list, dict or attribute, apart from what its children do."""
     match node:
         case ast.Attribute(ctx=context) | ast.Subscript(ctx=context):
             return isinstance(context, ast.Load)
         case ast.Call(func=function):
-            return node is launch or calls.changes_no_container(function)
+            return calls.changes_no_container(function)
     return not isinstance(node, ast.AugAssign | ast.Yield | ast.YieldFrom)
 
 

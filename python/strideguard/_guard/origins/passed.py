@@ -3,7 +3,8 @@
 The argument's expression is evaluated again in the caller's frame. That is done only where it has
 no side effect and must give the same memory: for variables, the members of tuples, and views such
 as `cache[:, :n]` or `w.t()`. An attribute or the member of a list may have been replaced since the
-call, so it counts only if the callee is *quiet*, which means that its source changes none.
+call, so it counts only if the callee is *quiet*, which means that its source changes none, and if
+the call's other arguments are too.
 """
 
 import ast
@@ -19,6 +20,7 @@ from typing import Any
 import executing
 
 from ..._arrays.libraries import find_library
+from . import copies
 from .sites import call_in, variables_of
 
 VIEW_ATTRIBUTES = {"T", "mT", "data", "shape"}
@@ -186,7 +188,11 @@ def passed_for(name: str, frame: FrameType, *, is_quiet: bool) -> Any:
     caller = frame.f_back
     if caller is None or (call := call_in(caller)) is None:
         return None
-    evaluate = _Evaluator(caller, is_quiet=is_quiet)
+    # A later argument may have changed what an earlier one names, as in `f(q[0], q.pop(0))`.
+    nodes = [x for each in (*call.args, *call.keywords) for x in ast.walk(each)]
+    if any(isinstance(each, ast.NamedExpr) for each in nodes):
+        return None
+    evaluate = _Evaluator(caller, is_quiet=is_quiet and all(map(copies.is_quiet, nodes)))
     try:
         return evaluate.argument(call, name, evaluate.index_of(name, call, frame))
     except Exception:

@@ -84,13 +84,16 @@ def origins_of(
     is_direct: bool,
     added: Added,
     pick: Callable[[Launch], Launch] = lambda launch: launch,
+    has_judge: bool = True,
 ) -> Found:
     """The origin of each leaf of a call.
 
-    `pick` takes the kernel's own arguments from those of the call in the source.
+    `pick` takes the kernel's own arguments from those of the call in the source. Without a judge,
+    no code shows what an integer is used for, so one that may come from an argument's layout counts
+    as coming from it.
     """
     launch = (site and site.launch) or Launch([_unknown_rest()], {}, {}, frozenset())
-    resolver = _Resolver(pick(launch), [frame] if frame else [])
+    resolver = _Resolver(pick(launch), [frame] if frame else [], has_judge=has_judge)
     origins = resolver.resolve(formals, call, is_direct, added)
     copies = []
     if site and site.call and frame:
@@ -99,7 +102,9 @@ def origins_of(
     needs_callers = frame is not None and resolver.needs_callers()
     if frame is not None and needs_callers:
         frames = frames_from(frame)
-        resolver = _Resolver(pick(launch_with_callers(frames) or launch), frames)
+        resolver = _Resolver(
+            pick(launch_with_callers(frames) or launch), frames, has_judge=has_judge
+        )
         origins = resolver.resolve(formals, call, is_direct, added)
     return Found(origins, resolver.lasts, needs_callers, copies)
 
@@ -113,8 +118,8 @@ def _address_of(tensor: Any) -> object:
 
 
 class _Resolver:
-    def __init__(self, launch: Launch, frames: list[FrameType]) -> None:
-        self._launch, self._frames = launch, frames
+    def __init__(self, launch: Launch, frames: list[FrameType], *, has_judge: bool) -> None:
+        self._launch, self._frames, self._has_judge = launch, frames, has_judge
         self._names = {
             value: (depth, name)
             for depth, variables in launch.variables.items()
@@ -273,6 +278,11 @@ class _Resolver:
             if value is tensor and isinstance(node.stand_in, View)
         )
 
+    def _aliases(self, tensor: Value) -> tuple[int, ...]:
+        """The positions of the arguments that are this tensor by another name."""
+        found = self._object(tensor, Lasts.ONCE)
+        return tuple(at for at, (node, _) in enumerate(self._leaves) if node.value is found)
+
     def _origin(self, position: int) -> Origin:
         node, value = self._leaves[position]
         if not isinstance(node.stand_in, View):
@@ -286,7 +296,10 @@ class _Resolver:
             return Origin(OriginKind.UNKNOWN if value.is_unknown else OriginKind.NO_STRIDE)
         # A tensor that is no argument may be another view of any that is.
         owners = [self._positions(each) for each in value.layouts]
-        tensors = sorted({one for each in owners for one in each}) if all(owners) else ()
+        if not self._has_judge:
+            owners = [self._positions(each) or self._aliases(each) for each in value.layouts]
+        is_known = all(owners) or not self._has_judge
+        tensors = sorted({one for each in owners for one in each}) if is_known else ()
         kind = OriginKind.LAYOUT if value.is_computed else OriginKind.SOME_STRIDE
         return Origin(kind, tuple(tensors))
 
@@ -301,7 +314,7 @@ class _Resolver:
             if len(origins) == 1:
                 return origins.pop()
             kinds = {each.kind for each in origins}
-            if OriginKind.NO_STRIDE in kinds and OriginKind.LAYOUT not in kinds:
+            if self._has_judge and OriginKind.NO_STRIDE in kinds and OriginKind.LAYOUT not in kinds:
                 return Origin(OriginKind.UNKNOWN)
         return self._vague_origin(value)
 
@@ -403,4 +416,6 @@ class _Resolver:
         )
         if shape[known.axis] == 1 or contiguous == number or (is_view and not views):
             return known._replace(if_contiguous=number)
+        if views and not self._has_judge:  # The function may use it for either tensor.
+            return Origin(OriginKind.SOME_STRIDE, tuple(at for differs, at in views if not differs))
         return known._replace(tensors=(min(views)[1],) if views else (), if_contiguous=contiguous)
