@@ -17,8 +17,6 @@ from collections.abc import Callable
 from types import CodeType, FrameType, MethodType, ModuleType
 from typing import Any
 
-import executing
-
 from ..._arrays.libraries import find_library
 from . import copies
 from .sites import call_in, variables_of
@@ -51,9 +49,9 @@ def _is_index(value: Any) -> bool:
 
 def _is_plain_attribute(owner: Any, name: str) -> bool:
     """Whether reading it runs none of the program's code, as a property would."""
-    found = inspect.getattr_static(owner, name, _Unknown)
-    if inspect.isfunction(inspect.getattr_static(type(owner), "__getattribute__")):
+    if inspect.isfunction(type(owner).__getattribute__):
         return False
+    found = inspect.getattr_static(owner, name, _Unknown)
     if found is _Unknown:  # A module of PyTorch's keeps its parameters, buffers and children apart.
         return isinstance(owner, getattr(sys.modules.get("torch.nn"), "Module", ()))
     is_method = inspect.isfunction(found) or isinstance(found, staticmethod | classmethod)
@@ -61,11 +59,20 @@ def _is_plain_attribute(owner: Any, name: str) -> bool:
     return is_method or is_field or not hasattr(type(found), "__get__")
 
 
-@functools.lru_cache(256)
-def _shared_variables(tree: ast.AST) -> frozenset[str]:
-    """Those that some function of a file may rebind for another."""
+@functools.lru_cache(1024)
+def _variadics_of(code: CodeType) -> frozenset[str | None]:
+    """The function's own `*args` and `**kwargs`, which no callee has."""
+    return frozenset(inspect.getargs(code)[1:])
+
+
+@functools.lru_cache(1024)
+def _is_shared(node: ast.Name) -> bool:
+    """Whether some function of the file may rebind a variable of this name for another."""
+    tree: ast.AST = node
+    while hasattr(tree, "parent"):
+        tree = tree.parent
     statements = (each for each in ast.walk(tree) if isinstance(each, ast.Global | ast.Nonlocal))
-    return frozenset(name for each in statements for name in each.names)
+    return any(node.id in each.names for each in statements)
 
 
 class _Evaluator:
@@ -74,8 +81,8 @@ class _Evaluator:
 
     def __call__(self, node: ast.expr | None) -> Any:
         match node:
-            case ast.Name(id=name):
-                return self._variable(name)
+            case ast.Name():
+                return self._variable(node)
             case None:
                 return None
             case ast.Constant(value=value):
@@ -104,17 +111,12 @@ class _Evaluator:
             raise _Unknown
         return value
 
-    def _variable(self, name: str) -> Any:
-        frame, code = self._frame, self._frame.f_code
+    def _variable(self, node: ast.Name) -> Any:
+        name, code = node.id, self._frame.f_code
         is_own = name in code.co_varnames and name not in code.co_cellvars
-        tree = None if is_own or self._is_variadic(name) else executing.Source.for_frame(frame).tree
-        if tree is not None and name in _shared_variables(tree):
+        if not is_own and _is_shared(node) and name not in _variadics_of(code):
             raise _Unknown
-        return (self._variables if name in self._variables else frame.f_globals)[name]
-
-    def _is_variadic(self, name: str) -> bool:
-        """Whether it is the caller's own `*args` or `**kwargs`, which no callee has."""
-        return name in inspect.getargs(self._frame.f_code)[1:]
+        return (self._variables if name in self._variables else self._frame.f_globals)[name]
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if type(owner) is ModuleType and self._is_quiet:
@@ -158,7 +160,7 @@ class _Evaluator:
                 return members[index] if is_spread else self(each)
             index -= len(members)
         spread = next(each.value for each in call.keywords if each.arg is None)
-        is_own = self._is_variadic(ast.unparse(spread))
+        is_own = ast.unparse(spread) in _variadics_of(self._frame.f_code)
         return self(spread)[name] if is_own else self._item(self(spread), name)
 
 
@@ -183,16 +185,24 @@ def value_in(frame: FrameType, expression: ast.expr) -> Any:
         return None
 
 
+@functools.lru_cache(1024)
+def _effects_of_arguments(call: ast.Call) -> tuple[bool, bool]:
+    """Whether they rebind no variable, and whether they are quiet. A later one could change what
+    an earlier one names, as in `f(queue[0], queue.pop(0))`."""
+    nodes = [x for each in (*call.args, *call.keywords) for x in ast.walk(each)]
+    rebinds = any(isinstance(each, ast.NamedExpr) for each in nodes)
+    return not rebinds, all(map(copies.is_quiet, nodes))
+
+
 def passed_for(name: str, frame: FrameType, *, is_quiet: bool) -> Any:
     """None if it cannot be told. `frame` is the callee's."""
     caller = frame.f_back
     if caller is None or (call := call_in(caller)) is None:
         return None
-    # A later argument may have changed what an earlier one names, as in `f(q[0], q.pop(0))`.
-    nodes = [x for each in (*call.args, *call.keywords) for x in ast.walk(each)]
-    if any(isinstance(each, ast.NamedExpr) for each in nodes):
+    keeps_variables, are_arguments_quiet = _effects_of_arguments(call)
+    if not keeps_variables:
         return None
-    evaluate = _Evaluator(caller, is_quiet=is_quiet and all(map(copies.is_quiet, nodes)))
+    evaluate = _Evaluator(caller, is_quiet=is_quiet and are_arguments_quiet)
     try:
         return evaluate.argument(call, name, evaluate.index_of(name, call, frame))
     except Exception:
