@@ -25,11 +25,11 @@ __global__ void __launch_bounds__(tuning::block_threads)
   using Vector = Word<tuning::vector_bytes>;
   follow_earlier_kernel();
   const std::int64_t thread = std::int64_t{blockIdx.x} * tuning::block_threads + threadIdx.x;
-  const std::int64_t step = std::int64_t{gridDim.x} * tuning::block_threads * sizeof(Vector);
-  const std::int64_t whole = bytes - bytes % sizeof(Vector);
+  const std::int64_t step = std::int64_t{gridDim.x} * tuning::block_threads * tuning::vector_bytes;
+  const std::int64_t whole = bytes - bytes % tuning::vector_bytes;
   std::uint32_t changed_bits = 0;
 #pragma unroll 4
-  for (std::int64_t at = thread * sizeof(Vector); at < whole; at += step) {
+  for (std::int64_t at = thread * tuning::vector_bytes; at < whole; at += step) {
     const auto now = load<Vector>(copy + at);
     const auto before = load<Vector>(baseline + at);
 #pragma unroll

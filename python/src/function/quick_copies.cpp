@@ -112,7 +112,7 @@ std::optional<nb::object> call_with_quick_copies(const FunctionCall& call,
     each.memory = {.original = data_of(each.original),
                    .copy = new_like(planned.model, each.tensor)};
     if (planned.writes == Writes::changes &&
-        !(i < with_spares && take(spares[i], i, each, *stream)))
+        (i >= with_spares || !take(spares[i], i, each, *stream)))
       each.memory.baseline = new_like(planned.model, each.baseline);
     if (planned.writes != Writes::all) planned.trip.copy_in(each.memory, *stream);
     if (planned.writes != Writes::none && planned.has_own_storage)

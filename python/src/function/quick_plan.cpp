@@ -9,6 +9,9 @@
 namespace strideguard::python {
 namespace {
 
+/// The first word for each value in a key.
+enum class ValueKind : std::uint8_t { boolean, integer, real, tuple, none, plain, tensor };
+
 bool has_own_storage(const CallPlan& plan, std::size_t own) {
   const auto storage_at = [&](std::size_t position) -> const void* {
     const View* view = plan.call().tensor(position);
@@ -41,7 +44,7 @@ bool is_usual_stage(const CallPlan& plan, const detail::Stage& stage) {
 std::shared_ptr<QuickPlan> quick_plan_of(const Signature& signature, const CallPlan& plan,
                                          const nb::tuple& args, const nb::dict& kwargs) {
   if (!plan.is_simple()) return nullptr;
-  const auto quick = std::make_shared<QuickPlan>();
+  auto quick = std::make_shared<QuickPlan>();
   quick->copies.reserve(plan.stages().size());
   for (const detail::Stage& stage : plan.stages()) {
     const std::size_t position = stage.positions.front();
@@ -88,23 +91,23 @@ bool CallDescription::add(nb::handle value) {
   if (is_plain_torch_tensor(value)) return add_tensor(value);
   if (PyLong_Check(object)) {
     const std::optional<std::int64_t> number = small_integer(value);
-    key_.add(PyBool_Check(object) ? 'b' : 'i', number.value_or(0));
+    key_.add(PyBool_Check(object) ? ValueKind::boolean : ValueKind::integer, number.value_or(0));
     has_integers_ = true;
     return number.has_value();
   }
   if (PyFloat_CheckExact(object)) {
-    key_.add('f', std::bit_cast<std::uint64_t>(PyFloat_AsDouble(object)));
+    key_.add(ValueKind::real, std::bit_cast<std::uint64_t>(PyFloat_AsDouble(object)));
     return true;
   }
   if (PyTuple_CheckExact(object)) {
     const std::size_t size = PyTuple_Size(object);
-    key_.add('(', size);
+    key_.add(ValueKind::tuple, size);
     for (std::size_t i = 0; i < size; ++i) {
       if (!add(tuple_item(value, i))) return false;
     }
     return true;
   }
-  key_.add(value.is_none() ? 'n' : 'p');
+  key_.add(value.is_none() ? ValueKind::none : ValueKind::plain);
   // Another kind of number may be a size or a stride too.
   return value.is_none() || (PyNumber_Check(object) == 0 && types_.is_of_plain_type(value));
 }
@@ -113,8 +116,9 @@ bool CallDescription::add_tensor(nb::handle value) {
   const std::optional<TorchTensor> tensor = read_tensor(value);
   if (!tensor || tensor->is_conj || tensor->is_neg || tensors_ == max_tensors) return false;
   const DLTensor& described = tensor->described;
-  key_.add('t', std::bit_cast<std::uint32_t>(described.dtype), described.device.device_type,
-           described.device.device_id, described.ndim, tensor->address() % fresh_alignment);
+  key_.add(ValueKind::tensor, std::bit_cast<std::uint32_t>(described.dtype),
+           described.device.device_type, described.device.device_id, described.ndim,
+           tensor->address() % fresh_alignment);
   std::int64_t last = tensor->storage_offset;
   for (int axis = 0; axis < described.ndim; ++axis) {
     if (described.shape[axis] == 0) return false;

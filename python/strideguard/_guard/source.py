@@ -10,7 +10,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from types import FrameType, MethodType
+from types import MethodType
 from typing import Any, NoReturn, TypeAlias
 
 from .. import _core
@@ -22,9 +22,6 @@ from . import policy
 from .call import Call, Describe, Formal
 from .caller import callers_line
 from .contract import Contract
-from .origins.copies import OwnCopy
-from .origins.originals import Original, original_of
-from .origins.sites import CallSite
 from .resolve import Resolver
 
 Args: TypeAlias = tuple[Any, ...]
@@ -87,7 +84,6 @@ class Source(ABC):
     none_is_safe: bool  # The kernel cannot use a tensor that is None.
     has_heuristics = False  # Functions see the tensors on their way to the kernel.
     has_hooks = False  # Functions see them that may also write them.
-    layers_act_first = False  # Something between the caller and the kernel may write them.
     _has_warned = False
 
     def __init__(
@@ -209,11 +205,6 @@ class Source(ABC):
 
     def roles(self, kernel: Any, args: Args, kwargs: Kwargs, grid: Any = None) -> _core.Contract:
         return self.contract_with_roles(kernel, self.bind(args, kwargs))
-
-    def original_of(
-        self, copy: OwnCopy, argument: Any, frame: FrameType, site: CallSite | None
-    ) -> Original | None:
-        return original_of(copy, argument, frame, site, has_layers=self.layers_act_first)
 
     def rebuilt(self, args: Args, kwargs: Kwargs, changes: Kwargs) -> tuple[Args, Kwargs]:
         return self.bind(args, kwargs).with_changes(changes, self.rebuild)

@@ -14,7 +14,9 @@ from ..._errors import InvalidArgument
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
 from ..._guard.guard import Guard
+from ..._guard.origins.copies import OwnCopy
 from ..._guard.origins.flow import Launch
+from ..._guard.origins.originals import Original, original_of
 from ..._guard.origins.resolve import Judged, origins_of
 from ..._guard.origins.sites import CallSite
 from ..._guard.origins.values import Value, starred
@@ -133,6 +135,11 @@ class JudgedRawKernelSource(RawKernelSource):
     def read_only(self, kernel: Any, call: Call) -> frozenset[str]:
         proved = (name for each in self._codes.values() for name in each.read_only)
         return super().read_only(kernel, call).union(proved)
+
+    def original_of(
+        self, copy: OwnCopy, argument: Any, frame: FrameType, site: CallSite | None
+    ) -> Original | None:
+        return original_of(copy, argument, frame, site, has_layers=False)
 
     def origins(
         self,

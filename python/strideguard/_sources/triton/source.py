@@ -25,7 +25,9 @@ from ..._errors import Finding
 from ..._guard import omitted
 from ..._guard.call import Call, Formal
 from ..._guard.contract import Contract
+from ..._guard.origins.copies import OwnCopy
 from ..._guard.origins.heuristics import asks_for_strides
+from ..._guard.origins.originals import Original, original_of
 from ..._guard.origins.resolve import Added, Judged, origins_of
 from ..._guard.origins.sites import CallSite, variables_of
 from ..._guard.policy import Settings
@@ -109,7 +111,9 @@ class TritonSource(Source):
         self.defined_at = (function.__code__.co_filename, function.__code__.co_firstlineno)
         self.left_out = omitted.left_out_of(contract)
         self.has_heuristics = any(layer.heuristics for layer in self.layers)
-        self.layers_act_first = above.layers_act_first if above else layers.may_act_first(kernel)
+        self._layers_act_first: bool = (
+            above._layers_act_first if above else layers.may_act_first(kernel)
+        )
         self._is_interpreted = not isinstance(inner, JITFunction)
         if not self._is_interpreted:
             direct.turn_on()
@@ -182,6 +186,11 @@ class TritonSource(Source):
         """The source for launches that pass by the layers."""
         return TritonSource(kernel, self.declared, self.own_settings, self.waivers, above=self)
 
+    def original_of(
+        self, copy: OwnCopy, argument: Any, frame: FrameType, site: CallSite | None
+    ) -> Original | None:
+        return original_of(copy, argument, frame, site, has_layers=self._layers_act_first)
+
     def origins(
         self,
         site: CallSite | None,
@@ -198,7 +207,7 @@ class TritonSource(Source):
 
     def looks_ahead(self) -> bool:
         """Whether a launch has to be decided before the layers see it."""
-        if self.layers_act_first or self.declared.declarations:
+        if self._layers_act_first or self.declared.declarations:
             return True
         return (self.settings()[0] or _core.default_policy()) == "copy"
 
