@@ -498,6 +498,22 @@ def test_a_write_back_goes_with_the_copy_of_another_argument():
     assert torch.equal(whole, expected)
 
 
+def test_a_copy_in_a_tuple_of_the_launch_is_written_back():
+    @sg.guard
+    @triton.jit
+    def fill(pair):
+        tl.store(pair[0] + tl.arange(0, 64), 1, tl.arange(0, 64) < pair[1])
+
+    def fill_(x):
+        x = x.contiguous()
+        fill[(1,)]((x, x.numel()))
+
+    _, x = sliced()
+    with sg.policy("copy"):
+        fill_(x)
+    assert x.unique().tolist() == [1]
+
+
 def test_a_lost_write_can_be_waived_or_only_logged(caplog):
     @sg.guard(waive=["x"])
     @triton.jit

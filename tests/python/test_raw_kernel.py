@@ -185,3 +185,20 @@ def test_a_signature_out_of_sight_needs_every_parameter_declared(cupy):
     x, out = cupy.random.rand(9, 5, dtype="f4").T, cupy.zeros((5, 9), "f4")
     kernel((5,), (32,), (x, out, np.float32(2), np.int32(9), 9))
     assert (out == 2 * x).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.llvm
+def test_a_write_to_the_launching_functions_own_copy_is_refused_or_written_back(cupy):
+    kernel = sg.guard(cupy.RawKernel(SOURCE, "scale"))
+
+    def double_into(x, out):
+        out = cupy.ascontiguousarray(out)
+        kernel((5,), (32,), (x, out, 2.0, 9, 9))
+
+    x, out = cupy.random.rand(5, 9, dtype="f4"), cupy.zeros((9, 5), "f4").T
+    with pytest.raises(sg.Refusal, match=r"double_into\(\)"):
+        double_into(x, out)
+    with sg.policy("copy"):
+        double_into(x, out)
+    assert (out == 2 * x).all()

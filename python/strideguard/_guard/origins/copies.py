@@ -160,6 +160,8 @@ def _use_of(node: ast.AST, launch: ast.Call, *, is_copy: bool) -> tuple[bool, _U
                 use = _Use.WRITES if is_copy else _Use.NONE  # It could also fill the tensor.
             elif isinstance(function, ast.Subscript):
                 use = _Use.WRITES
+        case ast.Tuple(parent=owner) if owner is launch:  # type: ignore[misc]
+            use = _Use.NONE
         case ast.Tuple() | ast.List() | ast.ListComp() | ast.GeneratorExp() if _is_unpacked(parent):
             return _use_of(parent, launch, is_copy=is_copy)
         case ast.Assign(targets=targets):
