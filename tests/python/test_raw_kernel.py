@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import strideguard as sg
+from strideguard._arrays.libraries import describe, library_named
+from strideguard._guard.policy import Settings
+from strideguard._sources.cupy import guard as raw
 from strideguard._sources.cupy.c_signature import CParameter, read_signature
 
 from kernels import refused
@@ -202,3 +205,54 @@ def test_a_write_to_the_launching_functions_own_copy_is_refused_or_written_back(
     with sg.policy("copy"):
         double_into(x, out)
     assert (out == 2 * x).all()
+
+
+STORE_ONE = """
+.version 8.0
+.target sm_90
+.address_size 64
+.visible .entry fill(.param .u64 out) {
+  .reg .b32 %r<3>;
+  .reg .b64 %rd<5>;
+  ld.param.u64 %rd1, [out];
+  cvta.to.global.u64 %rd2, %rd1;
+  mov.u32 %r1, %tid.x;
+  mul.wide.u32 %rd3, %r1, 4;
+  add.s64 %rd4, %rd2, %rd3;
+  mov.u32 %r2, 1;
+  st.global.u32 [%rd4], %r2;
+  ret;
+}"""
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("arrays", [np])
+def test_a_lost_write_is_found_in_a_raw_kernels_call_on_the_host(monkeypatch, arrays):
+    """NumPy stands in for CuPy. It is passed, as a library that serves both would have it."""
+
+    class Kernel:
+        name, code = "fill", "__global__ void fill(int* out) {}"
+
+        def __call__(self, _grid, _block, args):
+            args[0].fill(1)
+
+    monkeypatch.setattr(raw, "compile_to_ptx", lambda *_: STORE_ONE)
+    monkeypatch.setattr(raw, "library_named", lambda _: library_named("numpy"))
+    monkeypatch.setattr(raw.RawKernelSource, "describe", staticmethod(describe))
+    monkeypatch.setattr(raw.RawKernelSource, "device", lambda _: None)
+    plain = raw.RawKernelSource.of(Kernel(), sg.Contract(), Settings(None, None))
+    judged = raw.JudgedRawKernelSource(Kernel(), plain, (), "90")
+    monkeypatch.setattr(raw.RawKernelGuard, "_source_of_launches", lambda _: judged)
+    kernel = raw.RawKernelGuard(Kernel(), plain, ())
+
+    def fill_(out):
+        out = arrays.ascontiguousarray(out)
+        kernel((1,), (12,), (out,))
+
+    whole = np.zeros((3, 6), "i4")
+    out = whole[:, :4]
+    with pytest.raises(sg.Refusal, match=r"fill_\(\)"):
+        fill_(out)
+    with sg.policy("copy"):
+        fill_(out)
+    assert whole.tolist() == [[1, 1, 1, 1, 0, 0]] * 3

@@ -212,7 +212,9 @@ class Evaluator:
             self._change(owner, given)
             return mixed(owner) if name in _MUTATORS else owner
         result = calls.method_result(owner, name, args, keywords)
-        return calls.note_elements(result, name, [owner], keywords)
+        # No array has this method, so its owner is NumPy or CuPy, in a variable such as `xp`.
+        given = args if name == "ascontiguousarray" else [owner]
+        return calls.note_elements(result, name, given, keywords)
 
 
 def keywords_of(items: dict[str, Value]) -> Keywords:
