@@ -128,22 +128,18 @@ bool may_torch_be_recording() {
          nb::cast<int>(current_level.of(libtorch->forward_ad)) >= 0;
 }
 
-bool requires_grad(nb::handle tensor) {
-  return libtorch->requires_grad(*static_cast<const void* const*>(inner_of(tensor)));
-}
+bool requires_grad(nb::handle tensor) { return libtorch->requires_grad(implementation_of(tensor)); }
 
 bool is_inference(nb::handle tensor) { return libtorch->is_inference(inner_of(tensor)); }
 
 bool is_inference_mode() { return libtorch->is_inference_mode(); }
 
 std::int64_t version_of(nb::handle tensor) {
-  const void* const inner = inner_of(tensor);
-  return libtorch->is_inference(inner) ? 0 : libtorch->version(inner);
+  return is_inference(tensor) ? 0 : libtorch->version(inner_of(tensor));
 }
 
 void count_write(nb::handle tensor) {
-  if (const void* inner = inner_of(tensor); !libtorch->is_inference(inner))
-    libtorch->bump_version(inner);
+  if (!is_inference(tensor)) libtorch->bump_version(inner_of(tensor));
 }
 
 nb::object linked(nb::handle original, nb::handle values) {

@@ -156,6 +156,10 @@ const void* inner_of(nb::handle tensor) {
   return static_cast<const void*>(&reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor);
 }
 
+const void* implementation_of(nb::handle tensor) {
+  return reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor;
+}
+
 void* data_of(nb::handle tensor) {
   void* data = nullptr;
   torch->data(inner_of(tensor), &data);
@@ -179,8 +183,7 @@ std::optional<TorchPointer> read_pointer(nb::handle object) {
 
 bool has_grad(nb::handle tensor) {
   bool is_defined = false;
-  const void* const inner = reinterpret_cast<const TensorObject*>(tensor.ptr())->tensor;
-  return torch->is_defined(torch->grad(inner), &is_defined) != 0 || is_defined;
+  return torch->is_defined(torch->grad(implementation_of(tensor)), &is_defined) != 0 || is_defined;
 }
 
 bool is_parameter(nb::handle tensor) { return torch->plain_types[1].is(tensor.type()); }

@@ -65,6 +65,8 @@ const void* at_tensor_of(nb::handle object);
 
 /// The same, for a plain tensor that has been read before.
 const void* inner_of(nb::handle tensor);
+/// The c10::TensorImpl of such a tensor.
+const void* implementation_of(nb::handle tensor);
 
 /// Reads an at::Tensor, with no need of Python's lock. It gives nothing if the tensor has no
 /// strided memory, or has a dtype that PyTorch cannot describe to DLPack.

@@ -96,7 +96,7 @@ def origins_of(
     resolver = _Resolver(pick(launch), [frame] if frame else [], has_judge=has_judge)
     origins = resolver.resolve(formals, call, is_direct, added)
     copies = []
-    if site and site.call and frame:
+    if has_judge and site and site.call and frame:  # Only a kernel's code shows a write to one.
         found = ((at, own_copy(launch, site.call, value)) for at, value in resolver.tensors())
         copies = [(at, each) for at, each in found if each is not None]
     needs_callers = frame is not None and resolver.needs_callers()
@@ -279,7 +279,9 @@ class _Resolver:
         )
 
     def _aliases(self, tensor: Value) -> tuple[int, ...]:
-        """The positions of the arguments that are this tensor by another name."""
+        """The positions of the arguments that are this tensor by another name, without a judge."""
+        if self._has_judge:
+            return ()
         found = self._object(tensor, Lasts.ONCE)
         return tuple(at for at, (node, _) in enumerate(self._leaves) if node.value is found)
 
@@ -295,9 +297,7 @@ class _Resolver:
         if not value.layouts:
             return Origin(OriginKind.UNKNOWN if value.is_unknown else OriginKind.NO_STRIDE)
         # A tensor that is no argument may be another view of any that is.
-        owners = [self._positions(each) for each in value.layouts]
-        if not self._has_judge:
-            owners = [self._positions(each) or self._aliases(each) for each in value.layouts]
+        owners = [self._positions(each) or self._aliases(each) for each in value.layouts]
         is_known = all(owners) or not self._has_judge
         tensors = sorted({one for each in owners for one in each}) if is_known else ()
         kind = OriginKind.LAYOUT if value.is_computed else OriginKind.SOME_STRIDE
